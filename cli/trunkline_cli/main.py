@@ -1,0 +1,46 @@
+"""Assembles the command line from the modules in `commands`."""
+
+import importlib
+import pkgutil
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from . import commands
+
+
+class CommandError(Exception):
+    """Ends a command with this text and exit status 1."""
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"trunkline {version('trunkline')}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback()
+    def trunkline(
+        _version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+        ] = False,
+    ) -> None:
+        """An MCP gateway for platform teams."""
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    from trunkline_common.settings import SettingsError
+
+    try:
+        build_app()(prog_name="trunkline")
+    except (CommandError, SettingsError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""What every service shares: events, bus, catalog, tokens, secrets, telemetry and settings."""

@@ -1,0 +1,103 @@
+"""What a caller may do. A token's scopes narrow what its folder roles allow, and never stand in for a role."""
+
+from fnmatch import fnmatchcase
+from functools import cache
+
+from .errors import Failure, Reason
+from .resources.base import Resource, Scope, Tree
+from .resources.kinds.places import key_of
+from .resources.kinds.roles import ROLES, RoleSpec
+from .resources.kinds.servers import ServerSpec, server_path
+from .tokens import TOKEN_INVALID, Caller
+
+FORBIDDEN = Reason("forbidden", 403, "No role of the caller in that folder has the permission.")
+INSUFFICIENT_SCOPE = Reason("insufficient_scope", 403, "The token lacks a scope; `data.scope` lists all it needs.")
+
+DEFAULT_SCOPE = "OR.Default"
+_ROBOT_ROLE = "Automation User"
+# The permissions that a named scope opens. All others need OR.Default or an interactive login.
+_SCOPES = {
+    "OR.Execution": ("*.View", "Runtimes.*", "!Jobs.*", "!Logs.*", "!Assets.*", "!Roles.*", "!Audit.*"),
+    "OR.Jobs": ("Jobs.*", "Logs.View"),
+}
+
+
+@cache
+def _grants(patterns: tuple[str, ...], permission: str) -> bool:
+    matching = [pattern for pattern in patterns if fnmatchcase(permission, pattern.removeprefix("!"))]
+    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
+
+
+@cache
+def scope_for(permission: str) -> str:
+    return next((scope for scope, patterns in _SCOPES.items() if _grants(patterns, permission)), DEFAULT_SCOPE)
+
+
+def has_scope(caller: Caller, scope: str) -> bool:
+    return caller.scheme != "personal" or DEFAULT_SCOPE in caller.scopes or scope in caller.scopes
+
+
+def roles_of(tree: Tree, caller: Caller, folder: Scope) -> set[str]:
+    """The caller's roles in a folder, those of enclosing folders included."""
+    if caller.org != folder.org:
+        return set()
+    if caller.scheme == "robot":
+        return {_ROBOT_ROLE} if folder.folder and key_of(tree, folder) == caller.folder else set()
+    principals = caller.groups | {caller.principal}
+    return {
+        role.ref.name
+        for place in folder.folders_upward()
+        for role in tree.all(RoleSpec, place)
+        if not principals.isdisjoint(role.spec.member_set)
+    }
+
+
+def require(tree: Tree, caller: Caller, folder: Scope | None, *permissions: str) -> None:
+    """Raise unless roles and scopes both allow every permission. A folder that does not exist (None) allows none."""
+    if not all(has_scope(caller, scope_for(permission)) for permission in permissions):
+        needed = " ".join(dict.fromkeys(map(scope_for, permissions)))
+        raise Failure(INSUFFICIENT_SCOPE, f"The token needs the scope {needed}.", data={"scope": needed})
+    roles = roles_of(tree, caller, folder) if folder else set()
+    for permission in permissions:
+        if not any(_grants(ROLES[role], permission) for role in roles):
+            raise Failure(FORBIDDEN, f"{caller.principal} has no role with {permission} in this folder.")
+
+
+def require_call(tree: Tree, caller: Caller, server: Resource[ServerSpec]) -> None:
+    """The check for any MCP request. Being an administrator does not pass it."""
+    needs = ("MCPServers.View", "Jobs.Create") if server.spec.starts_jobs else ("MCPServers.View",)
+    require(tree, caller, server.ref.scope, *needs)
+
+
+def require_binding(tree: Tree, caller: Caller, public_url: str, server: Resource[ServerSpec]) -> None:
+    """A token of the MCP OAuth flow opens one server, or the servers of one tenant."""
+    scope = server.ref.scope
+    bound = caller.resource
+    if bound and bound not in (public_url + server_path(tree, server), f"{public_url}/{scope.org}/{scope.tenant}"):
+        raise Failure(TOKEN_INVALID, "The token was issued for another server.")
+
+
+def is_admin(caller: Caller, org: str) -> bool:
+    return caller.admin and caller.org == org and caller.resource is None and has_scope(caller, DEFAULT_SCOPE)
+
+
+def require_manage(tree: Tree, caller: Caller, scope: Scope, permission: str | None) -> None:
+    """The check for the API and the console. With no permission, or outside a folder, only administrators pass."""
+    if caller.resource is not None:
+        raise Failure(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
+    if is_admin(caller, scope.org):
+        return
+    if permission and scope.folder:
+        require(tree, caller, scope, permission)
+    elif caller.admin and caller.org == scope.org:
+        raise Failure(INSUFFICIENT_SCOPE, f"The token needs the scope {DEFAULT_SCOPE}.", data={"scope": DEFAULT_SCOPE})
+    else:
+        raise Failure(FORBIDDEN, f"{caller.principal} is not an administrator of this organization.")
+
+
+def may_manage(tree: Tree, caller: Caller, scope: Scope, permission: str | None) -> bool:
+    try:
+        require_manage(tree, caller, scope, permission)
+    except Failure:
+        return False
+    return True

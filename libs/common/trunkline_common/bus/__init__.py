@@ -1,0 +1,1 @@
+"""The bus between services: Kafka, or queues inside one process."""

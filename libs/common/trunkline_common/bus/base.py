@@ -1,0 +1,66 @@
+"""The contract that both buses keep."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from ..errors import Reason
+
+if TYPE_CHECKING:
+    from ..audit import AuditEvent
+    from ..events import Call, Event, Heartbeat
+
+BUS_UNAVAILABLE = Reason("bus_unavailable", 503, "Kafka is unreachable or is not keeping up.")
+
+MAILBOXES = ("replies", "proxy", "jobs", "relay")
+
+
+class Address(NamedTuple):
+    """One instance's mailbox."""
+
+    topic: str
+    partition: int
+    instance: str
+
+
+class Bus(Protocol):
+    """Events from one sender to one recipient keep their order. Handlers are called later, and must not block."""
+
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None:
+        """Deliver what is still queued, if that is quickly done, and disconnect."""
+
+    @property
+    def congested(self) -> bool:
+        """Whether so much is queued that new work should be refused and streams should wait."""
+
+    async def relief(self) -> None:
+        """Wait until the bus is not congested."""
+
+    async def open_mailbox(self, topic: str, instance: str, handler: "Callable[[Event], None]") -> Address:
+        """Receive everything that is sent to the address from now on."""
+
+    def send(self, to: Address, event: "Event") -> None:
+        """Queue an event. Its body, if large, has been through `stow`."""
+
+    def submit(self, call: "Call") -> None:
+        """Queue a call for whichever dispatcher has its owner."""
+
+    async def take_calls(self, handler: "Callable[[Call], None]") -> Callable[[], Awaitable[None]]:
+        """Share the calls with the other dispatchers, each call going to at most one. Returns the way to leave."""
+
+    async def stow(self, event: "Event") -> None:
+        """Move a large body out of the way of other traffic, leaving a reference. Raises `Failure`."""
+
+    async def fetch(self, event: "Event") -> bytes:
+        """The event's body, stowed or not. Raises `Failure`."""
+
+    def announce(self, heartbeat: "Heartbeat") -> None: ...
+
+    async def watch_presence(self, handler: "Callable[[Heartbeat], None]") -> None:
+        """Receive every heartbeat from now on, this instance's own included."""
+
+    def audit(self, event: "AuditEvent") -> None: ...
+
+    async def take_audit(self, handler: "Callable[[list[AuditEvent]], Awaitable[None]]") -> None:
+        """Receive audit events in batches, at least once. This handler may wait; if it raises, it is called again."""

@@ -1,0 +1,106 @@
+"""Outbound HTTP to addresses that users chose. The rule is applied to the address dialled, so DNS cannot dodge it."""
+
+import ipaddress
+import socket
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+import aiohttp
+
+from .errors import Reason
+
+if TYPE_CHECKING:
+    import httpx
+
+EGRESS_DENIED = Reason("egress_denied", 502, "The address is not public and not in `TRUNKLINE_EGRESS_ALLOW`.")
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# Shorter than the 5 s after which Node and uvicorn close an idle connection, so that we never write to a closing one.
+_KEEP_ALIVE = 4.0
+
+
+class EgressDenied(OSError):
+    def __init__(self) -> None:
+        super().__init__("the address is not public and TRUNKLINE_EGRESS_ALLOW does not list it")
+
+
+def unwrap(address: Address) -> Address:
+    """The IPv4 address that an IPv6 address stands for, if it does."""
+    if isinstance(address, ipaddress.IPv6Address):
+        if address in _NAT64:
+            return ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
+        return address.ipv4_mapped or address.sixtofour or address
+    return address
+
+
+def is_public(address: Address) -> bool:
+    address = unwrap(address)
+    site_local = isinstance(address, ipaddress.IPv6Address) and address.is_site_local
+    return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
+
+
+class EgressRule:
+    def __init__(self, allow: Iterable[str]) -> None:
+        self._networks = []
+        self._hosts = []
+        for entry in allow:
+            try:
+                self._networks.append(ipaddress.ip_network(entry, strict=False))
+            except ValueError:
+                self._hosts.append(entry.lower().rstrip("."))
+
+    def allows_host(self, host: str) -> bool:
+        """Whether the name is listed, and so may resolve to anything."""
+        return any(fnmatchcase(host.lower().rstrip("."), pattern) for pattern in self._hosts)
+
+    def allows_address(self, text: str) -> bool:
+        address = unwrap(ipaddress.ip_address(text))
+        return is_public(address) or any(address in network for network in self._networks)
+
+
+class Egress:
+    """Connection pools under the rule. They keep no cookies and ignore proxy variables."""
+
+    def __init__(self, allow: Iterable[str]) -> None:
+        self.rule = EgressRule(allow)
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    def session(self, host: str) -> aiohttp.ClientSession:
+        """The pool for requests to `host`. Pass `allow_redirects=False`."""
+        listed = self.rule.allows_host(host)
+        if listed not in self._sessions:
+            self._sessions[listed] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=None if listed else self._guarded_socket
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(connect=5),
+                headers={"User-Agent": "trunkline"},
+            )
+        return self._sessions[listed]
+
+    def client(self, host: str, timeout: float = 10.0) -> "httpx.AsyncClient":
+        """An httpx client on the pool for `host`. It needs no closing."""
+        import httpx
+        from httpx_aiohttp import AiohttpTransport
+
+        transport = AiohttpTransport(client=self.session(host), verify=False)  # unused: the pool verifies TLS itself
+        return httpx.AsyncClient(transport=transport, timeout=timeout, trust_env=False)
+
+    def _guarded_socket(self, target: tuple[Any, ...]) -> socket.socket:
+        family, kind, protocol, _, address = target
+        if not self.rule.allows_address(address[0]):
+            raise EgressDenied
+        return socket.socket(family, kind, protocol)
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+
+def was_denied(error: BaseException | None) -> bool:
+    """Whether the egress rule is what made a request fail."""
+    while error is not None and not isinstance(error, EgressDenied):
+        error = error.__cause__
+    return error is not None

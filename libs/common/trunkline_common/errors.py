@@ -1,0 +1,65 @@
+"""How a call fails: a stable reason, and whether repeating it is safe."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+Outcome = Literal["not_started", "unknown"]
+GATEWAY_ERROR = -31000  # MCP reserves -32768 to -32000
+
+
+@dataclass(frozen=True)
+class Reason:
+    """One value of `error.data.reason`. Declare it beside the code that raises it; the manual lists them all."""
+
+    name: str
+    status: int
+    meaning: str
+    code: int = GATEWAY_ERROR
+
+    all: ClassVar[dict[str, "Reason"]] = {}
+
+    def __post_init__(self) -> None:
+        if self.all.setdefault(self.name, self) != self:
+            raise ValueError(f"the reason {self.name} is declared twice")
+
+
+class Failure(Exception):
+    """A call ends with this error. Its text is shown to the caller, so it holds no secret.
+
+    Only the sole holder of a call may say `not_started`, and only before passing the call on.
+    """
+
+    def __init__(
+        self,
+        reason: Reason,
+        text: str,
+        outcome: Outcome = "not_started",
+        *,
+        data: dict[str, Any] | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(text)
+        self.reason = reason
+        self.outcome = outcome
+        self.data = data or {}
+        self.headers = headers or {}
+        if reason.status in (429, 503):
+            self.headers.setdefault("retry-after", "1")
+
+    def to_json(self, request_id: bytes | None, trace_id: str) -> bytes:
+        """The JSON-RPC error response. `request_id` is the id as the request spelled it."""
+        data = self.data | {"reason": self.reason.name, "outcome": self.outcome, "traceId": trace_id}
+        error = {"code": self.reason.code, "message": str(self).encode(errors="replace").decode(), "data": data}
+        return msgspec.json.encode({"jsonrpc": "2.0", "id": msgspec.Raw(request_id or b"null"), "error": error})
+
+
+INTERNAL = Reason("internal_error", 500, "A fault in Trunkline. The logs have it under the trace id.", -32603)
+OVERLOADED = Reason("overloaded", 503, "A service is at one of its limits.")
+SERVER_NOT_FOUND = Reason("server_not_found", 404, "The folder has no server with that slug.")
+SESSION_NOT_FOUND = Reason("session_not_found", 404, "The session ended or is not this caller's. Initialize again.")
+MESSAGE_TOO_LARGE = Reason("message_too_large", 413, "The request is over `TRUNKLINE_MAX_MESSAGE`.")
+REPLY_TOO_LARGE = Reason("reply_too_large", 502, "The server sent a message over `TRUNKLINE_MAX_MESSAGE`.")
+BAD_REPLY = Reason("upstream_bad_reply", 502, "The server answered with something that is not MCP.")
+UPSTREAM_LOST = Reason("upstream_lost", 502, "The server went away before it answered.")

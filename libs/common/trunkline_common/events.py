@@ -1,0 +1,124 @@
+"""What services say to each other. Readers ignore fields that they do not know, so versions can overlap."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from .bus.base import Address
+from .mcp.endpoint import Verb
+from .tokens import Caller
+
+
+class BodyRef(BaseModel):
+    """Where a large body's chunks are on the `bodies` topic."""
+
+    id: str
+    partition: int
+    offsets: list[int]
+
+
+class Envelope(BaseModel):
+    body: bytes = Field(b"", exclude=True, repr=False)
+    """The MCP message. It travels beside the envelope, as bytes."""
+    stowed: BodyRef | None = None
+
+
+class Call(Envelope):
+    """One MCP request on its way to an executor."""
+
+    event: Literal["call"] = "call"
+    id: str
+    server: str
+    """The server resource's uid."""
+    caller: Caller
+    verb: Verb = "POST"
+    method: str | None = None
+    name: str | None = None
+    """The tool, prompt or resource that the message names."""
+    request_id: str | None = None
+    """As JSON text; None unless the message is a request."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    session: str | None = None
+    holder: str | None = None
+    """The executor instance that opened the session."""
+    resumable: bool = False
+    """Whether the call outlives its connection, and the executor keeps its replies."""
+    reply_to: Address
+    revision: int
+    """The catalog revision that the call was admitted under."""
+    created: float
+    start_by: float
+    traceparent: str
+
+    @property
+    def owner(self) -> str:
+        return owner_of(self.server, self.caller)
+
+    @property
+    def open_ended(self) -> bool:
+        return self.verb == "GET" or self.method == "subscriptions/listen"
+
+
+class Reply(Envelope):
+    """`accepted` says only that an executor holds the call. The others are its stream, numbered from 1 by `seq`."""
+
+    event: Literal["reply"] = "reply"
+    call: str
+    part: Literal["accepted", "opened", "message", "final"]
+    seq: int = 0
+    executor: Address | None = None
+    session: str | None = None
+    status: int = 200
+    headers: dict[str, str] | None = None
+    reason: str | None = None
+    """Set when the body is Trunkline's own error."""
+
+
+class Detach(Envelope):
+    """The client has gone. A resumable call goes on; any other is cancelled."""
+
+    event: Literal["detach"] = "detach"
+    call: str
+    reply_to: Address
+    cancel: bool = False
+    """End the call even if it is resumable."""
+
+
+class Resume(Envelope):
+    """Send a stream's replies after `seq`, and all later ones, to a new address under the id `alias`."""
+
+    event: Literal["resume"] = "resume"
+    call: str
+    alias: str
+    owner: str
+    seq: int
+    reply_to: Address
+
+
+class Cancel(Envelope):
+    """A client cancelled a request that the executor which got the notification does not hold."""
+
+    event: Literal["cancel"] = "cancel"
+    owner: str
+    session: str
+    request_id: str
+
+
+class Heartbeat(Envelope):
+    event: Literal["heartbeat"] = "heartbeat"
+    service: str
+    instance: str
+    state: Literal["starting", "ready", "full", "draining", "gone"]
+    mailbox: Address | None = None
+    url: str = ""
+    """Where other services reach its HTTP port."""
+    holds: frozenset[str] = frozenset()
+    """What it has that others lack: tunnels, warm jobs, owners whose state it keeps."""
+    sent: float
+
+
+Event = Annotated[Call | Reply | Detach | Resume | Cancel | Heartbeat, Field(discriminator="event")]
+
+
+def owner_of(server_uid: str, caller: Caller) -> str:
+    return f"{server_uid}/{caller.uid}"

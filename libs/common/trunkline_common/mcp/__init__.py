@@ -1,0 +1,1 @@
+"""The Model Context Protocol as a gateway needs it: messages that pass unchanged, and the endpoint contract."""

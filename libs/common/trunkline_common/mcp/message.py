@@ -1,0 +1,103 @@
+"""One JSON-RPC message, kept as the bytes that its sender wrote."""
+
+from typing import Any, Self
+
+from msgspec import Raw
+
+from . import rawjson
+from .revisions import NAME_PARAMS
+
+
+class MalformedMessage(ValueError):
+    """The JSON is well formed but is not a JSON-RPC message."""
+
+
+class Message:
+    """Immutable. Values are decoded only on request, so unknown fields and big numbers pass as they came."""
+
+    __slots__ = ("_meta", "_params", "fields", "id", "method", "raw")
+
+    def __init__(self, raw: bytes, fields: dict[str, Raw] | None = None) -> None:
+        """Raises ValueError unless `raw` is a JSON-RPC message."""
+        self.raw = raw
+        self.fields = fields = rawjson.members(raw) if fields is None else fields
+        self._params: dict[str, Raw] | None = None
+        self._meta: dict[str, Raw] | None = None
+        self.id: bytes | None = bytes(fields["id"]) if "id" in fields else None
+        """The id as JSON text."""
+        self.method: str | None = None
+        if "method" in fields:
+            self.method = rawjson.value(fields["method"])
+            if not isinstance(self.method, str):
+                raise MalformedMessage("method must be a string")
+        elif "result" not in fields and "error" not in fields:
+            raise MalformedMessage("a message needs a method, a result or an error")
+
+    @classmethod
+    def build(cls, **fields: Any) -> Self:
+        """A new message, such as `build(id=1, method="ping")`. Wrap JSON text in `Raw` to have it copied as it is."""
+        return cls(rawjson.encode({"jsonrpc": "2.0", **fields}))
+
+    @property
+    def is_request(self) -> bool:
+        return self.method is not None and self.id is not None
+
+    @property
+    def is_response(self) -> bool:
+        return self.method is None
+
+    @property
+    def key(self) -> Any:
+        """The id as a value, equal for two spellings of one id."""
+        return None if self.id is None else rawjson.value(self.id)
+
+    @property
+    def params(self) -> dict[str, Raw]:
+        if self._params is None:
+            self._params = object_or_empty(self.fields.get("params"))
+        return self._params
+
+    @property
+    def meta(self) -> dict[str, Raw]:
+        """The members of `params._meta`."""
+        if self._meta is None:
+            self._meta = object_or_empty(self.params.get("_meta"))
+        return self._meta
+
+    @property
+    def name(self) -> str | None:
+        """The tool, prompt, resource or task that a request acts on."""
+        key = NAME_PARAMS.get(self.method or "")
+        name = self.param(key) if key else None
+        return name if isinstance(name, str) else None
+
+    def field(self, key: str) -> Any:
+        return rawjson.value(self.fields[key]) if key in self.fields else None
+
+    def param(self, key: str) -> Any:
+        return rawjson.value(self.params[key]) if key in self.params else None
+
+    def meta_value(self, key: str) -> Any:
+        return rawjson.value(self.meta[key]) if key in self.meta else None
+
+    def replace(self, **fields: Any) -> Self:
+        return type(self)(rawjson.encode(self.fields | fields))
+
+    def with_id(self, request_id: bytes) -> Self:
+        return self.replace(id=Raw(request_id))
+
+    def with_params(self, params: dict[str, Any]) -> Self:
+        return self.replace(params=self.params | params)
+
+    def with_meta(self, meta: dict[str, Any]) -> Self:
+        return self.with_params({"_meta": self.meta | meta})
+
+
+def object_or_empty(raw: Raw | None) -> dict[str, Raw]:
+    """The members of a value that should be an object; none if it is absent or something else."""
+    return rawjson.members(raw) if raw is not None and memoryview(raw)[:1] == b"{" else {}
+
+
+def one_line(message: bytes) -> bytes:
+    """A message fit for line-based framing. JSON has raw line ends only between tokens, where a space does as well."""
+    return message.replace(b"\n", b" ").replace(b"\r", b" ")

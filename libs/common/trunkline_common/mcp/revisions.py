@@ -1,0 +1,28 @@
+"""The protocol's revisions. Legacy ones open with `initialize`; modern ones carry `_meta` on every request."""
+
+LEGACY = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+MODERN = ("2026-07-28",)
+DEFAULT = "2025-03-26"  # assumed when a request has no version header; also the only one with batches
+FIRST_WITH_PRIMING = "2025-11-25"  # earlier clients fail on an SSE event with empty data
+
+VERSION_HEADER = "mcp-protocol-version"
+SESSION_HEADER = "mcp-session-id"
+
+META = "io.modelcontextprotocol/"
+VERSION_KEY = META + "protocolVersion"
+CAPABILITIES_KEY = META + "clientCapabilities"
+
+# The parameter that names what a request acts on, and that the Mcp-Name header mirrors.
+NAME_PARAMS = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    "tasks/get": "taskId",
+    "tasks/update": "taskId",
+    "tasks/cancel": "taskId",
+}
+
+
+def is_modern(version: str | None) -> bool:
+    """Whether a version header selects the modern era. Revisions newer than this code count as modern."""
+    return version is not None and version not in LEGACY

@@ -1,0 +1,121 @@
+"""Which instances are alive, as told by their heartbeats.
+
+Time is counted in the observer's own heartbeats that have come back through the bus. While the broker pauses, none
+come back, so nobody is taken for dead.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from .bus.base import Address, Bus
+from .events import Heartbeat
+
+INTERVAL = 0.5
+MISSED_BEATS = 10
+_BUS_SILENCE = 3.0  # without an echo for this long, the bus counts as down
+
+
+class Presence:
+    def __init__(self, bus: Bus, service: str, instance: str, url: str) -> None:
+        self.mailbox: Address | None = None
+        self.holds: Callable[[], Iterable[str]] = frozenset
+        """Asked at each heartbeat. Call `beat` to tell peers of a change at once."""
+        self.is_full: Callable[[], bool] = bool
+        self.state: Literal["starting", "ready", "draining", "gone"] = "starting"
+        self._bus = bus
+        self._service, self._instance, self._url = service, instance, url
+        self._peers: dict[str, dict[str, Heartbeat]] = {}
+        self._heard: dict[str, int] = {}
+        self._clock = 0
+        self._ticked_at = self._echo_at = 0.0
+        self._tick = asyncio.Event()
+        self._on_death: list[Callable[[str], None]] = []
+        self._greeting: asyncio.TimerHandle | None = None
+
+    @property
+    def connected(self) -> bool:
+        return time.monotonic() - self._echo_at < _BUS_SILENCE
+
+    def instances(self, service: str) -> Iterable[Heartbeat]:
+        """The last heartbeat of each living instance of a service, draining ones included."""
+        return self._peers.get(service, {}).values()
+
+    def alive(self, instance: str) -> bool:
+        return instance in self._heard
+
+    def url_of(self, service: str) -> str | None:
+        """The internal HTTP address of some ready instance."""
+        urls = [peer.url for peer in self.instances(service) if peer.state != "draining" and peer.url]
+        return random.choice(urls) if urls else None
+
+    def on_death(self, callback: Callable[[str], None]) -> None:
+        self._on_death.append(callback)
+
+    def expect(self, instance: str) -> None:
+        """Have `on_death` report an instance even if no heartbeat of it ever arrives."""
+        self._heard.setdefault(instance, self._clock)
+
+    async def start(self) -> None:
+        await self._bus.watch_presence(self._receive)
+
+    async def run(self) -> None:
+        while True:
+            self.beat()
+            await asyncio.sleep(INTERVAL)
+
+    async def settle(self, beats: int) -> None:
+        """Wait for that many heartbeats to come back. After two, every living peer has been heard."""
+        target = self._clock + beats
+        while self._clock < target:
+            self._tick.clear()
+            await self._tick.wait()
+
+    def enter(self, state: Literal["ready", "draining", "gone"]) -> None:
+        self.state = state
+        self.beat()
+
+    def beat(self) -> None:
+        self._greeting = None
+        state = "full" if self.state == "ready" and self.is_full() else self.state
+        heartbeat = Heartbeat(
+            service=self._service,
+            instance=self._instance,
+            state=state,
+            mailbox=self.mailbox,
+            url=self._url,
+            holds=frozenset(self.holds()),
+            sent=time.time(),
+        )
+        self._bus.announce(heartbeat)
+
+    def _receive(self, heartbeat: Heartbeat) -> None:
+        instance = heartbeat.instance
+        if heartbeat.state == "gone":
+            # Its last replies travel on another topic and may still be on their way.
+            self._peers.get(heartbeat.service, {}).pop(instance, None)
+            self._heard[instance] = self._clock - MISSED_BEATS + 3
+            return
+        if instance not in self._heard and self._greeting is None:
+            self._greeting = asyncio.get_running_loop().call_later(0.01, self.beat)
+        self._heard[instance] = self._clock
+        if heartbeat.state != "starting":
+            self._peers.setdefault(heartbeat.service, {})[instance] = heartbeat
+        if instance == self._instance:
+            self._advance()
+
+    def _advance(self) -> None:
+        self._echo_at = now = time.monotonic()
+        if now - self._ticked_at < INTERVAL * 0.8:  # extra beats, or a backlog arriving at once, are not time passing
+            return
+        self._ticked_at = now
+        self._clock += 1
+        self._tick.set()
+        for instance in [name for name, heard in self._heard.items() if self._clock - heard > MISSED_BEATS]:
+            del self._heard[instance]
+            for peers in self._peers.values():
+                peers.pop(instance, None)
+            for callback in self._on_death:
+                callback(instance)

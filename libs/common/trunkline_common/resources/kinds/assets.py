@@ -1,0 +1,36 @@
+"""Assets: a folder's named values, which a server's headers and variables refer to as `%ASSETS/Name%`."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from ..base import Level, Model, Spec, kind
+from ..secrets import SecretText, SensitiveText
+
+
+class Credential(Model):
+    username: str
+    password: SecretText
+
+
+@kind(
+    "asset",
+    Level.FOLDER,
+    key="assets",
+    permission="Assets",
+    name_pattern=r"\w([\w .-]{0,126}\w)?",
+    name_rule="up to 128 letters, digits, spaces and _.-",
+    ignore_case=True,
+)
+class AssetSpec(Spec):
+    text: SensitiveText | None = Field(None, description="Text.")
+    integer: int | None = Field(None, description="A whole number.")
+    boolean: bool | None = Field(None, description="Used as `true` or `false`.")
+    secret: SecretText | None = Field(None, description="Text that is never shown.")
+    credential: Credential | None = Field(None, description="`username` and `password`; used as `username:password`.")
+
+    @model_validator(mode="after")
+    def _one_value(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError("an asset has exactly one of " + ", ".join(type(self).model_fields))
+        return self

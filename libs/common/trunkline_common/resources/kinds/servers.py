@@ -1,0 +1,69 @@
+"""What every type of server has. Each type is a subclass in a module of its own."""
+
+import builtins
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, cast, get_args
+
+from pydantic import Field
+
+from ...units import Seconds
+from ..base import Level, Model, Resource, Spec, Tree, kind
+from .places import key_of
+
+
+class Limits(Model):
+    call: Seconds | None = Field(None, description="How long one call may take.")
+    job: Seconds | None = Field(None, description="How long one job may live.")
+    idle: Seconds | None = Field(None, description="How long a session may go unused.")
+
+
+@kind(
+    "server",
+    Level.FOLDER,
+    key="servers",
+    permission="MCPServers",
+    name_pattern=r"[a-z0-9][a-z0-9-]{0,49}",
+    name_rule="up to 50 lower-case letters, digits and hyphens",
+)
+class ServerSpec(Spec):
+    """A subclass declares `type: Literal["NAME"]` and says where its calls run."""
+
+    types: ClassVar[dict[str, builtins.type["ServerSpec"]]] = {}
+    starts_jobs: ClassVar[bool] = False
+    """Whether callers need `Jobs.Create`."""
+    pinned: ClassVar[bool] = False
+    """Whether a session lives in the executor instance that opened it, and ends with that instance."""
+    declarable: ClassVar[bool] = True
+    """False for a type that registers itself: the manifest and the API neither create nor prune it."""
+
+    type: str
+    description: str = Field("", max_length=500, description="Shown in the console.")
+    limits: Limits = Field(Limits(), description="`call`, `job` and `idle`, in place of the platform's.")
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name in get_args(cls.model_fields["type"].annotation):
+            cls.types[name] = cls
+
+    @classmethod
+    def variant(cls, data: Mapping[str, Any]) -> builtins.type[Self]:
+        name = data.get("type")
+        if not isinstance(name, str) or name not in cls.types:
+            known = sorted(key for key, spec in cls.types.items() if spec.declarable)
+            raise ValueError("type must be one of " + ", ".join(known))
+        return cast("builtins.type[Self]", cls.types[name])
+
+    @property
+    def executor(self) -> str:
+        """The service that runs this server's calls."""
+        raise NotImplementedError
+
+    def requires(self, server: "Resource[ServerSpec]", session: str | None) -> str | None:
+        """What an executor instance must announce that it holds (a tunnel, say) to take a call."""
+        return None
+
+
+def server_path(tree: Tree, server: Resource[ServerSpec]) -> str:
+    """The server's URL without the origin."""
+    scope = server.ref.scope
+    return f"/{scope.org}/{scope.tenant}/agenthub_/mcp/{key_of(tree, scope)}/{server.ref.name}"

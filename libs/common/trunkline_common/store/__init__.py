@@ -1,0 +1,1 @@
+"""The database: PostgreSQL, or SQLite under `trunkline up`."""

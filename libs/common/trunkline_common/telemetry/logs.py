@@ -1,0 +1,37 @@
+"""One JSON object per line on standard error, with the trace id of the call in hand."""
+
+import json
+import logging
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class JsonFormatter(logging.Formatter):
+    """Keys passed as `extra` become fields."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if current := trace_id.get():
+            entry["trace_id"] = current
+        entry |= {key: value for key, value in vars(record).items() if key not in _STANDARD}
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+def configure(level: str) -> None:
+    """`level` is for Trunkline's own loggers. Libraries stay at warnings: below that they log URLs and frames."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    for package in ("cli", "common", "runtime", "auth", "control", "dispatcher", "gateway", "jobs", "proxy", "relay"):
+        logging.getLogger(f"trunkline_{package}").setLevel(level)

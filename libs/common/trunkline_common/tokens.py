@@ -1,0 +1,183 @@
+"""Judging bearer tokens. The auth service signs them; any service verifies them from its catalog.
+
+Claims besides the registered ones:
+
+    prt_id     the organization's id          sub_type   user, service.external (an app) or robot (a job)
+    uid        the user's or app's resource   scope      space-separated
+    sid        the grant or job behind it     rev        the catalog revision that the issuer had seen
+    folder     a robot's one folder (key)     resource   the server or tenant URL that an MCP grant is bound to
+    client_id  the OAuth client               attended   true if a person signed in for this token
+"""
+
+import time
+from typing import Any, Literal, NamedTuple
+
+import jwt
+from cachetools import LRUCache
+from pydantic import BaseModel, ConfigDict
+
+from .catalog import Catalog
+from .errors import Failure, Reason
+from .resources.base import Scope
+from .resources.kinds.people import AppSpec, GroupSpec, UserSpec
+from .resources.kinds.places import OrgSpec, derived_id
+from .resources.kinds.trust import RevocationSpec, SigningKeySpec
+
+ALGORITHM = "ES256"
+CLOCK_LEEWAY = 30  # for `iat` and `nbf`; expiry is exact
+
+Scheme = Literal["robot", "identity", "personal"]
+AUDIENCES: dict[Scheme, str] = {  # tried in this order
+    "robot": "Orchestrator",
+    "identity": "OrchestratorApiUserAccess",
+    "personal": "UiPath.Orchestrator",
+}
+
+TOKEN_MISSING = Reason("token_missing", 401, "The request has no `Authorization: Bearer` header.")
+TOKEN_INVALID = Reason("token_invalid", 401, "The token is forged, expired, revoked, or meant for somewhere else.")
+
+
+class Caller(BaseModel):
+    """Who holds a valid token. It never includes the token."""
+
+    model_config = ConfigDict(frozen=True)
+
+    org: str
+    principal: str
+    """`user:NAME`, `app:NAME` or `job:ID`, in lower case."""
+    uid: str
+    """Unique for ever, unlike the principal's name."""
+    scheme: Scheme
+    scopes: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    """As `group:NAME`."""
+    admin: bool = False
+    attended: bool = False
+    client_id: str | None = None
+    folder: str | None = None
+    resource: str | None = None
+
+
+class _Verified(NamedTuple):
+    claims: dict[str, Any]
+    key_id: str
+    revision: int
+    caller: Caller
+
+
+def issuer(public_url: str) -> str:
+    return f"{public_url}/identity_"
+
+
+def bearer_token(authorization: str | None) -> str:
+    scheme, _, token = (authorization or "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Failure(TOKEN_MISSING, "Send a token in the header Authorization: Bearer.")
+    return token.strip()
+
+
+def _refuse(why: str) -> Failure:
+    return Failure(TOKEN_INVALID, f"The token {why}.")
+
+
+class Verifier:
+    """Checks a signature once; expiry at every use; and the holder's standing again after each catalog change."""
+
+    def __init__(self, catalog: Catalog, public_url: str) -> None:
+        self._catalog = catalog
+        self._issuer = issuer(public_url)
+        self._verified: LRUCache[str, _Verified] = LRUCache(10_000)
+        self._looked_for_key_at = 0.0
+
+    async def verify(self, token: str, org: str | None = None) -> Caller:
+        """The caller, if the token is good (for the organization `org`, when given). Raises `Failure` otherwise."""
+        self._catalog.require_fresh()
+        if token not in self._verified:
+            key_id = await self._key_id(token)
+            claims = self._decode(token, key_id)
+            await self._catalog.reach(claims.get("rev", 0))
+            self._verified[token] = _Verified(claims, key_id, self._catalog.revision, self._caller(claims))
+        return self.recheck(token, org)
+
+    def recheck(self, token: str, org: str | None = None) -> Caller:
+        """`verify` without waiting, for a token that passed before and still holds a stream or tunnel open."""
+        known = self._verified.get(token)
+        if known is None or known.revision != self._catalog.revision:
+            key_id = known.key_id if known else jwt.get_unverified_header(token)["kid"]
+            claims = known.claims if known and self._public_key(key_id) else self._decode(token, key_id)
+            known = self._verified[token] = _Verified(claims, key_id, self._catalog.revision, self._caller(claims))
+        if known.claims["exp"] <= time.time():
+            raise TokenExpired
+        if org is not None and known.caller.org != org:
+            raise _refuse("belongs to another organization")
+        return known.caller
+
+    def _public_key(self, key_id: str) -> dict[str, Any] | None:
+        found = self._catalog.get(SigningKeySpec, Scope(), key_id)
+        return found.spec.jwk if found else None
+
+    async def _key_id(self, token: str) -> str:
+        try:
+            key_id: str = jwt.get_unverified_header(token).get("kid", "")
+        except jwt.InvalidTokenError:
+            raise _refuse("is not a JWT") from None
+        # The key may be newer than our last poll. Anyone can claim that, so look at most ten times a second.
+        if self._public_key(key_id) is None and time.monotonic() - self._looked_for_key_at > 0.1:
+            self._looked_for_key_at = time.monotonic()
+            await self._catalog.reach(self._catalog.revision + 1)
+        return key_id
+
+    def _decode(self, token: str, key_id: str) -> dict[str, Any]:
+        jwk = self._public_key(key_id)
+        if jwk is None:
+            raise _refuse("is not signed with one of this platform's keys")
+        try:
+            return jwt.decode(
+                token,
+                jwt.PyJWK(jwk, ALGORITHM),
+                algorithms=[ALGORITHM],
+                issuer=self._issuer,
+                audience=list(AUDIENCES.values()),
+                leeway=CLOCK_LEEWAY,
+                options={"require": ["exp", "iat", "sub", "prt_id"], "verify_exp": False},
+            )
+        except jwt.InvalidTokenError as error:
+            raise _refuse(f"is not valid: {str(error).lower()}") from None
+
+    def _caller(self, claims: dict[str, Any]) -> Caller:
+        catalog = self._catalog
+        names = (org.ref.name for org in catalog.all(OrgSpec, Scope()))
+        org = next((name for name in names if derived_id(Scope(name)) == claims["prt_id"]), None)
+        if org is None:
+            raise _refuse("belongs to another organization")
+        for claim in ("jti", "sid", "uid"):
+            revocation = catalog.get(RevocationSpec, Scope(org), claims.get(claim, ""))
+            if revocation and (claim != "uid" or claims["iat"] <= revocation.spec.at):
+                raise _refuse("has been revoked")
+        audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]
+        scheme = next(name for name, audience in AUDIENCES.items() if audience in audiences)
+        shared: dict[str, Any] = {
+            "org": org,
+            "scheme": scheme,
+            "scopes": claims.get("scope", "").split(),
+            "attended": claims.get("attended", False),
+            "client_id": claims.get("client_id"),
+            "resource": claims.get("resource"),
+        }
+        if scheme == "robot":
+            return Caller(principal=f"job:{claims['sub']}", uid=claims["sub"], folder=claims.get("folder"), **shared)
+        uid = claims.get("uid", "")
+        holder = catalog.by_uid(UserSpec, uid) or catalog.by_uid(AppSpec, uid)
+        if holder is None or holder.ref.scope.org != org:
+            raise _refuse("belongs to a user or app that no longer exists")
+        principal = f"{holder.ref.kind}:{holder.ref.name.casefold()}"
+        groups = (group for group in catalog.all(GroupSpec, Scope(org)) if principal in group.spec.member_set)
+        names_of_groups = frozenset(f"group:{group.ref.name.casefold()}" for group in groups)
+        return Caller(principal=principal, uid=uid, admin=holder.spec.admin, groups=names_of_groups, **shared)
+
+
+class TokenExpired(Failure):
+    """Raised only for a token that is otherwise good."""
+
+    def __init__(self) -> None:
+        super().__init__(TOKEN_INVALID, "The token has expired.")

@@ -1,0 +1,1 @@
+"""The OAuth server: sign-in, grants and signing keys."""

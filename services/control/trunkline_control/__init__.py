@@ -1,0 +1,1 @@
+"""The management API, the web console and the audit store."""

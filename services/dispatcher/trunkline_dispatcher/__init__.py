@@ -1,0 +1,1 @@
+"""Routes each call to an executor."""

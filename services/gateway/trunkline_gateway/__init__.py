@@ -1,0 +1,1 @@
+"""The MCP endpoint: authenticates, publishes, and holds the connection."""

@@ -1,0 +1,1 @@
+"""The executor for command and coded servers."""

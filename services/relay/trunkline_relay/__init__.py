@@ -1,0 +1,1 @@
+"""The executor for servers that are reached through a tunnel."""
