@@ -1,0 +1,63 @@
+"""The stdio transport's framing: one JSON-RPC message to a line, among whatever else a server prints."""
+
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.message import Message
+
+_STARTS = (b'{"jsonrpc"', b'{"result"', b'{"method"', b'{"id"', b'{"error"')
+
+
+class LineSplitter:
+    """Cuts chunks into lines, without line ends and blank lines. Linear in its input, and bounded."""
+
+    def __init__(self, limit: int) -> None:
+        self.overflowed = False
+        """Some line was longer than the limit. Only its start was given out."""
+        self._limit = limit
+        self._held = bytearray()
+        self._skipping = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        *lines, unfinished = chunk.split(b"\n")
+        if lines:
+            if self._skipping:
+                lines[0], self._skipping = b"", False
+            elif self._held:
+                lines[0] = self.rest() + lines[0]
+        if not self._skipping:
+            self._held += unfinished
+            if len(self._held) > self._limit + 1:  # one more may be the CR of its line end
+                lines.append(self.rest() + b" ")
+                self._skipping = True
+        return [line for line in map(self._trim, lines) if line]
+
+    def rest(self) -> bytes:
+        """Take what has come since the last line end."""
+        rest, self._held = bytes(self._held), bytearray()
+        return rest
+
+    def _trim(self, line: bytes) -> bytes:
+        line = line.removesuffix(b"\r")
+        self.overflowed |= len(line) > self._limit
+        return line[: self._limit]
+
+
+def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
+    """Split a line into stray text and messages. Text printed without a line end lands in front of a message."""
+    if messages := _messages(line):
+        return b"", messages
+    for start in sorted(position for mark in _STARTS if (position := line.find(mark, 1)) > 0):
+        if messages := _messages(line[start:]):
+            return line[:start], messages
+    return line, []
+
+
+def _messages(line: bytes) -> list[Message]:
+    try:
+        if line.startswith(b"["):
+            messages = [Message(bytes(item)) for item in rawjson.items(line)]
+        else:
+            messages = [Message(line)]
+    except (ValueError, RecursionError):
+        return []
+    # Structured log lines have keys such as "method" and "error" too.
+    return messages if all("jsonrpc" in message.fields for message in messages) else []

@@ -1,0 +1,74 @@
+"""The contract between an endpoint and whatever starts its server processes: a sandbox, a pod or a plain child."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+if TYPE_CHECKING:
+    from trunkline_common.tokens import Caller
+
+Ending = Literal[
+    "closed",  # the client ended its session, or never got one
+    "idle",
+    "job_limit",
+    "exited",  # by itself, or killed by the launcher
+    "unresponsive",  # it never answered, or stopped reading
+    "too_large",  # it wrote a line over the message limit
+    "probed",  # finding out its era used it up; another process takes its place
+    "retired",  # its configuration changed, or the service drains
+    "shutdown",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Times are in seconds. `math.inf` lifts `job` or `idle`."""
+
+    job: float = 900
+    """From a process's claim to its end. A warm process that nobody claims is replaced after as long."""
+    idle: float = 390
+    """Without a call in flight. An open GET or listen stream does not count as one."""
+    start: float = 120
+    """For a process's first answer. It covers an install by `npx` or `uvx`."""
+    warm: int = 0
+    message: int = 32 * 2**20
+    """In bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Whom a process serves, for the rest of its life."""
+
+    owner: str
+    caller: "Caller | None"
+
+
+class Process(Protocol):
+    """One running server. Its launcher reads its standard error."""
+
+    @property
+    def stdin(self) -> asyncio.StreamWriter: ...
+
+    @property
+    def stdout(self) -> asyncio.StreamReader:
+        """It reaches its end when the process ends, also if the launcher ends it."""
+
+    def claim(self, claim: Claim) -> None:
+        """A warm process has been given to a caller."""
+
+    def log(self, line: bytes) -> None:
+        """Keep a line of standard output that is not MCP. It has no line end."""
+
+    def details(self, caller: "Caller | None") -> dict[str, Any]:
+        """What this caller may learn in `error.data` when the process fails: its exit code, the end of its errors."""
+
+    async def stop(self, ending: Ending) -> None:
+        """End the whole process tree and wait for that. Called once for every process, also one that has exited."""
+
+
+class Launcher(Protocol):
+    async def launch(self, claim: Claim | None) -> Process:
+        """Start a process; a warm one if there is no claim. Raises `Failure` at a cap, or if it cannot be started.
+
+        If the task is cancelled, nothing may be left running.
+        """
