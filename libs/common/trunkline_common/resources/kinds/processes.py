@@ -1,0 +1,90 @@
+"""Published packages, and processes: a package's version with the environment that it runs in."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ...assets import missing_assets
+from ..base import Level, Problem, Ref, Resource, Scope, Spec, Tree, kind
+from ..secrets import SensitiveText
+
+PACKAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+PACKAGE_NAME_RULE = "up to 100 letters, digits and ._- that start with a letter or digit"
+VERSION = r"[0-9][A-Za-z0-9.+_-]{0,63}"
+
+
+def without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("is not a variable name: use letters, digits and underscores")
+    return name
+
+
+def _plain_text(value: object) -> object:
+    """`PORT: 8080` and `DEBUG: true` mean what they say. `1.10` would not, so it has to be quoted."""
+    return str(value).lower() if isinstance(value, int) else value
+
+
+Environment = dict[
+    Annotated[str, AfterValidator(_variable_name)],
+    Annotated[SensitiveText, BeforeValidator(_plain_text)],
+]
+
+
+@kind("package", Level.FOLDER, name_pattern=f"{PACKAGE_NAME}@{VERSION}", ignore_case=True)
+class PackageSpec(Spec):
+    """One version, named `NAME@VERSION`, in a folder or a tenant. Its bytes are in the table `package_files`."""
+
+    name: str
+    version: str
+    description: str = ""
+    digest: str
+    size: int
+    servers: list[str] = Field([], description="The names in its `mcp.json`.")
+    published: datetime
+    publisher: str
+
+
+@kind(
+    "process",
+    Level.FOLDER,
+    key="processes",
+    permission="Processes",
+    name_pattern=PACKAGE_NAME,
+    name_rule=PACKAGE_NAME_RULE,
+    ignore_case=True,
+)
+class ProcessSpec(Spec):
+    """Its package need not exist yet: a manifest makes the folder that the package is then published to."""
+
+    package: str = Field(pattern=f"^{PACKAGE_NAME}$", description="The package's name.")
+    version: str | None = Field(None, pattern=f"^{VERSION}$", description="Default: the one published last.")
+    env: Environment = Field({}, description="Its environment variables. A value may refer to `%ASSETS/Name%`.")
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        return missing_assets(self.env, ("env",), ref.scope, tree)
+
+
+def feeds_of(scope: Scope) -> list[Scope]:
+    """Where a folder's packages come from, nearest first: itself, the folders around it, and the tenant."""
+    return [*scope.folders_upward(), Scope(scope.org, scope.tenant)]
+
+
+def find_package(tree: Tree, folder: Scope, name: str, version: str | None) -> Resource[PackageSpec] | None:
+    for feed in feeds_of(folder):
+        if version is not None:
+            found = tree.get(PackageSpec, feed, f"{name}@{version}")
+        else:
+            versions = [item for item in tree.all(PackageSpec, feed) if item.spec.name.casefold() == name.casefold()]
+            found = max(versions, key=lambda item: item.revision, default=None)
+        if found:
+            return found
+    return None
