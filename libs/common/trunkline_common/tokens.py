@@ -7,9 +7,11 @@ Claims besides the registered ones:
     sid        the grant or job behind it     rev        the catalog revision that the issuer had seen
     folder     a robot's one folder (key)     resource   the server or tenant URL that an MCP grant is bound to
     client_id  the OAuth client               attended   true if a person signed in for this token
+    via        the uid of the external app that acts for a user
 """
 
 import time
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import jwt
@@ -18,14 +20,16 @@ from pydantic import BaseModel, ConfigDict
 
 from .catalog import Catalog
 from .errors import Failure, Reason
-from .resources.base import Scope
+from .resources.base import Resource, Scope
 from .resources.kinds.people import AppSpec, GroupSpec, UserSpec
 from .resources.kinds.places import OrgSpec, derived_id
-from .resources.kinds.trust import RevocationSpec, SigningKeySpec
+from .resources.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
 
 ALGORITHM = "ES256"
 CLOCK_LEEWAY = 30  # for `iat` and `nbf`; expiry is exact
+MAX_LIFETIME = 366 * 86400
 
+Holder = Resource[UserSpec | AppSpec]
 Scheme = Literal["robot", "identity", "personal"]
 AUDIENCES: dict[Scheme, str] = {  # tried in this order
     "robot": "Orchestrator",
@@ -80,11 +84,36 @@ def _refuse(why: str) -> Failure:
     return Failure(TOKEN_INVALID, f"The token {why}.")
 
 
+def holder_of(catalog: Catalog, org: str, uid: str, revision: int) -> Holder:
+    """The user or app behind something issued at a catalog revision, unless deleted or revoked since."""
+    holder: Holder | None = catalog.by_uid(UserSpec, uid) or catalog.by_uid(AppSpec, uid)
+    if holder is None or holder.ref.scope.org != org:
+        raise _refuse("belongs to a user or app that no longer exists")
+    revocation = catalog.get(RevocationSpec, Scope(org), uid)
+    if revocation and revision < revocation.revision:
+        raise _refuse("has been revoked")
+    return holder
+
+
+def principal_of(holder: Holder) -> str:
+    return f"{holder.ref.kind}:{holder.ref.name.casefold()}"
+
+
+def groups_of(catalog: Catalog, holder: Holder) -> frozenset[str]:
+    """The declared groups that list a user, and those that their identity provider named."""
+    org, principal = holder.ref.scope, principal_of(holder)
+    names = [group.ref.name for group in catalog.all(GroupSpec, org) if principal in group.spec.member_set]
+    if identity := catalog.get(IdentitySpec, org, holder.uid):
+        names += identity.spec.groups
+    return frozenset(f"group:{name.casefold()}" for name in names)
+
+
 class Verifier:
     """Checks a signature once; expiry at every use; and the holder's standing again after each catalog change."""
 
-    def __init__(self, catalog: Catalog, public_url: str) -> None:
+    def __init__(self, catalog: Catalog, public_url: str, audiences: Mapping[Scheme, str] = AUDIENCES) -> None:
         self._catalog = catalog
+        self._audiences = audiences
         self._issuer = issuer(public_url)
         self._verified: LRUCache[str, _Verified] = LRUCache(10_000)
         self._looked_for_key_at = 0.0
@@ -137,7 +166,7 @@ class Verifier:
                 jwt.PyJWK(jwk, ALGORITHM),
                 algorithms=[ALGORITHM],
                 issuer=self._issuer,
-                audience=list(AUDIENCES.values()),
+                audience=list(self._audiences.values()),
                 leeway=CLOCK_LEEWAY,
                 options={"require": ["exp", "iat", "sub", "prt_id"], "verify_exp": False},
             )
@@ -150,12 +179,10 @@ class Verifier:
         org = next((name for name in names if derived_id(Scope(name)) == claims["prt_id"]), None)
         if org is None:
             raise _refuse("belongs to another organization")
-        for claim in ("jti", "sid", "uid"):
-            revocation = catalog.get(RevocationSpec, Scope(org), claims.get(claim, ""))
-            if revocation and (claim != "uid" or claims["iat"] <= revocation.spec.at):
-                raise _refuse("has been revoked")
+        if any(catalog.get(RevocationSpec, Scope(org), claims.get(claim, "")) for claim in ("jti", "sid")):
+            raise _refuse("has been revoked")
         audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]
-        scheme = next(name for name, audience in AUDIENCES.items() if audience in audiences)
+        scheme = next(name for name, audience in self._audiences.items() if audience in audiences)
         shared: dict[str, Any] = {
             "org": org,
             "scheme": scheme,
@@ -166,14 +193,16 @@ class Verifier:
         }
         if scheme == "robot":
             return Caller(principal=f"job:{claims['sub']}", uid=claims["sub"], folder=claims.get("folder"), **shared)
-        uid = claims.get("uid", "")
-        holder = catalog.by_uid(UserSpec, uid) or catalog.by_uid(AppSpec, uid)
-        if holder is None or holder.ref.scope.org != org:
-            raise _refuse("belongs to a user or app that no longer exists")
-        principal = f"{holder.ref.kind}:{holder.ref.name.casefold()}"
-        groups = (group for group in catalog.all(GroupSpec, Scope(org)) if principal in group.spec.member_set)
-        names_of_groups = frozenset(f"group:{group.ref.name.casefold()}" for group in groups)
-        return Caller(principal=principal, uid=uid, admin=holder.spec.admin, groups=names_of_groups, **shared)
+        holder = holder_of(catalog, org, claims.get("uid", ""), claims.get("rev", 0))
+        if "via" in claims:
+            holder_of(catalog, org, claims["via"], claims.get("rev", 0))
+        return Caller(
+            principal=principal_of(holder),
+            uid=holder.uid,
+            admin=holder.spec.admin and "via" not in claims,  # an app gets its user's folder roles and no more
+            groups=groups_of(catalog, holder),
+            **shared,
+        )
 
 
 class TokenExpired(Failure):

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from ...callbacks import callback_problem, is_loopback
 from ..base import Level, Problem, Ref, Scope, Spec, Tree, kind
-from ..secrets import ClientSecret, Password
+from ..secrets import ClientSecret, Password, SecretText
 
 
 def _principal(text: str) -> str:
@@ -16,6 +18,22 @@ def _principal(text: str) -> str:
     if sort not in ("user", "group", "app") or not name.strip():
         raise ValueError("must be user:NAME, group:NAME or app:NAME")
     return f"{sort}:{name.strip().casefold()}"
+
+
+def _redirect_uri(uri: str) -> str:
+    """The organization's own lists are applied at authorization, since they can change."""
+    if problem := callback_problem(uri, schemes=[uri.partition(":")[0].lower()]):
+        raise ValueError(problem)
+    return uri
+
+
+def _issuer(url: str) -> str:
+    parts = urlsplit(url)
+    if not ((parts.scheme == "https" and parts.hostname) or is_loopback(url)) or parts.query or parts.fragment:
+        raise ValueError("must be the provider's https issuer URL, with no query")
+    if "/.well-known/" in parts.path:
+        raise ValueError("must be the issuer URL, without /.well-known/openid-configuration")
+    return url
 
 
 Principal = Annotated[str, AfterValidator(_principal)]
@@ -64,7 +82,25 @@ class AppSpec(Spec):
         [], max_length=2, description="Client secrets. Two can be live at once, for rotation. Stored as hashes."
     )
     application_scopes: list[GrantedScope] = Field([], description="What client credentials may ask for.")
+    user_scopes: list[GrantedScope] = Field([], description="What it may ask a signed-in user for.")
+    redirect_uris: list[Annotated[str, AfterValidator(_redirect_uri)]] = Field(
+        [], max_length=20, description="Where users' authorization codes go."
+    )
     admin: bool = Field(False, description="May manage everything in the organization, with the scope `OR.Default`.")
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        if self.user_scopes and not self.redirect_uris:
+            yield Problem(("userScopes",), "an app with user scopes needs redirectUris")
+
+
+@kind("identityProvider", Level.ORG, key="identityProviders")
+class IdentityProviderSpec(Spec):
+    issuer: Annotated[str, AfterValidator(_issuer)] = Field(description="The OpenID Connect provider's issuer URL.")
+    client_id: str = Field(min_length=1, description="Registered there with `{origin}/identity_/sso/callback`.")
+    client_secret: SecretText | None = Field(None, description="Omit it for a public client.")
+    groups_claim: str | None = Field(None, description="The claim whose values become `group:` principals.")
+    scopes: list[str] = Field(["email", "profile"], description="What to ask for besides `openid`.")
+    trust_email: bool = Field(False, description="Take `email` as verified even without `email_verified`.")
 
 
 _PRINCIPAL_KINDS: dict[str, type[Spec]] = {"user": UserSpec, "group": GroupSpec, "app": AppSpec}
@@ -75,5 +111,8 @@ def unknown_principals(
 ) -> Iterator[Problem]:
     for index, principal in enumerate(principals):
         sort, _, name = principal.partition(":")
-        if tree.get(_PRINCIPAL_KINDS[sort], Scope(ref.scope.org), name) is None:
+        org = Scope(ref.scope.org)
+        if sort == "group" and any(provider.spec.groups_claim for provider in tree.all(IdentityProviderSpec, org)):
+            continue  # it may be one of the provider's
+        if tree.get(_PRINCIPAL_KINDS[sort], org, name) is None:
             yield Problem((*path, index), f"the organization has no {sort} named {name}")

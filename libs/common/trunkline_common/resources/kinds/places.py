@@ -1,16 +1,34 @@
 """Organizations, tenants and folders: the resources that hold others."""
 
+import re
 import uuid
 from collections.abc import Iterator
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from ..base import Level, Problem, Ref, Scope, Spec, Tree, kind
+from ...callbacks import NEVER_PRIVATE
+from ..base import Level, Model, Problem, Ref, Scope, Spec, Tree, kind
+from .people import Principal, unknown_principals
 
 # Ids are derived from names, so that rebuilding from a manifest keeps every URL and claim.
 _NAMESPACE = uuid.UUID("6f1f3c52-9d0e-4b7a-8a55-7472756e6b6c")
 _URL_NAME = r"[A-Za-z0-9]([A-Za-z0-9_-]{0,62}[A-Za-z0-9])?"
 _URL_NAME_RULE = "up to 64 letters, digits, hyphens and underscores that start and end with a letter or digit"
+
+
+def _domain(text: str) -> str:
+    domain = text.strip().lower().removesuffix(".")
+    if not re.fullmatch(r"(\*\.)?([a-z0-9_-]+\.)*[a-z0-9-]+", domain):
+        raise ValueError("must be a host name such as vscode.dev or *.example.com, with no scheme, port or path")
+    return domain
+
+
+def _private_scheme(text: str) -> str:
+    scheme = text.strip().lower().removesuffix("://").removesuffix(":")
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*", scheme) or scheme in NEVER_PRIVATE:
+        raise ValueError("must be an application's own scheme, such as cursor")
+    return scheme
 
 
 @kind(
@@ -21,12 +39,37 @@ _URL_NAME_RULE = "up to 64 letters, digits, hyphens and underscores that start a
     name_rule=f"{_URL_NAME_RULE}, but not api or console",
 )
 class OrgSpec(Spec):
-    pass
+    callback_domains: list[Annotated[str, AfterValidator(_domain)]] = Field(
+        [], description="If any are listed, authorization codes go only to these hosts and to loopback."
+    )
+    callback_schemes: list[Annotated[str, AfterValidator(_private_scheme)]] = Field(
+        [], description="Private schemes, such as `cursor`, that a redirect URI may use."
+    )
+    password_login: bool = Field(True, description="Whether users may sign in with a password.")
+
+
+class Policies(Model):
+    """A policy that is not set is decided one level up."""
+
+    mcp_dynamic_clients: bool | None = Field(
+        None, alias="mcp-dynamic-clients", description="Allow clients that no administrator registered. Default: no."
+    )
+    require_resource: bool | None = Field(
+        None, alias="require-resource", description="Refuse grants that open the whole tenant. Default: no."
+    )
 
 
 @kind("tenant", Level.ORG, key="tenants", name_pattern=_URL_NAME, name_rule=_URL_NAME_RULE)
 class TenantSpec(Spec):
-    pass
+    policies: Policies = Field(Policies(), description="For everyone in the tenant.")
+    policy_overrides: dict[Principal, Policies] = Field(
+        {}, description="By `user:NAME` or `group:NAME`. A user's beat their groups', which beat the tenant's."
+    )
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        for principal in self.policy_overrides:
+            for problem in unknown_principals([principal], (), ref, tree):
+                yield Problem(("policyOverrides", principal), problem.text)
 
 
 @kind(

@@ -10,12 +10,27 @@ class SigningKeySpec(Spec):
     """The public half of a signing key, named by its key id."""
 
     jwk: dict[str, Any]
+    until: float | None = None
+    """None for the key that signs. For an earlier one, when its last token expires and it can go."""
 
 
 @kind("revocation", Level.ORG)
 class RevocationSpec(Spec):
-    """Refuses tokens issued up to `at` whose `jti`, `sid` or `uid` claim is this resource's name."""
+    """Refuses the tokens that carry this resource's name.
 
-    at: float
+    As `jti` or `sid`, all of them; as `uid` or `via`, those issued before this resource's revision.
+    """
+
     until: float
     """When the last such token expires, and this can go."""
+
+
+@kind("identity", Level.ORG)
+class IdentitySpec(Spec):
+    """Who a user is at an identity provider, as of their last sign-in. Named by the user's uid."""
+
+    issuer: str
+    subject: str
+    groups: tuple[str, ...] = ()
+    provisioned: bool = False
+    """Whether signing in created the user, who is then no manifest's to prune."""

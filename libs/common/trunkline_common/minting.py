@@ -1,0 +1,55 @@
+"""Tokens for services that hold no signing key. Order and token both travel sealed with the bus keys."""
+
+import time
+
+import aiohttp
+from pydantic import BaseModel, Field
+
+from .errors import Failure, Reason
+from .node import Node
+from .tokens import MAX_LIFETIME, Caller, Scheme
+
+AUTH_UNAVAILABLE = Reason("auth_unavailable", 503, "No instance of the auth service could issue a token.")
+MINT_PATH = "/identity_/internal/mint"
+ORDER_CONTEXT, TOKEN_CONTEXT = "mint order", "minted token"
+_ATTEMPTS = 3
+
+
+class Order(BaseModel):
+    scheme: Scheme
+    org: str
+    sid: str | None = None
+    """The job, or the personal access token's grant."""
+    lifetime: float = Field(gt=0, le=MAX_LIFETIME)
+    folder: str | None = None
+    user: str | None = None
+    scope: str = ""
+    revision: int
+    valid_until: float = Field(default_factory=lambda: time.time() + 60)
+
+
+async def robot_token(node: Node, org: str, folder_key: str, job_id: str, lifetime: float) -> str:
+    """A token with the role Automation User in one folder. `revocation.revoke` with the job's id ends it."""
+    revision = node.catalog.revision
+    order = Order(scheme="robot", org=org, sid=job_id, lifetime=lifetime, folder=folder_key, revision=revision)
+    return await mint(node, order)
+
+
+async def user_token(node: Node, user: Caller, lifetime: float = 300) -> str:
+    """A token with which the console acts for the signed-in user. It never goes to the browser."""
+    order = Order(scheme="identity", org=user.org, user=user.uid, lifetime=lifetime, revision=node.catalog.revision)
+    return await mint(node, order)
+
+
+async def mint(node: Node, order: Order) -> str:
+    keys = node.settings.bus_keys
+    ticket = keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as http:
+        for _ in range(_ATTEMPTS):  # an instance that has just died is still listed for a few seconds
+            if url := node.presence.url_of("auth"):
+                try:
+                    async with http.post(url + MINT_PATH, data=ticket) as reply:
+                        return keys.open(await reply.read(), TOKEN_CONTEXT).decode()
+                except (aiohttp.ClientError, TimeoutError):
+                    continue
+    raise Failure(AUTH_UNAVAILABLE, "The auth service is unreachable, so no token could be issued.")

@@ -1,0 +1,36 @@
+"""Ending tokens before they expire. Every replica refuses them after its next look at the catalog."""
+
+import time
+
+import sqlalchemy as sa
+
+from .catalog import Catalog
+from .resources.base import Ref, Scope
+from .resources.kinds.trust import RevocationSpec
+from .store.grants import Grant, grants
+from .tokens import MAX_LIFETIME, Holder
+
+MAX_ACCESS_LIFETIME = 86400
+"""Of any access token that an OAuth grant gives."""
+
+
+async def revoke(catalog: Catalog, org: str, name: str, until: float) -> None:
+    """Refuse the tokens whose `jti` or `sid` is `name` (a job's id, say). `until` is when the last of them expires."""
+    await _revoke(catalog, org, name, until, grants.c.id == name)
+
+
+async def revoke_grant(catalog: Catalog, grant: Grant) -> None:
+    until = grant.expires if grant.kind == "personal" else time.time() + MAX_ACCESS_LIFETIME
+    await revoke(catalog, grant.org, grant.id, until)
+
+
+async def revoke_holder(catalog: Catalog, holder: Holder) -> None:
+    """End every token, grant and sign-in of a user, or of an app and those it holds for users. New ones still work."""
+    theirs = (grants.c.holder == holder.uid) | (grants.c.via == holder.uid)
+    await _revoke(catalog, holder.ref.scope.org, holder.uid, time.time() + MAX_LIFETIME, theirs)
+
+
+async def _revoke(catalog: Catalog, org: str, name: str, until: float, ended: sa.ColumnElement[bool]) -> None:
+    async with catalog.change() as change:
+        await change.put(Ref(RevocationSpec.kind.name, Scope(org), name), RevocationSpec(until=until))
+        await change.connection.execute(sa.delete(grants).where(grants.c.org == org, ended))

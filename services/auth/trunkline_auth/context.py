@@ -1,0 +1,81 @@
+"""What the service's routes share."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from starlette.requests import Request
+
+from trunkline_common.audit import AuditData
+from trunkline_common.discovery import issuer_of
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import OrgSpec, TenantSpec
+from trunkline_common.signin import SignIn
+
+from .errors import OAuthError
+from .records import Records
+from .settings import AuthSettings
+from .signing import Signer
+
+
+@dataclass(frozen=True)
+class Authority:
+    """The authorization server that a request went to: a tenant's, or the platform's."""
+
+    issuer: str
+    tenant: Scope | None
+
+
+class Auth:
+    def __init__(self, node: Node, settings: AuthSettings) -> None:
+        self.node = node
+        self.settings = settings
+        self.catalog = node.catalog
+        self.store = node.store
+        self.public_url = node.settings.public_url
+        self.store_keys = node.settings.require_store_keys()
+        self.signer = Signer(node.catalog, node.store, settings.auth_keys, self.public_url)
+        self.signin = SignIn(node)
+
+    def records(self, kind: str) -> Records:
+        return Records(self.store, kind)
+
+    async def catch_up(self) -> None:
+        """See every change made so far, so that nothing is issued under a policy or secret that has just gone."""
+        await self.catalog.reach(self.catalog.revision + 1)
+        self.catalog.require_fresh()
+
+    def authority(self, request: Request) -> Authority:
+        if "tenant" not in request.path_params:
+            return Authority(issuer_of(self.public_url, None), None)
+        tenant = Scope(request.path_params["org"], request.path_params["tenant"])
+        if self.catalog.get(TenantSpec, Scope(tenant.org), tenant.tenant) is None:
+            raise OAuthError("invalid_request", f"There is no tenant {tenant}. Check the server's URL.", 404)
+        return Authority(issuer_of(self.public_url, tenant), tenant)
+
+    def org(self, name: str) -> OrgSpec | None:
+        found = self.catalog.get(OrgSpec, Scope(), name)
+        return found.spec if found else None
+
+    def audit(
+        self,
+        action: str,
+        place: Scope,
+        principal: str = "",
+        client_id: str | None = None,
+        *,
+        target: str | None = None,
+        refused: str | None = None,
+    ) -> None:
+        outcome: Literal["ok", "refused"] = "refused" if refused else "ok"
+        data = AuditData(
+            org=place.org,
+            tenant=place.tenant,
+            principal=principal,
+            client_id=client_id,
+            action=action,
+            target=target or "",
+            outcome=outcome,
+            reason=refused,
+        )
+        self.node.audit.record("trunkline.auth", data)

@@ -1,0 +1,75 @@
+"""Client ID metadata documents: the client's id is the HTTPS URL of its own description. Nothing is stored."""
+
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import unquote, urlsplit
+
+from cachetools import TLRUCache
+
+from trunkline_common.callbacks import callback_problem
+
+from .context import Auth
+from .errors import OAuthError, invalid_client, try_later
+from .introduction import Introduction, parse_introduction
+from .outbound import FetchError, fetch_json
+
+_MAX_KIB = 10
+_DEFAULT_AGE, _MAX_AGE = 300, 3600
+_MAX_FETCHES = 50
+_cache: TLRUCache[str, tuple[Introduction, int]] = TLRUCache(500, lambda _, entry, now: now + entry[1])
+_fetches: set[object] = set()
+
+
+def url_problem(url: str) -> str | None:
+    if not url.startswith("https://"):
+        return "must use https"
+    if problem := callback_problem(url):
+        return problem
+    segments = unquote(urlsplit(url).path).split("/")
+    if not any(segments):
+        return "must have a path"
+    return "must have no . or .. in its path" if {".", ".."}.intersection(segments) else None
+
+
+def cache_seconds(headers: Mapping[str, str]) -> int:
+    control = headers.get("Cache-Control", "").lower()
+    if "no-store" in control or "no-cache" in control:
+        return 0
+    age = re.search(r"max-age=(\d{1,10})", control)
+    return min(int(age[1]), _MAX_AGE) if age else _DEFAULT_AGE
+
+
+async def fetch(auth: Auth, url: str) -> Introduction:
+    if cached := _cache.get(url):
+        return cached[0]
+    if problem := url_problem(url):
+        raise invalid_client(f"A client_id that is a URL {problem}.")
+    if len(_fetches) >= _MAX_FETCHES:
+        raise try_later("Too many client metadata documents are being fetched.", 5, 503)
+    _fetches.add(this := object())
+    try:
+        data, headers = await fetch_json(auth.node.egress, url, _MAX_KIB)
+    except FetchError as error:
+        raise invalid_client(f"The client's metadata document {error}.") from None
+    finally:
+        _fetches.discard(this)
+    about = _validate(url, data)
+    _cache[url] = (about, cache_seconds(headers))
+    return about
+
+
+def _validate(url: str, data: dict[str, object]) -> Introduction:
+    if data.get("client_id") != url:
+        raise invalid_client("The metadata document's client_id must be exactly its own URL.")
+    if not data.get("client_name"):
+        raise invalid_client("The metadata document needs a client_name.")
+    try:
+        about = parse_introduction(json.dumps(data).encode())
+    except OAuthError as error:
+        raise invalid_client(f"In the metadata document, {error}") from None
+    if "client_secret" in data or about.token_endpoint_auth_method not in ("none", "private_key_jwt"):
+        raise invalid_client("A metadata document is public: use token_endpoint_auth_method none or private_key_jwt.")
+    if about.token_endpoint_auth_method == "private_key_jwt" and not (about.jwks or about.jwks_uri):
+        raise invalid_client("A metadata document with private_key_jwt needs jwks or jwks_uri.")
+    return about

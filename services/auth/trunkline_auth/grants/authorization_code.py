@@ -1,0 +1,59 @@
+"""The authorization code flow (RFC 6749, 4.1) with PKCE (RFC 7636)."""
+
+import base64
+import hashlib
+import re
+import secrets
+from dataclasses import asdict
+from typing import Any
+
+from trunkline_common.revocation import revoke_grant
+from trunkline_common.store.grants import Grant
+
+from ..context import Auth
+from ..errors import invalid_grant
+from .issuing import TokenRequest, begin, require_owner
+
+_KIND = "code"
+_LIFETIME = 300
+
+
+def challenge_of(verifier: str) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
+
+
+async def new_code(auth: Auth, grant: Grant, redirect_uri: str, challenge: str | None) -> str:
+    code = secrets.token_urlsafe(32)
+    data = {"grant": asdict(grant), "redirect_uri": redirect_uri, "challenge": challenge}
+    await auth.records(_KIND).add(code, data, _LIFETIME)
+    return code
+
+
+async def handle(request: TokenRequest) -> dict[str, Any]:
+    code, codes = request.params["code"], request.auth.records(_KIND)
+    record = await codes.use(code)
+    if record is None:
+        raise invalid_grant("The code is unknown or has expired. Authorize again.")
+    grant = Grant(**record.data["grant"])
+    require_owner(request, grant)
+    _check_proof(request, record.data["redirect_uri"], record.data["challenge"])
+    # Only after the proof, so that someone who merely saw the code cannot end the grant (OAuth 2.1, 7.5.3).
+    if record.uses > 1:
+        await revoke_grant(request.auth.catalog, grant)
+        raise invalid_grant("The code has been used, and any tokens that it gave are now revoked. Authorize again.")
+    return await begin(request, grant, "exchange")
+
+
+def _check_proof(request: TokenRequest, redirect_uri: str, challenge: str | None) -> None:
+    params = request.params
+    # OAuth 2.1 lets a client that uses PKCE leave the redirect URI out.
+    if params.get("redirect_uri", redirect_uri if challenge else None) != redirect_uri:
+        raise invalid_grant("redirect_uri must be the one that the authorization request named.")
+    verifier = params.get("code_verifier")
+    if challenge is None:
+        if verifier is not None:
+            raise invalid_grant("code_verifier was sent, but the authorization request had no code_challenge.")
+    elif verifier is None or not re.fullmatch(r"[A-Za-z0-9._~-]{43,128}", verifier):
+        raise invalid_grant("code_verifier must be 43 to 128 letters, digits and -._~ characters.")
+    elif not secrets.compare_digest(challenge_of(verifier), challenge):
+        raise invalid_grant("code_verifier does not match the code_challenge.")

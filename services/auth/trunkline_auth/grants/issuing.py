@@ -1,0 +1,129 @@
+"""What the handlers share: checking that a user's grant still stands, and turning it into tokens."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from trunkline_common.errors import Failure
+from trunkline_common.keys import BrokenSeal
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.trust import RevocationSpec
+from trunkline_common.store import grants
+from trunkline_common.store.grants import Grant
+from trunkline_common.tokens import AUDIENCES, Caller, Holder, holder_of, principal_of
+
+from .. import scopes
+from ..clients import Client
+from ..context import Auth, Authority
+from ..endpoints import Params
+from ..errors import invalid_grant
+from ..governance import enforce
+from ..signing import claims_of
+from ..targets import Target, choose_target, invalid_target, parse_target
+
+_REFRESH_CONTEXT = "refresh token"
+
+
+@dataclass(frozen=True)
+class TokenRequest:
+    auth: Auth
+    authority: Authority
+    client: Client
+    params: Params
+
+
+@dataclass(frozen=True)
+class Approved:
+    """What the next access token will say."""
+
+    holder: Holder
+    scope: str
+    target: Target | None
+
+
+def new_grant(auth: Auth, authority: Authority, client: Client, user: Caller, scope: str, to: Target | None) -> Grant:
+    return Grant(
+        kind=client.kind,
+        org=user.org,
+        holder=user.uid,
+        name=client.name,
+        scope=scope,
+        client_id=client.id,
+        via=client.app.uid if client.app else None,
+        tenant=authority.tenant.tenant if authority.tenant else None,
+        resource=to.url if to else None,
+        revision=auth.catalog.revision,
+        expires=time.time() + auth.settings.grant_lifetime,
+    )
+
+
+def require_owner(request: TokenRequest, grant: Grant) -> None:
+    tenant = request.authority.tenant
+    if grant.client_id != request.client.id or tenant != (Scope(grant.org, grant.tenant) if grant.tenant else None):
+        raise invalid_grant("It was issued to another client, or by another authorization server.")
+
+
+def approve(request: TokenRequest, grant: Grant, step: str) -> Approved:
+    """Check again all that could have changed since the user consented."""
+    auth, client = request.auth, request.client
+    try:
+        holder = holder_of(auth.catalog, grant.org, grant.holder, grant.revision)
+        if grant.via:
+            holder_of(auth.catalog, grant.org, grant.via, grant.revision)
+    except Failure:
+        raise invalid_grant("The user's or the app's access has been revoked. Sign in again.") from None
+    if auth.catalog.get(RevocationSpec, Scope(grant.org), grant.id):
+        raise invalid_grant("The grant has been revoked. Sign in again.")
+    target = _target(request, grant)
+    enforce(auth, step, client, holder, target)
+    if client.kind == "login":
+        return Approved(holder, grant.scope, target)
+    scope = scopes.narrowed(grant.scope, request.params.get("scope", ""))
+    return Approved(holder, scopes.for_user(client, scope), target)
+
+
+def _target(request: TokenRequest, grant: Grant) -> Target | None:
+    """A request may narrow a grant to one of the servers that it covers."""
+    public_url = request.auth.public_url
+    granted = parse_target(public_url, grant.resource) if grant.resource else None
+    if "resource" not in request.params:
+        return granted
+    asked = choose_target(public_url, request.params["resource"], Scope(grant.org))
+    if granted and asked and not granted.covers(asked):
+        raise invalid_target(f"The user consented to {granted.url}. Authorize again for another server.")
+    return asked
+
+
+async def begin(request: TokenRequest, grant: Grant, step: str) -> dict[str, Any]:
+    """Record a grant that a user has just given, and issue its first tokens."""
+    approved = approve(request, grant, step)
+    async with request.auth.store.write() as connection:
+        await grants.add(connection, grant)
+    return await issue(request, approved, step, grant)
+
+
+async def issue(request: TokenRequest, approved: Approved, step: str, grant: Grant | None = None) -> dict[str, Any]:
+    auth, client, holder = request.auth, request.client, approved.holder
+    lifetime = auth.settings.access_token_lifetime
+    resource = approved.target.url if approved.target else None
+    claims = claims_of(holder) | {"scope": approved.scope, "client_id": client.id, "resource": resource}
+    if grant:
+        claims |= {"sid": grant.id, "via": grant.via, "attended": True}
+    audience = AUDIENCES["identity" if client.kind == "login" else "personal"]
+    token = await auth.signer.sign(holder.ref.scope.org, audience, lifetime, **claims)
+    answer = {"access_token": token, "token_type": "Bearer", "expires_in": int(lifetime), "scope": approved.scope}
+    if grant and "refresh_token" in client.grant_types:
+        text = f"{grant.id} {grant.generation}"
+        answer["refresh_token"] = auth.settings.auth_keys.seal_text(text.encode(), _REFRESH_CONTEXT)
+    place = approved.target.tenant if approved.target else holder.ref.scope
+    auth.audit(step, place, principal_of(holder), client.id, target=resource)
+    return answer
+
+
+def open_refresh_token(auth: Auth, token: str) -> tuple[str, int] | None:
+    """The grant's id, and the generation that the token was issued in."""
+    try:
+        grant_id, generation = auth.settings.auth_keys.open_text(token, _REFRESH_CONTEXT).decode().split()
+    except BrokenSeal:
+        return None
+    return grant_id, int(generation)

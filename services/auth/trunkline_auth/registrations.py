@@ -1,0 +1,57 @@
+"""Dynamically registered clients (RFC 7591). Anyone may register, so registrations are few, small and expire."""
+
+import secrets
+import time
+from typing import Any
+
+from trunkline_common.callbacks import callback_problem
+from trunkline_common.discovery import CLIENT_AUTH_METHODS
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import OrgSpec
+
+from .context import Auth
+from .errors import OAuthError, invalid_client, try_later
+from .introduction import Introduction
+from .records import digest
+
+ID_PREFIX = "mcp-"
+_KIND = "registration"
+_KEPT_AFTER_USE = 180 * 86400
+
+
+async def register(auth: Auth, tenant: Scope, about: Introduction) -> dict[str, Any]:
+    if about.token_endpoint_auth_method not in CLIENT_AUTH_METHODS:
+        methods = ", ".join(CLIENT_AUTH_METHODS)
+        raise OAuthError("invalid_client_metadata", f"token_endpoint_auth_method must be one of {methods}.")
+    org = auth.org(tenant.org) or OrgSpec()
+    for uri in about.redirect_uris:
+        # An IDE registers several URIs and uses one, so callbackDomains waits until authorization.
+        if problem := callback_problem(uri, schemes=org.callback_schemes):
+            raise OAuthError("invalid_redirect_uri", f"The redirect URI {uri[:300]} {problem}.")
+    records = auth.records(_KIND)
+    if await records.size() >= auth.settings.max_registrations:
+        raise try_later("Too many clients are registered (TRUNKLINE_MAX_REGISTRATIONS).", 3600, 503)
+    client_id = ID_PREFIX + secrets.token_hex(16)
+    kept = about.model_dump(exclude={"jwks", "jwks_uri"})
+    answer = kept | {"client_id": client_id, "client_id_issued_at": int(time.time())}
+    digests = []
+    if about.token_endpoint_auth_method != "none":
+        answer |= {"client_secret": secrets.token_urlsafe(32), "client_secret_expires_at": 0}
+        digests.append("sha256:" + digest(answer["client_secret"]))
+    await records.add(
+        f"{tenant} {client_id}", {"about": kept, "secrets": digests}, auth.settings.unused_client_lifetime
+    )
+    return answer
+
+
+async def find(auth: Auth, tenant: Scope, client_id: str) -> tuple[Introduction, *tuple[str, ...]]:
+    """A registration, then the digest of its secret if it has one."""
+    record = await auth.records(_KIND).get(f"{tenant} {client_id}")
+    if record is None:
+        raise invalid_client("This client is not registered with this tenant, or has expired. Register it again.")
+    return Introduction(**record.data["about"]), *record.data["secrets"]
+
+
+async def keep(auth: Auth, tenant: Scope, client_id: str) -> None:
+    """A user has consented, so the registration outlasts that grant."""
+    await auth.records(_KIND).extend(f"{tenant} {client_id}", auth.settings.grant_lifetime + _KEPT_AFTER_USE)

@@ -1,0 +1,49 @@
+"""Authorization server metadata at each address that clients try, and the public keys."""
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from trunkline_common.discovery import server_metadata
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import TenantSpec
+from trunkline_common.resources.kinds.trust import SigningKeySpec
+
+from ..context import Auth
+from ..endpoints import json_routes
+
+_NAMES = ("oauth-authorization-server", "openid-configuration")
+_ISSUERS = ("/identity_", "/identity_/{org}/{tenant}")
+_PATHS = [
+    path
+    for name in _NAMES
+    for issuer in _ISSUERS
+    for path in (f"/.well-known/{name}{issuer}", f"{issuer}/.well-known/{name}")
+]
+# Clients from before protected-resource metadata put the server's own path here, and then try the root.
+_BY_SERVER = "/.well-known/oauth-authorization-server/{org}/{tenant}/agenthub_/mcp/{key}/{slug}"
+
+
+async def metadata(auth: Auth, request: Request) -> Response:
+    names = request.path_params
+    return JSONResponse(server_metadata(auth.public_url, Scope(names["org"], names["tenant"]) if names else None))
+
+
+async def root_metadata(auth: Auth, _request: Request) -> Response:
+    """The root names no tenant, so it can lead to one only on a platform that has no other."""
+    tenants = auth.catalog.below(TenantSpec, Scope())
+    return JSONResponse(server_metadata(auth.public_url, tenants[0].ref.inside if len(tenants) == 1 else None))
+
+
+async def keys(auth: Auth, _request: Request) -> Response:
+    await auth.catch_up()
+    return JSONResponse({"keys": [key.spec.jwk for key in auth.catalog.all(SigningKeySpec, Scope())]})
+
+
+def routes(auth: Auth) -> list[Route]:
+    key_paths = ["/identity_/.well-known/jwks.json", "/identity_/.well-known/openid-configuration/jwks"]
+    return [
+        *json_routes(auth, "GET", key_paths, keys),
+        *json_routes(auth, "GET", [*_PATHS, _BY_SERVER], metadata),
+        *json_routes(auth, "GET", ["/.well-known/oauth-authorization-server"], root_metadata),
+    ]

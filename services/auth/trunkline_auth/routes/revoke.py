@@ -1,0 +1,55 @@
+"""Token revocation (RFC 7009). Either of a grant's tokens ends the whole grant."""
+
+import jwt
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from trunkline_common.errors import Failure
+from trunkline_common.resources.base import Scope
+from trunkline_common.revocation import revoke, revoke_grant
+from trunkline_common.store.grants import find, grants
+
+from ..clients import Client, authenticate
+from ..context import Auth
+from ..endpoints import both, json_routes, read_params, reply
+from ..errors import invalid_grant
+from ..grants.issuing import open_refresh_token
+
+
+async def revoke_token(auth: Auth, request: Request) -> Response:
+    params = await read_params(request)
+    await auth.catch_up()
+    client = await authenticate(auth, auth.authority(request), request, params)
+    if opened := open_refresh_token(auth, params["token"]):
+        await _end_grant(auth, client, opened[0])
+        return reply({})
+    try:
+        caller = await auth.node.verifier.verify(params["token"])
+    except Failure:
+        return reply({})  # already of no use, which is what the client wants
+    claims = jwt.decode(params["token"], options={"verify_signature": False})
+    _require_own(client, caller.client_id)
+    if not await _end_grant(auth, client, claims.get("sid", "")):
+        await revoke(auth.catalog, caller.org, claims["jti"], claims["exp"])
+        auth.audit("revoke", Scope(caller.org), caller.principal, client.id)
+    return reply({})
+
+
+def _require_own(client: Client, owner: str | None) -> None:
+    if owner != client.id:
+        raise invalid_grant("The token was issued to another client.")
+
+
+async def _end_grant(auth: Auth, client: Client, grant_id: str) -> bool:
+    async with auth.store.read() as connection:
+        found = await find(connection, grants.c.id == grant_id)
+    for grant in found:
+        _require_own(client, grant.client_id)
+        await revoke_grant(auth.catalog, grant)
+        auth.audit("revoke", Scope(grant.org), client_id=client.id, target=grant.resource)
+    return bool(found)
+
+
+def routes(auth: Auth) -> list[Route]:
+    return json_routes(auth, "POST", both("revoke"), revoke_token)

@@ -1,0 +1,41 @@
+"""Which of the scopes that a client asks for it gets."""
+
+from collections.abc import Sequence
+
+from trunkline_common.access import DEFAULT_SCOPE
+from trunkline_common.discovery import MCP_SCOPES
+
+from .clients import Client
+from .errors import OAuthError
+
+# Clients ask for these from habit. They open nothing: refresh tokens need no scope, and there are no ID tokens.
+_NEUTRAL = frozenset({"offline_access", "openid", "profile", "email"})
+
+
+def for_app(asked: str, allowed: Sequence[str], setting: str) -> str:
+    """`OR.Default` needs no grant. Asking for nothing means all that is allowed."""
+    scopes = [scope for scope in dict.fromkeys(asked.split()) if scope not in _NEUTRAL]
+    for scope in scopes:
+        if scope != DEFAULT_SCOPE and scope not in allowed:
+            may = " ".join([*allowed, DEFAULT_SCOPE])
+            raise OAuthError("invalid_scope", f"The app's {setting} do not include {scope}. It may ask for {may}.")
+    return " ".join(scopes or allowed or [DEFAULT_SCOPE])
+
+
+def for_user(client: Client, asked: str) -> str:
+    if client.app:
+        return for_app(asked, client.app.spec.user_scopes, "userScopes")
+    if client.kind == "login":  # a login has the user's permissions, whatever it asks for
+        return DEFAULT_SCOPE
+    # Nobody can configure these clients' scopes, so unknown ones are dropped (RFC 6749, 3.3).
+    return " ".join([scope for scope in MCP_SCOPES if scope in asked.split()] or MCP_SCOPES)
+
+
+def narrowed(granted: str, asked: str) -> str:
+    """The scope of a refreshed token: what is asked, which the grant must cover (RFC 6749, 6)."""
+    held = granted.split()
+    covered = {*held, *MCP_SCOPES} if DEFAULT_SCOPE in held else set(held)
+    scopes = [scope for scope in dict.fromkeys(asked.split()) if scope in (*MCP_SCOPES, DEFAULT_SCOPE)]
+    if not covered.issuperset(scopes):
+        raise OAuthError("invalid_scope", f"The user granted only {granted}. Authorize again for more.")
+    return " ".join(scopes or held)

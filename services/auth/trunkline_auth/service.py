@@ -1,0 +1,30 @@
+"""The auth service: OAuth, sign-in and signing keys."""
+
+import importlib
+import pkgutil
+
+from starlette.applications import Starlette
+
+from trunkline_common.node import Node, Service
+
+from . import routes, sweeping
+from .context import Auth
+from .settings import AuthSettings
+
+
+class AuthService(Service):
+    def __init__(self, node: Node) -> None:
+        self._auth = auth = Auth(node, AuthSettings.load())
+        modules = (
+            importlib.import_module(f"{routes.__name__}.{m.name}") for m in pkgutil.iter_modules(routes.__path__)
+        )
+        self.app = app = Starlette(routes=[route for module in modules for route in module.routes(auth)])
+        app.router.redirect_slashes = False
+
+    async def start(self) -> None:
+        await self._auth.signer.start()
+        self._auth.node.every(sweeping.INTERVAL, lambda: sweeping.sweep(self._auth.catalog))
+
+
+def build(node: Node) -> Service:
+    return AuthService(node)

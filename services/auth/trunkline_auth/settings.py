@@ -1,0 +1,23 @@
+"""The auth service's settings."""
+
+from pydantic import Field
+
+from trunkline_common.revocation import MAX_ACCESS_LIFETIME
+from trunkline_common.settings import EnvSettings, Keys
+from trunkline_common.units import Seconds
+
+
+class AuthSettings(EnvSettings):
+    auth_keys: Keys = Field(description="Keys that seal signing keys and refresh tokens. For the auth service only.")
+    access_token_lifetime: Seconds = Field(
+        3600.0, le=MAX_ACCESS_LIFETIME, description="How long an access token lasts."
+    )
+    grant_lifetime: Seconds = Field(30 * 86400.0, description="How long a client may refresh before a new sign-in.")
+    refresh_grace: Seconds = Field(30.0, description="How long a replaced refresh token is still accepted.")
+    signin_lifetime: Seconds = Field(8 * 3600.0, le=30 * 86400, description="How long a browser stays signed in.")
+    signin_failures: int = Field(5, ge=1, description="Wrong passwords for one user from one address in 5 minutes.")
+    registrations_per_minute: int = Field(
+        60, ge=1, description="Dynamic registrations, and device logins, that one address may start in a minute."
+    )
+    max_registrations: int = Field(50_000, ge=1, description="Dynamically registered clients kept at once.")
+    unused_client_lifetime: Seconds = Field(86400.0, description="How long a registration lasts if nobody consents.")

@@ -1,0 +1,64 @@
+"""What a token is bound to (RFC 8707): one server, or the servers of one tenant."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from trunkline_common.catalog import Catalog
+from trunkline_common.resources.base import Resource, Scope
+from trunkline_common.resources.kinds.servers import ServerSpec
+
+from .errors import OAuthError
+
+_PATH = re.compile(r"/([\w-]+)/([\w-]+)(?:/agenthub_/mcp/([0-9a-fA-F-]{36})/([a-z0-9-]+))?/?", re.ASCII)
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+
+
+class Target(NamedTuple):
+    url: str
+    """In its one canonical spelling."""
+    tenant: Scope
+    folder_key: str | None = None
+    slug: str | None = None
+
+    def covers(self, other: "Target") -> bool:
+        return self == other or (self.slug is None and self.tenant == other.tenant)
+
+    def server(self, catalog: Catalog) -> Resource[ServerSpec] | None:
+        """None for a whole tenant. Call it only for someone who may learn which servers exist."""
+        if self.folder_key is None or self.slug is None:
+            return None
+        folder = catalog.folder_by_key(self.tenant.org, self.tenant.tenant, self.folder_key)
+        server = catalog.get(ServerSpec, folder, self.slug) if folder else None
+        if server is None:
+            raise invalid_target(f"There is no server at {self.url}. Check its folder key and slug.")
+        return server
+
+
+def invalid_target(description: str) -> OAuthError:
+    return OAuthError("invalid_target", description)
+
+
+def parse_target(public_url: str, resource: str) -> Target:
+    try:
+        url = urlsplit(resource)
+    except ValueError:
+        url = urlsplit("")
+    origin = f"{url.scheme}://{url.netloc.lower().removesuffix(_DEFAULT_PORTS.get(url.scheme, ''))}"
+    match = _PATH.fullmatch(url.path)
+    if origin != public_url or match is None or "#" in resource:
+        raise invalid_target(f"resource must be a server's URL: {public_url}/ORG/TENANT/agenthub_/mcp/FOLDER_KEY/SLUG.")
+    org, tenant, key, slug = match.groups()
+    if slug is None:
+        return Target(f"{origin}/{org}/{tenant}", Scope(org, tenant))
+    return Target(f"{origin}/{org}/{tenant}/agenthub_/mcp/{key.lower()}/{slug}", Scope(org, tenant), key.lower(), slug)
+
+
+def choose_target(public_url: str, resource: str | None, within: Scope) -> Target | None:
+    """The target of a new grant inside an organization or tenant. A tenant's grants are always bound."""
+    if resource is None:
+        return Target(f"{public_url}/{within}", within) if within.tenant else None
+    target = parse_target(public_url, resource)
+    if not within.contains(target.tenant):
+        raise invalid_target(f"resource must be a server of {within}.")
+    return target

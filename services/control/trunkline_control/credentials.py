@@ -1,0 +1,98 @@
+"""Personal access tokens, grants and app secrets: the operations behind both the API and the console."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from trunkline_common import access, revocation
+from trunkline_common.audit import AuditData
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.minting import Order, mint
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.people import AppSpec, GrantedScope, UserSpec
+from trunkline_common.store import grants
+from trunkline_common.store.grants import Grant
+from trunkline_common.tokens import Caller, Holder
+
+CREDENTIAL_INVALID = Reason("credential_invalid", 422, "A token's name, scopes or expiry is outside the limits.")
+CREDENTIAL_NOT_FOUND = Reason("credential_not_found", 404, "There is no such token, grant, user or app.")
+MAX_DAYS = 365
+MAX_TOKENS = 100
+
+
+def _require_person(node: Node, caller: Caller) -> None:
+    """Only a login passes, so a token can never make one that outlives or outranks it."""
+    if caller.resource is not None:
+        access.require_manage(node.catalog, caller, Scope(caller.org), None)
+    if caller.scheme != "identity":
+        raise Failure(access.FORBIDDEN, "Tokens and grants are managed in the console or after `trunkline auth`.")
+
+
+def _audit(node: Node, caller: Caller, action: str, target: str) -> None:
+    node.audit.record(
+        "trunkline.auth", AuditData(org=caller.org, principal=caller.principal, action=action, target=target)
+    )
+
+
+async def list_grants(node: Node, caller: Caller) -> list[Grant]:
+    """The caller's personal access tokens (`kind == "personal"`) and OAuth grants, newest first."""
+    _require_person(node, caller)
+    async with node.store.read() as connection:
+        found = await grants.find(connection, grants.grants.c.holder == caller.uid)
+    return [grant for grant in found if grant.via is None or node.catalog.by_uid(AppSpec, grant.via)]
+
+
+async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[str], days: float) -> tuple[Grant, str]:
+    """A personal access token. Its text is not stored, and cannot be had again."""
+    held = await list_grants(node, caller)
+    name = name.strip()
+    if not 0 < len(name) <= 100 or not name.isprintable():
+        raise Failure(CREDENTIAL_INVALID, "A token needs a name of up to 100 printable characters.")
+    if not scopes or not set(scopes) <= set(get_args(GrantedScope)):
+        raise Failure(CREDENTIAL_INVALID, "A token's scopes are OR.Execution, OR.Jobs or both.")
+    if not 0 < days <= MAX_DAYS:
+        raise Failure(CREDENTIAL_INVALID, f"A token must expire within {MAX_DAYS} days.")
+    if sum(grant.kind == "personal" for grant in held) >= MAX_TOKENS:
+        raise Failure(CREDENTIAL_INVALID, f"A user can have {MAX_TOKENS} tokens. Revoke one first.")
+    lifetime, scope, revision = days * 86400, " ".join(sorted(set(scopes))), node.catalog.revision
+    org, user = caller.org, caller.uid
+    grant = Grant(
+        kind="personal", org=org, holder=user, name=name, scope=scope, revision=revision, expires=time.time() + lifetime
+    )
+    order = Order(
+        scheme="personal", org=org, sid=grant.id, lifetime=lifetime, user=user, scope=scope, revision=revision
+    )
+    token = await mint(node, order)
+    async with node.store.write() as connection:
+        await grants.add(connection, grant)
+    _audit(node, caller, "token.create", f"token {name}")
+    return grant, token
+
+
+async def revoke_grant(node: Node, caller: Caller, grant_id: str) -> None:
+    """End one of the caller's own personal access tokens or grants."""
+    grant = next((grant for grant in await list_grants(node, caller) if grant.id == grant_id), None)
+    if grant is None:
+        raise Failure(CREDENTIAL_NOT_FOUND, "You have no token or grant with that id.")
+    await revocation.revoke_grant(node.catalog, grant)
+    _audit(node, caller, "revoke", f"{'token' if grant.kind == 'personal' else 'grant'} {grant.name}")
+
+
+async def revoke_all(node: Node, caller: Caller, org: str, kind: Literal["user", "app"], name: str) -> None:
+    """For administrators: end everything that a user or app holds now."""
+    access.require_manage(node.catalog, caller, Scope(org), None)
+    holder: Holder | None
+    if kind == "user":
+        holder = node.catalog.get(UserSpec, Scope(org), name)
+    else:
+        holder = node.catalog.get(AppSpec, Scope(org), name.removeprefix(f"{org}."))
+    if holder is None:
+        raise Failure(CREDENTIAL_NOT_FOUND, f"The organization has no {kind} named {name}.")
+    await revocation.revoke_holder(node.catalog, holder)
+    _audit(node, caller, "revoke", f"{kind} {holder.ref.name}")
+
+
+def new_client_secret() -> str:
+    return secrets.token_urlsafe(32)
