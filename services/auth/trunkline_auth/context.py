@@ -1,6 +1,7 @@
 """What the service's routes share."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from starlette.requests import Request
@@ -11,6 +12,7 @@ from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.places import OrgSpec, TenantSpec
 from trunkline_common.signin import SignIn
+from trunkline_common.web.pages import Pages
 
 from .errors import OAuthError
 from .records import Records
@@ -36,6 +38,7 @@ class Auth:
         self.store_keys = node.settings.require_store_keys()
         self.signer = Signer(node.catalog, node.store, settings.auth_keys, self.public_url)
         self.signin = SignIn(node)
+        self.pages = Pages(self.public_url, "/identity_/static", Path(__file__).parent, forms_leave=True)
 
     def records(self, kind: str) -> Records:
         return Records(self.store, kind)

@@ -1,6 +1,5 @@
 """Reading the requests of OAuth clients, and answering them in JSON."""
 
-import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 from urllib.parse import parse_qsl
@@ -40,18 +39,6 @@ class Params(dict[str, str]):
 def both(name: str) -> list[str]:
     """An endpoint's path at the platform's authorization server and at a tenant's."""
     return [f"/identity_/connect/{name}", f"/identity_/{{org}}/{{tenant}}/oauth/{name}"]
-
-
-def address_of(request: Request) -> str:
-    return request.client.host if request.client else ""
-
-
-async def limit_rate(auth: Auth, request: Request, what: str) -> None:
-    """For requests that store something and need no credentials."""
-    limit = auth.settings.registrations_per_minute
-    count = await auth.records("rate").tally(f"{what} {address_of(request)}", 60)
-    if count.uses > limit:
-        raise try_later(f"More than {limit} {what} came from this address in a minute.", count.expires - time.time())
 
 
 async def read_body(request: Request) -> bytes:

@@ -18,7 +18,7 @@ class AuthService(Service):
         modules = (
             importlib.import_module(f"{routes.__name__}.{m.name}") for m in pkgutil.iter_modules(routes.__path__)
         )
-        self.app = app = Starlette(routes=[route for module in modules for route in module.routes(auth)])
+        self.app = app = Starlette(routes=[auth.pages.static, *(route for m in modules for route in m.routes(auth))])
         app.router.redirect_slashes = False
 
     async def start(self) -> None:

@@ -1,9 +1,11 @@
 """The auth service's settings."""
 
-from pydantic import Field
+from ipaddress import ip_network
+
+from pydantic import Field, field_validator
 
 from trunkline_common.revocation import MAX_ACCESS_LIFETIME
-from trunkline_common.settings import EnvSettings, Keys
+from trunkline_common.settings import CommaList, EnvSettings, Keys
 from trunkline_common.units import Seconds
 
 
@@ -21,3 +23,11 @@ class AuthSettings(EnvSettings):
     )
     max_registrations: int = Field(50_000, ge=1, description="Dynamically registered clients kept at once.")
     unused_client_lifetime: Seconds = Field(86400.0, description="How long a registration lasts if nobody consents.")
+    trusted_proxies: CommaList = Field(
+        [], description="CIDRs of the ingress, whose `X-Forwarded-For` gives the address that sign-in limits count."
+    )
+
+    @field_validator("trusted_proxies")
+    @classmethod
+    def _networks(cls, entries: list[str]) -> list[str]:
+        return [str(ip_network(entry, strict=False)) for entry in entries]

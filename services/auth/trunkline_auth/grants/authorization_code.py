@@ -1,12 +1,11 @@
 """The authorization code flow (RFC 6749, 4.1) with PKCE (RFC 7636)."""
 
-import base64
-import hashlib
 import re
 import secrets
 from dataclasses import asdict
 from typing import Any
 
+from trunkline_common.pkce import challenge_of
 from trunkline_common.revocation import revoke_grant
 from trunkline_common.store.grants import Grant
 
@@ -16,10 +15,6 @@ from .issuing import TokenRequest, begin, require_owner
 
 _KIND = "code"
 _LIFETIME = 300
-
-
-def challenge_of(verifier: str) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
 
 
 async def new_code(auth: Auth, grant: Grant, redirect_uri: str, challenge: str | None) -> str:

@@ -6,8 +6,9 @@ from starlette.routing import Route
 
 from .. import registrations
 from ..context import Auth
-from ..endpoints import json_routes, limit_rate, read_body, reply
+from ..endpoints import json_routes, read_body, reply
 from ..introduction import parse_introduction
+from ..throttling import limit_rate
 
 
 async def register(auth: Auth, request: Request) -> Response:

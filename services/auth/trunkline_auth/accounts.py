@@ -1,0 +1,60 @@
+"""Which user a person from an identity provider is. Issuer and subject decide; an address only names them at first."""
+
+import re
+from typing import Any, cast
+
+from trunkline_common.catalog import Catalog, Change
+from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.people import IdentityProviderSpec, UserSpec
+from trunkline_common.resources.kinds.trust import IdentitySpec
+
+from .errors import OAuthError
+from .oidc import claim_at
+from .records import digest
+
+
+def user_name(provider: IdentityProviderSpec, claims: dict[str, Any]) -> str:
+    """A verified address, or else a name that cannot be mistaken for one that an administrator would declare."""
+    email = str(claims.get("email", ""))
+    verified = provider.trust_email or claims.get("email_verified") in (True, "true")
+    # Names are compared without case, under which a few non-ASCII letters equal ASCII ones.
+    if verified and "@" in email and email.isascii() and re.fullmatch(UserSpec.kind.name_pattern, email):
+        return email
+    hint = re.sub(r"[^A-Za-z0-9]+", "-", str(claims.get("preferred_username") or email)).strip("-")[:40]
+    return f"{hint or 'user'}.{digest(claims['iss'] + ' ' + claims['sub'])[:12]}"
+
+
+def group_names(provider: IdentityProviderSpec, claims: dict[str, Any]) -> tuple[str, ...]:
+    value = claim_at(claims, provider.groups_claim) if provider.groups_claim else None
+    names = value if isinstance(value, list) else [value]
+    return tuple(sorted({name.removeprefix("/").casefold() for name in names if isinstance(name, str)}))
+
+
+async def admit(
+    catalog: Catalog, provider: Resource[IdentityProviderSpec], claims: dict[str, Any]
+) -> Resource[UserSpec]:
+    """Find, link or create the user, and record their groups as the provider has them now."""
+    org, key = provider.ref.scope, (claims["iss"], claims["sub"])
+    async with catalog.change() as change:
+        for known in catalog.all(IdentitySpec, org):
+            if (known.spec.issuer, known.spec.subject) == key and (user := catalog.by_uid(UserSpec, known.ref.name)):
+                provisioned = known.spec.provisioned
+                break
+        else:
+            user, provisioned = await _link(catalog, change, org, user_name(provider.spec, claims))
+        groups = group_names(provider.spec, claims)
+        identity = IdentitySpec(issuer=key[0], subject=key[1], groups=groups, provisioned=provisioned)
+        await change.put(Ref(IdentitySpec.kind.name, org, user.uid), identity)
+    return user
+
+
+async def _link(catalog: Catalog, change: Change, org: Scope, name: str) -> tuple[Resource[UserSpec], bool]:
+    user = catalog.get(UserSpec, org, name)
+    if user is None:
+        return cast("Resource[UserSpec]", await change.put(Ref(UserSpec.kind.name, org, name), UserSpec())), True
+    other = catalog.get(IdentitySpec, org, user.uid)
+    issuers = {provider.spec.issuer.rstrip("/") for provider in catalog.all(IdentityProviderSpec, org)}
+    if other and other.spec.issuer.rstrip("/") in issuers:
+        text = f"{name} belongs to another account at an identity provider. An administrator can delete that user."
+        raise OAuthError("access_denied", text, 403)
+    return user, bool(other and other.spec.provisioned)

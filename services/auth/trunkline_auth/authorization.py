@@ -1,0 +1,76 @@
+"""An authorization request (RFC 6749, 4.1.1), checked in two steps: where answers may go, and then all the rest."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from trunkline_common.callbacks import callback_problem, is_registered
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import OrgSpec
+
+from . import scopes
+from .browser import with_query
+from .clients import Client, find_client
+from .context import Auth, Authority
+from .endpoints import Params
+from .errors import OAuthError, invalid_request
+from .targets import Target, choose_target
+
+
+@dataclass(frozen=True)
+class Callback:
+    """A redirect URI that has passed every check. Nothing is sent to any other."""
+
+    authority: Authority
+    client: Client
+    uri: str
+    state: str | None
+
+    def url(self, fields: dict[str, str]) -> str:
+        """Every response names its issuer (RFC 9207)."""
+        state = {"state": self.state} if self.state else {}
+        return with_query(self.uri, urlencode(fields | state | {"iss": self.authority.issuer}))
+
+
+@dataclass(frozen=True)
+class Asked:
+    scope: str
+    challenge: str | None
+    target: Target | None
+
+
+async def check_callback(auth: Auth, authority: Authority, params: Params) -> Callback:
+    client = await find_client(auth, authority, params["client_id"])
+    if not client.redirect_uris:
+        raise OAuthError("unauthorized_client", "An administrator must give this app redirectUris and userScopes.")
+    sole = client.redirect_uris[0] if len(client.redirect_uris) == 1 else None
+    uri = params.get("redirect_uri", sole) or params["redirect_uri"]
+    if not is_registered(uri, client.redirect_uris):
+        raise invalid_request(f"The redirect URI {uri[:300]} is not one of those that the client registered.")
+    org = auth.org(client.org or "") or OrgSpec()
+    if problem := callback_problem(uri, org.callback_domains, org.callback_schemes):
+        raise invalid_request(f"The redirect URI {uri[:300]} {problem}.")
+    return Callback(authority, client, uri, params.get("state"))
+
+
+def check_request(auth: Auth, callback: Callback, params: Params) -> Asked:
+    client = callback.client
+    if params["response_type"] != "code":
+        raise OAuthError("unsupported_response_type", "response_type must be code.")
+    if params.get("response_mode", "query") != "query":
+        raise invalid_request("response_mode must be query.")
+    client.require_grant("authorization_code")
+    within = callback.authority.tenant or Scope(client.org or "")
+    target = choose_target(auth.public_url, params.get("resource"), within)
+    return Asked(scopes.for_user(client, params.get("scope", "")), _challenge(client, params), target)
+
+
+def _challenge(client: Client, params: Params) -> str | None:
+    """Only a confidential external app may do without PKCE; some products that use them cannot send it."""
+    if "code_challenge" not in params and client.app and client.secrets:
+        return None
+    if "code_challenge" not in params or params.get("code_challenge_method") != "S256":
+        raise invalid_request("Use PKCE: send code_challenge, with code_challenge_method S256.")
+    if not re.fullmatch(r"[A-Za-z0-9_-]{43}", params["code_challenge"]):
+        raise invalid_request("code_challenge must be the unpadded base64url of a SHA-256 digest.")
+    return params["code_challenge"]

@@ -1,0 +1,64 @@
+"""The sign-in page."""
+
+from functools import partial
+from urllib.parse import urlencode
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.people import IdentityProviderSpec, UserSpec
+from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.tokens import principal_of
+
+from ..browser import local_path, page_routes, read_form, sign_in
+from ..context import Auth
+from ..errors import OAuthError
+from ..passwords import Passwords
+from ..throttling import address_of
+
+
+def _organization(auth: Auth, typed: str) -> str | None:
+    names = [org.ref.name for org in auth.catalog.all(OrgSpec, Scope())]
+    if typed and typed not in names:
+        names = [name for name in names if name.casefold() == typed.casefold()]
+    return typed if typed in names else names[0] if len(names) == 1 else None
+
+
+async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
+    await auth.catch_up()
+    next_path = local_path(request.query_params.get("next"))
+    typed = request.query_params.get("org", "").strip()
+    org = _organization(auth, typed)
+    if org is None:
+        return auth.pages.render(request, "organization.html", 404 if typed else 200, typed=typed, next=next_path)
+    providers = {
+        provider.ref.name: "/identity_/sso/start?"
+        + urlencode({"org": org, "provider": provider.ref.name, "next": next_path})
+        for provider in auth.catalog.all(IdentityProviderSpec, Scope(org))
+    }
+    allowed = (auth.org(org) or OrgSpec()).password_login
+    page = partial(auth.pages.render, request, "login.html", org=org, providers=providers, password_login=allowed)
+    if request.method != "POST":
+        return page(200, username="", problem="")
+    form = await read_form(auth, request)
+    name = form.get("username", "").strip()
+    if not allowed:
+        return page(403, username=name, problem="This organization does not allow signing in with a password.")
+    try:
+        user = await passwords.check(org, name, form.get("password", ""), address_of(auth, request))
+    except OAuthError as error:
+        response = page(error.status, username=name, problem=str(error))
+        response.headers.update(error.headers)
+        return response
+    if user is None:
+        # An unknown name is left out of the record: it may be a password typed into the wrong field.
+        known = auth.catalog.get(UserSpec, Scope(org), name)
+        auth.audit("signin", Scope(org), principal_of(known) if known else "", target="password", refused="credentials")
+        return page(400, username=name, problem="The user name or password is wrong.")
+    return await sign_in(auth, user, "password", next_path)
+
+
+def routes(auth: Auth) -> list[Route]:
+    return page_routes(auth, ["GET", "POST"], ["/identity_/login"], partial(login, Passwords(auth)))

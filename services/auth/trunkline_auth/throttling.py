@@ -1,0 +1,56 @@
+"""Limits on requests that need no credentials. The counts are in the database, so replicas share them."""
+
+import time
+from collections.abc import Sequence
+from ipaddress import IPv6Network, ip_address, ip_network
+
+from starlette.requests import Request
+
+from trunkline_common.egress import unwrap
+
+from .context import Auth
+from .errors import try_later
+
+
+def client_address(peer: str, forwarded_for: Sequence[str], trusted: Sequence[str]) -> str:
+    """The nearest hop that is not a trusted proxy. For IPv6, its /64, since one user holds all of that."""
+    found = peer
+    for hop in [peer, *reversed(",".join(forwarded_for).split(","))]:
+        try:
+            address = unwrap(ip_address(hop.strip()))
+        except ValueError:
+            break
+        found = str(address if address.version == 4 else IPv6Network((int(address), 64), strict=False))
+        if not any(address in ip_network(network) for network in trusted):
+            break
+    return found
+
+
+def address_of(auth: Auth, request: Request) -> str:
+    peer = request.client.host if request.client else ""
+    return client_address(peer, request.headers.getlist("x-forwarded-for"), auth.settings.trusted_proxies)
+
+
+async def limit_rate(auth: Auth, request: Request, what: str) -> None:
+    limit = auth.settings.registrations_per_minute
+    count = await auth.records("rate").tally(f"{what} {address_of(auth, request)}", 60)
+    if count.uses > limit:
+        raise try_later(f"More than {limit} {what} came from this address in a minute.", count.expires - time.time())
+
+
+class Guesses:
+    """Wrong guesses at something, of which only so many are allowed in five minutes."""
+
+    def __init__(self, auth: Auth, key: str, limit: int) -> None:
+        self._records = auth.records("guesses")
+        self._key = key
+        self._limit = limit
+
+    async def require_left(self) -> None:
+        count = await self._records.get(self._key)
+        if count and count.uses >= self._limit:
+            wait = count.expires - time.time()
+            raise try_later(f"Too many failed attempts. Try again in {wait // 60 + 1:.0f} min.", wait)
+
+    async def miss(self) -> None:
+        await self._records.tally(self._key, 300)
