@@ -89,7 +89,6 @@ class Cluster(Deployment):
         name = f"{service}-{len(self.replicas_of(service))}"
         settings = {"TRUNKLINE_DATA_DIR": str(self.folder / name), **self.settings(service), **(env or {})}
         replica = Replica(service, ["serve", service, "--host", "127.0.0.1"], self.folder / f"{name}.log", settings)
-        replica.env.setdefault("TRUNKLINE_ALLOWED_HOSTS", f"127.0.0.1:{replica.port}")
         self._launch(replica)
         if wait:
             replica.wait_ready()

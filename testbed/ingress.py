@@ -6,22 +6,17 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
+from trunkline_common.host import PREFIXES
+
 from .background import run_in_background
 from .ports import free_port
 
-_PREFIXES = {
-    b"/identity_/": "auth",
-    b"/.well-known/oauth-authorization-server": "auth",
-    b"/api/": "control",
-    b"/console/": "control",
-    b"/relay_/": "relay",
-}
 _NO_REPLICA = b"HTTP/1.1 502 Bad Gateway\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
 
 
 def _service_of(head: bytes) -> str:
-    path = head.split(b" ", 2)[1].partition(b"?")[0] + b"/"
-    return next((service for prefix, service in _PREFIXES.items() if path.startswith(prefix)), "gateway")
+    path = head.split(b" ", 2)[1].decode().partition("?")[0] + "/"
+    return next((service for prefix, service in PREFIXES.items() if path.startswith(prefix)), "gateway")
 
 
 def _for_one_request(head: bytes) -> bytes:
