@@ -1,0 +1,30 @@
+"""Headless Chromium. Playwright's blocking API holds the thread's event loop, so async tests use `async_page`."""
+
+from contextlib import asynccontextmanager, contextmanager
+
+from playwright import async_api, sync_api
+
+from testbed.cache import program
+
+TIMEOUT_MS = 60_000
+
+
+def _options():
+    return {"executable_path": program("chromium", "install the package chromium")}
+
+
+@contextmanager
+def chromium():
+    """A browser, for a module-scoped fixture of a module without async tests."""
+    sync_api.expect.set_options(timeout=TIMEOUT_MS)
+    with sync_api.sync_playwright() as playwright, playwright.chromium.launch(**_options()) as browser:
+        yield browser
+
+
+@asynccontextmanager
+async def async_page(**context_options):
+    """A page in a browser of its own."""
+    async with async_api.async_playwright() as playwright, await playwright.chromium.launch(**_options()) as browser:
+        page = await browser.new_page(**context_options)
+        page.set_default_timeout(TIMEOUT_MS)
+        yield page
