@@ -13,7 +13,7 @@ from typing import Annotated, Any, cast
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from ..keys import Keyring
 from .base import Ref, Resource, S, Spec, parse
@@ -47,13 +47,14 @@ class _ClientSecret(_Secret):
         return _digest(self)
 
 
-SecretText = Annotated[str, AfterValidator(_Secret)]
+_NEVER_SHOWN = Field(json_schema_extra={"format": "password"})
+SecretText = Annotated[str, _NEVER_SHOWN, AfterValidator(_Secret)]
 """Stored encrypted and never shown."""
 SensitiveText = Annotated[str, AfterValidator(_Sensitive)]
 """Stored encrypted; shown unless its name or value looks like a secret."""
-Password = Annotated[str, AfterValidator(_Password)]
+Password = Annotated[str, _NEVER_SHOWN, AfterValidator(_Password)]
 """Stored as an encrypted Argon2 hash."""
-ClientSecret = Annotated[str, AfterValidator(_ClientSecret)]
+ClientSecret = Annotated[str, _NEVER_SHOWN, AfterValidator(_ClientSecret)]
 """Stored as an encrypted SHA-256 hash: it is checked at every token request, and no person has to remember it."""
 
 
@@ -99,7 +100,7 @@ def _secrets(spec: Spec) -> Iterator[tuple[Path, _Secret]]:
     return _find(spec.model_dump(exclude_defaults=True))
 
 
-def _with(data: dict[str, Any], values: dict[Path, str]) -> dict[str, Any]:
+def replace_at(data: dict[str, Any], values: dict[Path, str]) -> dict[str, Any]:
     for path, value in values.items():
         holder: Any = data
         for step in path[:-1]:
@@ -112,6 +113,11 @@ def has_password(spec: Spec) -> bool:
     return any(isinstance(secret, _Password) for _, secret in _secrets(spec))
 
 
+def hashed_keys(spec: Spec) -> set[str]:
+    """The top-level keys that hold a password or client secrets."""
+    return {str(path[0]) for path, secret in _secrets(spec) if isinstance(secret, _Password | _ClientSecret)}
+
+
 def split(spec: Spec, stored: dict[Path, str]) -> tuple[dict[str, Any], dict[Path, str]]:
     """The masked document and the protected values. Equal input gives equal output. Slow if there is a password."""
     values = {}
@@ -122,7 +128,7 @@ def split(spec: Spec, stored: dict[Path, str]) -> tuple[dict[str, Any], dict[Pat
             values[path] = stored[path]
         else:
             raise NothingToKeep(path)
-    return _with(document(spec), dict.fromkeys(values, MASK)), values
+    return replace_at(document(spec), dict.fromkeys(values, MASK)), values
 
 
 def _context(ref: Ref, uid: str) -> str:
@@ -142,7 +148,7 @@ def unseal(resource: Resource[Spec], keys: Keyring) -> dict[Path, str]:
 
 def reveal(resource: Resource[S], keys: Keyring) -> S:
     """The spec with its secrets; for a password or client secret, the hash."""
-    return cast(S, parse(resource.ref.kind, _with(document(resource.spec), unseal(resource, keys))))
+    return cast(S, parse(resource.ref.kind, replace_at(document(resource.spec), unseal(resource, keys))))
 
 
 def looks_secret(name: str, value: str) -> bool:
@@ -156,4 +162,17 @@ def display(resource: Resource[Spec], keys: Keyring) -> dict[str, Any]:
     sensitive = {path for path, secret in _secrets(resource.spec) if isinstance(secret, _Sensitive)}
     values = unseal(resource, keys) if sensitive else {}
     shown = {path: values[path] for path in sensitive if not looks_secret(str(path[-1]), values[path])}
-    return _with(document(resource.spec), shown)
+    return replace_at(document(resource.spec), shown)
+
+
+def kept_unseen(spec: Spec, old: Resource[Spec], keys: Keyring) -> list[Path]:
+    """Where `spec` keeps a secret of `old` that is sent on somewhere and that `display` hides."""
+    stored = unseal(old, keys)
+    return [
+        path
+        for path, secret in _secrets(spec)
+        if secret == MASK
+        and path in stored
+        and not isinstance(secret, _Password | _ClientSecret)
+        and (not isinstance(secret, _Sensitive) or looks_secret(str(path[-1]), stored[path]))
+    ]

@@ -1,0 +1,79 @@
+"""`trunkline audit`: who did what, and how it ended."""
+
+import sys
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from ..client import Api
+from ..main import CommandError
+from ..output import Format, emit
+
+_COLUMNS = ("time", "principal", "action", "folder", "target", "name", "outcome", "reason", "durationMs")
+
+
+class AuditFormat(StrEnum):
+    table = "table"
+    json = "json"
+    yaml = "yaml"
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+def audit(
+    since: Annotated[str | None, typer.Option(help="An age such as 2h, or an ISO time (UTC by default).")] = None,
+    until: Annotated[str | None, typer.Option(help="Like --since.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="Default: the whole organization.")] = None,
+    folder: Annotated[str | None, typer.Option(help="A folder's path; those inside it are included.")] = None,
+    principal: Annotated[str | None, typer.Option(help="user:NAME or app:NAME.")] = None,
+    type: Annotated[str | None, typer.Option(help="call, change or auth.")] = None,
+    action: Annotated[str | None, typer.Option(help="An MCP method, or create, update or delete.")] = None,
+    target: Annotated[str | None, typer.Option("--server", "--target", help="A server, or 'KIND NAME'.")] = None,
+    name: Annotated[str | None, typer.Option("--tool", "--name", help="A tool, prompt or resource.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="ok, tool_error, error, refused or failed.")] = None,
+    trace_id: Annotated[str | None, typer.Option(help="The traceId of an error.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most events to show; csv and jsonl have them all.")] = 50,
+    output: Annotated[AuditFormat, typer.Option("--output", "-o", help="How to print.")] = AuditFormat.table,
+) -> None:
+    """Search the audit trail, newest first."""
+    asked = {"since": _time(since), "until": _time(until), "tenant": tenant, "folder": folder, "principal": principal}
+    asked |= {"type": type, "action": action, "target": target, "name": name, "outcome": outcome, "traceId": trace_id}
+    filters = {key: value for key, value in asked.items() if value}
+    with Api() as api:
+        if output in (AuditFormat.csv, AuditFormat.jsonl):
+            with api.stream("GET", f"{api.org_path}/audit/export", params=filters | {"format": output}) as response:
+                sys.stdout.buffer.writelines(response.iter_bytes())
+            return
+        events: list[dict[str, Any]] = []
+        cursor = None
+        while len(events) < limit:
+            page = api.get(f"{api.org_path}/audit", **filters, limit=min(1000, limit - len(events)), cursor=cursor)
+            events += page["items"]
+            if not (cursor := page["next"]):
+                break
+    emit(Format(output), events, [*_COLUMNS[:-1], "ms"], map(_row, events))
+
+
+def _row(event: dict[str, Any]) -> list[object]:
+    duration = event["durationMs"]
+    return [event["time"][:19] + "Z", *(event[key] for key in _COLUMNS[1:-1]), duration and round(duration)]
+
+
+def _time(text: str | None) -> str | None:
+    from trunkline_common.units import parse_duration
+
+    if text is None:
+        return None
+    try:
+        return datetime.fromisoformat(text).isoformat()
+    except ValueError:
+        try:
+            return (datetime.now(UTC) - timedelta(seconds=parse_duration(text))).isoformat()
+        except (ValueError, OverflowError):
+            raise CommandError(f"{text} is neither an age such as 2h nor a time such as 2026-01-31T09:00") from None
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Manage")(audit)

@@ -1,0 +1,63 @@
+"""`trunkline migrate`: the schema, the topics and a first manifest, straight to the store."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..main import CommandError
+from ..manifest_file import FileOption, faults_in, print_changes, read_text
+
+if TYPE_CHECKING:
+    from trunkline_common.settings import KafkaSettings, StoreSettings
+
+
+def migrate(
+    file: FileOption = None,
+    no_topics: Annotated[bool, typer.Option("--no-topics", help="Leave Kafka alone.")] = False,
+) -> None:
+    """Prepare the database and Kafka for this version. Safe to repeat."""
+    import asyncio
+
+    from trunkline_common.settings import KafkaSettings, StoreSettings
+
+    settings = StoreSettings.load()
+    kafka = None if no_topics else KafkaSettings.load()
+    asyncio.run(_prepare_store(settings, file))
+    if kafka:
+        asyncio.run(_create_topics(kafka))
+
+
+async def _prepare_store(settings: "StoreSettings", file: Path | None) -> None:
+    from trunkline_common.store.database import UNAVAILABLE, Store
+    from trunkline_control.bootstrap import apply_manifest
+
+    store = Store(settings.database_url.get_secret_value())
+    try:
+        await store.migrate()
+        print("The database schema is up to date.")
+        if file:
+            with faults_in(file):
+                print_changes(await apply_manifest(store, settings.require_store_keys(), read_text(file), os.environ))
+    except UNAVAILABLE as error:
+        cause = getattr(error, "orig", error)
+        raise CommandError(f"the database of TRUNKLINE_DATABASE_URL: {str(cause) or type(cause).__name__}") from None
+    finally:
+        await store.close()
+
+
+async def _create_topics(settings: "KafkaSettings") -> None:
+    from aiokafka.errors import KafkaError
+
+    from trunkline_common.bus.topics import create_topics
+
+    try:
+        created = await create_topics(settings)
+    except (KafkaError, OSError) as error:
+        raise CommandError(f"cannot create the topics (--no-topics skips them): {error}") from None
+    print(f"Created the topics {', '.join(created)}." if created else "The topics exist.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Run the platform")(migrate)

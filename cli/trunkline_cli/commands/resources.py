@@ -1,0 +1,97 @@
+"""`trunkline get` and `trunkline delete`, for every kind of resource."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..client import Api, FolderOption, chosen_folder, segment
+from ..main import CommandError
+from ..output import Format, FormatOption, emit
+
+if TYPE_CHECKING:
+    from trunkline_common.resources.base import Kind
+
+_OTHER_SUBJECTS = ("manifest", "me")
+
+
+def get(
+    kind: Annotated[str, typer.Argument(help="servers, folders, roles, assets, users, ...; or manifest, or me.")],
+    name: Annotated[str | None, typer.Argument(help="One resource; a folder by its path or key.")] = None,
+    folder: FolderOption = None,
+    output: FormatOption = Format.table,
+) -> None:
+    """List resources, or show one. Without a folder, lists cover the tenant."""
+    if kind in _OTHER_SUBJECTS:
+        with Api() as api:
+            return emit(output, api.get("/me" if kind == "me" else f"{api.org_path}/manifest"))
+    found = _kind(kind, *_OTHER_SUBJECTS)
+    with Api() as api:
+        if name:
+            return emit(output, api.get(_address(api, found, name, folder)))
+        items = api.items(_collection(api, found, chosen_folder(folder)))
+    rows = [_row(item) for item in items]
+    if not rows and output is Format.table:
+        return print(f"No {found.key}.")
+    return emit(output, items, list(rows[0]) if rows else (), [list(row.values()) for row in rows])
+
+
+def delete(
+    kind: Annotated[str, typer.Argument(help="server, folder, role, asset, user, ...")],
+    name: Annotated[str, typer.Argument(help="Its name; a folder's path or key.")],
+    folder: FolderOption = None,
+    recursive: Annotated[bool, typer.Option("--recursive", help="Needed for a tenant or a folder.")] = False,
+) -> None:
+    """Delete one resource."""
+    found = _kind(kind)
+    if found.name in ("org", "tenant", "folder") and not recursive:
+        raise CommandError(f"deleting a {found.name} deletes all that it holds; add --recursive to do that")
+    with Api() as api:
+        api.request("DELETE", _address(api, found, name, folder))
+    print(f"Deleted {found.name} {name}.")
+
+
+def _kind(word: str, *others: str) -> "Kind":
+    from trunkline_common.resources.base import kinds
+
+    public = {kind.key: kind for kind in kinds().values() if kind.key}
+    for key, kind in public.items():
+        if word.lower() in (key.lower(), kind.name.lower()):
+            return kind
+    raise CommandError(f"{word} is not one of {', '.join([*sorted(public), *others])}")
+
+
+def _collection(api: Api, kind: "Kind", folder: str | None) -> str:
+    in_folder = api.path_of_folder(folder) if folder else api.tenant_path
+    places = {"platform": "", "org": api.org_path, "tenant": api.tenant_path, "folder": in_folder}
+    return f"{places[kind.level.value]}/{kind.key}"
+
+
+def _address(api: Api, kind: "Kind", name: str, folder: str | None) -> str:
+    if kind.name == "folder":
+        return api.path_of_folder(name)
+    if kind.level.value == "folder":
+        return f"{api.folder_path(folder)}/{kind.key}/{segment(name)}"
+    return f"{_collection(api, kind, None)}/{segment(name)}"
+
+
+def _row(item: dict[str, Any]) -> dict[str, Any]:
+    spec = item["spec"]
+    if item["kind"] == "folder":
+        return {"path": item["path"], "key": item["key"]}
+    row = {"name": item["name"]} | ({"folder": item["folder"]} if item["folder"] else {})
+    if item["kind"] == "server":
+        return row | {"type": spec["type"], "url": item["url"]}
+    details = " ".join(f"{key}={_brief(value)}" for key, value in spec.items())
+    return row | {"details": details if len(details) <= 100 else details[:97] + "..."}
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_brief, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Manage")(get)
+    app.command(rich_help_panel="Manage")(delete)

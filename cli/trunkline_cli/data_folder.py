@@ -1,0 +1,49 @@
+"""The folder in which `trunkline up` keeps its database and keys."""
+
+import fcntl
+import json
+import os
+import secrets
+from pathlib import Path
+
+from .main import CommandError
+
+
+class DataFolder:
+    """Held by one process at a time: a second one would have a bus of its own."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.database = self.path / "trunkline.db"
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            fcntl.flock(os.open(self.path / "lock", os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(f"another `trunkline up` is using {self.path}; stop it or choose a --data-dir") from None
+        except OSError as error:
+            raise CommandError(f"cannot use {self.path} as the data folder: {error.strerror}") from None
+
+    def keys(self) -> dict[str, str]:
+        """The keys of the bus, the store and the auth service, by setting. Made at the first start."""
+        if self.database.exists() and not (self.path / "keys.json").exists():
+            raise CommandError(f"{self.path} has a database but not the keys.json that opens its secrets")
+        keys = self.secrets("keys.json", "bus_keys", "store_keys", "auth_keys")
+        self.database.touch(0o600)
+        return keys
+
+    def secrets(self, file_name: str, *names: str) -> dict[str, str]:
+        """Random values that last from start to start, in a file that only the owner can read."""
+        file = self.path / file_name
+        if not file.exists():
+            draft = file.with_suffix(".new")
+            draft.touch(0o600)
+            with draft.open("w") as out:
+                json.dump({name: secrets.token_hex(24) for name in names}, out, indent=2)
+                out.flush()
+                os.fsync(out.fileno())
+            draft.replace(file)
+        try:
+            stored = json.loads(file.read_bytes())
+            return {name: str(stored[name]) for name in names}
+        except (OSError, ValueError, LookupError, TypeError):
+            raise CommandError(f"{file} is unreadable or damaged; it must hold {', '.join(names)}") from None

@@ -1,0 +1,1 @@
+"""`trunkline up --demo`: an example server, and a first call to it."""

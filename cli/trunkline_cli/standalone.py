@@ -1,0 +1,80 @@
+"""The platform as one process: the in-process bus, SQLite, and keys of its own."""
+
+import gc
+import importlib
+import importlib.util
+import os
+import socket
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from trunkline_common.bus.memory import MemoryBus
+from trunkline_common.host import Host
+from trunkline_common.listener import bind
+from trunkline_common.node import Shared
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.settings import PREFIX, Settings
+from trunkline_common.store.database import Store
+from trunkline_common.telemetry import logs
+from trunkline_control.bootstrap import apply_manifest
+
+from .data_folder import DataFolder
+from .demo.tour import Demo
+from .manifest_file import faults_in, read_text, summary
+
+SERVICES = ("control", "auth", "dispatcher", "proxy", "jobs", "relay", "gateway")
+"""In the order in which they start."""
+_LOOPBACK = ["127.0.0.0/8", "::1"]
+
+
+def _local_url(port: socket.socket) -> str:
+    host, number = port.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{number}" if ":" in host else f"http://{host}:{number}"
+
+
+def _settings(folder: DataFolder, local_url: str) -> Settings:
+    keys = folder.keys()
+    os.environ[f"{PREFIX}AUTH_KEYS"] = os.environ.get(f"{PREFIX}AUTH_KEYS") or keys["auth_keys"]
+    settings = Settings.load(
+        public_url=local_url, database_url="sqlite:///", bus_keys=keys["bus_keys"], store_keys=keys["store_keys"]
+    )
+    return settings.model_copy(update={"data_dir": folder.path, "egress_allow": settings.egress_allow + _LOOPBACK})
+
+
+async def run(data_dir: Path, host: str, port: int, admin_port: int | None, file: Path | None, demo: bool) -> None:
+    manifest = read_text(file) if file else None
+    folder = DataFolder(data_dir)
+    public = bind(host, port)
+    admin = None if admin_port is None else bind(host, admin_port)
+    settings = _settings(folder, _local_url(public))
+    logs.configure(settings.log_level)
+    store = Store(f"sqlite:///{folder.database}")
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(store.close)
+        await store.migrate()
+        tour = await stack.enter_async_context(Demo(folder, settings, store)) if demo else None
+        if file and manifest is not None:
+            with faults_in(file):
+                changes = await apply_manifest(store, settings.require_store_keys(), manifest, os.environ)
+            print(f"Applied {file}: {summary(changes)}", flush=True)
+        shared = Shared(settings, store, MemoryBus(), standalone=True)
+
+        async def announce() -> None:
+            print(f"Trunkline is ready at {settings.public_url}", flush=True)
+            if tour:
+                await tour.show(shared, _local_url(public))
+            elif not shared.catalog.all(OrgSpec, Scope()):
+                print("It has no organization yet: start it with -f MANIFEST, or with --demo.", flush=True)
+
+        modules = {name: f"trunkline_{name}.service" for name in SERVICES}
+        builders = {
+            name: importlib.import_module(module).build
+            for name, module in modules.items()
+            if importlib.util.find_spec(module)
+        }
+        services = Host(shared, builders, public, admin)
+        gc.freeze()
+        gc.enable()
+        await services.run(announce)

@@ -1,0 +1,65 @@
+"""Assembles the API from the routers in this package."""
+
+import importlib
+import pkgutil
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Problem
+
+from .. import api
+from ..declarations import word
+from ..problems import Invalid
+from .guard import ErrorReply, Guard, error_response, failure_response
+from .resources import spec_schemas
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            schemas = super().openapi()["components"]["schemas"]
+            schemas.update(spec_schemas() | schemas)
+        return self.openapi_schema or {}
+
+
+def build_api(node: Node) -> FastAPI:
+    app = _Api(
+        title="Trunkline",
+        version=version("trunkline"),
+        docs_url=None,  # these two pages would load scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        servers=[{"url": "/api/v1"}],
+        responses={"4XX": {"model": ErrorReply, "description": "Refused; `error.reason` says why."}},
+        exception_handlers={HTTPException: _http_error, RequestValidationError: _invalid},
+    )
+    app.state.node = node
+    app.add_middleware(Guard, node=node)
+    for module in pkgutil.iter_modules(api.__path__):
+        if router := getattr(importlib.import_module(f"{api.__name__}.{module.name}"), "router", None):
+            app.include_router(router)
+    return app
+
+
+async def _http_error(_request: Request, error: HTTPException) -> Response:
+    if isinstance(error, Failure):
+        return failure_response(error)
+    return error_response(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers)
+
+
+async def _invalid(_request: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer repeats the input, which may be a secret."""
+    problems = [
+        Problem(("body",), "must be JSON, sent as application/json")
+        if fault["type"] == "json_invalid" or isinstance(fault.get("input"), bytes)
+        else Problem(fault["loc"][1:] or fault["loc"], word(fault, []))
+        for fault in error.errors()
+    ]
+    return failure_response(Invalid(problems))

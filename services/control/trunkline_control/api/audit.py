@@ -1,0 +1,58 @@
+"""The audit trail and the sums made from it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from ..audit import query
+from ..audit.export import MEDIA_TYPES, ExportFormat, export
+from .deps import FOLDER, ORG, CallerDep, FolderDep, NodeDep
+
+router = APIRouter(tags=["audit"])
+
+
+class PageQuery(query.AuditFilter):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+
+
+class ExportQuery(query.AuditFilter):
+    format: ExportFormat = "csv"
+
+
+def _filter(asked: query.AuditFilter) -> query.AuditFilter:
+    return query.AuditFilter.model_validate(asked.model_dump(include=set(query.AuditFilter.model_fields)))
+
+
+@router.get(ORG + "/audit")
+async def search_audit(
+    node: NodeDep, caller: CallerDep, org: str, asked: Annotated[PageQuery, Query()]
+) -> query.AuditPage:
+    return await query.search(node, caller, org, _filter(asked), asked.limit, asked.cursor)
+
+
+@router.get(ORG + "/audit/export", response_class=StreamingResponse)
+async def export_audit(
+    node: NodeDep, caller: CallerDep, org: str, asked: Annotated[ExportQuery, Query()]
+) -> StreamingResponse:
+    """Every matching event, newest first, as CSV or JSON Lines."""
+    headers = {"content-disposition": f'attachment; filename="audit.{asked.format}"'}
+    pieces = await export(node, caller, org, _filter(asked), asked.format)
+    return StreamingResponse(pieces, headers=headers, media_type=MEDIA_TYPES[asked.format])
+
+
+@router.get(FOLDER + "/usage")
+async def usage(
+    node: NodeDep,
+    caller: CallerDep,
+    folder: FolderDep,
+    server: Annotated[query.Text | None, Query(description="Default: all of the folder's together.")] = None,
+    since: Annotated[datetime | None, Query(description="Default: a day ago.")] = None,
+    until: datetime | None = None,
+    step: Annotated[int, Query(ge=1, le=1440, description="Minutes in each sum.")] = 1,
+) -> list[query.Minute]:
+    now = datetime.now(UTC)
+    return await query.usage(node, caller, folder, server, since or now - timedelta(days=1), until or now, step)

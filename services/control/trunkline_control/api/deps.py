@@ -1,0 +1,43 @@
+"""What routes ask for: the service, the caller and the folder in the path."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPBearer
+
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.tokens import Caller
+
+from ..operations import find_folder
+
+ORG = "/orgs/{org}"
+TENANT = ORG + "/tenants/{tenant}"
+FOLDER = TENANT + "/folders/{folder}"
+FolderName = Annotated[str, Path(description="The folder's key, or its path with `:` in place of `/`.")]
+
+
+async def _node(request: Request) -> Node:
+    node: Node = request.app.state.node
+    return node
+
+
+async def _caller(request: Request, _documented: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+NodeDep = Annotated[Node, Depends(_node)]
+CallerDep = Annotated[Caller, Depends(_caller)]
+
+
+async def _folder(node: NodeDep, caller: CallerDep, org: str, tenant: str, folder: FolderName) -> Scope:
+    return find_folder(node, caller, org, tenant, folder)
+
+
+FolderDep = Annotated[Scope, Depends(_folder)]
+
+
+def allow_body(request: Request, limit: int) -> None:
+    """Raise the size limit, in a route that reads the body itself."""
+    request.state.body_limit = limit

@@ -1,0 +1,117 @@
+"""What every API request passes through: a trace, the token check, a bound on its body, and one form of error."""
+
+import logging
+from typing import Any
+
+from pydantic import BaseModel, Field
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from trunkline_common.catalog import STORE_UNAVAILABLE
+from trunkline_common.errors import INTERNAL, Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Model
+from trunkline_common.store.database import UNAVAILABLE
+from trunkline_common.telemetry.logs import trace_id
+from trunkline_common.telemetry.tracing import valid_traceparent
+from trunkline_common.tokens import TOKEN_INVALID, bearer_token
+from trunkline_common.units import format_size
+
+from ..problems import BODY_TOO_LARGE
+
+log = logging.getLogger(__name__)
+
+OPENAPI_PATH = "/api/v1/openapi.json"
+MAX_BODY = 2**20
+
+
+class ErrorDetail(Model, extra="allow"):
+    reason: str = Field(description="A stable name for the cause.")
+    message: str
+    trace_id: str | None
+    problems: list[dict[str, Any]] | None = Field(None, description="Each fault's `path`, `message` and `line`.")
+
+
+class ErrorReply(BaseModel):
+    error: ErrorDetail
+
+
+def error_response(status: int, reason: str, message: str, headers: Any = None, **data: Any) -> Response:
+    detail = ErrorDetail.model_validate(data | {"reason": reason, "message": message, "traceId": trace_id.get()})
+    return Response(ErrorReply(error=detail).model_dump_json(exclude_none=True), status, headers, "application/json")
+
+
+def failure_response(failure: Failure) -> Response:
+    challenge = {"www-authenticate": "Bearer"} if failure.reason.status == 401 else {}
+    text = str(failure).encode(errors="replace").decode()
+    return error_response(failure.reason.status, failure.reason.name, text, challenge | failure.headers, **failure.data)
+
+
+class _TooLarge(HTTPException, Failure):
+    """FastAPI lets only an `HTTPException` out of its reading of a body."""
+
+    def __init__(self, limit: int) -> None:
+        self.status_code, self.detail = 413, f"The request is larger than {format_size(limit)}."
+        Failure.__init__(self, BODY_TOO_LARGE, self.detail)
+
+    def __str__(self) -> str:
+        return str(self.detail)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, node: Node) -> None:
+        self._app = app
+        self._node = node
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        span = self._node.tracer.start(
+            f"{scope.get('method')} /api/v1", valid_traceparent(headers.get("traceparent")), "SERVER"
+        )
+        trace_id.set(span.trace_id)
+        state = scope["state"] = {"body_limit": MAX_BODY}
+        received = status = 0
+
+        async def receive_bounded() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > state["body_limit"]:
+                raise _TooLarge(state["body_limit"])
+            return message
+
+        async def send_uncached(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"cache-control", b"no-store")]
+            await send(message)
+
+        try:
+            if scope["path"] != OPENAPI_PATH:
+                await self._authenticate(scope, headers)
+            await self._app(scope, receive_bounded, send_uncached)
+        except Exception as error:
+            if status:
+                raise
+            await failure_response(_as_failure(error))(scope, receive, send_uncached)
+        finally:
+            span.end(str(status) if status >= 500 else None)
+
+    async def _authenticate(self, scope: Scope, headers: Headers) -> None:
+        caller = await self._node.verifier.verify(bearer_token(headers.get("authorization")))
+        if caller.resource is not None:
+            raise Failure(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
+        scope["state"]["caller"] = caller
+
+
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, UNAVAILABLE):  # its text would hold the statement's values
+        log.warning("the database failed an API request: %s", type(error).__name__)
+        return Failure(STORE_UNAVAILABLE, "The database is unavailable.")
+    log.error("an API request failed", exc_info=error)
+    return Failure(INTERNAL, "The request failed; the logs have the cause under the trace id.")

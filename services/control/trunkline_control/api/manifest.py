@@ -1,0 +1,63 @@
+"""Applying and exporting manifests."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field, ValidationError
+
+from trunkline_common.resources.base import Model, Problem
+
+from .. import operations
+from ..declarations import word
+from ..difference import Difference
+from ..manifest.document import MAX_SIZE
+from ..problems import Invalid
+from .deps import ORG, CallerDep, NodeDep, allow_body
+
+router = APIRouter(tags=["manifest"])
+
+
+class Submission(Model):
+    manifest: str = Field(description="The manifest's text: YAML or JSON.")
+    variables: dict[str, str] = Field({}, description="The value of each `${NAME}`. The server's own are never read.")
+
+
+class Applied(Model):
+    dry_run: bool
+    changes: list[Difference]
+
+
+_BODY = {
+    "application/json": {"schema": Submission.model_json_schema()},
+    "application/yaml": {"schema": {"type": "string"}},
+}
+
+
+@router.post("/apply", openapi_extra={"requestBody": {"required": True, "content": _BODY}})
+async def apply(
+    node: NodeDep,
+    caller: CallerDep,
+    request: Request,
+    dry_run: Annotated[bool, Query(alias="dryRun", description="Report the changes and make none.")] = False,
+    prune: Annotated[bool, Query(description="Also delete what the manifest omits.")] = False,
+) -> Applied:
+    """Make the organization match a manifest, in one transaction."""
+    if unknown := set(request.query_params) - {"dryRun", "prune"}:  # a misspelled dryRun must not apply
+        raise Invalid(Problem((name,), "unknown parameter; use dryRun or prune") for name in unknown)
+    allow_body(request, 2 * MAX_SIZE)
+    body = await request.body()
+    try:
+        if "yaml" in request.headers.get("content-type", ""):
+            sent = Submission.model_validate({"manifest": body})
+        else:
+            sent = Submission.model_validate_json(body)
+    except ValidationError as error:
+        raise Invalid(Problem(fault["loc"], word(fault, [])) for fault in error.errors()) from None
+    changes = await operations.apply_manifest(node, caller, sent.manifest, sent.variables.get, prune, dry_run)
+    return Applied(dry_run=dry_run, changes=changes)
+
+
+@router.get(ORG + "/manifest")
+async def export_manifest(node: NodeDep, caller: CallerDep, org: str) -> dict[str, Any]:
+    """All that the caller may view, as a manifest with its secrets masked."""
+    return await operations.export_manifest(node, caller, org)

@@ -1,0 +1,1 @@
+"""The audit trail: stored from the bus, summed per minute, and searched."""

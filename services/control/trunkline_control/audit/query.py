@@ -1,0 +1,162 @@
+"""Searching the audit trail. An administrator sees an organization; others see the folders with `Audit.View`."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BeforeValidator, Field, StringConstraints
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from trunkline_common import access
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Model, Problem, Scope
+from trunkline_common.resources.kinds.places import FolderSpec
+from trunkline_common.store.database import Store
+from trunkline_common.tokens import Caller
+
+from ..problems import Invalid
+from .tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual
+
+PERMISSION = "Audit.View"
+_SAMPLE = 20_000
+Text = Annotated[str, StringConstraints(max_length=600, pattern=r"^[^\x00]*$")]
+EventType = Annotated[
+    Literal["call", "change", "auth"], BeforeValidator(lambda text: str(text).removeprefix("trunkline."))
+]
+Match = dict[str, list[str]]
+"""The values that each column may have."""
+
+
+class AuditFilter(Model):
+    tenant: Text | None = None
+    folder: Text | None = Field(None, description="A folder's path; the folders inside it are included.")
+    principal: Annotated[Text, BeforeValidator(str.casefold)] | None = Field(None, description="Such as `app:ci`.")
+    type: EventType | None = None
+    action: Text | None = Field(None, description="An MCP method, `create`, `update`, `delete` or a sign-in step.")
+    target: Text | None = Field(None, description="A call's server, or the kind and name of what changed.")
+    name: Text | None = Field(None, description="The tool, prompt or resource.")
+    outcome: Literal["ok", "tool_error", "error", "refused", "failed"] | None = None
+    trace_id: Text | None = None
+    since: datetime | None = Field(None, description="Inclusive. UTC unless it has an offset.")
+    until: datetime | None = Field(None, description="Exclusive.")
+
+
+class AuditEntry(Model):
+    time: datetime
+    type: str
+    org: str
+    tenant: str
+    folder: str
+    principal: str
+    client_id: str | None
+    action: str
+    target: str
+    name: str | None
+    outcome: str
+    reason: str | None
+    duration_ms: float | None
+    trace_id: str | None
+    id: str
+
+
+class AuditPage(Model):
+    items: list[AuditEntry] = Field(description="Newest first.")
+    next: str | None = Field(description="The `cursor` of the next page, if there is one.")
+
+
+class Minute(Model):
+    time: datetime
+    calls: int
+    errors: int = Field(description="Calls whose outcome was not `ok`.")
+    mean_ms: float
+    max_ms: float
+
+
+async def search(
+    node: Node, caller: Caller, org: str, wanted: AuditFilter, limit: int = 100, cursor: str | None = None
+) -> AuditPage:
+    match = {name: [value] for name, value in wanted if isinstance(value, str) and value} | {"org": [org]}
+    conditions = []
+    if not access.is_admin(caller, org):
+        folders = _readable_folders(node, caller, org, wanted)
+        match["folder"] = sorted({scope.folder for scope in folders})
+        conditions.append(sa.tuple_(events.c.tenant, events.c.folder).in_([scope[1:] for scope in folders]))
+    elif wanted.folder:
+        match["folder"] = sorted({wanted.folder, *(scope.folder for scope in _folders(node, org, wanted))})
+    if wanted.since:
+        conditions.append(events.c.time >= to_micros(wanted.since))
+    if wanted.until:
+        conditions.append(events.c.time < to_micros(wanted.until))
+    return await read_page(node.store, match, conditions, limit, cursor)
+
+
+def _folders(node: Node, org: str, wanted: AuditFilter) -> list[Scope]:
+    scopes = (folder.ref.inside for folder in node.catalog.below(FolderSpec, Scope(org, wanted.tenant or "")))
+    return [scope for scope in scopes if scope._replace(folder=wanted.folder or "").contains(scope)]
+
+
+def _readable_folders(node: Node, caller: Caller, org: str, wanted: AuditFilter) -> list[Scope]:
+    folders = [s for s in _folders(node, org, wanted) if access.may_manage(node.catalog, caller, s, PERMISSION)]
+    if not folders:
+        raise Failure(access.FORBIDDEN, f"This needs {PERMISSION} in the folder, and the scope {access.DEFAULT_SCOPE}.")
+    return folders
+
+
+async def read_page(
+    store: Store, match: Match, conditions: list[Any], limit: int, cursor: str | None = None
+) -> AuditPage:
+    if cursor:
+        place = re.fullmatch(r"([0-9]{1,18})\.([ -~]+)", cursor)
+        if place is None:
+            raise Invalid([Problem(("cursor",), "must be the `next` of an earlier page")])
+        time = int(place[1])
+        conditions = [*conditions, events.c.time <= time, (events.c.time < time) | (events.c.id < place[2])]
+    async with store.read() as connection:
+        indexed = await _rarest(connection, match)
+        # An expression hides a column's index. Left to choose, SQLite may walk a million rows of a poor one.
+        others = [events.c[name].concat("").in_(values) for name, values in match.items() if name != indexed]
+        query = sa.select(events).where(_by_index(indexed, match[indexed]), *others, *conditions)
+        rows = (
+            await connection.execute(query.order_by(events.c.time.desc(), events.c.id.desc()).limit(limit + 1))
+        ).all()
+    items = [AuditEntry.model_validate({**row._mapping, "time": from_micros(row.time)}) for row in rows[:limit]]
+    return AuditPage(items=items, next=f"{rows[limit - 1].time}.{rows[limit - 1].id}" if len(rows) > limit else None)
+
+
+def _by_index(column: str, values: list[str]) -> sa.ColumnElement[bool]:
+    matches = events.c[column].in_(values) if len(values) > 1 else events.c[column] == values[0]
+    return sa.and_(matches, unusual(column)) if column in USUAL else matches
+
+
+async def _rarest(connection: AsyncConnection, match: Match) -> str:
+    """The filtered column whose index has the fewest rows to offer, as far as a quick count tells."""
+    columns = [name for name in ("trace_id", *USUAL, *INDEXED) if name in match and match[name] != [USUAL.get(name)]]
+    counts = {}
+    for name in columns:
+        sample = sa.select(sa.literal(1)).where(_by_index(name, match[name])).limit(_SAMPLE).subquery()
+        counts[name] = (await connection.execute(sa.select(sa.func.count()).select_from(sample))).scalar_one()
+    return min(columns, key=counts.__getitem__)
+
+
+async def usage(
+    node: Node, caller: Caller, folder: Scope, server: str | None, since: datetime, until: datetime, step: int = 1
+) -> list[Minute]:
+    """Sums for one server or a whole folder, each over `step` minutes. Spans without calls are left out."""
+    access.require_manage(node.catalog, caller, folder, PERMISSION)
+    sums, start = minutes.c, to_micros(since)
+    bucket = (sums.time - sums.time % sa.literal_column(str(int(step) * MINUTE))).label("bucket")
+    query = (
+        sa.select(bucket, *map(sa.func.sum, (sums.calls, sums.errors, sums.total_ms)), sa.func.max(sums.max_ms))
+        .where(*(sums[name] == value for name, value in folder._asdict().items()))
+        .where(sums.time >= start - start % MINUTE, sums.time < to_micros(until))
+        .where(sums.server == server if server else sa.true())
+        .group_by(bucket)
+        .order_by(bucket)
+    )
+    async with node.store.read() as connection:
+        return [
+            Minute(time=from_micros(time), calls=calls, errors=errors, mean_ms=total / int(calls), max_ms=longest)
+            for time, calls, errors, total, longest in await connection.execute(query)
+        ]

@@ -1,0 +1,57 @@
+"""Times are microseconds since 1970, which both databases store and compare cheaply."""
+
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from trunkline_common.store.database import metadata
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MINUTE = 60_000_000
+INDEXED = ("name", "principal", "target", "folder", "tenant", "org")
+USUAL = {"outcome": "ok", "type": "call", "action": "tools/call"}
+"""Nearly every row has these values, so the columns' indexes leave them out and cost a good call nothing."""
+
+
+def unusual(column: str) -> sa.TextClause:
+    return sa.text(f"{column} <> '{USUAL[column]}'")
+
+
+events = sa.Table(
+    "audit_events",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    *(
+        sa.Column(name, sa.Text, nullable=False)
+        for name in ("type", "org", "tenant", "folder", "principal", "action", "target", "outcome")
+    ),
+    *(sa.Column(name, sa.Text) for name in ("client_id", "name", "reason", "trace_id")),
+    sa.Column("duration_ms", sa.Float),
+    sa.Index("ix_audit_time", "time"),
+    *(sa.Index(f"ix_audit_{name}", name, "time") for name in INDEXED),
+    sa.Index("ix_audit_trace_id", "trace_id"),
+    *(
+        sa.Index(f"ix_audit_{name}", name, "time", sqlite_where=unusual(name), postgresql_where=unusual(name))
+        for name in USUAL
+    ),
+)
+
+minutes = sa.Table(
+    "audit_minutes",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("org", "tenant", "folder", "server")),
+    sa.Column("time", sa.BigInteger, primary_key=True, index=True),
+    sa.Column("calls", sa.BigInteger, nullable=False),
+    sa.Column("errors", sa.BigInteger, nullable=False),
+    sa.Column("total_ms", sa.Float, nullable=False),
+    sa.Column("max_ms", sa.Float, nullable=False),
+)
+
+
+def to_micros(time: datetime) -> int:
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=micros)

@@ -1,0 +1,77 @@
+"""Rules about the tree that a change would leave."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from trunkline_common.errors import Failure
+from trunkline_common.keys import Keyring
+from trunkline_common.resources import secrets
+from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
+from trunkline_common.resources.index import Index
+from trunkline_common.resources.kinds.people import AppSpec, UserSpec
+
+from .problems import CONFLICT
+
+Edits = Mapping[Ref, Resource[Spec] | None]
+_DESTINATION_KEYS = ("url", "relay", "command", "args", "package")
+
+
+def own_problems(resource: Resource[Spec], tree: Index, keys: Keyring) -> list[Problem]:
+    """A reference to an asset is stored sealed, so the spec is judged with its secrets in place."""
+    spec = secrets.reveal(resource, keys) if resource.sealed else resource.spec
+    return list(spec.problems(resource.ref, tree))
+
+
+def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Iterator[tuple[Ref, Problem]]:
+    """Problems that the edits cause in resources which they leave alone."""
+    # A deletion is felt throughout its tenant; any other change only beside itself.
+    wide = {ref.scope._replace(folder="") for ref, new in edits.items() if new is None}
+    near = {ref.scope for ref in edits if before.find(ref)}
+    assets = {ref.scope for ref in edits if ref.kind == "asset"}
+    new_folders = {ref.scope._replace(folder="") for ref in edits if ref.kind == "folder"}
+    if not (wide or near or new_folders):
+        return
+    for resource in after:
+        ref = resource.ref
+        tenant = Scope(ref.scope.org, ref.scope.tenant)
+        felt = ref.scope in near or tenant in wide or Scope(tenant.org) in wide
+        if ref in edits or not (felt or (ref.kind == "folder" and tenant in new_folders)):
+            continue
+        spec = secrets.reveal(resource, keys) if resource.sealed and ref.scope in assets else resource.spec
+        if problems := list(spec.problems(ref, after)):
+            known = set(spec.problems(ref, before))
+            yield from ((ref, problem) for problem in problems if problem not in known)
+
+
+def redirected_secrets(spec: Spec, old: Resource[Spec], keys: Keyring) -> list[Problem]:
+    """Nobody can read a masked secret, so nobody may keep it while changing where it is sent."""
+    kept = secrets.kept_unseen(spec, old, keys)
+    if not kept:
+        return []
+    before, after = secrets.display(old, keys), secrets.document(spec)
+    moved = any(before.get(key) != after.get(key) for key in _DESTINATION_KEYS) or set(_urls(after)) - set(
+        _urls(before)
+    )
+    return [Problem(path, "must be entered again, because where it is sent changes") for path in kept if moved]
+
+
+def _urls(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [item for key, item in value.items() if key != "description"]
+    if isinstance(value, list):
+        for item in value:
+            yield from _urls(item)
+    elif isinstance(value, str) and re.match(r"[a-z][a-z0-9+]*://", value, re.I):
+        yield value
+
+
+def require_administrator(org: str, before: Index, after: Index) -> None:
+    def has_one(tree: Index) -> bool:
+        scope = Scope(org)
+        return any(user.spec.admin for user in tree.all(UserSpec, scope)) or any(
+            app.spec.admin for app in tree.all(AppSpec, scope)
+        )
+
+    if has_one(before) and not has_one(after):
+        raise Failure(CONFLICT, "This would leave the organization without an administrator.")

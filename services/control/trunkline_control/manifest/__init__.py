@@ -1,0 +1,1 @@
+"""The manifest: an organization declared in one YAML file."""

@@ -1,0 +1,183 @@
+"""YAML as data that remembers its lines. Built from the parser's events, so limits apply before memory is spent."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from trunkline_common.resources.base import Problem
+from trunkline_common.units import format_size
+
+from ..problems import Invalid, Path
+
+MAX_SIZE = 8 * 2**20
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+
+Lookup = Callable[[str], str | None]
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+# YAML 1.2's core schema without octal and hexadecimal: `no`, `12:30` and dates stay text.
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,100}\.[0-9]*|\.[0-9]+|[0-9]{1,100}(?=[eE]))([eE][-+]?[0-9]{1,2})?")
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Node(NamedTuple):
+    value: Any
+    """A scalar, or a list or dict of nodes."""
+    line: int
+    text: str | None = None
+    """How a number or a boolean was spelled."""
+
+
+class Document:
+    def __init__(self, text: str, lookup: Lookup) -> None:
+        """`lookup` gives the value of a `${NAME}`. Raises `Invalid`."""
+        self._root = _Reader(lookup).read(text)
+        self.data = _plain(self._root, 0)
+
+    def line_of(self, path: Path) -> int:
+        return self._nearest(path).line
+
+    def text_of(self, path: Path) -> str | None:
+        return self._nearest(path).text
+
+    def _nearest(self, path: Path) -> _Node:
+        node = self._root
+        for step in path:
+            inner = dict(enumerate(node.value)) if isinstance(node.value, list) else node.value
+            if isinstance(inner, dict):
+                node = inner.get(step, node)
+        return node
+
+
+def _fault(line: int, text: str) -> Invalid:
+    return Invalid([Problem((), text)], lambda _: line)
+
+
+def _plain(node: _Node, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise _fault(node.line, f"nested more than {MAX_DEPTH} deep")
+    if isinstance(node.value, dict):
+        return {key: _plain(item, depth + 1) for key, item in node.value.items()}
+    if isinstance(node.value, list):
+        return [_plain(item, depth + 1) for item in node.value]
+    return node.value
+
+
+class _Reader:
+    def __init__(self, lookup: Lookup) -> None:
+        self._lookup = lookup
+        self._events: Iterator[Any] = iter(())
+        self._anchors: dict[str, tuple[_Node, int, int]] = {}
+        self._values = 0
+        self._characters = 0
+        self._unset: dict[str, int] = {}
+
+    def read(self, text: str) -> _Node:
+        if len(text) > MAX_SIZE:
+            raise _fault(0, f"the manifest is larger than {format_size(MAX_SIZE)}")
+        source = text.encode(errors="surrogatepass")
+        self._events = yaml.parse(source, _Loader)
+        try:
+            roots = [
+                self._node(next(self._events), 0)
+                for event in self._events
+                if isinstance(event, yaml.DocumentStartEvent)
+            ]
+        except yaml.MarkedYAMLError as error:  # its own text would quote the line
+            mark = error.problem_mark or error.context_mark
+            begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+            hint = "; indent with spaces, not tabs" if mark and "\t" in _line(text, mark.line) else ""
+            raise _fault(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{begun}{hint}") from None
+        except yaml.reader.ReaderError as error:
+            raise _fault(source.count(b"\n", 0, error.position) + 1, f"not valid YAML: {error.reason}") from None
+        roots = [root for root in roots if root.value is not None]
+        if len(roots) != 1:
+            raise _fault(*((roots[1].line, "a manifest is one YAML document") if roots else (1, "the file is empty")))
+        if self._unset:
+            problems = [Problem((f"${{{name}}}",), "the variable is not set") for name in self._unset]
+            raise Invalid(problems, lambda path: self._unset[str(path[0])[2:-1]])
+        return roots[0]
+
+    def _node(self, event: Any, depth: int) -> _Node:
+        line = event.start_mark.line + 1
+        if depth > MAX_DEPTH:
+            raise _fault(line, f"nested more than {MAX_DEPTH} deep")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _fault(line, "a value that starts with * needs quotes, or an anchor above it")
+            node, values, characters = self._anchors[event.anchor]
+            self._count(values, characters, line)
+            return node
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise _fault(line, "tags are not supported; a value that starts with ! needs quotes")
+        values, characters = self._values, self._characters
+        if isinstance(event, yaml.ScalarEvent):
+            node = self._scalar(event, line)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = _Node([self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)], line)
+        else:
+            node = _Node(self._mapping(depth + 1), line)
+        self._count(1, len(node.value) if isinstance(node.value, str) else 0, line)
+        if event.anchor:
+            self._anchors[event.anchor] = (node, self._values - values, self._characters - characters)
+        return node
+
+    def _count(self, values: int, characters: int, line: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_VALUES or self._characters > 2 * MAX_SIZE:
+            limits = f"{MAX_VALUES:,} values or {format_size(2 * MAX_SIZE)}"
+            raise _fault(line, f"with aliases and variables written out, the manifest is over {limits}")
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), end):
+            yield event
+
+    def _mapping(self, depth: int) -> dict[str, _Node]:
+        own: dict[str, _Node] = {}
+        for event in self._until(yaml.MappingEndEvent):
+            line = event.start_mark.line + 1
+            if not isinstance(event, yaml.ScalarEvent):
+                raise _fault(line, "a key must be text")
+            key = event.value
+            if key in own:
+                raise _fault(line, f"the key {key[:80]} is already on line {own[key].line}")
+            self._count(0, len(key), line)
+            value = self._node(next(self._events), depth)
+            own[key] = _Node(value.value, line, value.text)
+        if merge := own.pop("<<", None):
+            for source in merge.value if isinstance(merge.value, list) else [merge]:
+                if not isinstance(source.value, dict):
+                    raise _fault(merge.line, "<< takes a mapping or a list of mappings")
+                own = source.value | own
+        return own
+
+    def _scalar(self, event: Any, line: int) -> _Node:
+        text: str = event.value
+        if not event.style and event.tag is None:
+            if (word := text.lower()) in _WORDS:
+                return _Node(_WORDS[word], line, None if _WORDS[word] is None else text)
+            if _INTEGER.fullmatch(text):
+                return _Node(int(text), line, text)
+            if _DECIMAL.fullmatch(text):
+                return _Node(float(text), line, text)
+        return _Node(_VARIABLE.sub(lambda match: self._variable(match, line), text), line)
+
+    def _variable(self, match: re.Match[str], line: int) -> str:
+        if match[0] == "$${":
+            return "${"
+        if match[1] is None:
+            raise _fault(line, "a variable is written ${NAME}; for the characters ${ themselves, write $${")
+        value = self._lookup(match[1])
+        if value is None:
+            self._unset.setdefault(match[1], line)
+        self._count(0, len(value or ""), line)
+        return value or ""
+
+
+def _line(text: str, index: int) -> str:
+    return "".join(text.splitlines()[index : index + 1])

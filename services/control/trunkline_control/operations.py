@@ -1,0 +1,122 @@
+"""What a signed-in caller can do with resources. The API and the console are two faces of these functions."""
+
+import asyncio
+from typing import Any, cast
+
+from trunkline_common import access
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources import secrets
+from trunkline_common.resources.base import Kind, Ref, Resource, Scope, Spec
+from trunkline_common.resources.kinds.places import FolderSpec
+from trunkline_common.resources.kinds.servers import ServerSpec, server_path
+from trunkline_common.tokens import Caller
+
+from . import permissions
+from .declarations import Declaration, container_of, declarable
+from .difference import Difference
+from .manifest.document import Document, Lookup
+from .manifest.layout import compose, declarations
+from .planner import Request, audit_record, carry_out
+from .problems import NOT_FOUND
+
+
+def show(node: Node, resource: Resource[Spec]) -> dict[str, Any]:
+    return secrets.display(resource, node.settings.require_store_keys())
+
+
+def server_url(node: Node, server: Resource[ServerSpec]) -> str:
+    return node.settings.public_url + server_path(node.catalog, server)
+
+
+def get_resource(node: Node, caller: Caller, ref: Ref) -> Resource[Spec]:
+    permissions.require(node.catalog, caller, ref, "View")
+    if found := node.catalog.find(ref):
+        return found
+    raise Failure(NOT_FOUND, f"There is no {ref}.")
+
+
+def list_resources(node: Node, caller: Caller, kind: Kind, scope: Scope, below: bool = False) -> list[Resource[Spec]]:
+    """The resources in a scope. A list that spans folders, or is of containers, holds what the caller may view."""
+    catalog = node.catalog
+    filtered = below or kind.name in ("org", "folder")
+    if not filtered or (scope.org and scope.org != caller.org):
+        access.require_manage(catalog, caller, scope, kind.permission and f"{kind.permission}.View")
+    if access.is_admin(caller, scope.org):
+        get_resource(node, caller, container_of(scope))
+    found = catalog.below(kind.spec, scope) if below else catalog.all(kind.spec, scope)
+    return [item for item in found if not filtered or permissions.allowed(catalog, caller, item.ref, "View")]
+
+
+def visible_folders(node: Node, caller: Caller, org: str, tenant: str = "") -> list[Resource[FolderSpec]]:
+    found = list_resources(node, caller, FolderSpec.kind, Scope(org, tenant), below=True)
+    return sorted(cast("list[Resource[FolderSpec]]", found), key=lambda folder: str(folder.ref.inside).split("/"))
+
+
+def find_folder(node: Node, caller: Caller, org: str, tenant: str, key_or_path: str) -> Scope:
+    """A folder that the caller has a role in. To anyone else, it answers as one that does not exist."""
+    catalog = node.catalog
+    path = key_or_path.replace(":", "/").strip("/")
+    scope = catalog.folder_by_key(org, tenant, key_or_path) or Scope(org, tenant, path)
+    exists = bool(scope.folder and catalog.find(container_of(scope)))
+    if access.is_admin(caller, org) and not exists:
+        raise Failure(NOT_FOUND, f"The tenant {tenant} has no folder {key_or_path}.")
+    if exists and (access.is_admin(caller, org) or access.roles_of(catalog, caller, scope)):
+        return scope
+    raise Failure(access.FORBIDDEN, f"{caller.principal} has no role in a folder {key_or_path}.")
+
+
+async def put_resource(
+    node: Node, caller: Caller, ref: Ref, data: dict[str, Any], only_new: bool = False, merge: bool = False
+) -> Resource[Spec]:
+    """Create or replace a resource; with `merge`, keys that `data` omits keep their values."""
+    org = ref.scope.org or ref.name
+    await _change(node, caller, Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new))
+    return get_resource(node, caller, ref)
+
+
+async def delete_resource(node: Node, caller: Caller, ref: Ref) -> None:
+    await _change(node, caller, Request(ref.scope.org or ref.name, deleted=[ref]))
+
+
+def read_manifest(text: str, variables: Lookup, prune: bool = False, dry_run: bool = False) -> Request:
+    document = Document(text, variables)
+    declared = declarations(document)
+    return Request(
+        declared[0].ref.name,
+        declared,
+        prune=prune,
+        dry_run=dry_run,
+        spelling=document.text_of,
+        line_of=document.line_of,
+    )
+
+
+async def apply_manifest(
+    node: Node, caller: Caller, text: str, variables: Lookup, prune: bool = False, dry_run: bool = False
+) -> list[Difference]:
+    request = await asyncio.to_thread(read_manifest, text, variables, prune, dry_run)
+    if request.org != caller.org:
+        raise Failure(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
+    return await _change(node, caller, request)
+
+
+async def export_manifest(node: Node, caller: Caller, org: str) -> dict[str, Any]:
+    """A manifest of all that the caller may view. Applying it changes nothing."""
+    if org != caller.org:
+        access.require_manage(node.catalog, caller, Scope(org), None)
+    shown = []
+    for count, item in enumerate(sorted(node.catalog, key=lambda item: (item.ref.scope, item.ref))):
+        if declarable(item.spec) and permissions.allowed(node.catalog, caller, item.ref, "View"):
+            shown.append((item.ref, show(node, item)))
+        if count % 100 == 0:
+            await asyncio.sleep(0)
+    return compose(org, shown)
+
+
+async def _change(node: Node, caller: Caller, request: Request) -> list[Difference]:
+    differences = await carry_out(node.catalog, caller, request)
+    if not request.dry_run:
+        for change in differences:
+            node.audit.record("trunkline.change", audit_record(change, caller))
+    return differences

@@ -1,0 +1,180 @@
+"""Turning declarations and deletions into one checked change of the catalog. Every write goes through here."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from trunkline_common.audit import AuditData
+from trunkline_common.catalog import Catalog, Change
+from trunkline_common.errors import Failure
+from trunkline_common.resources import secrets
+from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
+from trunkline_common.resources.kinds.people import GroupSpec
+from trunkline_common.resources.kinds.roles import RoleSpec
+from trunkline_common.telemetry.logs import trace_id
+from trunkline_common.tokens import Caller
+
+from . import integrity, permissions
+from .declarations import CONTAINERS, Declaration, Spelling, container_of, declarable, to_spec
+from .difference import Difference, difference
+from .problems import CONFLICT, NOT_FOUND, Invalid, Path
+
+_BETWEEN_PAUSES = 20  # resources handled before calls that share the event loop get their turn
+
+
+@dataclass(frozen=True)
+class Request:
+    org: str
+    declared: Sequence[Declaration] = ()
+    deleted: Sequence[Ref] = ()
+    prune: bool = False
+    dry_run: bool = False
+    only_new: bool = False
+    spelling: Spelling | None = None
+    line_of: Callable[[Path], int] | None = None
+
+
+async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -> list[Difference]:
+    """All of the request or none of it. With no caller, it comes from whoever holds the database and its keys."""
+    async with catalog.change() as change:
+        differences = await _Plan(catalog, change, caller, request).make()
+        if request.dry_run:
+            change.edits.clear()
+    return differences
+
+
+def audit_record(change: Difference, caller: Caller | None) -> AuditData:
+    scope = change.ref.inside if change.kind in CONTAINERS else change.ref.scope
+    return AuditData(
+        org=scope.org,
+        tenant=scope.tenant,
+        folder=scope.folder,
+        principal=caller.principal if caller else "operator",
+        client_id=caller.client_id if caller else None,
+        action=change.action,
+        target=f"{change.kind} {change.name}",
+        trace_id=trace_id.get(),
+    )
+
+
+class _Plan:
+    def __init__(self, catalog: Catalog, change: Change, caller: Caller | None, request: Request) -> None:
+        if catalog.store_keys is None:
+            raise RuntimeError("changing resources needs the store keys")
+        self._keys = catalog.store_keys
+        self._catalog = catalog
+        self._change = change
+        self._caller = caller
+        self._request = request
+        self._problems: list[Problem] = []
+        self._declared: dict[Ref, Declaration] = {}
+
+    async def make(self) -> list[Difference]:
+        request = self._request
+        await asyncio.to_thread(self._authorize)
+        for count, declared in enumerate(request.declared):
+            await self._put(declared)
+            if count % _BETWEEN_PAUSES == 0:
+                await asyncio.sleep(0)
+        self._raise_problems()
+        for ref in [*request.deleted, *(self._omitted() if request.prune else ())]:
+            if ref not in self._change.edits:
+                self._change.delete(ref)
+        await self._drop_memberships()
+        # Other writers wait for this change, so the catalog holds still while a thread reads it.
+        return await asyncio.to_thread(self._review) if self._change.edits else []
+
+    def _may(self, ref: Ref, verb: permissions.Verb) -> bool:
+        return self._caller is None or permissions.allowed(self._catalog, self._caller, ref, verb)
+
+    def _require(self, ref: Ref, verb: permissions.Verb) -> None:
+        if self._caller:
+            permissions.require(self._catalog, self._caller, ref, verb)
+
+    def _authorize(self) -> None:
+        """First what does not depend on the tree's contents, so that a refusal says nothing about them."""
+        request = self._request
+        parents = {declared.ref.scope for declared in request.declared}
+        for declared in reversed(request.declared):
+            only_a_path = declared.ref.kind in CONTAINERS and declared.ref.inside in parents and not declared.fields
+            if not only_a_path:
+                self._require(declared.ref, "View")
+        for ref in request.deleted:
+            self._require(ref, "Delete")
+            if self._catalog.find(ref) is None:
+                raise Failure(NOT_FOUND, f"There is no {ref}.")
+        opened = {declared.ref.inside for declared in request.declared if declared.ref.kind in CONTAINERS}
+        for scope in parents - opened - {Scope()}:
+            if self._catalog.find(container_of(scope)) is None:
+                raise Failure(NOT_FOUND, f"There is no {container_of(scope)}.")
+
+    async def _put(self, declared: Declaration) -> None:
+        old = self._catalog.find(declared.ref)
+        ref = old.ref if old else declared.ref
+        self._declared[ref] = declared
+        if old is None or self._request.only_new:
+            self._require(ref, "Create")
+        elif old.sealed and declared.fields:  # even "unchanged" would confirm a guess at the secret
+            self._require(ref, "Edit")
+        if old and self._request.only_new:
+            raise Failure(CONFLICT, f"There is already a {ref.kind} named {ref.name}.")
+        try:
+            spec = to_spec(declared, old, self._request.prune and self._may(ref, "Edit"), self._request.spelling)
+            if await self._change.put(ref, spec) is not old and old:
+                self._require(ref, "Edit")
+                self._report(declared, integrity.redirected_secrets(spec, old, self._keys))
+        except Invalid as error:
+            self._problems += error.problems
+        except secrets.NothingToKeep as error:
+            self._report(declared, [Problem(error.path, str(error))])
+
+    def _report(self, declared: Declaration, problems: list[Problem]) -> None:
+        self._problems += [Problem((*declared.path, *problem.path), problem.text) for problem in problems]
+
+    def _raise_problems(self) -> None:
+        if self._problems:
+            raise Invalid(self._problems, self._request.line_of)
+
+    def _omitted(self) -> Iterator[Ref]:
+        """What the declared containers hold besides the declared, as far as the caller may delete it."""
+        opened = {ref.inside for ref in self._declared if ref.kind in CONTAINERS}
+        for resource in self._catalog:
+            ref = resource.ref
+            omitted = ref.scope in opened and ref not in self._declared and declarable(resource.spec)
+            if omitted and self._may(ref, "Delete"):
+                yield ref
+
+    async def _drop_memberships(self) -> None:
+        """A deleted user, group or app leaves its roles and groups, so a namesake inherits nothing."""
+        edits = self._change.edits
+        gone = {f"{ref.kind}:{ref.name.casefold()}" for ref, new in edits.items() if not (new or ref.scope.tenant)}
+        if not gone:
+            return
+        org = Scope(self._request.org)
+        holders: list[Resource[RoleSpec | GroupSpec]] = [
+            *self._catalog.below(RoleSpec, org),
+            *self._catalog.all(GroupSpec, org),
+        ]
+        for holder in holders:
+            if gone & holder.spec.member_set and holder.ref not in edits and holder.ref not in self._declared:
+                members = [member for member in holder.spec.members if member not in gone]
+                spec: Spec = type(holder.spec).model_validate(secrets.document(holder.spec) | {"members": members})
+                await self._change.put(holder.ref, spec)
+
+    def _review(self) -> list[Difference]:
+        edits, before, after = self._change.edits, self._catalog, self._change.preview()
+        for ref, declared in self._declared.items():
+            if resource := edits.get(ref):
+                self._report(declared, integrity.own_problems(resource, after, self._keys))
+        dependents = []
+        for ref, problem in integrity.broken_by(edits, before, after, self._keys):
+            if ref in self._declared:
+                self._report(self._declared[ref], [problem])
+            else:
+                dependents.append(f"{ref} ({problem.text})" if self._may(ref, "View") else "a resource elsewhere")
+        self._raise_problems()
+        if dependents:
+            raise Failure(CONFLICT, f"This would break {'; '.join(list(dict.fromkeys(dependents))[:10])}.")
+        if self._caller:
+            integrity.require_administrator(self._request.org, before, after)
+        return [difference(ref, before.find(ref), new, self._keys) for ref, new in edits.items()]

@@ -1,0 +1,34 @@
+"""Why a request was refused, in words that never repeat a value: any value may be a secret."""
+
+from collections.abc import Callable, Iterable
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.resources.base import Problem
+
+INVALID = Reason("invalid", 422, "The manifest, resource or query is not valid; `problems` lists each fault.")
+NOT_FOUND = Reason("not_found", 404, "There is no such resource.")
+CONFLICT = Reason("conflict", 409, "The resource already exists, or something still depends on it.")
+BODY_TOO_LARGE = Reason("body_too_large", 413, "The request to the management API is over its size limit.")
+
+Path = tuple[str | int, ...]
+MAX_PROBLEMS = 50
+
+
+class Invalid(Failure):
+    def __init__(self, problems: Iterable[Problem], line_of: Callable[[Path], int] | None = None) -> None:
+        self.problems = list(problems)
+        found = [(line_of(problem.path) if line_of else 0, problem) for problem in self.problems]
+        shown = sorted(found, key=lambda pair: pair[0])[:MAX_PROBLEMS]
+        lines = [_describe(line, problem) for line, problem in shown]
+        if len(found) > len(shown):
+            lines.append(f"and {len(found) - len(shown)} more")
+        details = [
+            {"path": list(problem.path), "message": problem.text} | ({"line": line} if line else {})
+            for line, problem in shown
+        ]
+        super().__init__(INVALID, "\n".join(lines), data={"problems": details})
+
+
+def _describe(line: int, problem: Problem) -> str:
+    place = ".".join(str(step)[:80] for step in problem.path)
+    return ": ".join(part for part in (f"line {line}" if line else "", place, problem.text) if part)
