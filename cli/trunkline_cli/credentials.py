@@ -1,16 +1,18 @@
 """Where client commands connect, and how they get a token."""
 
 import os
+import re
 import time
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlsplit
 
+from . import logins, oauth
 from .main import CommandError
 
 _PREFIXES = ("TRUNKLINE_", "UIPATH_")
+_TENANT_URL = re.compile(r"(https?://[^/?#@\s]+)/([\w-]+)/([\w-]+)/?", re.IGNORECASE)
 
 
 @cache
@@ -46,44 +48,34 @@ class Credentials:
     _renew_at: float = 0.0
 
     @classmethod
-    def load(cls) -> Self:
+    def load(cls, url: str | None = None) -> Self:
+        """For `url`, or `TRUNKLINE_URL`, or the place of the latest `trunkline auth`."""
         example = "such as https://mcp.example.com/acme/default"
-        text = setting("URL")
+        text = url or setting("URL") or next((login.url for login in reversed(logins.read().values())), None)
         if text is None:
-            raise CommandError(f"set TRUNKLINE_URL to the origin, organization and tenant, {example}")
-        url = urlsplit(text)
-        names = url.path.strip("/").split("/")
-        if url.scheme not in ("http", "https") or not url.hostname or len(names) != 2:
-            raise CommandError(f"TRUNKLINE_URL must be the origin, organization and tenant, {example}")
-        return cls(f"{url.scheme}://{url.netloc}", *names)
+            raise CommandError(
+                f"run `trunkline auth --url URL`, or set TRUNKLINE_URL, to a tenant's address, {example}"
+            )
+        match = _TENANT_URL.fullmatch(text.strip())
+        if match is None:
+            name = "--url" if url else "TRUNKLINE_URL"
+            raise CommandError(f"{name} must be the origin, organization and tenant, {example}")
+        return cls(match[1].lower(), match[2], match[3])
+
+    @property
+    def url(self) -> str:
+        return f"{self.origin}/{self.org}/{self.tenant}"
 
     def token(self, refresh: bool = False) -> str:
-        """With `refresh`, a new one if there is a way to get it."""
+        """From the settings, or else the saved login. With `refresh`, a new one if there is a way to get it."""
         client_id, secret = setting("CLIENT_ID"), setting("CLIENT_SECRET")
         if (token := setting("ACCESS_TOKEN")) and not (client_id and secret and (refresh or self._token)):
             return token
         if not (client_id and secret):
+            if saved := logins.token(self.origin, self.org, refresh):
+                return saved
             raise CommandError("run `trunkline auth`, or set TRUNKLINE_ACCESS_TOKEN, or _CLIENT_ID and _CLIENT_SECRET")
         if refresh or time.monotonic() >= self._renew_at:
-            self._request_token(client_id, secret)
+            tokens = oauth.app_tokens(self.origin, client_id, secret)
+            self._token, self._renew_at = tokens["access_token"], time.monotonic() + 0.9 * tokens["expires_in"]
         return self._token
-
-    def _request_token(self, client_id: str, secret: str) -> None:
-        import httpx
-
-        form = {
-            "grant_type": "client_credentials",
-            "scope": "OR.Default",
-            "client_id": client_id,
-            "client_secret": secret,
-        }
-        try:
-            grant = httpx.post(f"{self.origin}/identity_/connect/token", data=form, timeout=30).json()
-        except httpx.HTTPError as error:
-            raise CommandError(f"cannot reach {self.origin}: {error}") from None
-        except ValueError:
-            raise CommandError(f"{self.origin} does not answer as Trunkline does") from None
-        if "access_token" not in grant:
-            raise CommandError(f"no token for {client_id}: {grant.get('error_description') or grant.get('error')}")
-        self._token = grant["access_token"]
-        self._renew_at = time.monotonic() + 0.9 * grant["expires_in"]

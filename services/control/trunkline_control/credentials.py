@@ -16,7 +16,7 @@ from trunkline_common.store import grants
 from trunkline_common.store.grants import Grant
 from trunkline_common.tokens import Caller, Holder
 
-CREDENTIAL_INVALID = Reason("credential_invalid", 422, "A token's name, scopes or expiry is outside the limits.")
+CREDENTIAL_INVALID = Reason("credential_invalid", 422, "A token or an app's secret would be outside its limits.")
 CREDENTIAL_NOT_FOUND = Reason("credential_not_found", 404, "There is no such token, grant, user or app.")
 MAX_DAYS = 365
 MAX_TOKENS = 100

@@ -1,0 +1,77 @@
+"""`trunkline auth`: sign in once, for every other command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import logins, oauth
+from ..credentials import Credentials, setting
+from ..main import CommandError
+
+
+def auth(
+    url: Annotated[
+        str | None, typer.Option("--url", "--base-url", help="ORIGIN/ORG/TENANT. Default: TRUNKLINE_URL, or the last.")
+    ] = None,
+    device: Annotated[bool, typer.Option("--device", help="Approve a code in a browser on any machine.")] = False,
+    client_id: Annotated[str | None, typer.Option(help="Sign in as this external app, ORG.APP.")] = None,
+    client_secret: Annotated[str | None, typer.Option(help="Default: TRUNKLINE_CLIENT_SECRET, or ask.")] = None,
+    print_token: Annotated[bool, typer.Option("--print-token", help="Only print a current access token.")] = False,
+    logout: Annotated[bool, typer.Option("--logout", help="Revoke the saved login and forget it.")] = False,
+) -> None:
+    """Sign in, by browser unless told otherwise. Later commands use the login and keep it fresh."""
+    if device + bool(client_id) + print_token + logout > 1:
+        raise CommandError("choose one of --device, --client-id, --print-token and --logout")
+    if client_secret and not client_id:
+        raise CommandError("--client-secret needs --client-id")
+    place = Credentials.load(url)
+    if print_token:
+        print(place.token())
+    elif logout:
+        print("Signed out." if _replace(place, None) else f"You were not signed in to {place.org}.")
+    else:
+        login = _as_app(place, client_id, client_secret) if client_id else _as_person(place, device)
+        _replace(place, login)
+        print(f"Signed in to {place.url} as {client_id or _user_name(login)}.")
+        if setting("ACCESS_TOKEN") or (not client_id and setting("CLIENT_ID") and setting("CLIENT_SECRET")):
+            print("warning: the token or app in the environment or .env is used before this login", file=sys.stderr)
+
+
+def _as_app(place: Credentials, client_id: str, secret: str | None) -> logins.Login:
+    secret = secret or setting("CLIENT_SECRET") or typer.prompt("Client secret", hide_input=True, err=True)
+    return logins.Login(place.url, client_id, secret).renewed(place.origin)
+
+
+def _as_person(place: Credentials, device: bool) -> logins.Login:
+    from trunkline_common.discovery import CLI_CLIENT_ID
+
+    from ..login_flows import by_browser, by_device_code
+
+    tokens = (by_device_code if device else by_browser)(place.origin, place.org)
+    return logins.Login(place.url, CLI_CLIENT_ID).holding(tokens)
+
+
+def _user_name(login: logins.Login) -> str:
+    import jwt
+
+    return str(jwt.decode(login.access_token, options={"verify_signature": False})["preferred_username"])
+
+
+def _replace(place: Credentials, login: logins.Login | None) -> bool:
+    """Whether there was an earlier login. It is revoked, so that no grant is left that nobody holds."""
+    key = f"{place.origin}/{place.org}"
+    with logins.editing() as saved:
+        old = saved.pop(key, None)
+        if login:
+            saved[key] = login
+    if old and old.refresh_token:
+        try:
+            oauth.post(place.origin, "revoke", client_id=old.client_id, token=old.refresh_token)
+        except CommandError as error:
+            print(f"warning: the earlier login is forgotten here, but not revoked: {error}", file=sys.stderr)
+    return old is not None
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Access")(auth)

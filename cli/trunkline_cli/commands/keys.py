@@ -1,0 +1,66 @@
+"""`trunkline keys rotate`: for the operator, straight to the store, since the keys serve every organization."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..main import CommandError
+
+if TYPE_CHECKING:
+    from trunkline_common.keys import Keyring
+    from trunkline_common.settings import StoreSettings
+
+keys = typer.Typer(no_args_is_help=True, help="The platform's keys.")
+
+
+@keys.command()
+def rotate(
+    data_dir: Annotated[
+        Path | None, typer.Option(help="That of a `trunkline up`. Default: the database of TRUNKLINE_DATABASE_URL.")
+    ] = None,
+    revoke_old: Annotated[bool, typer.Option("--revoke-old", help="Refuse all that earlier keys signed.")] = False,
+) -> None:
+    """Sign tokens with a new key, and seal stored secrets with the first of TRUNKLINE_STORE_KEYS."""
+    import asyncio
+
+    from trunkline_auth.settings import AuthSettings
+    from trunkline_common.settings import StoreSettings
+
+    from ..data_folder import DATABASE, stored_keys
+
+    if data_dir is None:
+        store, auth = StoreSettings.load(), AuthSettings.load()
+    else:
+        stored = stored_keys(data_dir)
+        url = f"sqlite:///{data_dir.expanduser().resolve() / DATABASE}"
+        settings = StoreSettings.load(database_url=url, store_keys=stored["store_keys"])
+        store = StoreSettings(database_url=url, store_keys=settings.store_keys)
+        auth = AuthSettings.load(auth_keys=stored["auth_keys"])
+    asyncio.run(_rotate(store, auth.auth_keys, revoke_old))
+
+
+async def _rotate(settings: "StoreSettings", auth_keys: "Keyring", revoke_old: bool) -> None:
+    from trunkline_auth import signing
+    from trunkline_common.catalog import Catalog
+    from trunkline_common.keys import BrokenSeal
+    from trunkline_common.resealing import reseal
+    from trunkline_common.store.database import UNAVAILABLE, Store
+
+    store = Store(settings.database_url.get_secret_value())
+    try:
+        catalog = Catalog(store, settings.store_keys)
+        if settings.store_keys and (count := await reseal(catalog, settings.store_keys)):
+            print(f"Sealed the secrets of {count} resources with the first store key.")
+        key_id = await signing.rotate(catalog, auth_keys, revoke_old=revoke_old)
+    except BrokenSeal:
+        raise CommandError("TRUNKLINE_STORE_KEYS lacks a key that sealed a stored secret; nothing changed") from None
+    except UNAVAILABLE as error:
+        raise CommandError(f"the database: {str(getattr(error, 'orig', error)) or type(error).__name__}") from None
+    finally:
+        await store.close()
+    print(f"Tokens are now signed with the key {key_id}. Earlier ones {'are refused' if revoke_old else 'stay valid'}.")
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(keys, name="keys", rich_help_panel="Run the platform")

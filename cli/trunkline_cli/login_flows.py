@@ -1,0 +1,87 @@
+"""The two ways in which a person signs the command line in. Each returns the token response."""
+
+import secrets
+import sys
+import threading
+import time
+import webbrowser
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from queue import Empty, SimpleQueue
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from trunkline_common.discovery import CLI_CLIENT_ID, DEVICE_GRANT
+from trunkline_common.pkce import challenge_of
+
+from . import oauth
+from .main import CommandError
+from .output import printable
+
+_PATIENCE = 600
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def _listener(state: str, answers: "SimpleQueue[dict[str, str]]") -> ThreadingHTTPServer:
+    class Callback(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            query = dict(parse_qsl(urlsplit(self.path).query))
+            if query.get("state") != state:
+                self.send_error(404)
+                return
+            outcome = "Signed in" if "code" in query else "Not signed in"
+            body = f"{outcome}. Close this page and return to the terminal.".encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+            answers.put(query)
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """The request line holds the code."""
+
+    return ThreadingHTTPServer(("127.0.0.1", 0), Callback)
+
+
+def by_browser(origin: str, org: str) -> dict[str, Any]:
+    state, verifier = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
+    answers: SimpleQueue[dict[str, str]] = SimpleQueue()
+    with _listener(state, answers) as listener:
+        client = {"client_id": CLI_CLIENT_ID, "redirect_uri": f"http://127.0.0.1:{listener.server_port}/callback"}
+        proof = {"code_challenge": challenge_of(verifier), "code_challenge_method": "S256"}
+        query = urlencode({"response_type": "code", **client, **proof, "state": state, "org": org})
+        url = f"{origin}/identity_/connect/authorize?{query}"
+        _say(f"Sign in with your browser. If it runs on another machine, use --device instead.\n{url}")
+        threading.Thread(target=listener.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # some browsers do not return
+        try:
+            answer = answers.get(timeout=_PATIENCE)
+        except Empty:
+            raise CommandError(f"nobody signed in within {_PATIENCE // 60} minutes") from None
+        finally:
+            listener.shutdown()
+    if "code" not in answer:
+        raise oauth.Refused({"error": "access_denied"} | answer)
+    return oauth.post(
+        origin, "token", grant_type="authorization_code", code=answer["code"], code_verifier=verifier, **client
+    )
+
+
+def by_device_code(origin: str, org: str) -> dict[str, Any]:
+    device = oauth.post(origin, "deviceauthorization", client_id=CLI_CLIENT_ID, org=org)
+    _say(f"Open this in any browser, and check that it shows {device['user_code']}:")
+    _say(device["verification_uri_complete"])
+    form = {"grant_type": DEVICE_GRANT, "client_id": CLI_CLIENT_ID, "device_code": device["device_code"]}
+    interval = device["interval"]
+    while True:
+        time.sleep(interval)
+        try:
+            return oauth.post(origin, "token", **form)
+        except oauth.Refused as error:
+            if error.code in ("slow_down", "temporarily_unavailable"):
+                interval += 5
+            elif error.code != "authorization_pending":
+                raise

@@ -1,0 +1,37 @@
+"""Requests to the platform's authorization server."""
+
+from typing import Any
+
+from .main import CommandError
+from .output import printable
+
+
+class Refused(CommandError):
+    def __init__(self, answer: dict[str, Any]) -> None:
+        super().__init__(printable(str(answer.get("error_description") or answer["error"])))
+        self.code = answer["error"]
+
+
+def post(origin: str, endpoint: str, **form: str) -> dict[str, Any]:
+    import httpx
+
+    try:
+        response = httpx.post(f"{origin}/identity_/connect/{endpoint}", data=form, timeout=30)
+        answer = response.json()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise CommandError(f"cannot reach {origin}: {error}") from None
+    except ValueError:
+        answer = None
+    if not isinstance(answer, dict) or not (response.is_success or "error" in answer):
+        raise CommandError(f"{origin} does not answer as Trunkline does")
+    if "error" in answer:
+        raise Refused(answer)
+    return answer
+
+
+def app_tokens(origin: str, client_id: str, secret: str) -> dict[str, Any]:
+    form = {"grant_type": "client_credentials", "scope": "OR.Default", "client_secret": secret}
+    try:
+        return post(origin, "token", client_id=client_id, **form)
+    except Refused as error:
+        raise CommandError(f"no token for {client_id}: {error}") from None

@@ -1,0 +1,89 @@
+"""Personal access tokens, grants, apps' secrets and revocation."""
+
+from datetime import UTC, datetime
+from typing import Self
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from trunkline_common.discovery import MCP_SCOPES
+from trunkline_common.resources.base import Model
+from trunkline_common.store.grants import Grant
+
+from .. import app_secrets, credentials
+from .deps import ORG, CallerDep, NodeDep
+
+router = APIRouter(tags=["credentials"])
+
+
+class GrantItem(Model):
+    id: str
+    kind: str = Field(description="`personal`, `login` (a command line), `app` or `mcp` (a dynamic client).")
+    name: str = Field(description="The token's, or the client's.")
+    scopes: list[str]
+    client_id: str | None
+    resource: str | None = Field(description="The server or tenant that it is bound to.")
+    created: datetime
+    expires: datetime
+
+    @classmethod
+    def of(cls, grant: Grant, **more: str) -> Self:
+        same = {name: getattr(grant, name) for name in ("id", "kind", "name", "client_id", "resource")}
+        times = {name: datetime.fromtimestamp(int(getattr(grant, name)), UTC) for name in ("created", "expires")}
+        return cls.model_validate(same | times | more | {"scopes": grant.scope.split()})
+
+
+class GrantList(Model):
+    items: list[GrantItem]
+    total: int
+
+
+class TokenOrder(Model):
+    name: str
+    scopes: list[str] = list(MCP_SCOPES)
+    days: float = Field(90, description=f"Until it expires; at most {credentials.MAX_DAYS}.")
+
+
+class NewToken(GrantItem):
+    token: str = Field(description="Shown this once.")
+
+
+class NewSecret(Model):
+    secret: str = Field(description="Shown this once.")
+
+
+@router.get("/me/grants")
+async def list_my_tokens_and_grants(node: NodeDep, caller: CallerDep) -> GrantList:
+    items = [GrantItem.of(grant) for grant in await credentials.list_grants(node, caller)]
+    return GrantList(items=items, total=len(items))
+
+
+@router.post("/me/tokens", status_code=201)
+async def create_personal_access_token(node: NodeDep, caller: CallerDep, order: TokenOrder) -> NewToken:
+    grant, token = await credentials.create_token(node, caller, order.name, order.scopes, order.days)
+    return NewToken.of(grant, token=token)
+
+
+@router.delete("/me/grants/{id}", status_code=204)
+async def revoke_my_token_or_grant(node: NodeDep, caller: CallerDep, id: str) -> None:
+    await credentials.revoke_grant(node, caller, id)
+
+
+@router.post(ORG + "/users/{name}/revoke", status_code=204)
+async def revoke_all_that_a_user_holds(node: NodeDep, caller: CallerDep, org: str, name: str) -> None:
+    await credentials.revoke_all(node, caller, org, "user", name)
+
+
+@router.post(ORG + "/apps/{name}/revoke", status_code=204)
+async def revoke_all_that_an_app_holds(node: NodeDep, caller: CallerDep, org: str, name: str) -> None:
+    await credentials.revoke_all(node, caller, org, "app", name)
+
+
+@router.post(ORG + "/apps/{name}/secrets", status_code=201)
+async def add_app_secret(node: NodeDep, caller: CallerDep, org: str, name: str) -> NewSecret:
+    return NewSecret(secret=await app_secrets.add_secret(node, caller, org, name))
+
+
+@router.delete(ORG + "/apps/{name}/secrets/{index}", status_code=204)
+async def remove_app_secret(node: NodeDep, caller: CallerDep, org: str, name: str, index: int) -> None:
+    await app_secrets.remove_secret(node, caller, org, name, index)

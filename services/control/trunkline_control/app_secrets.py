@@ -1,0 +1,48 @@
+"""Rotating an external app's secret: add the second, move its users over, remove the first."""
+
+from dataclasses import replace
+
+from trunkline_common import access
+from trunkline_common.audit import AuditData
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources import secrets
+from trunkline_common.resources.base import Resource, Scope
+from trunkline_common.resources.kinds.people import AppSpec
+from trunkline_common.tokens import Caller
+
+from .credentials import CREDENTIAL_INVALID, CREDENTIAL_NOT_FOUND, new_client_secret
+from .operations import put_resource
+
+
+def _app(node: Node, caller: Caller, org: str, name: str) -> Resource[AppSpec]:
+    access.require_manage(node.catalog, caller, Scope(org), None)
+    app = node.catalog.get(AppSpec, Scope(org), name)
+    if app is None:
+        raise Failure(CREDENTIAL_NOT_FOUND, f"The organization has no app named {name}.")
+    return app
+
+
+async def add_secret(node: Node, caller: Caller, org: str, name: str) -> str:
+    """A new secret beside the one that the app has. It cannot be read again."""
+    app, secret = _app(node, caller, org, name), new_client_secret()
+    if len(app.spec.secrets) > 1:
+        raise Failure(CREDENTIAL_INVALID, "An app can have two secrets. Remove one first.")
+    await put_resource(node, caller, app.ref, {"secrets": [*map(str, app.spec.secrets), secret]}, merge=True)
+    return secret
+
+
+async def remove_secret(node: Node, caller: Caller, org: str, name: str, index: int) -> None:
+    """Remove the older secret (0) or the newer (1). The last one stays, or the app would stop being confidential."""
+    keys = node.settings.require_store_keys()
+    async with node.catalog.change() as change:
+        app = _app(node, caller, org, name)
+        if len(app.spec.secrets) < 2 or index not in (0, 1):
+            raise Failure(CREDENTIAL_INVALID, "Only one of two secrets, 0 or 1, can be removed. Add a new one first.")
+        # `put` takes a secret's text, and only the digest is left.
+        kept = secrets.unseal(app, keys)["secrets", 1 - index]
+        spec = app.spec.model_copy(update={"secrets": app.spec.secrets[:1]})
+        sealed = secrets.seal(app.ref, app.uid, {("secrets", 0): kept}, keys)
+        change.edits[app.ref] = replace(app, spec=spec, sealed=sealed, revision=change.revision)
+    data = AuditData(org=org, principal=caller.principal, action="update", target=f"app {app.ref.name}")
+    node.audit.record("trunkline.change", data)
