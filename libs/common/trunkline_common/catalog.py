@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from prometheus_client import Gauge
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .errors import Failure, Reason
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 STORE_UNAVAILABLE = Reason(
     "store_unavailable", 503, "The database has been unreachable for too long to trust the cache."
 )
+REVISION = Gauge("trunkline_catalog_revision", "The last change that this replica has seen.")
 POLL_INTERVAL = 0.5
 _CONTAINERS = ("org", "tenant", "folder")
 
@@ -130,6 +132,7 @@ class Catalog(Index):
             return
         self.update(changes.rows)
         self.revision = changes.revision
+        REVISION.set(self.revision)
         for callback in self._watchers:
             try:
                 callback()

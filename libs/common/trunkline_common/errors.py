@@ -1,6 +1,6 @@
 """How a call fails: a stable reason, and whether repeating it is safe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -17,12 +17,18 @@ class Reason:
     status: int
     meaning: str
     code: int = GATEWAY_ERROR
+    declared: bool = field(default=True, compare=False)
 
     all: ClassVar[dict[str, "Reason"]] = {}
 
     def __post_init__(self) -> None:
-        if self.all.setdefault(self.name, self) != self:
+        if self.declared and self.all.setdefault(self.name, self) != self:
             raise ValueError(f"the reason {self.name} is declared twice")
+
+    @classmethod
+    def named(cls, name: str, status: int, code: int = GATEWAY_ERROR) -> "Reason":
+        """A reason that another process reported, which this one may never have imported."""
+        return cls.all.get(name) or cls(name, status, "", code, declared=False)
 
 
 class Failure(Exception):
@@ -39,13 +45,15 @@ class Failure(Exception):
         *,
         data: dict[str, Any] | None = None,
         headers: dict[str, str] | None = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(text)
         self.reason = reason
         self.outcome = outcome
         self.data = data or {}
         self.headers = headers or {}
-        if reason.status in (429, 503):
+        self.status = status or reason.status
+        if self.status in (429, 503):
             self.headers.setdefault("retry-after", "1")
 
     def to_json(self, request_id: bytes | None, trace_id: str) -> bytes:
@@ -62,4 +70,7 @@ SESSION_NOT_FOUND = Reason("session_not_found", 404, "The session ended or is no
 MESSAGE_TOO_LARGE = Reason("message_too_large", 413, "The request is over `TRUNKLINE_MAX_MESSAGE`.")
 REPLY_TOO_LARGE = Reason("reply_too_large", 502, "The server sent a message over `TRUNKLINE_MAX_MESSAGE`.")
 BAD_REPLY = Reason("upstream_bad_reply", 502, "The server answered with something that is not MCP.")
+CANCELLED = Reason("cancelled", 200, "The client cancelled the request.")
+DRAINING = Reason("draining", 503, "The instance that had the call is stopping.")
+NOT_STARTED_IN_TIME = Reason("start_timeout", 503, "The call could not start within `TRUNKLINE_START_TIMEOUT`.")
 UPSTREAM_LOST = Reason("upstream_lost", 502, "The server went away before it answered.")

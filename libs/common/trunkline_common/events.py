@@ -1,11 +1,13 @@
 """What services say to each other. Readers ignore fields that they do not know, so versions can overlap."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
 from .bus.base import Address
+from .errors import Failure, Outcome
 from .mcp.endpoint import Verb
+from .telemetry.tracing import trace_id_of
 from .tokens import Caller
 
 
@@ -41,6 +43,8 @@ class Call(Envelope):
     session: str | None = None
     holder: str | None = None
     """The executor instance that opened the session."""
+    follow_up: bool = False
+    """A notification, an answer, or a request with `requestState`: it goes to the holder even while that drains."""
     resumable: bool = False
     """Whether the call outlives its connection, and the executor keeps its replies."""
     reply_to: Address
@@ -60,18 +64,34 @@ class Call(Envelope):
 
 
 class Reply(Envelope):
-    """`accepted` says only that an executor holds the call. The others are its stream, numbered from 1 by `seq`."""
+    """`accepted` says that an executor holds the call, and `superseded` that the client resumed it elsewhere.
+
+    The other parts are the call's stream, numbered from 1 by `seq`.
+    """
 
     event: Literal["reply"] = "reply"
     call: str
-    part: Literal["accepted", "opened", "message", "final"]
+    part: Literal["accepted", "superseded", "opened", "message", "final"]
     seq: int = 0
     executor: Address | None = None
     session: str | None = None
     status: int = 200
     headers: dict[str, str] | None = None
+    outcome: Outcome | None = None
     reason: str | None = None
     """Set when the body is Trunkline's own error."""
+
+    @classmethod
+    def of_failure(cls, call: Call, failure: Failure) -> Self:
+        return cls(
+            call=call.id,
+            part="final",
+            status=failure.status,
+            headers=failure.headers or None,
+            reason=failure.reason.name,
+            outcome=failure.outcome,
+            body=failure.to_json(call.request_id.encode() if call.request_id else None, trace_id_of(call.traceparent)),
+        )
 
 
 class Detach(Envelope):
@@ -79,20 +99,17 @@ class Detach(Envelope):
 
     event: Literal["detach"] = "detach"
     call: str
-    reply_to: Address
     cancel: bool = False
     """End the call even if it is resumable."""
 
 
 class Resume(Envelope):
-    """Send a stream's replies after `seq`, and all later ones, to a new address under the id `alias`."""
+    """Send a stream's replies after `seq`, and all later ones, as replies to `listener`."""
 
     event: Literal["resume"] = "resume"
     call: str
-    alias: str
-    owner: str
     seq: int
-    reply_to: Address
+    listener: Call
 
 
 class Cancel(Envelope):

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 BUS_UNAVAILABLE = Reason("bus_unavailable", 503, "Kafka is unreachable or is not keeping up.")
 
-MAILBOXES = ("replies", "proxy", "jobs", "relay")
+INLINE_LIMIT = 256 * 1024
+"""A larger body goes through `stow`."""
 
 
 class Address(NamedTuple):

@@ -83,6 +83,12 @@ class Message:
     def replace(self, **fields: Any) -> Self:
         return type(self)(rawjson.encode(self.fields | fields))
 
+    def rewritten(self, fields: dict[str, Raw]) -> Self:
+        """The same message in other bytes. `fields` must mean what this message's do."""
+        message = type(self)(rawjson.encode(fields), fields)
+        message._params = self._params
+        return message
+
     def with_id(self, request_id: bytes) -> Self:
         return self.replace(id=Raw(request_id))
 

@@ -61,7 +61,7 @@ class Store:
 
 async def _connect_postgresql(url: str) -> Any:
     """Lets asyncpg read the URL itself, so that libpq's parameters such as `sslmode` work."""
-    import asyncpg  # type: ignore[import-untyped]
+    import asyncpg
 
     try:
         return await asyncpg.connect(url, timeout=5, command_timeout=60)

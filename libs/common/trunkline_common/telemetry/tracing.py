@@ -33,6 +33,10 @@ class Span:
     def trace_id(self) -> str:
         return trace_id_of(self.traceparent)
 
+    @property
+    def recording(self) -> bool:
+        return self._real is not None
+
     def describe(self, name: str, attributes: Attributes) -> None:
         if self._real:
             self._real.update_name(name)

@@ -1,0 +1,54 @@
+"""`trunkline serve`: one service, on Kafka and PostgreSQL."""
+
+import importlib
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class ServiceName(StrEnum):
+    gateway = "gateway"
+    dispatcher = "dispatcher"
+    proxy = "proxy"
+    jobs = "jobs"
+    relay = "relay"
+    auth = "auth"
+    control = "control"
+
+
+WITH_PUBLIC_PATHS = (ServiceName.gateway, ServiceName.relay, ServiceName.auth, ServiceName.control)
+
+
+def serve(
+    name: Annotated[ServiceName, typer.Argument(help="The service to run.")],
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For gateway, relay, auth and control.")] = 8080,
+    admin_port: Annotated[int | None, typer.Option(min=0, max=65535, help="For /healthz, /readyz, /metrics.")] = None,
+) -> None:
+    """Run one service on Kafka and PostgreSQL."""
+    import uvloop
+
+    from trunkline_common.bus.kafka import KafkaBus
+    from trunkline_common.host import Host
+    from trunkline_common.listener import bind
+    from trunkline_common.node import Shared
+    from trunkline_common.settings import KafkaSettings, Settings
+    from trunkline_common.store.database import Store
+    from trunkline_common.telemetry import logs
+
+    settings, kafka = Settings.load(), KafkaSettings.load()
+    logs.configure(settings.log_level)
+    build = importlib.import_module(f"trunkline_{name}.service").build
+
+    async def run() -> None:
+        shared = Shared(settings, Store(settings.database_url.get_secret_value()), KafkaBus(kafka, settings.bus_keys))
+        public = bind(host, port) if name in WITH_PUBLIC_PATHS else None
+        admin = None if admin_port is None else bind(host, admin_port)
+        await Host(shared, {name.value: build}, public, admin).run()
+
+    uvloop.run(run())
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Run the platform")(serve)

@@ -1,0 +1,80 @@
+"""Large messages on Kafka. They travel in chunks, on a topic and connections of their own, so they delay no others."""
+
+import asyncio
+import os
+import random
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from ..errors import Failure
+from ..events import BodyRef
+from ..keys import BrokenSeal, Keyring
+from .base import BUS_UNAVAILABLE
+from .producer import Producer
+
+_CHUNK = 512 * 1024
+_READERS = 8
+_CHUNK_TIMEOUT = 20
+
+
+class Bodies:
+    def __init__(
+        self, topic: str, partitions: int, producer: Producer, connection: dict[str, Any], keys: Keyring
+    ) -> None:
+        self._topic = topic
+        self._partitions = [TopicPartition(topic, number) for number in range(partitions)]
+        self._producer = producer
+        self._connection = connection
+        self._keys = keys
+        self._idle: list[AIOKafkaConsumer] = []
+        self._turn = asyncio.Semaphore(_READERS)
+
+    async def write(self, body: bytes) -> BodyRef:
+        ref = BodyRef(id=os.urandom(16).hex(), partition=random.choice(self._partitions).partition, offsets=[])
+        try:
+            for index, start in enumerate(range(0, len(body), _CHUNK)):
+                chunk = self._keys.seal(body[start : start + _CHUNK], f"body {ref.id} {index}")
+                async with asyncio.timeout(_CHUNK_TIMEOUT):
+                    ref.offsets.append(await self._producer.write(self._topic, ref.partition, [(chunk, [])]))
+        except (KafkaError, TimeoutError) as error:
+            raise Failure(BUS_UNAVAILABLE, "A large message could not be written to Kafka.") from error
+        return ref
+
+    async def read(self, ref: BodyRef) -> bytes:
+        chunks = []
+        try:
+            for index, offset in enumerate(ref.offsets):
+                async with self._turn, asyncio.timeout(_CHUNK_TIMEOUT):  # by the chunk, so that readers take turns
+                    sealed = await self._read_record(self._partitions[ref.partition], offset)
+                chunks.append(self._keys.open(sealed, f"body {ref.id} {index}"))
+        except (KafkaError, TimeoutError, BrokenSeal) as error:
+            raise Failure(BUS_UNAVAILABLE, "A large message could not be read from Kafka.") from error
+        return b"".join(chunks)
+
+    async def _read_record(self, partition: TopicPartition, offset: int) -> bytes:
+        reader = self._idle.pop() if self._idle else None
+        try:
+            if reader is None:
+                reader = AIOKafkaConsumer(
+                    **self._connection, auto_offset_reset="none", max_partition_fetch_bytes=_CHUNK, fetch_max_wait_ms=10
+                )
+                await reader.start()
+                reader.assign(self._partitions)
+                for other in self._partitions:
+                    reader.seek(other, 0)
+                reader.pause(*self._partitions)
+            reader.seek(partition, offset)
+            reader.resume(partition)
+            value: bytes = (await reader.getone(partition)).value
+            reader.pause(partition)
+        except BaseException:
+            if reader:
+                await reader.stop()
+            raise
+        self._idle.append(reader)
+        return value
+
+    async def close(self) -> None:
+        await asyncio.gather(*(reader.stop() for reader in self._idle))

@@ -1,0 +1,68 @@
+"""The bus of `trunkline up`. Events never leave the process, so they are handed over as they are."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from ..audit import AuditEvent
+from ..errors import Failure
+from ..events import Call, Event, Heartbeat
+from .audit_queue import AuditHandler, AuditQueue
+from .base import BUS_UNAVAILABLE, Address
+
+
+class MemoryBus:
+    congested = False
+
+    def __init__(self) -> None:
+        self._mailboxes: dict[str, Callable[[Event], None]] = {}
+        self._dispatchers: list[Callable[[Call], None]] = []
+        self._watchers: list[Callable[[Heartbeat], None]] = []
+        self._audit = AuditQueue()
+
+    async def start(self) -> None:
+        self._soon = asyncio.get_running_loop().call_soon
+
+    async def stop(self) -> None:
+        await self._audit.close()
+
+    async def relief(self) -> None:
+        pass
+
+    async def open_mailbox(self, topic: str, instance: str, handler: Callable[[Event], None]) -> Address:
+        self._mailboxes[instance] = handler
+        return Address(topic, 0, instance)
+
+    def send(self, to: Address, event: Event) -> None:
+        if handler := self._mailboxes.get(to.instance):
+            self._soon(handler, event)
+
+    def submit(self, call: Call) -> None:
+        if not self._dispatchers:
+            raise Failure(BUS_UNAVAILABLE, "Trunkline is starting or stopping.")
+        self._soon(self._dispatchers[0], call)
+
+    async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
+        async def leave() -> None:
+            self._dispatchers.remove(handler)
+
+        self._dispatchers.append(handler)
+        return leave
+
+    async def stow(self, event: Event) -> None:
+        pass
+
+    async def fetch(self, event: Event) -> bytes:
+        return event.body
+
+    def announce(self, heartbeat: Heartbeat) -> None:
+        for watcher in self._watchers:
+            self._soon(watcher, heartbeat)
+
+    async def watch_presence(self, handler: Callable[[Heartbeat], None]) -> None:
+        self._watchers.append(handler)
+
+    def audit(self, event: AuditEvent) -> None:
+        self._audit.put(event)
+
+    async def take_audit(self, handler: AuditHandler) -> None:
+        self._audit.deliver_to(handler)

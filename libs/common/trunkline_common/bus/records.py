@@ -1,0 +1,46 @@
+"""Events as Kafka records.
+
+A record is a version byte and a sealed run of frames; a frame is two lengths, an envelope in JSON, and a body. The
+seal covers the topic and the recipient, so a record opens nowhere but where it was sent.
+"""
+
+import struct
+from collections.abc import Iterator
+
+from pydantic import TypeAdapter
+
+from ..events import Event
+from ..keys import BrokenSeal, Keyring
+
+VERSION = b"\x01"
+_LENGTHS = struct.Struct(">II")
+_parse_envelope = TypeAdapter[Event](Event).validator.validate_json
+
+
+def frame(event: Event) -> bytes:
+    envelope = event.__pydantic_serializer__.to_json(event, exclude_none=True)
+    return _LENGTHS.pack(len(envelope), len(event.body)) + envelope + event.body
+
+
+def seal(frames: list[bytes], keys: Keyring, topic: str, recipient: str) -> bytes:
+    return VERSION + keys.seal(b"".join(frames), f"bus {topic} {recipient}")
+
+
+def events(record: bytes | None, keys: Keyring, topic: str, recipient: str) -> Iterator[Event]:
+    """Raises BrokenSeal for a record that was not sealed for this place. Skips events of kinds it does not know."""
+    if not record or not record.startswith(VERSION):
+        raise BrokenSeal
+    data = keys.open(record[1:], f"bus {topic} {recipient}")
+    position = 0
+    while position < len(data):
+        envelope_size, body_size = _LENGTHS.unpack_from(data, position)
+        envelope_at = position + _LENGTHS.size
+        body_at = envelope_at + envelope_size
+        position = body_at + body_size
+        try:
+            event: Event = _parse_envelope(data[envelope_at:body_at])
+        except ValueError:
+            continue
+        if body_size:
+            event.body = data[body_at:position]
+        yield event

@@ -1,0 +1,81 @@
+"""The Kafka topics, and how to reach the brokers."""
+
+import ssl
+from typing import Any, NamedTuple
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+
+from ..settings import KafkaSettings
+
+_MINUTE = 60_000
+
+
+class Topic(NamedTuple):
+    purpose: str
+    retention_ms: int = 15 * _MINUTE
+    partitioned: bool = True
+
+
+TOPICS = {
+    "calls": Topic("Admitted calls, on their way to a dispatcher."),
+    "proxy": Topic("The mailboxes of the proxy service."),
+    "jobs": Topic("The mailboxes of the jobs service."),
+    "relay": Topic("The mailboxes of the relay service."),
+    "replies": Topic("The mailboxes of whoever waits for a call's replies."),
+    "presence": Topic("Every instance's heartbeats.", partitioned=False),
+    "bodies": Topic("Messages over 256 KiB, in chunks."),
+    "audit": Topic("One CloudEvents record for each call or change.", retention_ms=7 * 24 * 60 * _MINUTE),
+}
+GROUPS = {"calls": "dispatcher", "audit": "control"}
+"""The topics that a consumer group reads, with the group's name."""
+
+
+def prefixed(settings: KafkaSettings, name: str) -> str:
+    return f"{settings.kafka_prefix}.{name}"
+
+
+def connection(settings: KafkaSettings) -> dict[str, Any]:
+    """The arguments that every aiokafka client takes."""
+    protocol = settings.kafka_security_protocol
+    options: dict[str, Any] = {"bootstrap_servers": settings.kafka_bootstrap, "security_protocol": protocol}
+    if protocol.endswith("SSL"):
+        options["ssl_context"] = ssl.create_default_context(cafile=settings.kafka_ca_file)
+    if protocol.startswith("SASL"):
+        options["sasl_mechanism"] = settings.kafka_sasl_mechanism
+        options["sasl_plain_username"] = settings.kafka_username
+        options["sasl_plain_password"] = settings.kafka_password and settings.kafka_password.get_secret_value()
+    return options
+
+
+def topic_config(topic: Topic, replicas: int) -> dict[str, str]:
+    return {
+        "retention.ms": str(topic.retention_ms),
+        "segment.ms": str(topic.retention_ms),  # only closed segments are ever deleted
+        "min.insync.replicas": str(max(1, replicas - 1)),
+        "max.message.bytes": str(2**20 + 2**10),
+    }
+
+
+async def create_topics(settings: KafkaSettings) -> list[str]:
+    """Create the topics that are missing, and return their names."""
+    admin = AIOKafkaAdminClient(**connection(settings))
+    try:
+        await admin.start()
+        replicas = settings.kafka_replication or min(3, len((await admin.describe_cluster())["brokers"]))
+        wanted = [
+            NewTopic(
+                prefixed(settings, name),
+                settings.kafka_partitions if topic.partitioned else 1,
+                replicas,
+                topic_configs=topic_config(topic, replicas),
+            )
+            for name, topic in TOPICS.items()
+        ]
+        results = (await admin.create_topics(wanted)).topic_errors
+    finally:
+        await admin.close()
+    for name, code, text in results:
+        if code not in (0, TopicAlreadyExistsError.errno):
+            raise for_code(code)(f"{name}: {text}")
+    return [name for name, code, _ in results if code == 0]

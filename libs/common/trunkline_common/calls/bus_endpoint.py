@@ -1,0 +1,65 @@
+"""A catalog server as an `Endpoint`, for a service that calls one on a caller's behalf."""
+
+from .. import access
+from ..errors import Failure, Reason
+from ..events import Reply
+from ..mcp.endpoint import Request, Response, Stream
+from ..mcp.message import Message
+from ..node import Node
+from ..resources.base import Resource
+from ..resources.kinds.servers import ServerSpec
+from ..telemetry.tracing import valid_traceparent
+from .switchboard import Switchboard
+
+
+class BusEndpoint:
+    """The call takes the same road as one from the gateway, so roles, rules and the audit trail all apply."""
+
+    def __init__(self, node: Node, switchboard: Switchboard, server: Resource[ServerSpec]) -> None:
+        self._node = node
+        self._switchboard = switchboard
+        self._server = server
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        if request.caller is None:
+            raise ValueError("a call on the bus needs a caller")
+        access.require_call(self._node.catalog, request.caller, self._server)
+        span = self._node.tracer.start("call", valid_traceparent(request.headers.get("traceparent")), "CLIENT")
+        board = self._switchboard
+        call = board.new_call(
+            self._server,
+            request.caller,
+            request.verb,
+            request.message,
+            request.headers,
+            span.traceparent,
+            request.session,
+        )
+        try:
+            exchange = await board.place(call, self._server)
+            try:
+                while True:
+                    reply = await board.next(exchange, 60)
+                    if reply is None or reply.part == "accepted":
+                        continue
+                    if reply.part == "final":
+                        return _response(reply)
+                    if reply.part == "opened":
+                        stream.open(reply.session)
+                    else:
+                        await stream.send(Message(reply.body))
+            finally:
+                board.release(exchange)
+        finally:
+            span.end()
+
+
+def _response(final: Reply) -> Response:
+    message = Message(final.body) if final.body else None
+    if message and final.reason and final.outcome:
+        error = message.field("error")
+        reason = Reason.named(final.reason, final.status, error["code"])
+        raise Failure(
+            reason, error["message"], final.outcome, data=error["data"], headers=final.headers, status=final.status
+        )
+    return Response(final.status, message, final.session)

@@ -1,0 +1,268 @@
+"""What every executor does: take calls from its mailbox, run each at most once on an endpoint, and end each."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from prometheus_client import Counter, Gauge
+
+from ..bus.base import INLINE_LIMIT
+from ..errors import CANCELLED, DRAINING, INTERNAL, NOT_STARTED_IN_TIME, OVERLOADED, SERVER_NOT_FOUND, Failure, Reason
+from ..events import Call, Cancel, Detach, Event, Reply, Resume
+from ..mcp import rawjson
+from ..mcp.endpoint import Endpoint, Request
+from ..mcp.message import Message
+from ..node import Node
+from ..resources.base import Resource
+from ..resources.kinds.servers import ServerSpec
+from ..telemetry import logs
+from ..telemetry.tracing import Span
+from ..units import format_duration
+from .outcomes import audit_call, outcome_of
+from .replay import ReplayBuffer
+from .run import Run
+from .seen import Seen
+from .streams import closing_message
+
+log = logging.getLogger(__name__)
+
+CALL_TIMEOUT = Reason("call_timeout", 504, "The call passed its `call` limit.")
+STREAM_EXPIRED = Reason("stream_expired", 410, "The replies after that event id are no longer kept.")
+CALLS = Counter("trunkline_executor_calls", "Calls that an executor ended.", ["service", "outcome"])
+RUNNING = Gauge("trunkline_executor_running", "Calls and open streams that an executor holds.", ["service"])
+
+_ACCEPT_AFTER = 0.25
+_RENEW_EVERY = 60.0  # how often a listener is made to confirm that it still wants an open-ended stream
+_LINGER = 10.0  # how long a GET stream, or a stopping executor, waits for a client that lost its connection
+
+Resolve = Callable[[Resource[ServerSpec]], Endpoint]
+
+
+class Executor:
+    def __init__(self, node: Node, resolve: Resolve) -> None:
+        """`resolve` is asked at every call, and may raise `Failure`."""
+        self._node = node
+        self._resolve = resolve
+        self._seen = Seen()
+        self._replay = ReplayBuffer(node.settings.resume_window, node.settings.resume_buffer)
+        self._runs: dict[str, Run] = {}  # by call id; finished ones stay while their replies are kept
+        self._running: set[Run] = set()
+        self._by_listener: dict[str, Run] = {}
+        self._by_session: dict[tuple[str, str | None], set[Run]] = {}
+        self._awaited: dict[Run, float] = {}  # finished with nobody listening
+
+    @property
+    def full(self) -> bool:
+        return len(self._running) >= self._node.settings.max_executor_calls
+
+    async def start(self) -> None:
+        node = self._node
+        self._mailbox = node.presence.mailbox = await node.bus.open_mailbox(node.name, node.id, self._receive)
+        also_full = node.presence.is_full
+        node.presence.is_full = lambda: self.full or also_full()
+        node.presence.on_death(self._detach_from)
+        node.every(1, self._sweep)
+        RUNNING.labels(node.name).set_function(lambda: len(self._running))
+
+    async def drain(self) -> None:
+        """End open-ended streams, finish calls, and give clients that lost their gateway a moment to come back."""
+        while self._running or self._awaited:
+            for run in self._running:
+                if run.call.open_ended:
+                    run.interrupt(Failure(DRAINING, "The stream's executor is stopping."))
+            await asyncio.sleep(0.1)
+
+    async def stop(self) -> None:
+        tasks = [run.task for run in self._running if run.task]
+        for run in self._running:
+            run.interrupt(Failure(DRAINING, "The executor stopped before the call ended."))
+        if tasks:
+            await asyncio.wait(tasks, timeout=2)
+
+    def _receive(self, event: Event) -> None:
+        if isinstance(event, Call):
+            if event.id not in self._runs and not self._seen.before(event) and not self._adopt(event):
+                self._begin(event)
+        elif isinstance(event, Detach):
+            if run := self._by_listener.get(event.call):
+                self._detach(run, cancel=event.cancel)
+        elif isinstance(event, Resume):
+            self._resume(event)
+        elif isinstance(event, Cancel):
+            self._cancel(event)
+
+    def _begin(self, call: Call) -> None:
+        run = Run(call, self._node.bus, self._mailbox, self._replay, self._forget)
+        if self.full and not call.follow_up:
+            run.interruption = Failure(OVERLOADED, "The executor is at TRUNKLINE_MAX_EXECUTOR_CALLS.")
+        self._runs[call.id] = self._by_listener[call.id] = run
+        self._running.add(run)
+        self._by_session.setdefault((call.owner, call.session), set()).add(run)
+        run.task = asyncio.create_task(self._execute(run))
+        run.timer = asyncio.get_running_loop().call_later(_ACCEPT_AFTER, self._accept, run)
+
+    def _accept(self, run: Run) -> None:
+        run.accept()
+        later = asyncio.get_running_loop().call_later
+        if run.call.open_ended:
+            run.timer = later(_RENEW_EVERY, self._accept, run)
+            return
+        server = self._node.catalog.by_uid(ServerSpec, run.call.server)
+        limit = (server and server.spec.limits.call) or self._node.settings.call_timeout
+        overdue = Failure(CALL_TIMEOUT, f"The server did not answer within the call limit of {format_duration(limit)}.")
+        run.timer = later(max(0.0, limit - _ACCEPT_AFTER), run.interrupt, overdue)
+
+    async def _execute(self, run: Run) -> None:
+        node, call = self._node, run.call
+        span = node.tracer.start(f"execute {call.method or call.verb}", call.traceparent, "CLIENT")
+        logs.trace_id.set(span.trace_id)
+        if call.revision > node.catalog.revision:
+            await node.catalog.reach(call.revision)
+        server = node.catalog.by_uid(ServerSpec, call.server)
+        try:
+            final = await self._call_endpoint(run, server, span)
+        except Failure as failure:
+            final = Reply.of_failure(call, failure)
+        except asyncio.CancelledError:
+            final = self._interrupted(run)
+        except Exception:
+            log.exception("a call failed unexpectedly")
+            final = Reply.of_failure(call, Failure(INTERNAL, "The executor failed.", "unknown"))
+        run.task = None  # nothing can interrupt it from here on
+        outcome = outcome_of(final)
+        if len(final.body) > INLINE_LIMIT:
+            try:
+                await node.bus.stow(final)
+            except Failure as failure:
+                failure.outcome, outcome = "unknown", "failed"
+                final = Reply.of_failure(call, failure)
+        self._finish(run, final)
+        CALLS.labels(node.name, outcome).inc()
+        if server:
+            audit_call(node.audit, call, server.ref, outcome, final.reason)
+        span.end(final.reason)
+
+    async def _call_endpoint(self, run: Run, server: Resource[ServerSpec] | None, span: Span) -> Reply:
+        call = run.call
+        if server is None:
+            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+        body = await self._node.bus.fetch(call) if call.stowed else call.body
+        message = Message(body) if body else None
+        if message and span.traceparent != call.traceparent and "traceparent" in message.meta:
+            message = message.with_meta({"traceparent": span.traceparent})
+        endpoint = self._resolve(server)
+        if run.interruption:
+            raise run.interruption
+        if time.time() > call.start_by:
+            raise Failure(NOT_STARTED_IN_TIME, "The call waited too long to start.")
+        headers = call.headers | {"traceparent": span.traceparent}
+        moved = call.holder is not None and call.holder != self._node.id
+        run.passed_on = True
+        response = await endpoint.handle(
+            Request(call.verb, message, call.owner, headers, call.session, moved, call.caller), run
+        )
+        if message and call.method == "notifications/cancelled":
+            self._pass_cancel(call, message)
+        body = response.message.raw if response.message else b""
+        return Reply(call=call.id, part="final", status=response.status, session=response.session, body=body)
+
+    def _interrupted(self, run: Run) -> Reply:
+        call = run.call
+        failure = run.interruption or Failure(DRAINING, "The executor stopped before the call ended.", "unknown")
+        if call.open_ended and run.announced:  # these have no other way to end, so it is no failure
+            return Reply(call=call.id, part="final", body=closing_message(call))
+        return Reply.of_failure(call, failure)
+
+    def _finish(self, run: Run, final: Reply) -> None:
+        call = run.call
+        if run.timer:
+            run.timer.cancel()
+        self._running.discard(run)
+        siblings = self._by_session[call.owner, call.session]
+        siblings.discard(run)
+        if not siblings:
+            del self._by_session[call.owner, call.session]
+        if run.listener:
+            self._by_listener.pop(run.listener.id, None)
+        elif call.resumable and not call.open_ended:
+            self._awaited[run] = time.monotonic()
+        run.finish(final)
+
+    def _forget(self, run: Run) -> None:
+        self._runs.pop(run.call.id, None)
+
+    def _detach(self, run: Run, *, cancel: bool = False) -> None:
+        if run.listener:
+            self._by_listener.pop(run.listener.id, None)
+        run.detach()
+        if cancel or not run.call.resumable:
+            run.interrupt(Failure(CANCELLED, "The client went away."))
+
+    def _detach_from(self, instance: str) -> None:
+        for run in self._running:
+            if run.listener and run.listener.reply_to.instance.startswith(f"{instance}/"):
+                self._detach(run)
+
+    def _attach(self, run: Run, listener: Call, after: int | None = None) -> bool:
+        previous = run.listener
+        if not run.attach(listener, after):
+            return False
+        self._awaited.pop(run, None)
+        if not run.finished:
+            if previous:
+                self._by_listener.pop(previous.id, None)
+                self._node.bus.send(previous.reply_to, Reply(call=previous.id, part="superseded"))
+            self._by_listener[listener.id] = run
+        return True
+
+    def _resume(self, resume: Resume) -> None:
+        run, listener = self._runs.get(resume.call), resume.listener
+        if run and run.call.owner == listener.owner and self._attach(run, listener, resume.seq):
+            self._node.bus.send(listener.reply_to, Reply(call=listener.id, part="accepted", executor=self._mailbox))
+        else:
+            expired = Failure(STREAM_EXPIRED, "The stream's replies are no longer kept.", "unknown")
+            final = Reply.of_failure(listener, expired)
+            final.seq, final.executor = resume.seq + 1, self._mailbox
+            self._node.bus.send(listener.reply_to, final)
+
+    def _adopt(self, call: Call) -> bool:
+        """Give a new GET its session's abandoned stream, since a server may refuse to open a second one."""
+        if call.verb != "GET":
+            return False
+        for run in self._by_session.get((call.owner, call.session), ()):
+            if run.call.verb == "GET" and run.listener is None and run.interruption is None and run.announced:
+                self._node.bus.send(call.reply_to, Reply(call=call.id, part="opened", executor=self._mailbox))
+                del self._runs[run.call.id]
+                run.call, self._runs[call.id] = call, run
+                return self._attach(run, call) or self._attach(run, call, run.seq)
+        return False
+
+    def _pass_cancel(self, call: Call, notification: Message) -> None:
+        if "requestId" not in notification.params or call.session is None:
+            return
+        request_id = bytes(notification.params["requestId"])[:1024].decode(errors="replace")
+        cancel = Cancel(owner=call.owner, session=call.session, request_id=request_id)
+        if not self._cancel(cancel):
+            for peer in self._node.presence.instances(self._node.name):
+                if peer.mailbox and peer.instance != self._node.id:
+                    self._node.bus.send(peer.mailbox, cancel)
+
+    def _cancel(self, cancel: Cancel) -> bool:
+        found = False
+        with suppress(ValueError):
+            target = rawjson.value(cancel.request_id.encode())
+            for run in self._by_session.get((cancel.owner, cancel.session), ()):
+                if run.call.request_id and rawjson.value(run.call.request_id.encode()) == target:
+                    run.interrupt(Failure(CANCELLED, "The client cancelled the request."))
+                    found = True
+        return found
+
+    async def _sweep(self) -> None:
+        self._replay.expire()
+        long_ago = time.monotonic() - _LINGER
+        self._awaited = {run: at for run, at in self._awaited.items() if at > long_ago}
+        for run in self._running:
+            if run.listener is None and run.call.open_ended and run.detached_at < long_ago:
+                run.interrupt(Failure(CANCELLED, "The client went away."))

@@ -1,0 +1,60 @@
+"""The audit record of a call. Its executor writes it; whoever placed the call does when no executor could."""
+
+import time
+from typing import Literal
+
+import msgspec
+
+from ..audit import AuditData, AuditLog
+from ..events import Call, Reply
+from ..resources.base import Ref
+from ..telemetry.tracing import trace_id_of
+
+CallOutcome = Literal["ok", "tool_error", "error", "refused", "failed"]
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    is_error: object = None
+
+
+class _Response(msgspec.Struct):
+    result: _Result | None = None
+    error: msgspec.Raw = msgspec.Raw()
+
+
+_glance = msgspec.json.Decoder(_Response).decode
+
+
+def outcome_of(final: Reply) -> CallOutcome:
+    """Call this before the body is stowed."""
+    if final.outcome:
+        return "refused" if final.outcome == "not_started" else "failed"
+    if final.status >= 400:
+        return "error"
+    try:
+        response = _glance(final.body)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return "ok"
+    if response.result is None:
+        return "error" if len(response.error) else "ok"
+    return "tool_error" if response.result.is_error is True else "ok"
+
+
+def audit_call(log: AuditLog, call: Call, server: Ref, outcome: CallOutcome, reason: str | None) -> None:
+    if call.verb == "POST" and call.request_id is None:  # notifications and answers belong to some call
+        return
+    data = AuditData(
+        org=server.scope.org,
+        tenant=server.scope.tenant,
+        folder=server.scope.folder,
+        principal=call.caller.principal,
+        client_id=call.caller.client_id,
+        action=call.method or call.verb,
+        target=server.name,
+        name=call.name,
+        outcome=outcome,
+        reason=reason,
+        duration_ms=round(max(0.0, time.time() - call.created) * 1000, 2),
+        trace_id=trace_id_of(call.traceparent),
+    )
+    log.record("trunkline.call", data, call.id)

@@ -1,0 +1,17 @@
+"""How an open-ended stream ends when it is we who end it."""
+
+from msgspec import Raw
+
+from ..events import Call
+from ..mcp.message import Message
+from ..mcp.revisions import META
+
+
+def closing_message(call: Call) -> bytes:
+    """Nothing for a GET stream; for `subscriptions/listen`, the result that tells the client to listen anew."""
+    if call.request_id is None:
+        return b""
+    request_id = Raw(call.request_id.encode())
+    return Message.build(
+        id=request_id, result={"resultType": "complete", "_meta": {f"{META}subscriptionId": request_id}}
+    ).raw

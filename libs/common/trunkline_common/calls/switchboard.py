@@ -1,0 +1,181 @@
+"""Places calls on the bus and hands each its replies. Every call placed here ends with a final reply."""
+
+import math
+import os
+import time
+
+from ..bus.base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
+from ..errors import OVERLOADED, Failure, Reason
+from ..events import Call, Detach, Event, Reply, Resume
+from ..mcp.endpoint import Verb
+from ..mcp.message import Message
+from ..mcp.revisions import VERSION_HEADER, is_modern
+from ..node import Node
+from ..resources.base import Resource
+from ..resources.kinds.servers import ServerSpec
+from ..tokens import Caller
+from .exchange import Exchange
+from .outcomes import audit_call, outcome_of
+
+EXECUTOR_LOST = Reason("executor_lost", 502, "The instance that was running the call died.")
+SLOW_READER = Reason("slow_reader", 503, "The client read its stream too slowly, and too much was waiting for it.")
+_MAX_NAME = 2048
+_BACKLOG_SHARE = 2**20  # what any stream may have waiting, even when the budget for all of them is used up
+_BACKLOG_BUDGET = 256 * 2**20
+
+
+class Switchboard:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._exchanges: dict[str, Exchange] = {}
+        self._lagging: set[Exchange] = set()
+
+    async def start(self) -> None:
+        node = self._node
+        self._address = await node.bus.open_mailbox("replies", f"{node.id}/{os.urandom(2).hex()}", self._receive)
+        node.presence.on_death(self._fail_calls_of)
+
+    def new_call(
+        self,
+        server: Resource[ServerSpec],
+        caller: Caller,
+        verb: Verb,
+        message: Message | None,
+        headers: dict[str, str],
+        traceparent: str,
+        session: str | None = None,
+        resumable: bool = False,
+    ) -> Call:
+        """The caller has passed `access.require_call`. `session` is one that a reply carried."""
+        holder, _, session = session.partition(" ") if session else (None, None, None)
+        is_request = message is not None and message.is_request
+        name = message.name if message else None
+        now = time.time()
+        return Call(
+            id=os.urandom(16).hex(),
+            server=server.uid,
+            caller=caller,
+            verb=verb,
+            method=message.method if message else None,
+            name=name[:_MAX_NAME].encode(errors="replace").decode() if name else name,
+            request_id=message.id.decode() if is_request and message and message.id else None,
+            headers=headers,
+            session=session,
+            holder=holder,
+            follow_up=message is not None and (not is_request or "requestState" in message.params),
+            resumable=resumable and not is_modern(headers.get(VERSION_HEADER)),
+            reply_to=self._address,
+            revision=self._node.catalog.revision,
+            created=now,
+            start_by=now + self._node.settings.start_timeout,
+            traceparent=traceparent,
+            body=message.raw if message else b"",
+        )
+
+    async def place(self, call: Call, server: Resource[ServerSpec]) -> Exchange:
+        """Publish the call, or raise if it cannot be. The exchange must be given back to `release`."""
+        bus = self._node.bus
+        self._require_bus()
+        if len(call.body) > INLINE_LIMIT:
+            await bus.stow(call)
+        bus.submit(call)
+        # A GET may take over a stream that has already begun to number its replies.
+        return self._open(call, server, None if call.verb == "GET" else 0)
+
+    def resume(
+        self, listener: Call, server: Resource[ServerSpec], executor: Address, call_id: str, seq: int
+    ) -> Exchange:
+        """Get the replies that an earlier call had after `seq`, as replies to `listener`."""
+        self._require_bus()
+        exchange = self._open(listener, server, seq)
+        if self._node.presence.alive(executor.instance):
+            self._node.bus.send(executor, Resume(call=call_id, seq=seq, listener=listener))
+            exchange.executor = executor
+        else:
+            exchange.put(Reply.of_failure(listener, _executor_lost()))
+        return exchange
+
+    def _require_bus(self) -> None:
+        if not self._node.presence.connected:
+            raise Failure(BUS_UNAVAILABLE, "Kafka is unreachable.")
+        if self._node.bus.congested:
+            raise Failure(OVERLOADED, "Kafka is not keeping up.")
+
+    def _open(self, call: Call, server: Resource[ServerSpec], seq: int | None) -> Exchange:
+        limit = math.inf if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
+        exchange = self._exchanges[call.id] = Exchange(call, server.ref, limit, seq)
+        return exchange
+
+    async def next(self, exchange: Exchange, patience: float) -> Reply | None:
+        """The next reply with its body at hand, or None if none comes in `patience` seconds."""
+        try:
+            reply = await exchange.next(patience)
+            if reply and reply.stowed:
+                reply.body = await self._node.bus.fetch(reply)
+        except Failure as failure:
+            failure.outcome = "unknown"
+            exchange.ended = False
+            exchange.drop_backlog()
+            self.fail(exchange, failure)
+            return await exchange.next(0)
+        return reply
+
+    def fail(self, exchange: Exchange, failure: Failure, *, cancel: bool = True) -> None:
+        """End the wait with an error, and tell the executor."""
+        if exchange.ended:
+            return
+        if exchange.executor:
+            self._node.bus.send(exchange.executor, Detach(call=exchange.call.id, cancel=cancel))
+        final = Reply.of_failure(exchange.call, failure)
+        if exchange.executor is None or failure.reason is EXECUTOR_LOST:
+            audit_call(self._node.audit, exchange.call, exchange.server, outcome_of(final), final.reason)
+        exchange.put(final)
+
+    def end(self, exchange: Exchange, body: bytes = b"") -> None:
+        """End the wait without an error, as when the client has gone. A resumable call goes on."""
+        if not exchange.ended:
+            if exchange.executor:
+                self._node.bus.send(exchange.executor, Detach(call=exchange.call.id))
+            exchange.put(Reply(call=exchange.call.id, part="final", body=body))
+
+    def release(self, exchange: Exchange) -> None:
+        self.end(exchange)
+        self._lagging.discard(exchange)
+        del self._exchanges[exchange.call.id]
+
+    def _receive(self, reply: Event) -> None:
+        if not isinstance(reply, Reply):
+            return
+        exchange = self._exchanges.get(reply.call)
+        if exchange is None or exchange.ended:
+            if reply.executor and reply.part != "final":  # it had not yet named itself when the client left
+                self._node.bus.send(reply.executor, Detach(call=reply.call))
+        elif not exchange.in_sequence(reply):
+            pass
+        elif reply.part == "superseded":
+            self.end(exchange)
+        elif reply.part == "message" and exchange.backlog > _BACKLOG_SHARE and self._too_far_behind(exchange):
+            exchange.drop_backlog()
+            self.fail(exchange, Failure(SLOW_READER, "The client read too slowly.", "unknown"), cancel=False)
+        else:
+            if reply.executor is None:  # refused by the dispatcher
+                audit_call(self._node.audit, exchange.call, exchange.server, outcome_of(reply), reply.reason)
+            elif reply.part != "final":
+                self._node.presence.expect(reply.executor.instance)
+            if reply.session and reply.executor:
+                reply = reply.model_copy(update={"session": f"{reply.executor.instance} {reply.session}"})
+            exchange.put(reply)
+
+    def _too_far_behind(self, exchange: Exchange) -> bool:
+        self._lagging.add(exchange)
+        own_limit = 2 * self._node.settings.max_message
+        return exchange.backlog > own_limit or sum(other.backlog for other in self._lagging) > _BACKLOG_BUDGET
+
+    def _fail_calls_of(self, instance: str) -> None:
+        for exchange in self._exchanges.values():
+            if exchange.executor and exchange.executor.instance == instance:
+                self.fail(exchange, _executor_lost())
+
+
+def _executor_lost() -> Failure:
+    return Failure(EXECUTOR_LOST, "The instance that had the call died. The call may have run.", "unknown")

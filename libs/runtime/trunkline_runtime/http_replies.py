@@ -1,0 +1,121 @@
+"""Makes sense of what a Streamable HTTP server answers, whether or not it is MCP."""
+
+import aiohttp
+
+from trunkline_common.errors import BAD_REPLY, REPLY_TOO_LARGE, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.revisions import SESSION_HEADER
+from trunkline_common.mcp.sse import EventTooLarge, SseParser
+from trunkline_common.units import format_size
+
+UNAUTHORIZED = Reason("upstream_unauthorized", 502, "The server refused the credentials that are configured for it.")
+REFUSED = Reason("upstream_refused", 502, "The server answered with an HTTP error; `data.status` has it.")
+# Statuses that mean the same coming from us. A 401 or 404 would send the client to sign in or to initialize.
+_PASSED_ON = (400, 405, 406, 409, 413, 415, 429, 503)
+_MAX_SESSION_ID = 2048
+
+
+def session_of(http: aiohttp.ClientResponse) -> str | None:
+    session = http.headers.get(SESSION_HEADER)
+    if session and (len(session) > _MAX_SESSION_ID or not session.isascii()):
+        raise Failure(BAD_REPLY, "The server's session id is too long or is not ASCII.", "unknown")
+    return session or None
+
+
+class ReplyReader:
+    def __init__(self, request: Request, sent: Message | None, stream: Stream, max_message: int) -> None:
+        self._request = request
+        self._sent = sent if sent and sent.is_request else None
+        self._stream = stream
+        self._max_message = max_message
+        self.may_stream = self._sent is not None or request.verb == "GET"
+
+    async def read_whole(self, http: aiohttp.ClientResponse) -> Response:
+        status = http.status
+        if status < 300 and not self.may_stream:
+            http.release()
+            return Response(202 if self._request.verb == "POST" else status)
+        if status in (401, 403):
+            text = f"The server answered {status}: it does not accept the credentials configured for it."
+            raise Failure(UNAUTHORIZED, text, "unknown", data={"status": status})
+        if status == 404 and self._request.session:
+            raise Failure(SESSION_NOT_FOUND, "The server no longer knows the session. Initialize a new one.", "unknown")
+        is_json = http.content_type.endswith("json")
+        reply = _message(await self._body(http)) if is_json and not 300 <= status < 400 else None
+        http.release()
+        if reply and status >= 400 and reply.fields.get("error") and "jsonrpc" in reply.fields:
+            return Response(status, reply)
+        if reply and status < 300 and self._answers(reply):
+            opens_session = self._sent is not None and self._sent.method == "initialize"
+            return Response(200, reply, session_of(http) if opens_session else None)
+        if status >= 300:
+            retry = http.headers.get("retry-after", "")
+            raise Failure(
+                REFUSED,
+                f"The server answered HTTP {status} with {http.content_type[:60]}, not with an MCP message.",
+                "unknown",
+                data={"status": status},
+                headers={"retry-after": retry} if retry.isascii() and retry.isdigit() else None,
+                status=status if status in _PASSED_ON else None,
+            )
+        what = "JSON that is not the response to this request" if is_json else http.content_type[:60]
+        raise Failure(BAD_REPLY, f"The server answered with {what}. Is its URL an MCP endpoint?", "unknown")
+
+    async def read_events(self, http: aiohttp.ClientResponse, parser: SseParser, session: str | None) -> Message | None:
+        """Pass events on until the response comes. None if the connection ends first."""
+        try:
+            while chunk := await http.content.readany():
+                for event in parser.feed(chunk):
+                    if event.type != b"message":
+                        continue
+                    for message in _messages(event.data):
+                        if self._answers(message):
+                            return message
+                        if not message.is_response:
+                            if session:
+                                self._stream.open(session)
+                            await self._stream.send(message)
+        except EventTooLarge:
+            raise self._too_large() from None
+        except aiohttp.ClientError:
+            pass
+        return None
+
+    def _answers(self, message: Message) -> bool:
+        sent = self._sent
+        if sent is None or not message.is_response:
+            return False
+        return message.id == sent.id or message.key == sent.key or (message.key is None and "error" in message.fields)
+
+    async def _body(self, http: aiohttp.ClientResponse) -> bytes:
+        chunks, size = [], 0
+        try:
+            while chunk := await http.content.readany():
+                chunks.append(chunk)
+                size += len(chunk)
+                if size > self._max_message:
+                    raise self._too_large()
+        except aiohttp.ClientError:
+            raise Failure(UPSTREAM_LOST, "The server closed the connection in mid-answer.", "unknown") from None
+        return b"".join(chunks)
+
+    def _too_large(self) -> Failure:
+        limit = format_size(self._max_message)
+        return Failure(REPLY_TOO_LARGE, f"The server sent a message over the limit of {limit}.", "unknown")
+
+
+def _message(data: bytes) -> Message | None:
+    try:
+        return Message(data.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError:
+        return None
+
+
+def _messages(data: bytes) -> list[Message]:
+    """Under 2025-03-26 an event may hold a batch."""
+    try:
+        return [Message(bytes(item)) for item in rawjson.items(data)] if data[:1] == b"[" else [Message(data)]
+    except ValueError:
+        raise Failure(BAD_REPLY, "The server sent an event that is not a JSON-RPC message.", "unknown") from None

@@ -1,0 +1,54 @@
+"""Chooses the executor instance for a call."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from trunkline_common.bus.base import Address
+from trunkline_common.errors import OVERLOADED, SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.events import Call, Heartbeat
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+
+NO_EXECUTOR = Reason("no_executor", 503, "No instance of the service that runs this type of server is up.")
+NOT_CONNECTED = Reason("not_connected", 503, "The server is reached through a tunnel, and none is connected.")
+
+
+def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbeat]) -> Address:
+    """The instance that has the call's state if there is one; otherwise the same one that any dispatcher would pick."""
+    spec = server.spec
+    peers = list(instances)
+    if needed := spec.requires(server, call.session):
+        peers = [peer for peer in peers if needed in peer.holds]
+        if not peers:
+            raise Failure(NOT_CONNECTED, f"No runtime or relay agent is connected for the server {server.ref.name}.")
+    keeps_draining = spec.pinned or call.follow_up
+    if call.holder:
+        holder = next((peer for peer in peers if peer.instance == call.holder), None)
+        if holder and (keeps_draining or holder.state != "draining"):
+            return _mailbox(holder)
+        if spec.pinned:
+            raise Failure(SESSION_NOT_FOUND, "The session ended with the instance that held it. Initialize a new one.")
+    opens_session = call.method == "initialize"
+    owner = call.owner
+    if not opens_session:
+        keepers = [peer for peer in peers if owner in peer.holds and (call.follow_up or peer.state != "draining")]
+        if keepers:
+            return _rendezvous(owner, keepers)
+    ready = [peer for peer in peers if peer.state == "ready"]
+    if ready:
+        warm = [peer for peer in ready if f"warm:{server.uid}" in peer.holds]
+        return _rendezvous(call.id if opens_session else call.session or owner, warm or ready)
+    if any(peer.state == "full" for peer in peers):
+        raise Failure(OVERLOADED, f"Every instance of the {spec.executor} service is full.")
+    raise Failure(NO_EXECUTOR, f"No instance of the {spec.executor} service is running.")
+
+
+def _rendezvous(key: str, peers: list[Heartbeat]) -> Address:
+    if len(peers) == 1:
+        return _mailbox(peers[0])
+    return _mailbox(max(peers, key=lambda peer: blake2b(f"{peer.instance} {key}".encode(), digest_size=8).digest()))
+
+
+def _mailbox(peer: Heartbeat) -> Address:
+    assert peer.mailbox, "an executor opens its mailbox before it is ready"
+    return peer.mailbox

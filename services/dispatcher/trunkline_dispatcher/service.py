@@ -1,0 +1,66 @@
+"""The dispatcher service: takes each call once, and either forwards it or refuses it."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+from prometheus_client import Counter
+
+from trunkline_common.calls.seen import Seen
+from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure
+from trunkline_common.events import Call, Reply
+from trunkline_common.node import Node, Service
+from trunkline_common.resources.kinds.servers import ServerSpec
+
+from .routing import choose
+
+DISPATCHED = Counter("trunkline_dispatched", "Calls, by the executor they went to or the reason they did not.", ["to"])
+
+
+class Dispatcher(Service):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._seen = Seen()
+        self._leave: Callable[[], Awaitable[None]] | None = None
+
+    async def start(self) -> None:
+        self._leave = await self._node.bus.take_calls(self._receive)
+
+    async def stop(self) -> None:
+        if self._leave:
+            await self._leave()
+
+    def _receive(self, call: Call) -> None:
+        if self._seen.before(call):
+            return
+        if call.revision > self._node.catalog.revision:
+            self._node.spawn(self._dispatch_when_caught_up(call))
+        else:
+            self._dispatch(call)
+
+    async def _dispatch_when_caught_up(self, call: Call) -> None:
+        await self._node.catalog.reach(call.revision)
+        self._dispatch(call)
+
+    def _dispatch(self, call: Call) -> None:
+        node = self._node
+        span = node.tracer.start(f"dispatch {call.method or call.verb}", call.traceparent, "CONSUMER")
+        try:
+            server = node.catalog.by_uid(ServerSpec, call.server)
+            if server is None:
+                raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            if time.time() > call.start_by:
+                raise Failure(NOT_STARTED_IN_TIME, "The call waited too long for a dispatcher.")
+            executor = choose(call, server, node.presence.instances(server.spec.executor))
+        except Failure as failure:
+            node.bus.send(call.reply_to, Reply.of_failure(call, failure))
+            DISPATCHED.labels(failure.reason.name).inc()
+            span.end(failure.reason.name)
+            return
+        call.traceparent = span.traceparent
+        node.bus.send(executor, call)
+        DISPATCHED.labels(executor.topic).inc()
+        span.end()
+
+
+def build(node: Node) -> Service:
+    return Dispatcher(node)

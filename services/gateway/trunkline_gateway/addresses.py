@@ -1,0 +1,35 @@
+"""The URL of an MCP server."""
+
+import re
+from typing import NamedTuple
+
+from trunkline_common.errors import Failure, Reason
+
+FOLDER_KEY_INVALID = Reason("folder_key_invalid", 400, "The URL has something else where the folder's GUID belongs.")
+_PATH = re.compile(r"/([\w-]+)/([\w-]+)/agenthub_/mcp/(?:(.+?)/)??([^/]+)/?", re.ASCII)
+_GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class ServerAddress(NamedTuple):
+    org: str
+    tenant: str
+    folder_key: str
+    slug: str
+
+    @property
+    def path(self) -> str:
+        """In canonical form."""
+        return f"/{self.org}/{self.tenant}/agenthub_/mcp/{self.folder_key}/{self.slug}"
+
+    def require_key(self) -> None:
+        if not _GUID.fullmatch(self.folder_key):
+            raise Failure(
+                FOLDER_KEY_INVALID,
+                "The URL needs the folder's key (a GUID) before the slug, not its name. `trunkline get servers` has it.",
+            )
+
+
+def parse_address(path: str) -> ServerAddress | None:
+    """None unless the path has the shape of a server's. It says nothing of what exists."""
+    match = _PATH.fullmatch(path)
+    return ServerAddress(match[1], match[2], (match[3] or "").lower(), match[4]) if match else None

@@ -1,0 +1,79 @@
+"""Batches (revision 2025-03-26). Each message becomes a call of its own, so whatever governs calls governs these."""
+
+import asyncio
+
+from trunkline_common.errors import Failure
+from trunkline_common.mcp import sse
+from trunkline_common.mcp.endpoint import Endpoint, Request
+from trunkline_common.mcp.message import Message
+
+from .connection import ClientGone, Connection
+from .responder import KEEP_ALIVE
+
+
+class Batch:
+    """The responses go out as one JSON array, or as a stream once anything else has to be sent."""
+
+    def __init__(self, connection: Connection, endpoint: Endpoint, trace_id: str) -> None:
+        self._connection = connection
+        self._endpoint = endpoint
+        self._trace_id = trace_id
+        self._responses: list[bytes] = []
+        self._writing = asyncio.Lock()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._failure: Failure | None = None
+        self._refusal: tuple[int, bytes] | None = None
+
+    def open(self, session: str | None = None) -> None:
+        pass
+
+    async def send(self, message: Message) -> None:
+        await self._write(sse.encode(message.raw))
+
+    def end(self, failure: Failure | None = None) -> None:
+        self._failure = failure
+        for task in self._tasks:
+            task.cancel()
+
+    async def run(self, requests: list[Request]) -> None:
+        pending = self._tasks = [asyncio.create_task(self._call(request)) for request in requests]
+        self._connection.on_disconnect(self.end)
+        try:
+            while pending := list((await asyncio.wait(pending, timeout=KEEP_ALIVE))[1]):
+                await self._write(sse.KEEP_ALIVE)
+        finally:
+            self.end()
+        if self._connection.streaming:
+            await self._connection.finish()
+        elif self._refusal and (self._refusal[0] == 404 or not self._responses):
+            await self._connection.respond(*self._refusal)
+        else:
+            await self._connection.respond(
+                *((200, b"[%b]" % b",".join(self._responses)) if self._responses else (202,))
+            )
+
+    async def _call(self, request: Request) -> None:
+        assert request.message
+        request_id = request.message.id if request.message.is_request else None
+        try:
+            response = await self._endpoint.handle(request, self)
+            status, body = response.status, response.message.raw if response.message else b""
+        except Failure as failure:
+            status, body = failure.status, failure.to_json(request_id, self._trace_id)
+        except (asyncio.CancelledError, ClientGone):
+            if self._failure is None:
+                return
+            status, body = self._failure.status, self._failure.to_json(request_id, self._trace_id)
+        if status == 404 or (status >= 400 and request_id is None):  # a lost session is told by status alone
+            self._refusal = (status, body)
+        if request_id is not None and body:
+            if self._connection.streaming:
+                await self._write(sse.encode(body))
+            else:
+                self._responses.append(body)
+
+    async def _write(self, data: bytes) -> None:
+        async with self._writing:
+            await self._connection.begin_stream()
+            earlier, self._responses = b"".join(map(sse.encode, self._responses)), []
+            await self._connection.write(earlier + data)

@@ -1,0 +1,91 @@
+"""One HTTP request and its response, straight on ASGI: a framework's objects would cost a fifth of a call."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+
+from starlette.types import Receive, Scope, Send
+
+_STALL = 60.0  # a client that neither sends nor reads for this long is dropped
+_WRITE_SIZE = 256 * 1024
+_JSON = (b"content-type", b"application/json")
+_SSE = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
+
+
+class ClientGone(Exception):
+    pass
+
+
+class Connection:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.method: str = scope["method"]
+        self.headers: dict[str, str] = {}
+        """By lower-case name. A repeated header is joined with commas, so that no reader sees just one of its values."""
+        for raw_name, raw_value in scope["headers"]:
+            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip()
+            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+        self.reply_headers: list[tuple[bytes, bytes]] = []
+        self.status: int | None = None
+        self.streaming = False
+        self._receive, self._send = receive, send
+        self._watcher: asyncio.Task[None] | None = None
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        while True:
+            try:
+                async with asyncio.timeout(_STALL):
+                    event = await self._receive()
+            except TimeoutError:
+                raise ClientGone from None
+            if event["type"] != "http.request":
+                raise ClientGone
+            yield event.get("body", b"")
+            if not event.get("more_body"):
+                return
+
+    def add_headers(self, headers: Mapping[str, str]) -> None:
+        self.reply_headers += [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    async def respond(self, status: int, body: bytes = b"") -> None:
+        headers = [*self.reply_headers, (b"content-length", b"%d" % len(body))]
+        await self._start(status, [*headers, _JSON] if body else headers)
+        await self.finish(body)
+
+    async def begin_stream(self) -> None:
+        if not self.streaming:
+            self.streaming = True
+            await self._start(200, self.reply_headers + _SSE)
+
+    async def _start(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
+        self.status = status
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, data: bytes) -> None:
+        """In pieces, so that the rest waits here, where it is accounted for, and not in the socket's buffer."""
+        for start in range(0, len(data), _WRITE_SIZE):
+            piece = {"type": "http.response.body", "body": data[start : start + _WRITE_SIZE], "more_body": True}
+            try:
+                async with asyncio.timeout(_STALL):
+                    await self._send(piece)
+            except TimeoutError:
+                raise ClientGone from None
+
+    async def finish(self, data: bytes = b"") -> None:
+        self.stop_watching()
+        if len(data) > _WRITE_SIZE:
+            await self.write(data)
+            data = b""
+        await self._send({"type": "http.response.body", "body": data})
+
+    def on_disconnect(self, callback: Callable[[], None]) -> None:
+        """Takes a task, so it is asked for only once a call turns out to be slow."""
+
+        async def watch() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            callback()
+
+        self._watcher = self._watcher or asyncio.create_task(watch())
+
+    def stop_watching(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()

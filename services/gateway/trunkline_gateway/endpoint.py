@@ -1,0 +1,187 @@
+"""The steps that a request to a server's URL goes through."""
+
+import asyncio
+import logging
+
+from trunkline_common.bus.base import INLINE_LIMIT
+from trunkline_common.calls.bus_endpoint import BusEndpoint
+from trunkline_common.calls.switchboard import Switchboard
+from trunkline_common.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, Reason
+from trunkline_common.events import owner_of
+from trunkline_common.mcp import sse
+from trunkline_common.mcp.endpoint import Request, Verb
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.tokens import Caller, bearer_token
+from trunkline_common.units import format_size
+
+from . import discovery, inbound, sealed_ids
+from .admission import Admission
+from .batches import Batch
+from .capacity import Capacity, Holding
+from .connection import ClientGone, Connection
+from .held import Held
+from .origins import Origins
+from .reporting import Reporter
+from .responder import Responder
+from .settings import GatewaySettings
+from .visit import Visit
+
+log = logging.getLogger(__name__)
+
+METHOD_NOT_ALLOWED = Reason("method_not_allowed", 405, "That HTTP method is not part of this protocol version.")
+NOT_ACCEPTABLE = Reason("not_acceptable", 406, "`Accept` must allow `application/json` and `text/event-stream`.")
+WRONG_CONTENT_TYPE = Reason("unsupported_media_type", 415, "The body must be `application/json`, not compressed.")
+
+
+class McpEndpoint:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._keys = node.settings.bus_keys
+        self._admission = Admission(node)
+        self._capacity = Capacity(GatewaySettings.load(), node.settings.max_message)
+        self._reporter = Reporter(node)
+        self.origins = Origins(node.settings)
+        self.board = Switchboard(node)
+        self.held = Held(node, self._admission)
+
+    async def serve(self, visit: Visit) -> None:
+        try:
+            try:
+                await self._serve(visit)
+            except Failure as failure:
+                await self._refuse(visit, failure)
+            except ClientGone:
+                raise
+            except Exception:
+                log.exception("a request failed", extra={"trace_id": self._reporter.span_of(visit).trace_id})
+                await self._refuse(visit, Failure(INTERNAL, "The gateway failed.", "unknown"))
+        except ClientGone:
+            pass
+        finally:
+            visit.connection.stop_watching()
+            if visit.caller:
+                for what, amount in visit.holdings:
+                    self._capacity.give_back(visit.caller.uid, what, amount)
+            self._reporter.ended(visit)
+
+    async def _serve(self, visit: Visit) -> None:
+        headers = visit.connection.headers
+        self.origins.check(headers.get("host", ""), headers.get("origin"))
+        visit.address.require_key()
+        visit.token = bearer_token(headers.get("authorization"))
+        caller = visit.caller = await self._node.verifier.verify(visit.token, visit.address.org)
+        server = visit.server = self._admission.server_for(caller, visit.address)
+        version = headers.get(VERSION_HEADER)
+        verb = _check_transport(visit.connection, is_modern(version))
+        batch = None
+        if verb == "POST":
+            body, depth = await self._read_body(visit, caller), self._node.settings.max_depth
+            if len(body) > INLINE_LIMIT:
+                parsed = await asyncio.to_thread(inbound.split, body, version, depth)
+            else:
+                parsed = inbound.split(body, version, depth)
+            if isinstance(parsed, list):
+                batch = parsed
+            else:
+                visit.message = parsed
+            for message in parsed if isinstance(parsed, list) else (parsed,):
+                inbound.check_headers(message, headers)
+        session = None
+        if SESSION_HEADER in headers and not is_modern(version):
+            session = sealed_ids.open_session(self._keys, owner_of(server.uid, caller), headers[SESSION_HEADER])
+        if batch:
+            await self._run_batch(visit, caller, server, batch, session)
+        else:
+            await self._run_call(visit, caller, server, verb, session)
+
+    def _hold(self, visit: Visit, caller: Caller, what: Holding, amount: int = 1) -> None:
+        self._capacity.take(caller.uid, what, amount)
+        visit.holdings.append((what, amount))
+
+    async def _read_body(self, visit: Visit, caller: Caller) -> bytes:
+        limit = self._node.settings.max_message
+        chunks, size = [], 0
+        declared = int(visit.connection.headers.get("content-length", "0"))
+        if declared <= limit:
+            async for chunk in visit.connection.chunks():
+                size += len(chunk)
+                if size > limit:
+                    break
+                if chunks or size != declared:  # a small body that came whole is bounded by the number of calls
+                    self._hold(visit, caller, "bytes", len(chunk) or 1)
+                chunks.append(chunk)
+        if max(declared, size) > limit:
+            raise Failure(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
+        return b"".join(chunks)
+
+    async def _run_call(
+        self, visit: Visit, caller: Caller, server: Resource[ServerSpec], verb: Verb, session: str | None
+    ) -> None:
+        board, headers, message = self.board, visit.connection.headers, visit.message
+        traceparent = self._reporter.span_of(visit).traceparent
+        resumable = verb == "GET" or (message is not None and message.is_request)
+        call = board.new_call(
+            server, caller, verb, message, inbound.passed_on(headers), traceparent, session, resumable
+        )
+        self._hold(visit, caller, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
+        if verb == "GET" and headers.get("last-event-id"):
+            position = sealed_ids.open_position(self._keys, call.owner, headers["last-event-id"])
+            update = {"id": f"{call.id}-resumed", "request_id": position.request_id}
+            listener = call.model_copy(update=update | {"verb": "POST" if position.request_id else "GET"})
+            exchange = board.resume(listener, server, position.executor, position.call, position.seq)
+            if await Responder(visit, exchange, board, self.held, self._keys, position).run():
+                return
+        await Responder(visit, await board.place(call, server), board, self.held, self._keys).run()
+
+    async def _run_batch(
+        self, visit: Visit, caller: Caller, server: Resource[ServerSpec], messages: list[Message], session: str | None
+    ) -> None:
+        self._hold(visit, caller, "calls", len(messages))
+        span = self._reporter.span_of(visit)
+        headers = inbound.passed_on(visit.connection.headers) | {"traceparent": span.traceparent}
+        batch = Batch(visit.connection, BusEndpoint(self._node, self.board, server), span.trace_id)
+        self.held.add(visit, batch.end, open_ended=False)
+        try:
+            await batch.run([Request("POST", message, "", headers, session, caller=caller) for message in messages])
+        finally:
+            self.held.discard(visit)
+
+    async def _refuse(self, visit: Visit, failure: Failure) -> None:
+        connection, message = visit.connection, visit.message
+        visit.reason = failure.reason.name
+        self._reporter.refused(visit)
+        request_id = message.id if message and message.is_request else None
+        body = failure.to_json(request_id, self._reporter.span_of(visit).trace_id)
+        if connection.streaming:
+            await connection.finish(sse.encode(body))
+        elif connection.status is None:
+            if failure.status in (401, 403) and (challenge := discovery.challenge(self._node, visit.address, failure)):
+                connection.add_headers({"www-authenticate": challenge})
+            connection.add_headers(failure.headers)
+            await connection.respond(failure.status, body)
+
+
+def _check_transport(connection: Connection, modern: bool) -> Verb:
+    headers = connection.headers
+    accept = headers.get("accept", "*/*").lower()
+    takes_stream = "text/event-stream" in accept or "*/*" in accept or "text/*" in accept
+    match connection.method:
+        case "POST":
+            media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+            if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
+                raise Failure(WRONG_CONTENT_TYPE, "Send the body with Content-Type: application/json, not compressed.")
+            if not takes_stream or not ("application/json" in accept or "*/*" in accept or "application/*" in accept):
+                raise Failure(NOT_ACCEPTABLE, "Send Accept: application/json, text/event-stream.")
+            return "POST"
+        case "GET" if not modern:
+            if not takes_stream:
+                raise Failure(NOT_ACCEPTABLE, "Send Accept: text/event-stream.")
+            return "GET"
+        case "DELETE" if not modern:
+            return "DELETE"
+    allowed = "POST" if modern else "GET, POST, DELETE"
+    raise Failure(METHOD_NOT_ALLOWED, f"This protocol version allows {allowed}.", headers={"allow": allowed})

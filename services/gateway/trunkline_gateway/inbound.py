@@ -1,0 +1,125 @@
+"""Checks a request's body, and its headers against it, so that every later reader sees the same message."""
+
+import base64
+import re
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.message import MalformedMessage, Message
+from trunkline_common.mcp.revisions import (
+    CAPABILITIES_KEY,
+    DEFAULT,
+    NAME_PARAMS,
+    SESSION_HEADER,
+    VERSION_HEADER,
+    VERSION_KEY,
+    is_modern,
+)
+
+MALFORMED_JSON = Reason("malformed_json", 400, "The body is not JSON in UTF-8.", -32700)
+INVALID_MESSAGE = Reason("invalid_message", 400, "The JSON is not a JSON-RPC message that MCP allows.", -32600)
+TOO_DEEP = Reason("message_too_deep", 400, "The JSON nests deeper than `TRUNKLINE_MAX_DEPTH`.", -32600)
+META_MISSING = Reason("meta_missing", 400, "A 2026-07-28 request lacks a required `_meta` key.", -32602)
+HEADER_MISMATCH = Reason("header_mismatch", 400, "An `Mcp-*` header is missing or disagrees with the body.", -32020)
+
+MAX_BATCH = 100
+_MAX_WORD = 1024  # an id, a method or a tool's name
+_OWN_KEYS = frozenset({"jsonrpc", "id", "method", "params", "result", "error"})
+_OWN_PARAMS = frozenset({"name", "uri", "_meta"})
+_TRACE_HEADERS = ("tracestate", "baggage")
+_WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
+_INTEGER = re.compile(rb"-?\d+")
+
+
+def split(body: bytes, version: str | None, max_depth: int) -> Message | list[Message]:
+    """One message, or a batch's."""
+    body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if rawjson.deeper_than(body, max_depth):
+        raise Failure(TOO_DEEP, f"The JSON is nested more than {max_depth} deep.")
+    try:
+        if not body.isascii():
+            body.decode()
+        if not body.startswith(b"["):
+            return _message(body)
+        if (version or DEFAULT) != DEFAULT:
+            raise MalformedMessage(f"only revision {DEFAULT} has batches")
+        items = rawjson.items(body)
+        if not 0 < len(items) <= MAX_BATCH:
+            raise MalformedMessage(f"a batch has 1 to {MAX_BATCH} messages")
+        batch = [_message(bytes(item)) for item in items]
+        if any(message.method == "initialize" for message in batch):
+            raise MalformedMessage("initialize cannot be part of a batch")
+    except MalformedMessage as error:
+        raise Failure(INVALID_MESSAGE, f"Not a valid JSON-RPC message: {error}.") from None
+    except ValueError as error:
+        raise Failure(MALFORMED_JSON, f"The body is not valid JSON: {error}.") from None
+    return batch
+
+
+def _message(data: bytes) -> Message:
+    if not data.startswith(b"{"):
+        rawjson.value(data)
+        raise MalformedMessage("it must be an object")
+    fields = rawjson.members(data)
+    received = Message(data, fields)
+    if received.field("jsonrpc") != "2.0":
+        raise MalformedMessage('jsonrpc must be "2.0"')
+    request_id = received.id or b""
+    if received.is_request and not (request_id.startswith(b'"') or _INTEGER.fullmatch(request_id)):
+        raise MalformedMessage("id must be a string or an integer")
+    name = received.params.get("name", b"") if received.method in NAME_PARAMS else b""
+    if max(len(request_id), len(fields.get("method", b"")), len(name)) > _MAX_WORD:
+        raise MalformedMessage(f"an id, method or name has at most {_MAX_WORD} bytes")
+    if received.method and not received.method.isprintable():
+        raise MalformedMessage("method must be printable text")
+    # Parsers differ on repeated keys, and some match keys in any letter case. What we judge must be what the server
+    # reads, so look-alikes are refused and the two levels that we read are written out again, without repeats.
+    for keys, own in ((fields, _OWN_KEYS), (received.params, _OWN_PARAMS)):
+        for key in keys.keys() - own:
+            if key.casefold() in own:
+                raise MalformedMessage(f"the key {key!r} must be spelled {key.casefold()!r}")
+    if received.params:
+        fields = fields | {"params": Raw(rawjson.encode(received.params))}
+    return received.rewritten(fields)
+
+
+def check_headers(message: Message, headers: Mapping[str, str]) -> None:
+    """The order and the codes are the official SDK's. Whether the version is supported is for the server to say."""
+    version = headers.get(VERSION_HEADER)
+    required = is_modern(version) and message.is_request
+    if required and (missing := [key for key in (VERSION_KEY, CAPABILITIES_KEY) if key not in message.meta]):
+        raise Failure(
+            META_MISSING, f"Under protocol version {version!s:.40}, params._meta needs {' and '.join(missing)}."
+        )
+    if required and message.meta_value(VERSION_KEY) != version:
+        raise Failure(HEADER_MISMATCH, "The MCP-Protocol-Version header differs from the version in params._meta.")
+    if (required or "mcp-method" in headers) and headers.get("mcp-method") != message.method:
+        raise Failure(HEADER_MISMATCH, "The Mcp-Method header is missing or differs from the body's method.")
+    name = message.name
+    if name is not None and (required or "mcp-name" in headers) and _unwrap(headers.get("mcp-name")) != name:
+        raise Failure(HEADER_MISMATCH, "The Mcp-Name header is missing or differs from the name in the body.")
+    if is_modern(version) and message.is_response:
+        raise Failure(INVALID_MESSAGE, "Under this protocol version a client sends no responses.")
+
+
+def _unwrap(value: str | None) -> str | None:
+    wrapped = _WRAPPED.fullmatch(value) if value else None
+    if wrapped is None:
+        return value
+    try:
+        decoded = base64.b64decode(wrapped[1], validate=True)
+        return decoded.decode() if base64.b64encode(decoded).decode() == wrapped[1] else None
+    except ValueError:
+        return None
+
+
+def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    """The only headers of the caller's that go further."""
+    chosen = {name: value for name, value in headers.items() if name.startswith("mcp-") or name in _TRACE_HEADERS}
+    chosen.pop(SESSION_HEADER, None)
+    if sum(map(len, chosen)) + sum(map(len, chosen.values())) > 32 * 1024:
+        raise Failure(HEADER_MISMATCH, "The Mcp-* and trace headers are over 32 KiB together.")
+    return chosen

@@ -1,0 +1,108 @@
+"""What is left behind of each request: a span, metrics and, if it failed here, a log line and an audit record."""
+
+import logging
+import time
+
+from prometheus_client import Counter, Histogram
+
+from trunkline_common.audit import AuditData
+from trunkline_common.mcp.revisions import NAME_PARAMS
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.telemetry.tracing import Span, valid_traceparent
+
+from .visit import Visit
+
+log = logging.getLogger(__name__)
+
+REQUESTS = Counter("trunkline_gateway_requests", "MCP requests, by how they ended.", ["method", "status", "reason"])
+DURATION = Histogram(
+    "trunkline_gateway_request_seconds",
+    "Time to the end of the response, open-ended streams aside.",
+    ["method"],
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 240),
+)
+_OPEN_ENDED = ("GET", "subscriptions/listen")
+# Callers choose the method, so only these become label values.
+_METHODS = frozenset(
+    {*NAME_PARAMS, *_OPEN_ENDED, "POST", "DELETE", "initialize", "ping", "server/discover", "tools/list"}
+    | {"prompts/list", "resources/list", "notifications/initialized", "notifications/cancelled"}
+)
+_ANONYMOUS_PER_SECOND = 20
+
+
+class Reporter:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._series: dict[tuple[str, int, str], tuple[Counter, Histogram]] = {}
+        self._anonymous = (0, 0)
+
+    def span_of(self, visit: Visit) -> Span:
+        """Started at the first need, since the parent may be named in the body."""
+        if visit.span is None:
+            in_body = visit.message.meta_value("traceparent") if visit.message else None
+            parent = valid_traceparent(in_body) or valid_traceparent(visit.connection.headers.get("traceparent"))
+            visit.span = self._node.tracer.start("mcp", parent, "SERVER")
+        return visit.span
+
+    def refused(self, visit: Visit) -> None:
+        """Record a request that never reached the bus."""
+        address, caller, message = visit.address, visit.caller, visit.message
+        if not self._may_record(visit) or not self._node.catalog.get(OrgSpec, Scope(), address.org):
+            return
+        folder = self._node.catalog.folder_by_key(address.org, address.tenant, address.folder_key)
+        data = AuditData(
+            org=address.org,
+            tenant=address.tenant[:64],
+            folder=folder.folder if folder else "",
+            principal=caller.principal if caller else "",
+            client_id=caller.client_id if caller else None,
+            action=_method(visit),
+            target=address.slug[:64],
+            name=((message and message.name) or "")[:256].encode(errors="replace").decode() or None,
+            outcome="refused",
+            reason=visit.reason,
+            trace_id=self.span_of(visit).trace_id,
+        )
+        self._node.audit.record("trunkline.call", data)
+
+    def _may_record(self, visit: Visit) -> bool:
+        """Anyone can send requests without a token, so those may fill the log and the audit trail only so fast."""
+        if visit.caller:
+            return True
+        second, count = self._anonymous
+        now = int(time.monotonic())
+        self._anonymous = (now, count + 1 if now == second else 1)
+        return self._anonymous[1] <= _ANONYMOUS_PER_SECOND
+
+    def ended(self, visit: Visit) -> None:
+        method, status, reason = _method(visit), visit.connection.status or 499, visit.reason or ""
+        label = method if method in _METHODS else "other"
+        key = (label, status, reason)
+        if key not in self._series:
+            self._series[key] = (REQUESTS.labels(*key), DURATION.labels(label))
+        count, duration = self._series[key]
+        count.inc()
+        if label not in _OPEN_ENDED:
+            duration.observe(time.perf_counter() - visit.began)
+        span = self.span_of(visit)
+        level = logging.INFO if reason else logging.DEBUG
+        logged = log.isEnabledFor(level) and self._may_record(visit)
+        if span.recording or logged:
+            facts: dict[str, str | int] = {
+                "mcp.method.name": method,
+                "url.path": visit.address.path[:300],
+                "http.response.status_code": status,
+                "enduser.id": visit.caller.principal if visit.caller else "",
+            }
+            if method == "tools/call" and visit.message and visit.message.name:
+                facts["gen_ai.tool.name"] = ascii(visit.message.name)[1:-1]
+            span.describe(label, facts)
+            if logged:
+                log.log(level, "%s: %s", label, reason or "ok", extra=facts | {"trace_id": span.trace_id})
+        span.end(visit.reason)
+
+
+def _method(visit: Visit) -> str:
+    return (visit.message and visit.message.method) or visit.connection.method

@@ -1,0 +1,136 @@
+"""Turns a call's replies into an HTTP response: JSON when it is quick, SSE otherwise."""
+
+import math
+import random
+
+from trunkline_common.calls.exchange import Exchange
+from trunkline_common.calls.streams import closing_message
+from trunkline_common.calls.switchboard import Switchboard
+from trunkline_common.errors import Failure
+from trunkline_common.events import Reply
+from trunkline_common.keys import Keyring
+from trunkline_common.mcp import sse
+from trunkline_common.mcp.revisions import FIRST_WITH_PRIMING, SESSION_HEADER, VERSION_HEADER, is_modern
+
+from .held import Held
+from .sealed_ids import Position, seal_position, seal_session
+from .visit import Visit
+
+KEEP_ALIVE = 15.0
+_LEGACY_PATIENCE = 0.25  # after `accepted`. A modern call waits longer, since its HTTP status depends on its reply
+
+
+class Responder:
+    def __init__(
+        self,
+        visit: Visit,
+        exchange: Exchange,
+        board: Switchboard,
+        held: Held,
+        keys: Keyring,
+        resumed: Position | None = None,
+    ) -> None:
+        self._visit, self._exchange, self._board, self._held, self._keys = visit, exchange, board, held, keys
+        self._connection = visit.connection
+        self._call = exchange.call
+        self._resumed = resumed
+        self._seq = resumed.seq if resumed else 0
+
+    async def run(self) -> bool:
+        """Respond. False, with nothing sent, if a GET stream could not be resumed and should be opened afresh."""
+        try:
+            reply = await self._board.next(self._exchange, 1)
+            while reply is None or reply.part != "final":
+                self._connection.on_disconnect(self._end)
+                self._held.add(self._visit, self._end, open_ended=self._call.open_ended)
+                await self._pass_on(reply)
+                reply = await self._board.next(self._exchange, self._patience())
+            if self._resumed and self._call.open_ended and not self._connection.streaming and reply.reason:
+                return False
+            await self._finish(reply)
+            return True
+        finally:
+            self._held.discard(self._visit)
+            self._board.release(self._exchange)
+
+    def _end(self, failure: Failure | None = None) -> None:
+        if failure:
+            self._board.fail(self._exchange, failure)
+        else:
+            self._board.end(self._exchange, closing_message(self._call) if self._call.open_ended else b"")
+
+    @property
+    def _may_stream_unasked(self) -> bool:
+        """Whether we may answer 200 before the server has. `initialize` cannot: its session goes in a header."""
+        call = self._call
+        return call.request_id is not None and call.method != "initialize" and self._exchange.executor is not None
+
+    def _patience(self) -> float:
+        if self._connection.streaming:
+            return KEEP_ALIVE
+        if not self._may_stream_unasked:
+            return math.inf
+        return KEEP_ALIVE if is_modern(self._call.headers.get(VERSION_HEADER)) else _LEGACY_PATIENCE
+
+    async def _pass_on(self, reply: Reply | None) -> None:
+        if reply is None:
+            if self._connection.streaming or self._may_stream_unasked:
+                await self._begin_stream()
+                await self._connection.write(sse.KEEP_ALIVE)
+        elif reply.part == "message":
+            await self._begin_stream()
+            self._seq = reply.seq
+            await self._connection.write(sse.encode(reply.body, self._event_id()))
+        elif reply.part == "opened":
+            self._take_headers(reply)
+            self._seq = max(self._seq, reply.seq)
+            await self._begin_stream()
+        elif self._resumed:
+            await self._begin_stream()
+
+    async def _begin_stream(self) -> None:
+        if self._connection.streaming:
+            return
+        await self._connection.begin_stream()
+        event_id = self._event_id()
+        if event_id and not self._resumed and self._call.headers.get(VERSION_HEADER, "") >= FIRST_WITH_PRIMING:
+            await self._connection.write(sse.encode_priming(event_id, _retry_ms()))
+        elif self._call.verb == "GET":  # some proxies hold the headers back until there is a body
+            await self._connection.write(sse.KEEP_ALIVE)
+
+    def _event_id(self) -> str | None:
+        call, executor = self._call, self._exchange.executor
+        if not call.resumable or executor is None:
+            return None
+        position = Position(self._resumed.call if self._resumed else call.id, self._seq, executor, call.request_id)
+        return seal_position(self._keys, call.owner, position)
+
+    def _take_headers(self, reply: Reply) -> None:
+        if reply.session:
+            self._connection.add_headers({SESSION_HEADER: seal_session(self._keys, self._call.owner, reply.session)})
+        if reply.headers:
+            self._connection.add_headers(reply.headers)
+
+    async def _finish(self, final: Reply) -> None:
+        connection, call = self._connection, self._call
+        self._visit.reason = final.reason
+        # A client that resumes is waiting for its response, and reads it only from a stream.
+        resumed_call = self._resumed is not None and not call.open_ended
+        if not connection.streaming and not resumed_call and (final.body or final.status != 200 or call.verb != "GET"):
+            self._take_headers(final)
+            await connection.respond(final.status, final.body)
+            return
+        await self._begin_stream()
+        if call.verb == "GET" and call.open_ended:
+            await connection.finish(sse.encode_retry(_retry_ms()))
+        elif final.reason == "slow_reader" and call.resumable and self._seq:  # it can have the rest by resuming
+            await connection.finish()
+        else:
+            self._seq = final.seq
+            event_id = self._event_id() if final.seq else None
+            await connection.finish(sse.encode(final.body, event_id) if final.body else b"")
+
+
+def _retry_ms() -> int:
+    """Spread out, so that the clients of an instance that stops do not all come back at once."""
+    return random.randrange(250, 1500)

@@ -1,0 +1,44 @@
+"""Session ids and event ids. Each holds all that is needed to use it, and opens only for its server and caller."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from trunkline_common.bus.base import Address
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.keys import BrokenSeal, Keyring
+
+EVENT_ID_INVALID = Reason("event_id_invalid", 400, "`Last-Event-ID` was not issued to this caller for this server.")
+
+
+class Position(NamedTuple):
+    """A place in a call's stream."""
+
+    call: str
+    seq: int
+    executor: Address
+    request_id: str | None
+    """None for a GET stream."""
+
+
+def seal_session(keys: Keyring, owner: str, session: str) -> str:
+    return keys.seal_text(session.encode(), f"session {owner}")
+
+
+def open_session(keys: Keyring, owner: str, session_id: str) -> str:
+    try:
+        return keys.open_text(session_id, f"session {owner}").decode()
+    except BrokenSeal:
+        text = "This session id was not issued to this caller for this server. Initialize a new session."
+        raise Failure(SESSION_NOT_FOUND, text) from None
+
+
+def seal_position(keys: Keyring, owner: str, position: Position) -> str:
+    return keys.seal_text(msgspec.msgpack.encode(position), f"event {owner}")
+
+
+def open_position(keys: Keyring, owner: str, event_id: str) -> Position:
+    try:
+        return msgspec.msgpack.decode(keys.open_text(event_id, f"event {owner}"), type=Position)
+    except BrokenSeal:
+        raise Failure(EVENT_ID_INVALID, "This Last-Event-ID was not issued to this caller for this server.") from None

@@ -1,0 +1,58 @@
+"""The gateway service: sorts requests by path."""
+
+import os
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import Receive, Scope, Send
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.node import Node, Service
+
+from . import discovery
+from .addresses import parse_address
+from .connection import Connection
+from .endpoint import McpEndpoint
+from .visit import Visit
+
+NOT_FOUND = Reason("not_found", 404, "The path is not a server's URL.")
+
+
+class Gateway(Service):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._mcp = McpEndpoint(node)
+        self.app = self._route
+        if origins := self._mcp.origins.listed:
+            exposed = ["mcp-session-id", "www-authenticate", "retry-after"]
+            self.app = CORSMiddleware(self._route, origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=exposed)
+
+    async def start(self) -> None:
+        await self._mcp.board.start()
+        self._mcp.held.start()
+
+    async def drain(self) -> None:
+        """The host then waits for the calls in hand."""
+        self._mcp.held.close_streams()
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+            return
+        connection = Connection(scope, receive, send)
+        if self._node.presence.state == "draining":  # moves clients on before their connections are closed under them
+            connection.add_headers({"connection": "close"})
+        if address := parse_address(path):
+            await self._mcp.serve(Visit(connection, address))
+        elif path.startswith(discovery.PREFIX):
+            await discovery.serve(self._node, connection, path)
+        elif path == "/":
+            connection.add_headers({"location": "/console/"})
+            await connection.respond(302)
+        else:
+            failure = Failure(NOT_FOUND, "A server's URL is /ORG/TENANT/agenthub_/mcp/FOLDER_KEY/SLUG.")
+            await connection.respond(404, failure.to_json(None, os.urandom(16).hex()))
+
+
+def build(node: Node) -> Service:
+    return Gateway(node)
