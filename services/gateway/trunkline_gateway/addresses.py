@@ -25,7 +25,7 @@ class ServerAddress(NamedTuple):
         if not _GUID.fullmatch(self.folder_key):
             raise Failure(
                 FOLDER_KEY_INVALID,
-                "The URL needs the folder's key (a GUID) before the slug, not its name. `trunkline get servers` has it.",
+                "The URL needs the folder's key (a GUID) before the slug, not its name. See `trunkline get servers`.",
             )
 
 

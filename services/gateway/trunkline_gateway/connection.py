@@ -19,7 +19,7 @@ class Connection:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.headers: dict[str, str] = {}
-        """By lower-case name. A repeated header is joined with commas, so that no reader sees just one of its values."""
+        """By lower-case name. A repeated header is joined with commas, so that nobody sees just one value."""
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip()
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value

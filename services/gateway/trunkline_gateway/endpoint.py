@@ -104,7 +104,8 @@ class McpEndpoint:
 
     async def _read_body(self, visit: Visit, caller: Caller) -> bytes:
         limit = self._node.settings.max_message
-        chunks, size = [], 0
+        chunks: list[bytes] = []
+        size = 0
         declared = int(visit.connection.headers.get("content-length", "0"))
         if declared <= limit:
             async for chunk in visit.connection.chunks():

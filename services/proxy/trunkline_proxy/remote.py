@@ -1,45 +1,13 @@
 """Remote servers: the saved URL and headers, and nothing of the caller's."""
 
-from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from trunkline_common.assets import resolve_assets
-from trunkline_common.errors import Failure, Reason
-from trunkline_common.mcp.endpoint import Endpoint, Request
+from trunkline_common.mcp.endpoint import Endpoint
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.remote import RemoteServer, header_value
-from trunkline_common.resources.secrets import reveal
+from trunkline_common.resources.kinds.remote import RemoteServer
 from trunkline_runtime.http import HttpEndpoint
-
-BAD_HEADER = Reason("header_invalid", 502, "An asset in one of the server's headers holds a line break.")
-
-
-class SavedHeaders:
-    """A server's headers with their assets filled in, worked out again after each catalog change."""
-
-    def __init__(self, node: Node, server: Resource[RemoteServer]) -> None:
-        self._node = node
-        self._server = server
-        self._revision = -1
-        self._headers: dict[str, str] = {}
-
-    async def __call__(self, request: Request) -> Mapping[str, str]:
-        catalog = self._node.catalog
-        if self._revision != catalog.revision:
-            keys = self._node.settings.require_store_keys()
-            saved = reveal(self._server, keys).headers
-            headers = resolve_assets(saved, self._server.ref.scope, catalog, keys).values
-            self._headers = {name: _sendable(name, value) for name, value in headers.items()}
-            self._revision = catalog.revision
-        return self._headers
-
-
-def _sendable(name: str, value: str) -> str:
-    try:
-        return header_value(value.strip())
-    except ValueError:
-        raise Failure(BAD_HEADER, f"The header {name} holds a line break or another control character.") from None
+from trunkline_runtime.saved_headers import SavedHeaders
 
 
 def remote_endpoint(node: Node, server: Resource[RemoteServer]) -> Endpoint:

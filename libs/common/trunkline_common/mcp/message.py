@@ -101,7 +101,7 @@ class Message:
 
 def object_or_empty(raw: Raw | None) -> dict[str, Raw]:
     """The members of a value that should be an object; none if it is absent or something else."""
-    return rawjson.members(raw) if raw is not None and memoryview(raw)[:1] == b"{" else {}
+    return rawjson.members(raw) if raw is not None and memoryview(raw)[0] == ord("{") else {}
 
 
 def one_line(message: bytes) -> bytes:
