@@ -8,13 +8,16 @@ from pathlib import Path
 
 from .main import CommandError
 
+DATABASE = "trunkline.db"
+_KEYS = ("bus_keys", "store_keys", "auth_keys")
+
 
 class DataFolder:
     """Held by one process at a time: a second one would have a bus of its own."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
-        self.database = self.path / "trunkline.db"
+        self.database = self.path / DATABASE
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             fcntl.flock(os.open(self.path / "lock", os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -27,7 +30,7 @@ class DataFolder:
         """The keys of the bus, the store and the auth service, by setting. Made at the first start."""
         if self.database.exists() and not (self.path / "keys.json").exists():
             raise CommandError(f"{self.path} has a database but not the keys.json that opens its secrets")
-        keys = self.secrets("keys.json", "bus_keys", "store_keys", "auth_keys")
+        keys = self.secrets("keys.json", *_KEYS)
         self.database.touch(0o600)
         return keys
 
@@ -42,8 +45,17 @@ class DataFolder:
                 out.flush()
                 os.fsync(out.fileno())
             draft.replace(file)
-        try:
-            stored = json.loads(file.read_bytes())
-            return {name: str(stored[name]) for name in names}
-        except (OSError, ValueError, LookupError, TypeError):
-            raise CommandError(f"{file} is unreadable or damaged; it must hold {', '.join(names)}") from None
+        return _read(file, names)
+
+
+def stored_keys(path: Path) -> dict[str, str]:
+    """The keys of a data folder, also while it is in use."""
+    return _read(path / "keys.json", _KEYS)
+
+
+def _read(file: Path, names: tuple[str, ...]) -> dict[str, str]:
+    try:
+        stored = json.loads(file.read_bytes())
+        return {name: str(stored[name]) for name in names}
+    except (OSError, ValueError, LookupError, TypeError):
+        raise CommandError(f"{file} is missing or damaged; it must hold {', '.join(names)}") from None

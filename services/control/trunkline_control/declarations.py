@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Level, Problem, Ref, Resource, Scope, Spec, kinds
 
-from .problems import Invalid, Path
+from .problems import MAX_DEPTH, Invalid, Path
 
 CONTAINERS = ("org", "tenant", "folder")
 Spelling = Callable[[Path], str | None]
@@ -72,7 +72,7 @@ def to_spec(declared: Declaration, old: Resource[Spec] | None, reset: bool, spel
         variant = kind.spec.variant(data)
     except ValueError as error:
         raise Invalid([Problem((*declared.path, "type"), str(error))]) from None
-    if old and not isinstance(old.spec, variant):
+    if old and type(old.spec) is not variant:
         text = f"is {stored.get('type')} and cannot change; delete the {kind.name} first"
         raise Invalid([Problem((*declared.path, "type"), text)])
     if not declarable(variant):
@@ -118,7 +118,9 @@ def word(fault: ErrorDetails, known_keys: list[str]) -> str:
 
 
 def _unstorable(value: Any, path: Path) -> Iterator[Problem]:
-    if isinstance(value, str) and _UNSTORABLE.search(value):
+    if len(path) > MAX_DEPTH:
+        yield Problem(path[:1], f"nested more than {MAX_DEPTH} deep")
+    elif isinstance(value, str) and _UNSTORABLE.search(value):
         yield Problem(path, "must not hold a NUL character or half a surrogate pair")
     elif isinstance(value, dict):
         for key, item in value.items():

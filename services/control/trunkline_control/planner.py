@@ -8,9 +8,8 @@ from trunkline_common.audit import AuditData
 from trunkline_common.catalog import Catalog, Change
 from trunkline_common.errors import Failure
 from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
-from trunkline_common.resources.kinds.people import GroupSpec
-from trunkline_common.resources.kinds.roles import RoleSpec
+from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec, parse
+from trunkline_common.resources.kinds.trust import IdentitySpec
 from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.tokens import Caller
 
@@ -19,6 +18,7 @@ from .declarations import CONTAINERS, Declaration, Spelling, container_of, decla
 from .difference import Difference, difference
 from .problems import CONFLICT, NOT_FOUND, Invalid, Path
 
+_PRINCIPAL_KEYS = {"role": "members", "group": "members", "tenant": "policyOverrides"}
 _BETWEEN_PAUSES = 20  # resources handled before calls that share the event loop get their turn
 
 
@@ -141,25 +141,28 @@ class _Plan:
         for resource in self._catalog:
             ref = resource.ref
             omitted = ref.scope in opened and ref not in self._declared and declarable(resource.spec)
-            if omitted and self._may(ref, "Delete"):
+            if omitted and not self._made_by_signing_in(resource) and self._may(ref, "Delete"):
                 yield ref
 
+    def _made_by_signing_in(self, user: Resource[Spec]) -> bool:
+        identity = self._catalog.get(IdentitySpec, user.ref.scope, user.uid)
+        return identity is not None and identity.spec.provisioned
+
     async def _drop_memberships(self) -> None:
-        """A deleted user, group or app leaves its roles and groups, so a namesake inherits nothing."""
+        """A deleted principal leaves its roles, groups and policy overrides, so a namesake inherits nothing."""
         edits = self._change.edits
         gone = {f"{ref.kind}:{ref.name.casefold()}" for ref, new in edits.items() if not (new or ref.scope.tenant)}
         if not gone:
             return
-        org = Scope(self._request.org)
-        holders: list[Resource[RoleSpec | GroupSpec]] = [
-            *self._catalog.below(RoleSpec, org),
-            *self._catalog.all(GroupSpec, org),
-        ]
-        for holder in holders:
-            if gone & holder.spec.member_set and holder.ref not in edits and holder.ref not in self._declared:
-                members = [member for member in holder.spec.members if member not in gone]
-                spec: Spec = type(holder.spec).model_validate(secrets.document(holder.spec) | {"members": members})
-                await self._change.put(holder.ref, spec)
+        for holder in self._catalog:
+            ref, key = holder.ref, _PRINCIPAL_KEYS.get(holder.ref.kind)
+            stated = ref in self._declared and (key in self._declared[ref].fields or not self._declared[ref].merge)
+            if key and ref.scope.org == self._request.org and not stated and (current := edits.get(ref, holder)):
+                data = secrets.document(current.spec)
+                if gone.intersection(named := data.get(key, ())):
+                    kept = [principal for principal in named if principal not in gone]
+                    data[key] = kept if isinstance(named, list) else {principal: named[principal] for principal in kept}
+                    await self._change.put(ref, parse(ref.kind, data))
 
     def _review(self) -> list[Difference]:
         edits, before, after = self._change.edits, self._catalog, self._change.preview()

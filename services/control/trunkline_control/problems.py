@@ -1,17 +1,23 @@
 """Why a request was refused, in words that never repeat a value: any value may be a secret."""
 
+import logging
 from collections.abc import Callable, Iterable
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.catalog import STORE_UNAVAILABLE
+from trunkline_common.errors import INTERNAL, Failure, Reason
 from trunkline_common.resources.base import Problem
+from trunkline_common.store.database import UNAVAILABLE
+
+log = logging.getLogger(__name__)
 
 INVALID = Reason("invalid", 422, "The manifest, resource or query is not valid; `problems` lists each fault.")
-NOT_FOUND = Reason("not_found", 404, "There is no such resource.")
+NOT_FOUND = Reason("resource_not_found", 404, "There is no such resource.")
 CONFLICT = Reason("conflict", 409, "The resource already exists, or something still depends on it.")
 BODY_TOO_LARGE = Reason("body_too_large", 413, "The request to the management API is over its size limit.")
 
 Path = tuple[str | int, ...]
 MAX_PROBLEMS = 50
+MAX_DEPTH = 100
 
 
 class Invalid(Failure):
@@ -27,6 +33,16 @@ class Invalid(Failure):
             for line, problem in shown
         ]
         super().__init__(INVALID, "\n".join(lines), data={"problems": details})
+
+
+def as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, UNAVAILABLE):  # its text would hold the statement's values
+        log.warning("the database failed a request: %s", type(error).__name__)
+        return Failure(STORE_UNAVAILABLE, "The database is unavailable.")
+    log.error("a request failed", exc_info=error)
+    return Failure(INTERNAL, "The request failed; the logs have the cause under the trace id.")
 
 
 def _describe(line: int, problem: Problem) -> str:

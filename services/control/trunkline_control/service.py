@@ -1,13 +1,10 @@
 """The control service: the management API, the web console and the audit store."""
 
-import asyncio
-import importlib
 from functools import partial
 
 from pydantic import Field
 from starlette.applications import Starlette
 from starlette.routing import Mount
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline_common.node import Node, Service
 from trunkline_common.settings import EnvSettings
@@ -15,28 +12,11 @@ from trunkline_common.units import Seconds
 
 from . import console
 from .audit import store as audit_store
+from .on_demand import OnDemand
 
 
 class ControlSettings(EnvSettings):
     audit_retention: Seconds = Field(30 * 86400.0, description="How long audit events and their sums are kept.")
-
-
-class _ApiOnDemand:
-    """FastAPI and its routes take most of a second to set up, which a start need not wait for."""
-
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._app: ASGIApp | None = None
-        self._building = asyncio.Lock()
-
-    def _build(self) -> ASGIApp:
-        app: ASGIApp = importlib.import_module(f"{__package__}.api.app").build_api(self._node)
-        return app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._building:
-            self._app = self._app or await asyncio.to_thread(self._build)
-        await self._app(scope, receive, send)
 
 
 class Control(Service):
@@ -44,7 +24,7 @@ class Control(Service):
         node.settings.require_store_keys()
         self._node = node
         self._retention = ControlSettings.load().audit_retention
-        self.app = app = Starlette(routes=[Mount("/api/v1", _ApiOnDemand(node))])
+        self.app = app = Starlette(routes=[Mount("/api/v1", OnDemand(f"{__package__}.api.app", "build_api", node))])
         console.install(app, node)
 
     async def start(self) -> None:

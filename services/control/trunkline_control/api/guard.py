@@ -1,6 +1,5 @@
 """What every API request passes through: a trace, the token check, a bound on its body, and one form of error."""
 
-import logging
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -9,19 +8,15 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import INTERNAL, Failure
+from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model
-from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.telemetry.tracing import valid_traceparent
 from trunkline_common.tokens import TOKEN_INVALID, bearer_token
 from trunkline_common.units import format_size
 
-from ..problems import BODY_TOO_LARGE
-
-log = logging.getLogger(__name__)
+from ..problems import BODY_TOO_LARGE, as_failure
 
 OPENAPI_PATH = "/api/v1/openapi.json"
 MAX_BODY = 2**20
@@ -96,7 +91,7 @@ class Guard:
         except Exception as error:
             if status:
                 raise
-            await failure_response(_as_failure(error))(scope, receive, send_uncached)
+            await failure_response(as_failure(error))(scope, receive, send_uncached)
         finally:
             span.end(str(status) if status >= 500 else None)
 
@@ -105,13 +100,3 @@ class Guard:
         if caller.resource is not None:
             raise Failure(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
         scope["state"]["caller"] = caller
-
-
-def _as_failure(error: Exception) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, UNAVAILABLE):  # its text would hold the statement's values
-        log.warning("the database failed an API request: %s", type(error).__name__)
-        return Failure(STORE_UNAVAILABLE, "The database is unavailable.")
-    log.error("an API request failed", exc_info=error)
-    return Failure(INTERNAL, "The request failed; the logs have the cause under the trace id.")

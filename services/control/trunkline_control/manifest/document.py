@@ -9,17 +9,20 @@ import yaml
 from trunkline_common.resources.base import Problem
 from trunkline_common.units import format_size
 
-from ..problems import Invalid, Path
+from ..problems import MAX_DEPTH, Invalid, Path
 
 MAX_SIZE = 8 * 2**20
-MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 
 Lookup = Callable[[str], str | None]
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
-# YAML 1.2's core schema without octal and hexadecimal: `no`, `12:30` and dates stay text.
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
+# YAML 1.2's core schema without octal and hexadecimal: `no`, `012`, `12:30` and dates stay text.
+_WORDS = {
+    spell(word): value
+    for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
+    for spell in (str.lower, str.title, str.upper)
+}
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,100}\.[0-9]*|\.[0-9]+|[0-9]{1,100}(?=[eE]))([eE][-+]?[0-9]{1,2})?")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -47,9 +50,10 @@ class Document:
     def _nearest(self, path: Path) -> _Node:
         node = self._root
         for step in path:
-            inner = dict(enumerate(node.value)) if isinstance(node.value, list) else node.value
-            if isinstance(inner, dict):
-                node = inner.get(step, node)
+            if isinstance(node.value, dict):
+                node = node.value.get(step, node)
+            elif isinstance(node.value, list) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
         return node
 
 
@@ -159,8 +163,8 @@ class _Reader:
     def _scalar(self, event: Any, line: int) -> _Node:
         text: str = event.value
         if not event.style and event.tag is None:
-            if (word := text.lower()) in _WORDS:
-                return _Node(_WORDS[word], line, None if _WORDS[word] is None else text)
+            if text in _WORDS:
+                return _Node(_WORDS[text], line, None if _WORDS[text] is None else text)
             if _INTEGER.fullmatch(text):
                 return _Node(int(text), line, text)
             if _DECIMAL.fullmatch(text):
