@@ -14,7 +14,7 @@ from .connection import Connection
 from .endpoint import McpEndpoint
 from .visit import Visit
 
-NOT_FOUND = Reason("not_found", 404, "The path is not a server's URL.")
+NOT_FOUND = Reason("unknown_path", 404, "The path is not a server's URL.")
 
 
 class Gateway(Service):
