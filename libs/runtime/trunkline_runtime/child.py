@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from trunkline_common.errors import Failure, Reason
 
-from .framing import LineSplitter
+from .framing import LOG_LINE, LineSplitter
 from .process import Claim, Ending
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 CANNOT_START = Reason("server_cannot_start", 502, "The server's command could not be run.")
 
 _GRACE = 1.0  # after closing its input, and again after SIGTERM
-_LOG_LINE = 16 * 1024
 _TAIL = 2000
 
 
@@ -87,8 +86,8 @@ class Child:
             os.killpg(self.pid, number)
 
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
-        splitter = LineSplitter(_LOG_LINE)
-        while chunk := await stderr.read(2**16):
+        splitter = LineSplitter(LOG_LINE)
+        while chunk := await stderr.read(2**13):
             self.tail = (self.tail + chunk)[-_TAIL:]
             for line in splitter.feed(chunk):
                 self._on_line(line)

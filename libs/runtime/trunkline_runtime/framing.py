@@ -3,6 +3,7 @@
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message
 
+LOG_LINE = 16 * 1024  # a longer line of a server's log is cut
 _STARTS = (b'{"jsonrpc"', b'{"result"', b'{"method"', b'{"id"', b'{"error"')
 
 
@@ -43,6 +44,8 @@ class LineSplitter:
 
 def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
     """Split a line into stray text and messages. Text printed without a line end lands in front of a message."""
+    if b'"jsonrpc"' not in line:
+        return line, []
     if messages := _messages(line):
         return b"", messages
     for start in sorted(position for mark in _STARTS if (position := line.find(mark, 1)) > 0):
@@ -53,10 +56,8 @@ def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
 
 def _messages(line: bytes) -> list[Message]:
     try:
-        if line.startswith(b"["):
-            messages = [Message(bytes(item)) for item in rawjson.items(line)]
-        else:
-            messages = [Message(line)]
+        parts = map(bytes, rawjson.items(line)) if line.startswith(b"[") else [line]
+        messages = [Message(part) for part in parts]
     except (ValueError, RecursionError):
         return []
     # Structured log lines have keys such as "method" and "error" too.

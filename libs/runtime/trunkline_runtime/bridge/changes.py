@@ -1,0 +1,101 @@
+"""Serves `subscriptions/listen` from a legacy server's change notifications and resource subscriptions."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from trunkline_common.mcp.endpoint import Stream
+from trunkline_common.mcp.message import Message
+
+from .. import wire
+from ..background import Background
+from . import shapes
+
+Ask = Callable[[str, dict[str, Any]], Awaitable[Message]]
+"""Sends a request of this method and params in the legacy session."""
+
+_UPDATED = "notifications/resources/updated"
+_MOST = 1000  # resources for one listener, and distinct changes that wait for it
+
+
+class _Listener:
+    def __init__(self, methods: set[str]) -> None:
+        self.methods = methods
+        self.uris: list[str] = []
+        self.due: dict[tuple[str | None, str], Message] = {}
+        """A change that is told again before it went out is told once."""
+        self.wake = asyncio.Event()
+
+    def offer(self, change: Message) -> None:
+        uri = str(change.param("uri"))
+        # A server may report a change to a part of what was subscribed to.
+        parts = tuple(whole.rstrip("/") + "/" for whole in self.uris)
+        wanted = (
+            uri in self.uris or uri.startswith(parts) if change.method == _UPDATED else change.method in self.methods
+        )
+        if wanted and len(self.due) < _MOST:
+            self.due[change.method, uri] = change
+            self.wake.set()
+
+
+class Changes:
+    def __init__(self, ask: Ask, background: Background) -> None:
+        self.listeners: set[_Listener] = set()
+        self._ask, self._background = ask, background
+        self._subscribers: Counter[str] = Counter()
+        self._subscribing = asyncio.Lock()
+        self._ended = False
+
+    def publish(self, change: Message) -> None:
+        for listener in self.listeners:
+            listener.offer(change)
+
+    def end(self) -> None:
+        self._ended = True
+        for listener in self.listeners:
+            listener.wake.set()
+
+    async def listen(self, request: Message, capabilities: dict[str, Any], stream: Stream) -> Message:
+        wanted = wire.as_object(request.param("notifications"))
+        kinds = {
+            name: kind
+            for name, kind in shapes.LIST_CHANGES.items()
+            if wanted.get(name) is True and shapes.offers(capabilities, kind, "listChanged")
+        }
+        listener = _Listener({f"notifications/{kind}/list_changed" for kind in kinds.values()})
+        tag = {wire.SUBSCRIPTION_KEY: request.fields["id"]}
+        self.listeners.add(listener)
+        try:
+            uris = wanted.get("resourceSubscriptions")
+            if isinstance(uris, list) and shapes.offers(capabilities, "resources", "subscribe"):
+                for uri in dict.fromkeys(map(str, uris[:_MOST])):
+                    await self._subscribe(listener, uri)
+            granted: dict[str, Any] = dict.fromkeys(kinds, True)
+            if listener.uris:
+                granted["resourceSubscriptions"] = listener.uris
+            await stream.send(Message.build(method=wire.ACKNOWLEDGED, params={"notifications": granted, "_meta": tag}))
+            while listener.due or not self._ended:
+                listener.wake.clear()
+                if listener.due:
+                    await stream.send(listener.due.pop(next(iter(listener.due))).with_meta(tag))
+                else:
+                    await listener.wake.wait()
+            return wire.result_for(request, {"_meta": tag})
+        finally:
+            self.listeners.discard(listener)
+            if listener.uris and not self._ended:
+                self._background.start(self._unsubscribe(listener.uris))
+
+    async def _subscribe(self, listener: _Listener, uri: str) -> None:
+        async with self._subscribing:
+            if self._subscribers[uri] or "result" in (await self._ask("resources/subscribe", {"uri": uri})).fields:
+                self._subscribers[uri] += 1
+                listener.uris.append(uri)
+
+    async def _unsubscribe(self, uris: list[str]) -> None:
+        async with self._subscribing:
+            self._subscribers -= Counter(uris)
+            for uri in uris:
+                if uri not in self._subscribers:
+                    await self._ask("resources/unsubscribe", {"uri": uri})

@@ -1,0 +1,98 @@
+"""Feeds a legacy GET stream from a modern server's `subscriptions/listen`."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.mcp.endpoint import Request, Stream
+from trunkline_common.mcp.message import Message
+
+from .. import wire
+from . import shapes
+from .guest import Guest
+
+_ACKNOWLEDGE_WAIT = 5.0
+_REOPEN_FIRST, _REOPEN_LAST = 0.1, 30.0
+
+
+class _Untagged:
+    """A `Stream` that passes changes on in their legacy form, until a newer subscription stands."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.standing = asyncio.Event()
+        self._stream = stream
+
+    def open(self, session: str | None = None) -> None:
+        return
+
+    async def send(self, message: Message) -> None:
+        if message.method == wire.ACKNOWLEDGED:
+            self.standing.set()
+        elif message.method != wire.CANCELLED:
+            meta = wire.without(message.meta, wire.SUBSCRIPTION_KEY)
+            params = wire.without(message.params, "_meta") | ({"_meta": meta} if meta else {})
+            await self._stream.send(message.replace(params=params))
+
+
+class Feed:
+    def __init__(self, guest: Guest) -> None:
+        self.uris: set[str] = set()
+        self._guest = guest
+        self._reader: tuple[Request, Stream, asyncio.Event] | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._changing = asyncio.Lock()
+
+    async def serve(self, request: Request, stream: Stream) -> None:
+        """Until the session ends, or a newer GET takes over."""
+        self.end()
+        reader = self._reader = request, stream, asyncio.Event()
+        try:
+            await self.refresh()
+            stream.open()
+            await reader[2].wait()
+        finally:
+            if self._reader is reader:
+                self.end()
+
+    def end(self) -> None:
+        if self._reader:
+            self._reader[2].set()
+        if self._listening:
+            self._listening.cancel()
+        self._reader = self._listening = None
+
+    async def refresh(self) -> None:
+        """Listen for what is wanted now. The old subscription stays until the new one stands, so nothing is missed."""
+        async with self._changing:
+            if self._reader is None:
+                return
+            request, stream, _ = self._reader
+            old, untagged = self._listening, _Untagged(stream)
+            self._listening = asyncio.create_task(self._listen(request, untagged))
+            try:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(untagged.standing.wait(), _ACKNOWLEDGE_WAIT)
+            finally:
+                if old:
+                    old.cancel()
+
+    async def _listen(self, request: Request, untagged: _Untagged) -> None:
+        wanted: dict[str, Any] = dict.fromkeys(shapes.LIST_CHANGES, True)
+        if self.uris:
+            wanted["resourceSubscriptions"] = sorted(self.uris)
+        pause, loop = _REOPEN_FIRST, asyncio.get_running_loop()
+        while True:
+            began = loop.time()
+            try:
+                response = await self._guest.ask(request, wire.LISTEN, {"notifications": wanted}, untagged)
+                if wire.error_code(response.message) == wire.METHOD_NOT_FOUND:
+                    return
+            except Failure as failure:
+                if failure.reason is SESSION_NOT_FOUND:
+                    self.end()
+                    return
+            finally:
+                untagged.standing.set()
+            pause = _REOPEN_FIRST if loop.time() - began > _REOPEN_LAST else min(pause * 2, _REOPEN_LAST)
+            await asyncio.sleep(pause)

@@ -1,0 +1,106 @@
+"""One legacy session in front of a modern server, which knows nothing of it."""
+
+import asyncio
+import base64
+import itertools
+import secrets
+from typing import Any
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.mcp.message import Message, object_or_empty
+from trunkline_common.mcp.revisions import MODERN, VERSION_HEADER
+
+from .. import wire
+from ..param_headers import ParamHeaders
+from . import shapes
+from .refusals import reply_of
+from .ticket import Ticket
+
+TOO_MANY_ROUNDS = Reason("too_many_rounds", 502, "The server kept asking for input and never gave a result.")
+
+_ROUNDS = 32
+_ids = itertools.count(1)
+
+
+class Guest:
+    def __init__(self, inner: Endpoint, ticket: Ticket, own_process: bool) -> None:
+        self.level: Any = "debug"  # until a legacy client sets one, it gets all
+        self._inner, self._ticket = inner, ticket
+        self._session = ticket.name if own_process else None
+        self._awaited: dict[str, asyncio.Future[Message]] = {}
+        self._params: ParamHeaders | None = None
+
+    def take_answer(self, answer: Message) -> None:
+        if isinstance(key := answer.key, str) and (awaited := self._awaited.pop(key, None)) and not awaited.done():
+            awaited.set_result(answer)
+
+    async def ask(self, request: Request, method: str, params: dict[str, Any], stream: Stream) -> Response:
+        """A request of our own, for the client that sent `request`."""
+        return await self._send(request, Message.build(id=0, method=method, params=params), {}, stream)
+
+    async def call(self, request: Request, message: Message, stream: Stream) -> Message:
+        """Repeat the request with the client's answers for as long as the server wants input."""
+        extra: dict[str, Any] = {}
+        for number in range(_ROUNDS):
+            try:
+                reply = await self._round(request, message, extra, stream)
+            except Failure as failure:
+                if number:
+                    failure.outcome = "unknown"  # earlier rounds have run
+                raise
+            result = wire.result_of(reply)
+            if wire.decoded(result, "resultType") != "input_required":
+                return shapes.legacy_reply(reply, message)
+            extra = {"requestState": result["requestState"]} if "requestState" in result else {}
+            if not (entries := object_or_empty(result.get("inputRequests"))):
+                await asyncio.sleep(min(0.05 * 2**number, 2))  # the server only wants to be asked again
+                continue
+            answers = await self._put_to_client(entries, stream)
+            if declined := next((answer for answer in answers.values() if "result" not in answer.fields), None):
+                return declined.replace(id=message.fields["id"])
+            extra["inputResponses"] = {key: answer.fields["result"] for key, answer in answers.items()}
+        raise Failure(TOO_MANY_ROUNDS, f"The server still wanted input after {_ROUNDS} rounds.", "unknown")
+
+    async def _round(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Message:
+        reply = reply_of(await self._send(request, message, extra, stream))
+        if message.method == "tools/call" and wire.error_code(reply) == wire.HEADER_MISMATCH:
+            self._params = ParamHeaders()  # refused unrun: this server mirrors arguments in headers
+            reply = reply_of(await self._send(request, message, extra, stream))
+        return reply
+
+    async def _send(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Response:
+        async def list_tools(params: dict[str, Any]) -> Message | None:
+            return (await self.ask(request, "tools/list", params, wire.NoStream())).message
+
+        headers = wire.trace_of(request.headers) | {VERSION_HEADER: MODERN[-1], "mcp-method": _plain(message.method)}
+        if message.name is not None:
+            headers["mcp-name"] = _plain(message.name)
+        if self._params and message.method == "tools/call":
+            headers |= await self._params.headers_for(message, list_tools)
+        meta = message.meta | wire.envelope(self._ticket.capabilities, self._ticket.client)
+        if message.method not in (wire.LISTEN, wire.DISCOVER):
+            meta[wire.LOG_LEVEL_KEY] = self.level
+        modern = shapes.with_params(message, next(_ids), wire.without(message.params, "task") | extra, meta)
+        onward = Request("POST", modern, request.owner, headers, self._session, caller=request.caller)
+        return await self._inner.handle(onward, stream)
+
+    async def _put_to_client(self, entries: dict[str, Any], stream: Stream) -> dict[str, Message]:
+        ids = {key: "bridged-" + secrets.token_urlsafe(12) for key in entries}
+        answers: dict[str, asyncio.Future[Message]] = {key: asyncio.Future() for key in entries}
+        self._awaited |= {ids[key]: answers[key] for key in entries}
+        try:
+            for key, entry in entries.items():
+                await stream.send(shapes.question_from(object_or_empty(entry), ids[key]))
+            return {key: await answer for key, answer in answers.items()}
+        finally:
+            for question_id in ids.values():
+                self._awaited.pop(question_id, None)
+
+
+def _plain(text: str | None) -> str:
+    """A value as a modern routing header carries it."""
+    text = text or ""
+    if text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?"):
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

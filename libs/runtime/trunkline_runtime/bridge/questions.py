@@ -1,0 +1,164 @@
+"""Turns a legacy server's requests in mid-call into `input_required` results.
+
+The legacy call stays open, parked, while the modern client fetches the answers and comes back with a new request.
+"""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from trunkline_common.errors import OVERLOADED, UPSTREAM_LOST, Failure
+from trunkline_common.mcp.endpoint import Stream
+from trunkline_common.mcp.message import Message, object_or_empty
+
+from .. import wire
+from . import shapes
+
+STATE_PREFIX = "bridged."
+PARKED_FOR = 600.0
+UNPROMPTED_FOR = 5.0  # how long a question outside any call waits for a call that can carry it
+_MOST_PARKED, _MOST_QUESTIONS = 256, 64
+
+
+class Call:
+    """One legacy call, and the `Stream` that it reports to. Each modern request that attends it is a leg."""
+
+    def __init__(self, request: Message, aside: Callable[["Call", Message], None]) -> None:
+        self.leg = request
+        self.stream: Stream | None = None
+        self.begin: Callable[[], Coroutine[Any, Any, Message]] | None = None
+        self.task: asyncio.Task[Message] | None = None
+        self.questions: dict[str, Message] = {}
+        self.wake = asyncio.Event()
+        self._aside = aside
+
+    def open(self, session: str | None = None) -> None:
+        """The status is not ours to fix yet: in the modern era it depends on the response."""
+
+    async def send(self, message: Message) -> None:
+        if message.method == wire.PROGRESS:
+            if self.stream and (token := self.leg.meta.get("progressToken")) is not None:
+                await self.stream.send(message.with_params({"progressToken": token}))
+        elif message.method == wire.LOG:
+            if self.stream and shapes.reaches(message.param("level"), self.leg.meta_value(wire.LOG_LEVEL_KEY)):
+                await self.stream.send(message)
+        else:
+            self._aside(self, message)
+
+
+class Questions:
+    """Those of one legacy session, which belongs to one owner."""
+
+    def __init__(self, capabilities: dict[str, Any], answer: Callable[[Message], None], on_idle: Callable[[], None]):
+        self.possible = {method for method, needed in shapes.NEEDS.items() if needed in capabilities}
+        self.parked: dict[str, tuple[Call, asyncio.TimerHandle]] = {}
+        self._answer, self._on_idle = answer, on_idle
+        self._attended: list[Call] = []
+        self._unprompted: list[Message] = []
+        self._keys = itertools.count(1)
+
+    def take(self, question: Message, call: Call | None) -> None:
+        """A request of the server, with the call on whose stream it came."""
+        if call is None or call.leg.method not in wire.MAY_ASK:
+            call = self._attended[-1] if self._attended else None
+        if question.method == "ping":
+            self._answer(wire.result_for(question, {}))
+        elif question.method not in self.possible:
+            self._answer(wire.error_for(question, wire.METHOD_NOT_FOUND, "The client does not support this request."))
+        elif len(call.questions if call else self._unprompted) >= _MOST_QUESTIONS:
+            self._decline(question)
+        elif call:
+            call.questions[f"q{next(self._keys)}"] = question
+            call.wake.set()
+        else:
+            self._unprompted.append(question)
+            asyncio.get_running_loop().call_later(UNPROMPTED_FOR, self._give_up_on, question)
+
+    def withdraw(self, question_id: Any) -> None:
+        self._unprompted = [question for question in self._unprompted if question.key != question_id]
+        for call in (*self._attended, *(call for call, _ in self.parked.values())):
+            call.questions = {key: asked for key, asked in call.questions.items() if asked.key != question_id}
+
+    async def begin(self, call: Call, stream: Stream) -> Message:
+        if len(self.parked) >= _MOST_PARKED:
+            raise Failure(OVERLOADED, f"This caller has {_MOST_PARKED} calls waiting for its answers.")
+        waiting, self._unprompted = self._unprompted, []
+        for question in waiting:
+            self.take(question, call)
+        return await self._attend(call, stream)
+
+    async def resume(self, state: str, request: Message, stream: Stream) -> Message:
+        call, expiry = self.parked[state]
+        if (request.method, request.name) != (call.leg.method, call.leg.name):
+            return wire.error_for(request, wire.INVALID_PARAMS, "This requestState belongs to another request.")
+        given = object_or_empty(request.params.get("inputResponses"))
+        answers = {key: given[key] for key in call.questions if key in given}
+        if not all(wire.opens_with(answer, b"{") for answer in answers.values()):
+            return wire.error_for(request, wire.INVALID_PARAMS, "Each of inputResponses must be an object.")
+        del self.parked[state]
+        expiry.cancel()
+        for key, answer in answers.items():
+            self._answer(wire.result_for(call.questions.pop(key), answer))
+        call.leg = request
+        return await self._attend(call, stream)
+
+    def end(self) -> None:
+        for state in list(self.parked):
+            self._expire(state)
+
+    async def _attend(self, call: Call, stream: Stream) -> Message:
+        """Wait for the call's response or its next questions. Questions that came before it are answered first."""
+        call.stream = stream
+        self._attended.append(call)
+        try:
+            if call.task is None and not call.questions:
+                assert call.begin is not None
+                call.task = asyncio.create_task(call.begin())
+                call.task.add_done_callback(lambda _: call.wake.set())
+            while not call.questions and call.task and not call.task.done():
+                call.wake.clear()
+                await call.wake.wait()
+        except BaseException:
+            self._attended.remove(call)
+            self._drop(call)
+            raise
+        self._attended.remove(call)
+        call.stream = None
+        if call.task is None or not call.task.done():
+            return self._park(call)
+        for question in call.questions.values():  # another call of this caller may be the one that needs it
+            self.take(question, None)
+        if call.task.cancelled():
+            raise Failure(UPSTREAM_LOST, "The session with the server ended during the call.", "unknown")
+        return call.task.result()
+
+    def _park(self, call: Call) -> Message:
+        state = STATE_PREFIX + secrets.token_urlsafe(24)
+        self.parked[state] = call, asyncio.get_running_loop().call_later(PARKED_FOR, self._expire, state)
+        asked = {key: shapes.input_request(question) for key, question in call.questions.items()}
+        return wire.result_for(
+            call.leg, {"resultType": "input_required", "inputRequests": asked, "requestState": state}
+        )
+
+    def _expire(self, state: str) -> None:
+        call, expiry = self.parked.pop(state)
+        expiry.cancel()
+        self._drop(call)
+        self._on_idle()
+
+    def _drop(self, call: Call) -> None:
+        if call.task:
+            call.task.cancel()
+            call.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # nobody is left to tell
+        for question in call.questions.values():
+            self._decline(question)
+
+    def _give_up_on(self, question: Message) -> None:
+        if question in self._unprompted:
+            self._unprompted.remove(question)
+            self._decline(question)
+
+    def _decline(self, question: Message) -> None:
+        self._answer(wire.error_for(question, wire.INVALID_REQUEST, "The client is not there to be asked."))

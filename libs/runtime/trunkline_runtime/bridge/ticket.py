@@ -1,0 +1,56 @@
+"""The session string of a legacy client of a modern server. It holds all that another instance needs to go on."""
+
+import base64
+import secrets
+from typing import Any, NamedTuple, Self
+
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.mcp import rawjson
+
+from .. import wire
+from . import shapes
+
+_MARK = "~"
+_ROOM = 400  # for the capabilities, which travel in a header of every request
+
+
+class Ticket(NamedTuple):
+    name: str
+    capabilities: dict[str, Any]
+    client: dict[str, str]
+
+    @classmethod
+    def issue(cls, capabilities: Any, client: Any) -> Self:
+        kept = shapes.bridged_capabilities(capabilities)
+        if len(rawjson.encode(kept)) > _ROOM:
+            features = ("form", "url", "tools", "context")
+            kept = {
+                name: {feature: {} for feature in features if feature in wire.as_object(kept[name])}
+                for name in shapes.NEEDS.values()
+                if name in kept
+            }
+        about = {key: str(wire.as_object(client).get(key, ""))[:48] for key in ("name", "version")}
+        return cls(secrets.token_urlsafe(12), kept, about)
+
+    @classmethod
+    def read(cls, session: str | None) -> Self | None:
+        """None if it is the server's own session."""
+        if not session or not session.startswith(_MARK) or session.startswith(_MARK * 2):
+            return None
+        try:
+            return cls(*rawjson.value(base64.urlsafe_b64decode(session[1:] + "==")))
+        except (ValueError, TypeError):
+            raise Failure(SESSION_NOT_FOUND, "No such session. Initialize again.") from None
+
+    @property
+    def session(self) -> str:
+        return _MARK + base64.urlsafe_b64encode(rawjson.encode(list(self))).decode().rstrip("=")
+
+
+def escape(session: str | None) -> str | None:
+    """A server's own session string, made distinct from every ticket."""
+    return _MARK + session if session and session.startswith(_MARK) else session
+
+
+def unescape(session: str | None) -> str | None:
+    return session and session.removeprefix(_MARK)

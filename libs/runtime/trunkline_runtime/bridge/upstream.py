@@ -1,0 +1,100 @@
+"""A legacy session that the bridge keeps with a server on behalf of modern clients."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from trunkline_common.errors import BAD_REPLY, Failure
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream, Verb
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.revisions import LEGACY, VERSION_HEADER
+
+from .. import wire
+from . import shapes
+from .refusals import Attempt, attempt, message_of, turned_away
+
+_REOPEN_FIRST, _REOPEN_LAST = 0.1, 30.0
+
+
+class Refused(Exception):
+    """The server turned away the handshake, or a request of a session that it no longer knows. Nothing ran."""
+
+    def __init__(self, outcome: Attempt) -> None:
+        self.outcome = outcome
+
+
+class Sink:
+    """A `Stream` that hands each message to a function."""
+
+    def __init__(self, take: Callable[[Message], None]) -> None:
+        self.opened = asyncio.Event()
+        self._take = take
+
+    def open(self, session: str | None = None) -> None:
+        self.opened.set()
+
+    async def send(self, message: Message) -> None:
+        self._take(message)
+
+
+class Upstream:
+    def __init__(self, inner: Endpoint, first: Request) -> None:
+        self.caller = first.caller
+        self.ids = itertools.count(1)
+        self.session: str | None = None
+        self.forgotten = False
+        self.greeting: dict[str, Any] = {}
+        """The result of `initialize`."""
+        self.capabilities: dict[str, Any] = {}
+        self._inner, self._owner = inner, first.owner
+        self._headers: dict[str, str] = {}
+
+    async def shake_hands(self, capabilities: dict[str, Any], client: Any, trace: dict[str, str]) -> None:
+        outcome = await attempt(self.send("POST", wire.greeting(capabilities, client), wire.NoStream(), trace))
+        if isinstance(outcome, Failure) or outcome.message is None or "result" not in outcome.message.fields:
+            raise Refused(outcome)
+        self.session, self.greeting = outcome.session, wire.as_object(outcome.message.field("result"))
+        if (version := self.greeting.get("protocolVersion")) not in LEGACY:
+            raise Failure(BAD_REPLY, "The server answered initialize with no known protocol version.")
+        self._headers = {VERSION_HEADER: str(version)}
+        self.capabilities = shapes.bridged_capabilities(self.greeting.get("capabilities"))
+        await self.send("POST", Message.build(method="notifications/initialized"), wire.NoStream(), trace)
+
+    async def send(self, verb: Verb, message: Message | None, stream: Stream, trace: dict[str, str]) -> Response:
+        request = Request(verb, message, self._owner, self._headers | trace, self.session, caller=self.caller)
+        return await self._inner.handle(request, stream)
+
+    async def call(self, message: Message, stream: Stream, trace: dict[str, str]) -> Message:
+        outcome = await attempt(self.send("POST", message, stream, trace))
+        if turned_away(outcome) and await self._is_forgotten():
+            raise Refused(outcome)
+        if isinstance(outcome, Failure):
+            raise outcome
+        if (reply := message_of(outcome)) is None:
+            raise Failure(BAD_REPLY, "The server accepted a request and gave no response.", "unknown")
+        return reply
+
+    async def _is_forgotten(self) -> bool:
+        """Servers say 400 as well as 404 for a session that they do not know, and 400 for much else."""
+        if self.session and not self.forgotten:
+            ping = Message.build(id=next(self.ids), method="ping")
+            with contextlib.suppress(Failure):
+                self.forgotten = turned_away(await attempt(self.send("POST", ping, wire.NoStream(), {})))
+        return self.forgotten
+
+    async def watch(self, sink: Sink) -> bool:
+        """Keep the GET stream open. Returns True once the session is lost, False if the server has no such stream."""
+        pause, loop = _REOPEN_FIRST, asyncio.get_running_loop()
+        while True:
+            began = loop.time()
+            try:
+                outcome = await attempt(self.send("GET", None, sink, {}))
+            except Failure:
+                outcome = Response(502)
+            if turned_away(outcome):
+                sink.opened.set()
+                return await self._is_forgotten()
+            pause = _REOPEN_FIRST if loop.time() - began > _REOPEN_LAST else min(pause * 2, _REOPEN_LAST)
+            await asyncio.sleep(pause)

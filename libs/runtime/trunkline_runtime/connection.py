@@ -1,0 +1,170 @@
+"""JSON-RPC with one process over its pipes, for many requests at once."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Raw
+
+from trunkline_common.errors import Failure, Outcome
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.endpoint import Stream
+from trunkline_common.mcp.message import Message, object_or_empty, one_line
+
+from .framing import LOG_LINE, LineSplitter, parse_line
+from .lifetime import Lifetime
+from .routing import Channel, Router
+from .wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
+
+if TYPE_CHECKING:
+    from trunkline_common.tokens import Caller
+
+_OPENINGS = ("initialize", DISCOVER)  # they change nothing, and cannot be cancelled
+
+
+class Connection:
+    """The server sees only ids and progress tokens minted here, so those of its clients may collide."""
+
+    def __init__(self, life: Lifetime) -> None:
+        self.life = life
+        self.router = Router()
+        self._ids = itertools.count(1)
+        self._reader = asyncio.create_task(self._read())
+        life.stopped.add_done_callback(self._wake_all)
+
+    async def call(
+        self, request: Message, stream: Stream, trace: Mapping[str, str], caller: "Caller | None"
+    ) -> Message:
+        """Send a request, pass on what comes with it, and return the response."""
+        with contextlib.nullcontext() if request.method == LISTEN else self.life:
+            await self._writable(caller)
+            wire_id = b"%d" % next(self._ids)
+            channel = Channel(request)
+            self.router.add(wire_id, channel)
+            try:
+                self._write(_outgoing(request, Raw(wire_id), trace))
+                reply = await self._relay(channel, stream)
+            except BaseException:
+                if request.method not in _OPENINGS:
+                    self._cancel(wire_id, {})
+                raise
+            finally:
+                self.router.remove(wire_id)
+        assert request.id is not None
+        if request.method == LISTEN and (reply is None or "result" in reply.fields):
+            result = result_of(reply)
+            meta = object_or_empty(result.get("_meta")) | {SUBSCRIPTION_KEY: Raw(request.id)}
+            return result_for(request, {"resultType": "complete", **result, "_meta": meta})
+        if reply is None:
+            outcome: Outcome = "not_started" if request.method in _OPENINGS else "unknown"
+            raise self.life.failure(outcome, caller)
+        return reply.with_id(request.id)
+
+    async def watch(self, stream: Stream) -> None:
+        """Serve a legacy GET stream until the process ends."""
+        name, channel = b"GET %d" % next(self._ids), Channel(None)
+        self.router.add(name, channel)
+        try:
+            stream.open()
+            await self._relay(channel, stream)
+        finally:
+            self.router.remove(name)
+
+    async def tell(self, message: Message, caller: "Caller | None") -> None:
+        """Pass on a client's notification, or its answer to a request of the server."""
+        with self.life:
+            await self._writable(caller)
+        if message.method == CANCELLED:
+            target = message.param("requestId")
+            for wire_id, channel in self.router.channels.items():
+                if channel.request and channel.request.key == target:
+                    self._cancel(wire_id, message.params)
+            return
+        if message.is_response:
+            self.router.answered(message.key)
+        self._write(message.raw)
+
+    async def _relay(self, channel: Channel, stream: Stream) -> Message | None:
+        """None if it ends without a response."""
+        while not (self.life.stopped.done() and channel.inbox.empty()):
+            message = await channel.inbox.get()
+            if message is None or message.is_response:
+                return message
+            if message.method == CANCELLED and channel.method == LISTEN:
+                break
+            await stream.send(message)
+        return None
+
+    def _cancel(self, wire_id: bytes, params: Mapping[str, Any]) -> None:
+        channel = self.router.channels[wire_id]
+        if not channel.cancelled:
+            channel.cancelled = True
+            self._write(Message.build(method=CANCELLED, params={**params, "requestId": Raw(wire_id)}).raw)
+
+    async def _writable(self, caller: "Caller | None") -> None:
+        """Wait before writing, not after: a server that has stopped reading then gets no pile of dead requests."""
+        stdin = self.life.process.stdin
+        try:
+            if self.life.ending is None:
+                await stdin.drain()
+        except (OSError, RuntimeError):
+            self.life.end("exited")
+        if self.life.ending is not None:
+            raise await self._gone(caller)
+
+    async def _gone(self, caller: "Caller | None") -> Failure:
+        await asyncio.shield(self.life.stopped)
+        return self.life.failure("not_started", caller)
+
+    def _write(self, message: bytes) -> None:
+        stdin = self.life.process.stdin
+        if not stdin.is_closing():
+            stdin.write(one_line(message) + b"\n")
+
+    async def _read(self) -> None:
+        process, splitter = self.life.process, LineSplitter(self.life.limits.message)
+        try:
+            while chunk := await process.stdout.read(2**16):
+                lines = splitter.feed(chunk)
+                for count, line in enumerate(lines, 1):
+                    if splitter.overflowed and len(line) == self.life.limits.message:
+                        self.life.end("too_large")
+                        return
+                    await self._take(line)
+                    if count % 256 == 0:
+                        await asyncio.sleep(0)  # a flood must not keep the loop to itself
+            if rest := splitter.rest():
+                await self._take(rest)
+        except OSError:
+            return  # a broken pipe ends it like a closed one
+        finally:
+            self.life.end("exited")
+
+    async def _take(self, line: bytes) -> None:
+        text, messages = parse_line(line)
+        if text:
+            self.life.process.log(text[:LOG_LINE])
+        for message in messages:
+            if not message.is_response:
+                if routed := self.router.route(message):
+                    await routed[0].inbox.put(routed[1])
+            elif channel := self.router.channels.get(message.id or b""):
+                await channel.inbox.put(message)
+            elif message.key is None:  # a complaint about something that it could not read
+                self.life.process.log(message.raw[:LOG_LINE])
+
+    def _wake_all(self, _: object) -> None:
+        self._reader.cancel()
+        for channel in self.router.channels.values():
+            if channel.inbox.empty():
+                channel.inbox.put_nowait(None)
+
+
+def _outgoing(request: Message, wire_id: Raw, trace: Mapping[str, str]) -> bytes:
+    fields: dict[str, Any] = request.fields | {"id": wire_id}
+    meta: dict[str, Any] = {**trace, "progressToken": wire_id} if "progressToken" in request.meta else {**trace}
+    if meta and opens_with(fields.get("params", b"{"), b"{"):
+        fields["params"] = request.params | {"_meta": request.meta | meta}
+    return rawjson.encode(fields)

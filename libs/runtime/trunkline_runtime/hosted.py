@@ -1,0 +1,51 @@
+"""A server that runs as local processes, for clients of both eras."""
+
+from collections.abc import Callable
+
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+
+from .bridge import Bridge
+from .bridge.ticket import Ticket
+from .local_http import LocalHttpEndpoint
+from .process import Launcher, Limits
+from .stdio import StdioEndpoint
+
+
+class HostedEndpoint:
+    """Make one for each configuration of a server, inside the running loop: it starts its warm processes at once."""
+
+    def __init__(
+        self, launcher: Launcher, limits: Limits, url: str | None = None, on_change: Callable[[], None] | None = None
+    ) -> None:
+        """With a `url`, one process serves every session over HTTP there. `on_change` tells of `holds` and `empty`."""
+        changed = on_change or (lambda: None)
+        self._processes = (
+            LocalHttpEndpoint(launcher, limits, url, changed) if url else StdioEndpoint(launcher, limits, changed)
+        )
+        self._bridge = Bridge(self._processes, processes=not url, on_change=changed)
+
+    @property
+    def empty(self) -> bool:
+        """No process is left."""
+        return self._processes.empty
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        return await self._bridge.handle(request, stream)
+
+    def holds(self) -> set[str]:
+        """The owners whose sessionless requests should come back to this instance."""
+        return self._processes.holds() | self._bridge.holds()
+
+    def has_session(self, session: str) -> bool:
+        ticket = Ticket.read(session)
+        return self._processes.has_session(ticket.name if ticket else session)
+
+    def retire(self) -> None:
+        """Stop warm processes now, and sessionless clients' once their calls are done. Sessions run to their end."""
+        self._processes.retire()
+        self._bridge.retire()
+
+    async def close(self) -> None:
+        """Stop every process now. Calls in flight fail."""
+        await self._processes.close()
+        await self._bridge.close()

@@ -1,0 +1,138 @@
+"""An `Endpoint` over one process that serves Streamable HTTP on a local port, shared by all its sessions."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+
+from .background import Background
+from .http import HttpEndpoint
+from .lifetime import Lifetime
+from .pool import Pool
+from .process import Claim, Launcher, Limits
+from .wire import LISTEN
+
+PORT_TAKEN = Reason("port_taken", 502, "Something else already listens at the `url` of the server's `mcp.json`.")
+
+_POLL = 0.05
+_LAST_WORDS = 0.5  # after a broken connection, how long to wait for the exit that would explain it
+
+
+@dataclass(frozen=True)
+class _Running:
+    life: Lifetime
+    prefix: str
+    """Of its sessions, so that they are never taken for those of a later process."""
+
+
+class LocalHttpEndpoint:
+    def __init__(self, launcher: Launcher, limits: Limits, url: str, on_change: Callable[[], None]) -> None:
+        parts = urlsplit(url)
+        self._host = "127.0.0.1" if parts.hostname == "0.0.0.0" else parts.hostname
+        self._port = parts.port or 80
+        self._limits = limits
+        self._client = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),  # servers drop idle ones after 5 s
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None),
+        )
+        self._http = HttpEndpoint(url.replace("//0.0.0.0", "//127.0.0.1"), self._client, limits.message)
+        self._pool = Pool(launcher, replace(limits, warm=0), on_change)
+        self._background = Background()
+        self._starting: asyncio.Task[_Running] | None = None
+        self._running: _Running | None = None
+        self._retired = False
+
+    @property
+    def empty(self) -> bool:
+        return self._pool.empty
+
+    def holds(self) -> set[str]:
+        return set()
+
+    def has_session(self, session: str) -> bool:
+        running = self._running
+        return running is not None and running.life.ending is None and session.startswith(running.prefix)
+
+    def retire(self) -> None:
+        """Its sessions cannot run to their end, since its successor needs the port."""
+        self._retired = True
+        if self._running:
+            self._running.life.retire()
+
+    async def close(self) -> None:
+        await self._pool.close()
+        await self._background.wait()
+        await self._client.aclose()
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        if request.session and not self.has_session(request.session):
+            raise Failure(SESSION_NOT_FOUND, "The session ended with the server's process. Initialize again.")
+        running = await self._process(Claim(request.owner, request.caller))
+        life, prefix = running.life, running.prefix
+        onward = replace(request, session=request.session and request.session.removeprefix(prefix))
+        endless = request.verb == "GET" or (request.message and request.message.method == LISTEN)
+        try:
+            with contextlib.nullcontext() if endless else life:
+                response = await self._http.handle(onward, _Prefixing(stream, prefix))
+        except Failure as failure:
+            if failure.reason.status >= 500 and (await asyncio.wait([life.stopped], timeout=_LAST_WORDS))[0]:
+                raise life.failure(failure.outcome, request.caller) from None
+            raise
+        finally:
+            if self._retired:
+                life.retire()
+        return replace(response, session=response.session and prefix + response.session)
+
+    async def _process(self, claim: Claim) -> _Running:
+        if self._running and self._running.life.ending is None:
+            return self._running
+        if self._starting is None or self._starting.done():
+            self._starting = self._background.start(self._start(claim))
+        return await asyncio.shield(self._starting)
+
+    async def _start(self, claim: Claim) -> _Running:
+        if self._running:
+            await asyncio.shield(self._running.life.stopped)
+        if await self._listening():  # requests would reach a stranger
+            raise Failure(PORT_TAKEN, f"Port {self._port} is in use, so the server cannot listen there.")
+        life = (await self._pool.take(claim)).life
+        deadline = asyncio.get_running_loop().time() + self._limits.start
+        with life:
+            while life.ending is None and not await self._listening():
+                if asyncio.get_running_loop().time() > deadline:
+                    life.end("unresponsive")
+                await asyncio.sleep(_POLL)
+        if life.ending:
+            await asyncio.shield(life.stopped)
+            raise life.failure("not_started", claim.caller)
+        self._running = _Running(life, secrets.token_urlsafe(6) + ".")
+        return self._running
+
+    async def _listening(self) -> bool:
+        try:
+            _, writer = await asyncio.open_connection(self._host, self._port)
+        except OSError:
+            return False
+        writer.close()
+        return True
+
+
+@dataclass(frozen=True)
+class _Prefixing:
+    stream: Stream
+    prefix: str
+
+    def open(self, session: str | None = None) -> None:
+        self.stream.open(session and self.prefix + session)
+
+    async def send(self, message: Message) -> None:
+        await self.stream.send(message)

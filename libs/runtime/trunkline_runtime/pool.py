@@ -1,0 +1,115 @@
+"""The processes of one server configuration, and the warm ones that wait for a caller."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from trunkline_common.errors import OVERLOADED, Failure
+
+from .background import Background
+from .connection import Connection
+from .lifetime import Lifetime
+from .process import Claim, Launcher, Limits
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LAST_PAUSE = 0.25, 30.0  # before a warm process is replaced; it doubles while they fail
+
+
+class Pool:
+    def __init__(self, launcher: Launcher, limits: Limits, on_change: Callable[[], None]) -> None:
+        self._launcher, self._limits, self._on_change = launcher, limits, on_change
+        self._all: set[Lifetime] = set()
+        self._warm: list[Connection] = []
+        self._launches = Background()
+        self._warming: asyncio.Task[None] | None = None
+        self._pause = _FIRST_PAUSE
+        self._closed = False
+        self._wanted = asyncio.Event()
+        self._keeper = asyncio.create_task(self._keep_warm()) if limits.warm else None
+
+    @property
+    def empty(self) -> bool:
+        return not self._all and not self._launches
+
+    async def take(self, claim: Claim) -> Connection:
+        """A process that nobody has used. It never comes back here."""
+        if not self._warm and self._warming and not self._warming.done():
+            await asyncio.wait([self._warming])  # it may be holding the last place under a cap
+        if self._warm:
+            connection = self._warm.pop(0)
+            connection.life.hand_over(claim)
+            self._pause = _FIRST_PAUSE
+            self._wanted.set()
+            return connection
+        launch = self._launches.start(self._launch(claim))
+        try:
+            return await launch
+        except asyncio.CancelledError:
+            if launch.done() and not launch.cancelled() and not launch.exception():
+                launch.result().life.end("closed")
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise _closing() from None
+
+    def retire(self) -> None:
+        """Keep no more warm processes."""
+        for task in (self._keeper, self._warming):
+            if task:
+                task.cancel()
+        for connection in list(self._warm):
+            connection.life.end("shutdown" if self._closed else "retired")
+
+    async def close(self) -> None:
+        self._closed = True
+        self.retire()
+        await self._launches.cancel()
+        await asyncio.gather(*(life.stop("shutdown") for life in self._all))
+
+    async def _launch(self, claim: Claim | None) -> Connection:
+        if self._closed:
+            raise _closing()
+        life = Lifetime(await self._launcher.launch(claim), self._limits)
+        if claim:
+            life.claim()
+        self._all.add(life)
+        life.stopped.add_done_callback(lambda _: self._forget(life))
+        return Connection(life)
+
+    def _forget(self, life: Lifetime) -> None:
+        self._all.discard(life)
+        self._on_change()
+
+    async def _keep_warm(self) -> None:
+        while True:
+            self._wanted.clear()
+            while len(self._warm) < self._limits.warm and not self._wanted.is_set():
+                self._warming = self._launches.start(self._add_warm())
+                await asyncio.wait([self._warming])
+                if self._warming.cancelled() or self._warming.exception():
+                    log.debug("a warm process could not be started")
+                    self._slow_down()
+            await self._wanted.wait()
+            await asyncio.sleep(self._pause)  # also lets the session that took one open first
+
+    async def _add_warm(self) -> None:
+        connection, began = await self._launch(None), time.monotonic()
+
+        def lost() -> None:
+            if connection in self._warm:
+                self._warm.remove(connection)
+                if time.monotonic() - began > _LAST_PAUSE:
+                    self._pause = _FIRST_PAUSE
+                self._slow_down()
+
+        self._warm.append(connection)
+        connection.life.on_ending.append(lost)
+
+    def _slow_down(self) -> None:
+        self._pause = min(self._pause * 2, _LAST_PAUSE)
+        self._wanted.set()
+
+
+def _closing() -> Failure:
+    return Failure(OVERLOADED, "This instance is shutting down.")

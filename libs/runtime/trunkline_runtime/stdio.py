@@ -1,0 +1,212 @@
+"""An `Endpoint` over stdio processes. It serves the eras that the server speaks, and refuses any other."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+
+from . import wire
+from .background import Background
+from .connection import Connection
+from .param_headers import ParamHeaders
+from .pool import Pool
+from .probe import probe
+from .process import Claim, Launcher, Limits
+
+_HANDSHAKE_WAIT = 5.0  # how long a probed process waits for the `initialize` that should follow
+
+
+@dataclass(slots=True)
+class _Job:
+    connection: Connection
+    params: ParamHeaders = field(default_factory=ParamHeaders)
+
+
+_Key = tuple[str, str | None]
+"""An owner, and a session if it has one. Modern requests state their capabilities, so one process takes them all."""
+
+
+class StdioEndpoint:
+    """A modern request may name a session. It then gets a process of its own, which `server/discover` starts."""
+
+    def __init__(self, launcher: Launcher, limits: Limits, on_change: Callable[[], None]) -> None:
+        self._limits, self._on_change = limits, on_change
+        self._pool = Pool(launcher, limits, on_change)
+        self._jobs: dict[_Key, _Job] = {}
+        self._starting: dict[_Key, asyncio.Task[_Job | None]] = {}
+        self._probed: dict[str, Connection] = {}
+        self._background = Background()
+        self._modern: bool | None = None
+        self._legacy_refusal: Message | None = None
+        self._legacy_works = self._retired = False
+
+    @property
+    def empty(self) -> bool:
+        return self._pool.empty
+
+    def holds(self) -> set[str]:
+        return {owner for owner, session in (*self._jobs, *self._starting) if session is None}
+
+    def has_session(self, session: str) -> bool:
+        return any(name == session for _, name in self._jobs)
+
+    def retire(self) -> None:
+        self._retired = True
+        self._pool.retire()
+        for (_, session), job in list(self._jobs.items()):
+            if session is None:
+                job.connection.life.retire()
+
+    async def close(self) -> None:
+        await self._pool.close()
+        await self._background.wait()
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        message = request.message
+        if request.modern:
+            return await self._serve_modern(request, message, stream) if message else Response(405)
+        if message and message.is_request and message.method == "initialize":
+            return await self._initialize(request, message)
+        if request.session is None:
+            text = "This server needs a session. Send initialize first, then its Mcp-Session-Id."
+            return Response(400, wire.error_for(message or Message.build(method=""), wire.INVALID_REQUEST, text))
+        connection = self._session(request).connection
+        if request.verb == "DELETE":
+            await connection.life.stop("retired" if self._retired else "closed")
+        elif message is None:
+            await connection.watch(stream)
+        elif message.is_request:
+            return Response(200, await connection.call(message, stream, wire.trace_of(request.headers), request.caller))
+        else:
+            await connection.tell(message, request.caller)
+            return Response(202)
+        return Response(200)
+
+    def _session(self, request: Request) -> _Job:
+        if job := self._jobs.get((request.owner, request.session)):
+            return job
+        raise Failure(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
+
+    def _keep(self, key: _Key, connection: Connection) -> _Job:
+        def forget() -> None:
+            del self._jobs[key]
+            self._on_change()
+
+        job = _Job(connection)
+        if connection.life.ending is None:
+            self._jobs[key] = job
+            connection.life.on_ending.append(forget)
+        return job
+
+    async def _initialize(self, request: Request, message: Message) -> Response:
+        if self._legacy_refusal and message.id:
+            return Response(200, self._legacy_refusal.with_id(message.id))
+        try:
+            if probed := self._probed.pop(request.owner, None):
+                try:
+                    if (response := await self._greet(probed, request, message)).session:
+                        return response
+                except Failure:
+                    if probed.life.ending != "exited":  # some servers answer a probe and then give up
+                        raise
+            return await self._greet(await self._pool.take(Claim(request.owner, request.caller)), request, message)
+        finally:
+            if self._modern is False and not self._legacy_works:
+                self._modern = None  # it was broken, not old
+
+    async def _greet(self, connection: Connection, request: Request, message: Message) -> Response:
+        life = connection.life
+        watchdog = asyncio.get_running_loop().call_later(self._limits.start, life.end, "unresponsive")
+        try:
+            reply = await connection.call(message, wire.NoStream(), wire.trace_of(request.headers), request.caller)
+        except BaseException:
+            life.end("closed")
+            raise
+        finally:
+            watchdog.cancel()
+        if (code := wire.error_code(reply)) is not None:
+            if code in (wire.UNSUPPORTED_VERSION, wire.METHOD_NOT_FOUND) and not self._legacy_works:
+                self._legacy_refusal = reply
+            await life.stop("probed" if self._legacy_refusal else "closed")
+            return Response(200, reply)
+        self._legacy_works = True
+        session = secrets.token_urlsafe(12)
+        self._keep((request.owner, session), connection)
+        return Response(200, reply, session)
+
+    async def _serve_modern(self, request: Request, message: Message, stream: Stream) -> Response:
+        if not message.is_request:
+            return Response(202)  # the era gives a client nothing to tell; it cancels by hanging up
+        if request.session and message.method != wire.DISCOVER:
+            job: _Job | None = self._session(request)
+        else:
+            job = self._jobs.get((request.owner, request.session)) or await self._start(request)
+        if job is None:
+            return Response(400, wire.error_for(message, wire.INVALID_REQUEST, "This server needs initialize first."))
+        connection, trace = job.connection, wire.trace_of(request.headers)
+
+        async def list_tools(params: dict[str, Any]) -> Message:
+            meta = wire.without(message.meta, "progressToken", wire.LOG_LEVEL_KEY)
+            listing = Message.build(id=0, method="tools/list", params=params | {"_meta": meta})
+            return await connection.call(listing, wire.NoStream(), trace, request.caller)
+
+        with_headers = message.method == "tools/call" and not request.session
+        try:
+            if with_headers and (refusal := await job.params.refusal(message, request.headers, list_tools)):
+                return Response(400, refusal)
+            return wire.modern_response(await connection.call(message, stream, trace, request.caller))
+        finally:
+            if self._retired and not request.session:
+                connection.life.retire()
+
+    async def _start(self, request: Request) -> _Job | None:
+        """Requests that arrive together share one start, and none of them can cancel it for the others."""
+        if self._modern is False:
+            return None
+        key = (request.owner, request.session)
+        if key not in self._starting:
+            self._starting[key] = self._background.start(self._start_modern(key, Claim(request.owner, request.caller)))
+            self._on_change()
+        return await asyncio.shield(self._starting[key])
+
+    async def _start_modern(self, key: _Key, claim: Claim) -> _Job | None:
+        try:
+            connection = await self._pool.take(claim)
+            if not self._modern:
+                verdict = await probe(connection, claim.caller)
+                self._modern = self._modern or verdict.modern
+                if not verdict.modern and verdict.usable and claim.owner not in self._probed:
+                    self._await_handshake(claim.owner, connection)
+                    return None
+                if not (verdict.modern and verdict.usable):
+                    await connection.life.stop("probed")
+                    if not self._modern:
+                        return None
+                    connection = await self._pool.take(claim)
+            connection.router.modern = True
+            await self._first_answer(connection, claim)
+            return self._keep(key, connection)
+        finally:
+            del self._starting[key]
+
+    async def _first_answer(self, connection: Connection, claim: Claim) -> None:
+        """No call goes to a process before it has shown that it runs, so a failed start leaves calls not started."""
+        watchdog = asyncio.get_running_loop().call_later(self._limits.start, connection.life.end, "unresponsive")
+        try:
+            discover = Message.build(id=0, method=wire.DISCOVER, params={"_meta": wire.envelope({})})
+            await connection.call(discover, wire.NoStream(), {}, claim.caller)
+        finally:
+            watchdog.cancel()
+
+    def _await_handshake(self, owner: str, connection: Connection) -> None:
+        def give_up() -> None:
+            if self._probed.get(owner) is connection:
+                self._probed.pop(owner).life.end("probed")
+
+        self._probed[owner] = connection
+        asyncio.get_running_loop().call_later(_HANDSHAKE_WAIT, give_up)

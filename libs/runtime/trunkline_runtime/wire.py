@@ -1,0 +1,119 @@
+"""Protocol vocabulary that the stdio endpoint and the bridge share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Raw
+
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.endpoint import Response
+from trunkline_common.mcp.message import Message, object_or_empty
+from trunkline_common.mcp.revisions import CAPABILITIES_KEY, LEGACY, META, MODERN, VERSION_KEY, is_modern
+
+CLIENT_KEY = META + "clientInfo"
+SERVER_KEY = META + "serverInfo"
+LOG_LEVEL_KEY = META + "logLevel"
+SUBSCRIPTION_KEY = META + "subscriptionId"
+TRACE_KEYS = ("traceparent", "tracestate", "baggage")
+
+DISCOVER = "server/discover"
+LISTEN = "subscriptions/listen"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
+LOG = "notifications/message"
+TOOLS_CHANGED = "notifications/tools/list_changed"
+
+MAY_ASK = frozenset({"tools/call", "prompts/get", "resources/read"})
+"""The methods in whose course a modern server can ask the client something."""
+
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
+MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
+_STATUS = dict.fromkeys((-32700, INVALID_REQUEST, INVALID_PARAMS, *MODERN_ERRORS), 400) | {METHOD_NOT_FOUND: 404}
+
+OURSELVES = {"name": "trunkline", "version": "1"}
+
+
+class NoStream:
+    """A `Stream` for requests of our own, of which only the response matters."""
+
+    def open(self, session: str | None = None) -> None:
+        return
+
+    async def send(self, message: Message) -> None:
+        return
+
+
+def result_for(request: Message, result: Any) -> Message:
+    return Message.build(id=Raw(request.id or b"null"), result=result)
+
+
+def error_for(request: Message, code: int, text: str, data: Any = None) -> Message:
+    error = {"code": code, "message": text} | ({} if data is None else {"data": data})
+    return Message.build(id=Raw(request.id or b"null"), error=error)
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def opens_with(raw: Raw | bytes, bracket: bytes) -> bool:
+    """Tells an object or an array from other JSON without decoding it."""
+    return bytes(memoryview(raw)[:1]) == bracket
+
+
+def without(members: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in members.items() if key not in keys}
+
+
+def decoded(members: Mapping[str, Raw], key: str) -> Any:
+    return rawjson.value(members[key]) if key in members else None
+
+
+def result_of(reply: Message | None) -> dict[str, Raw]:
+    return object_or_empty(reply.fields.get("result")) if reply else {}
+
+
+def error_code(reply: Message | None) -> int | None:
+    """None unless it is an error; 0 for an error without a proper code."""
+    if reply is None or (error := reply.field("error")) is None:
+        return None
+    code = as_object(error).get("code")
+    return code if isinstance(code, int) else 0
+
+
+def modern_response(reply: Message) -> Response:
+    """With the HTTP status that the modern era gives to such a reply."""
+    return Response(_STATUS.get(error_code(reply) or 0, 200), reply)
+
+
+def envelope(capabilities: Any, client: Any = None) -> dict[str, Any]:
+    """The `_meta` that every modern request carries."""
+    return {VERSION_KEY: MODERN[-1], CAPABILITIES_KEY: capabilities, CLIENT_KEY: client or OURSELVES}
+
+
+def greeting(capabilities: Any, client: Any = None) -> Message:
+    """The request that opens a legacy session."""
+    params = {"protocolVersion": LEGACY[-1], "capabilities": capabilities, "clientInfo": client or OURSELVES}
+    return Message.build(id=0, method="initialize", params=params)
+
+
+def shows_modern(reply: Message | None) -> bool:
+    """Whether an answer to `server/discover` comes from a server that speaks the modern era."""
+    code = error_code(reply)
+    if reply and code == UNSUPPORTED_VERSION:
+        versions = as_object(reply.field("error").get("data")).get("supported")
+    elif code is None:
+        versions = decoded(result_of(reply), "supportedVersions")
+    else:
+        return code in MODERN_ERRORS
+    return isinstance(versions, list) and any(isinstance(version, str) and is_modern(version) for version in versions)
+
+
+def trace_of(headers: Mapping[str, str]) -> dict[str, str]:
+    return {key: headers[key] for key in TRACE_KEYS if key in headers}

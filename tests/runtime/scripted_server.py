@@ -1,0 +1,175 @@
+"""A stdio MCP server with the quirks of published ones. It needs only the standard library, and starts at once."""
+
+import argparse
+import itertools
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+import time
+
+META = "io.modelcontextprotocol/"
+CAPABILITIES = {"tools": {"listChanged": True}, "resources": {"subscribe": True}, "logging": {}, "tasks": {"list": {}}}
+INFO = {"name": "scripted", "version": "1"}
+REGIONAL = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--eras", default="legacy,modern")
+parser.add_argument("--probe", choices=["refuse", "die", "refuse-and-die", "ignore", "ignore-all"], default="refuse")
+parser.add_argument("--start", choices=["slow", "exit", "mute"])
+parser.add_argument("--chatter", action="store_true")
+parser.add_argument("--wants-roots", action="store_true")
+options = parser.parse_args()
+
+seen, listens, answers, state = [], {}, {}, {"era": None}
+released, writing, question_ids = threading.Event(), threading.Lock(), itertools.count()
+
+
+def write(text):
+    with writing:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+
+def send(**message):
+    write(json.dumps({"jsonrpc": "2.0", **message}) + "\n")
+    if options.chatter:
+        write('plain text\r\n{"level": "info", "error": null}\n\nloading... ')
+
+
+def ask(method, params):
+    question_id = next(question_ids)
+    answers[question_id] = queue.Queue()
+    send(id=question_id, method=method, params=params)
+    return answers[question_id].get()
+
+
+def notify(method, params):
+    if state["era"] == "legacy":
+        return send(method=method, params=params)
+    for listen_id, wanted in list(listens.items()):
+        if params.get("uri") in wanted.get("resourceSubscriptions", []) or (not params and wanted["toolsListChanged"]):
+            send(method=method, params=params | {"_meta": {META + "subscriptionId": listen_id}})
+    return None
+
+
+def tool_ask(params, method="elicitation/create", message="?"):
+    if state["era"] == "legacy":
+        answer = ask(method, {"message": message})
+        return answer.get("result", answer.get("error"))
+    if params.get("requestState") == "asked":
+        return params["inputResponses"]["it"]
+    requests = {"it": {"method": method, "params": {"message": message}}}
+    return {"resultType": "input_required", "inputRequests": requests, "requestState": "asked"}
+
+
+def tool_hold(params, text=""):
+    if (token := params.get("_meta", {}).get("progressToken")) is not None:
+        send(method="notifications/progress", params={"progressToken": token, "progress": 1, "message": text})
+    released.wait()
+    return text
+
+
+def tool_log(params):
+    for level in ("debug", "error"):
+        send(method="notifications/message", params={"level": level, "data": level})
+
+
+def tool_exit(params):
+    print("last words", file=sys.stderr, flush=True)
+    os._exit(3)
+
+
+def tool_endless(params):
+    while True:
+        write("x" * 65536)
+
+
+TOOLS = {
+    "echo": lambda params, text="": text,
+    "regional": lambda params, region=None: region,
+    "pid": lambda params: os.getpid(),
+    "seen": lambda params: seen,
+    "roots": lambda params: state.get("roots"),
+    "release": lambda params: released.set(),
+    "result": lambda params, **result: result,
+    "change": lambda params: notify("notifications/tools/list_changed", {}),
+    "update": lambda params, uri: notify("notifications/resources/updated", {"uri": uri}),
+    "grandchild": lambda params: subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid,
+    **{name.removeprefix("tool_"): tool for name, tool in globals().items() if name.startswith("tool_")},
+}
+
+
+def respond(request):
+    method, params, modern = request["method"], request.get("params", {}), state["era"] == "modern"
+    if method == "server/discover" and modern:
+        result = {
+            "supportedVersions": ["2026-07-28"],
+            "capabilities": CAPABILITIES,
+            "_meta": {META + "serverInfo": INFO},
+        }
+    elif method == "tools/list":
+        result = {"tools": [{"name": name, "inputSchema": REGIONAL if name == "regional" else {}} for name in TOOLS]}
+    elif method == "tools/call":
+        result = TOOLS[params["name"]](params, **params.get("arguments", {}))
+        if params["name"] != "result" and not (isinstance(result, dict) and "resultType" in result):
+            result = {"content": [{"type": "text", "text": json.dumps(result)}]}
+    elif method == "resources/read":
+        error = {"code": -32602 if modern else -32002, "message": "No such resource", "data": {"uri": params["uri"]}}
+        return send(id=request["id"], error=error)
+    elif method == "subscriptions/listen" and modern:
+        listens[request["id"]] = params["notifications"]
+        granted = {"notifications": params["notifications"], "_meta": {META + "subscriptionId": request["id"]}}
+        return send(method="notifications/subscriptions/acknowledged", params=granted)
+    elif method in ("ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe") and not modern:
+        result = {}
+    else:
+        return send(id=request["id"], error={"code": -32601, "message": "Method not found"})
+    return send(id=request["id"], result=({"resultType": "complete"} if modern else {}) | result)
+
+
+def take_request(request):
+    """The first request locks the process to its era."""
+    method, params = request["method"], request.get("params", {})
+    if method == "initialize":
+        if state["era"] or "legacy" not in options.eras:
+            return send(
+                id=request["id"], error={"code": -32022, "message": "No", "data": {"supported": ["2026-07-28"]}}
+            )
+        state["era"] = "legacy"
+        result = {"protocolVersion": params["protocolVersion"], "capabilities": CAPABILITIES, "serverInfo": INFO}
+        return send(id=request["id"], result=result | {"instructions": "Be brief."})
+    if state["era"] is None and "modern" in options.eras:
+        state["era"] = "modern"
+    if state["era"] is None and (method == "server/discover" or options.probe == "ignore-all"):
+        if options.probe.startswith("refuse"):
+            respond(request)
+        return os._exit(1) if options.probe.endswith("die") else None
+    return threading.Thread(target=respond, args=[request], daemon=True).start()
+
+
+def fetch_roots():
+    state["roots"] = ask("roots/list", {}).get("result")
+
+
+def main():
+    if options.chatter:
+        write("Starting the server\n")
+    if options.start == "exit":
+        sys.exit("no licence key")
+    time.sleep({"slow": 3, "mute": 600}.get(options.start, 0))
+    for line in sys.stdin:
+        seen.append(message := json.loads(line))
+        if "method" not in message:
+            answers[message["id"]].put(message)
+        elif "id" in message:
+            take_request(message)
+        elif message["method"] == "notifications/cancelled":
+            listens.pop(message["params"]["requestId"], None)
+        elif message["method"] == "notifications/initialized" and options.wants_roots:
+            threading.Thread(target=fetch_roots, daemon=True).start()
+
+
+main()

@@ -1,0 +1,48 @@
+"""An `mcp.json` entry with `transport: streamable-http`: one process that every session shares."""
+
+import socket
+import sys
+
+from testbed.ports import free_port
+from tests.support.mcp_client import MODERN
+
+SERVER = """
+import os, sys
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("local")
+@server.tool()
+def pid() -> int:
+    return os.getpid()
+@server.tool()
+def crash() -> int:
+    os._exit(3)
+server.run("streamable-http", port=int(sys.argv[1]))
+"""
+
+
+async def test_sessions_share_the_process_and_end_with_it(host):
+    port = free_port()
+    server = await host([sys.executable, "-c", SERVER, str(port)], url=f"http://127.0.0.1:{port}/mcp")
+    async with server.client() as legacy, server.client(MODERN, "bob") as modern:
+        assert (await legacy.call("pid")).text == (await modern.call("pid")).text == str(server.children[0].pid)
+        assert server.endpoint.has_session(legacy.session)
+        crashed = await modern.call("crash")
+        assert (crashed.reason, crashed.outcome) == ("server_exited", "unknown")
+        assert (await modern.call("pid")).text == str(server.children[1].pid)
+        assert (await legacy.call("pid")).reason == "session_not_found"
+
+
+async def test_a_port_that_is_taken_gets_no_request(host):
+    with socket.create_server(("127.0.0.1", 0)) as stranger:
+        server = await host([sys.executable, "-c", "pass"], url=f"http://127.0.0.1:{stranger.getsockname()[1]}/mcp")
+        async with server.client(MODERN) as client:
+            assert (await client.call("pid")).reason == "port_taken"
+        assert stranger.accept()[0].recv(1) == b""
+    assert not server.children
+
+
+async def test_a_process_that_exits_before_it_listens(host):
+    server = await host([sys.executable, "-c", "pass"], url=f"http://127.0.0.1:{free_port()}/mcp")
+    async with server.client(MODERN) as client:
+        reply = await client.call("pid")
+    assert (reply.reason, reply.outcome) == ("server_exited", "not_started")
