@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import secrets
 import subprocess
 import tempfile
@@ -103,9 +104,13 @@ class Deployment:
         """A client of `/api/v1`, as the admin."""
         return self._client("/api/v1", authorization=f"Bearer {self.token()}")
 
+    def _manifest_text(self, manifest: Manifest) -> str:
+        document = {"apiVersion": "trunkline/v1", "org": self.org, **manifest}
+        return yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False)  # a copy has no YAML aliases
+
     def manifest_file(self, manifest: Manifest) -> Path:
         path = self.folder / f"manifest-{secrets.token_hex(4)}.yaml"
-        path.write_text(yaml.safe_dump({"apiVersion": "trunkline/v1", "org": self.org, **manifest}, sort_keys=False))
+        path.write_text(self._manifest_text(manifest))
         return path
 
     def cli_env(self, app: str = ADMIN, tenant: str = "default") -> dict[str, str]:
@@ -143,7 +148,8 @@ class Deployment:
 
     def apply(self, manifest: Manifest, *, settle: bool = True) -> None:
         """Apply a manifest as the admin. `apiVersion` and `org` may be left out."""
-        self.cli("apply", "-f", self.manifest_file(manifest))
+        response = self.api.post("/apply", json={"manifest": self._manifest_text(manifest)})
+        assert response.status_code == 200, response.text
         if settle:
             self.settle()
 

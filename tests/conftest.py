@@ -1,6 +1,7 @@
 """Fixtures that every test may use. A deployment takes seconds to start, so tests share these."""
 
 import os
+import secrets
 
 import pytest
 
@@ -43,6 +44,18 @@ def cluster(kafka, postgres):
 @pytest.fixture(scope="module", params=["up", "cluster"])
 def deployment(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["2025-11-25", "2026-07-28"])
+def version(request):
+    """A revision of each era."""
+    return request.param
+
+
+@pytest.fixture
+def tag():
+    """Text that appears nowhere else."""
+    return f"tag-{secrets.token_hex(8)}"
 
 
 def _replicas():

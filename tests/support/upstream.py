@@ -66,6 +66,11 @@ class Upstream:
         self.released = set()
         self._runner = None
 
+    def reset(self):
+        """Forget what was recorded, and the interceptor."""
+        self.intercept = self.page_size = None
+        self.requests, self.executions, self.clashes = [], [], []
+
     def runs(self, tag):
         """The tool calls whose argument `tag` has this value."""
         return [call for call in self.executions if call.arguments.get("tag") == tag]

@@ -1,0 +1,127 @@
+"""Whatever is killed or drained, a call runs at most once and every call ends."""
+
+import asyncio
+import itertools
+import signal
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from testbed.wait import eventually
+from tests.support.checks import assert_failure, assert_works
+from tests.support.mcp_client import MODERN
+from tests.support.topics import read_topics
+
+PROGRESS = {"progressToken": 1}
+
+
+async def _held_call(client, tag):
+    reply = await client.call("hold", {"tag": tag}, id="held", meta=PROGRESS, stream=True)
+    await reply.next_message()
+    return reply
+
+
+async def test_a_call_whose_gateway_is_killed_is_finished_through_the_other(cluster, folder, upstream, tag):
+    doomed, other = cluster.replicas_of("gateway")
+    async with folder.client("mock", via=other) as legacy, folder.client("mock", MODERN, via=doomed) as modern:
+        legacy.url = modern.url
+        first = await _held_call(legacy, tag)
+        await _held_call(modern, "orphan")
+        doomed.kill()
+        # A modern call cannot be resumed, so its cancellation shows that the death has been noticed.
+        await eventually(lambda: upstream.runs("orphan")[0].cancelled, "the modern call to be cancelled")
+        legacy.url = folder.url("mock", other)
+        rest = await legacy.get(first.last_event_id)
+        upstream.release(tag)
+        await rest.read()
+        await assert_works(legacy)
+    assert [message.get("id") or message["params"]["progress"] for message in rest.messages] == [2, "held"]
+    assert rest.text == tag
+    assert len(upstream.runs(tag)) == 1
+
+
+async def test_a_call_whose_proxy_is_killed_ends_as_unknown_and_its_session_goes_on(cluster, folder, upstream, tag):
+    [proxy] = cluster.replicas_of("proxy")
+    async with folder.client("mock") as client:
+        reply = await _held_call(client, tag)
+        proxy.kill()
+        assert_failure(await reply.read(), "executor_lost", "unknown")
+        refused = await client.call("echo")
+        assert_failure(refused, "no_executor", status=503)
+        await asyncio.to_thread(cluster.revive)
+        await assert_works(client)
+    assert len(upstream.runs(tag)) == 1
+
+
+async def test_no_call_runs_twice_or_hangs_when_the_dispatcher_is_killed_under_load(cluster, folder, upstream):
+    [dispatcher] = cluster.replicas_of("dispatcher")
+    tags, replies, restarted = map(str, itertools.count()), {}, asyncio.Event()
+
+    async def keep_calling(client):
+        while not restarted.is_set():
+            tag = next(tags)
+            replies[tag] = await client.call("echo", {"text": tag, "tag": tag})
+
+    async with folder.client("mock", via=cluster.replicas_of("gateway")[0]) as client:
+        load = asyncio.gather(*(keep_calling(client) for _ in range(16)))
+        await eventually(lambda: len(replies) > 100)
+        dispatcher.kill()
+        restarted.set()
+        await asyncio.to_thread(cluster.revive)
+        await load
+        await assert_works(client)
+    ran = [call.arguments["tag"] for call in upstream.executions if "tag" in call.arguments]
+    assert len(ran) == len(set(ran))
+    for tag, reply in replies.items():
+        if "result" in reply.messages[-1]:
+            assert reply.text == tag
+        else:
+            assert reply.outcome == "unknown" or tag not in ran
+
+
+async def test_records_copied_or_forged_on_the_bus_run_nothing(cluster, folder, upstream, tag):
+    async with folder.client("mock") as client:
+        await client.call("echo", {"tag": tag})
+        async with AIOKafkaProducer(bootstrap_servers=cluster.kafka) as producer:
+            for records in (await read_topics(cluster, "calls", "proxy")).values():
+                for record in sorted(records, key=lambda record: record.timestamp)[-3:]:
+                    where = {"key": record.key, "partition": record.partition, "headers": list(record.headers)}
+                    for value in (record.value, record.value[:-1] + b"?", b"{}"):
+                        await producer.send_and_wait(record.topic, value, **where)
+        await assert_works(client)
+    assert len(upstream.runs(tag)) == 1
+
+
+@pytest.mark.parametrize("service", ["gateway", "proxy"])
+async def test_a_draining_replica_finishes_its_calls_and_ends_open_streams(cluster, folder, upstream, tag, service):
+    leaving = cluster.replicas_of(service)[0]
+    async with folder.client("mock", via=cluster.replicas_of("gateway")[0]) as client:
+        stream = await client.get()
+        reply = await _held_call(client, tag)
+        leaving.signal(signal.SIGTERM)
+        await eventually(lambda: not leaving.is_ready(), "/readyz to fail")
+        await stream.read()
+        assert leaving.running
+        upstream.release(tag)
+        assert (await reply.read()).text == tag
+    assert await asyncio.to_thread(leaving.wait) == 0
+
+
+async def test_replacing_the_dispatcher_and_the_proxy_under_load_fails_no_call(cluster, folder, upstream):
+    old = [cluster.replicas_of(service)[0] for service in ("dispatcher", "proxy")]
+    texts, done = map(str, itertools.count()), asyncio.Event()
+
+    async def keep_calling(client):
+        while not done.is_set():
+            text = next(texts)
+            assert (await client.call("slow", {"text": text, "seconds": 0.1})).text == text
+
+    async with folder.client("mock") as client:
+        load = asyncio.gather(*(keep_calling(client) for _ in range(4)))
+        for replica in old:
+            await asyncio.to_thread(cluster.add, replica.service)
+            assert await asyncio.to_thread(replica.stop) == 0
+            cluster.replicas.remove(replica)
+        done.set()
+        await load
+    assert len(upstream.executions) == int(next(texts))
