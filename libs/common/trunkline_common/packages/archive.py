@@ -35,6 +35,11 @@ class PackageSettings(EnvSettings):
             limit = format_size(self.max_package)
             raise Failure(PACKAGE_TOO_LARGE, f"The package is larger than {limit} (TRUNKLINE_MAX_PACKAGE).")
 
+    def check_unpacked(self, size: int) -> None:
+        if size > self.max_package_unpacked:
+            limit = format_size(self.max_package_unpacked)
+            raise Failure(PACKAGE_TOO_LARGE, f"The package unpacks to over {limit} (TRUNKLINE_MAX_PACKAGE_UNPACKED).")
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -77,9 +82,7 @@ class Archive:
 
     def verify(self, limits: PackageSettings) -> None:
         """Check sizes and checksums. No entry is ever read past the size that it declares."""
-        if sum(entry.file_size for entry in self._files.values()) > limits.max_package_unpacked:
-            limit = format_size(limits.max_package_unpacked)
-            raise Failure(PACKAGE_TOO_LARGE, f"The package unpacks to over {limit} (TRUNKLINE_MAX_PACKAGE_UNPACKED).")
+        limits.check_unpacked(sum(entry.file_size for entry in self._files.values()))
         for path, entry in self._files.items():
             try:
                 with self._zip.open(entry) as file:
@@ -96,7 +99,9 @@ class Archive:
             root = ElementTree.fromstring(self._read(names[0]))
         except (ElementTree.ParseError, ValueError, LookupError) as error:
             raise _invalid(f"has a .nuspec file that is not XML: {error}") from None
-        name, version, text = (root.findtext(f"{{*}}metadata/{{*}}{key}", "") for key in ("id", "version", "description"))
+        name, version, text = (
+            root.findtext(f"{{*}}metadata/{{*}}{key}", "") for key in ("id", "version", "description")
+        )
         return Identity(name.strip(), version.strip(), text.strip()[:500])
 
     def project_file(self, name: str) -> bytes | None:

@@ -1,8 +1,26 @@
 """The record of each job. The jobs service writes it and the control service reads it."""
 
+from typing import Literal
+
 import sqlalchemy as sa
 
 from .database import metadata
+
+JobState = Literal["starting", "warm", "running", "ended"]
+JobEnding = Literal[
+    "closed",
+    "idle",
+    "job_limit",
+    "exited",
+    "unresponsive",
+    "too_large",
+    "probed",
+    "retired",
+    "shutdown",
+    "stopped",  # by `trunkline jobs stop`
+    "failed_to_start",
+    "lost",  # with its instance
+]
 
 jobs = sa.Table(
     "jobs",

@@ -40,7 +40,7 @@ class GrantList(Model):
 
 class TokenOrder(Model):
     name: str
-    scopes: list[str] = list(MCP_SCOPES)
+    scopes: tuple[str, ...] = MCP_SCOPES
     days: float = Field(90, description=f"Until it expires; at most {credentials.MAX_DAYS}.")
 
 

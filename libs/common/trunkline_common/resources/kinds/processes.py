@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ...assets import missing_assets
-from ..base import Level, Problem, Ref, Resource, Scope, Spec, Tree, kind
+from ..base import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
 from ..secrets import SensitiveText
 
 PACKAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
@@ -39,6 +39,14 @@ Environment = dict[
 ]
 
 
+class PackagedServer(Model):
+    """An entry of a package's `mcp.json`."""
+
+    command: list[Annotated[str, AfterValidator(without_nul)]]
+    env: Environment = Field({}, description="Defaults, which the process's variables override.")
+    url: str | None = Field(None, description="Where it listens, if it speaks HTTP and not stdio.")
+
+
 @kind("package", Level.FOLDER, name_pattern=f"{PACKAGE_NAME}@{VERSION}", ignore_case=True)
 class PackageSpec(Spec):
     """One version, named `NAME@VERSION`, in a folder or a tenant. Its bytes are in the table `package_files`."""
@@ -48,7 +56,8 @@ class PackageSpec(Spec):
     description: str = ""
     digest: str
     size: int
-    servers: list[str] = Field([], description="The names in its `mcp.json`.")
+    servers: dict[str, PackagedServer] = Field({}, description="From its `mcp.json`.")
+    main: str | None = Field(None, description="The server that it was packed for.")
     published: datetime
     publisher: str
 

@@ -1,0 +1,51 @@
+"""`trunkline import`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..client import Api, ApiError, FolderOption
+from ..main import CommandError
+from ..output import printable
+
+
+def import_servers(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An editor's mcp.json.")],
+    folder: FolderOption = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace servers that have the same slug.")] = False,
+    allow: Annotated[list[str] | None, typer.Option(help="A command to accept besides npx and uvx.")] = None,
+) -> None:
+    """Make a command or remote server of each entry of an mcp.json."""
+    from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
+    from trunkline_runtime.config import ConfigError, read_servers
+
+    from ..mcp_json import Unusable, server_spec
+    from ..project import slug_of
+
+    try:
+        entries = read_servers(file.read_bytes())
+    except (ConfigError, OSError) as error:
+        raise CommandError(printable(str(error))) from None
+    taken: set[str] = set()
+    with Api() as api:
+        servers = f"{api.folder_path(folder)}/servers"
+        for name, entry in entries.items():
+            try:
+                if not (slug := slug_of(name)) or slug in taken:
+                    raise Unusable("its name gives no slug of its own; rename it")
+                spec = server_spec(entry, [*DEFAULT_COMMANDS, *(allow or [])], os.environ)
+                headers = {} if replace else {"if-none-match": "*"}
+                url = api.request("PUT", f"{servers}/{slug}", json=spec, headers=headers).json()["url"]
+            except (Unusable, ApiError) as error:
+                print(printable(f"skipped {name}: {error}"))
+            else:
+                taken.add(slug)
+                print(f"imported {slug}: {url}")
+    if len(taken) < len(entries):
+        raise CommandError(f"{len(entries) - len(taken)} of {len(entries)} servers were not imported")
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_servers)

@@ -1,0 +1,139 @@
+"""`trunkline init`, `pack`, `publish` and `packages`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..client import Api, ApiError, FolderOption, segment
+from ..main import CommandError
+from ..output import Format, FormatOption, emit
+
+ProjectArgument = Annotated[Path, typer.Argument(file_okay=False, help="The project's folder.")]
+TenantOption = Annotated[bool, typer.Option("--tenant", help="The tenant's feed, which all of its folders can use.")]
+
+
+def init(project: ProjectArgument = Path()) -> None:
+    """Start a coded server. Files that exist are left as they are."""
+    from ..project import slug_of, starter_files
+
+    try:
+        project.mkdir(parents=True, exist_ok=True)
+        for name, text in starter_files(slug_of(project.resolve().name) or "server").items():
+            if (project / name).exists():
+                print(f"kept {project / name}")
+            else:
+                (project / name).write_text(text, encoding="utf-8")
+                print(f"wrote {project / name}")
+    except OSError as error:
+        raise CommandError(str(error)) from None
+
+
+def pack(project: ProjectArgument = Path()) -> None:
+    """Pack a project into dist/NAME.VERSION.nupkg."""
+    from ..project import pack
+
+    identity, data = pack(project)
+    target = project / "dist" / f"{identity.name}.{identity.version}.nupkg"
+    try:
+        target.parent.mkdir(exist_ok=True)
+        target.write_bytes(data)
+    except OSError as error:
+        raise CommandError(str(error)) from None
+    print(target)
+
+
+def publish(
+    source: Annotated[Path, typer.Argument(exists=True, help="A .nupkg file, or a project to pack.")] = Path(),
+    folder: FolderOption = None,
+    tenant: TenantOption = False,
+    server: Annotated[
+        str | None, typer.Option(help="Also run this version as the coded server with this slug, made if need be.")
+    ] = None,
+) -> None:
+    """Publish a package. A published version never changes."""
+    from ..project import pack
+
+    data = pack(source)[1] if source.is_dir() else source.read_bytes()
+    with Api() as api:
+        feed = api.tenant_path if tenant else api.folder_path(folder)
+        headers = {"content-type": "application/octet-stream"}
+        package = api.request("POST", f"{feed}/packages", content=data, headers=headers).json()
+        print(f"published {package['name']} {package['version']}")
+        if server:
+            print(_serve(api, api.folder_path(folder), server, package))
+
+
+def _serve(api: Api, folder: str, slug: str, package: dict[str, Any]) -> str:
+    server_path = f"{folder}/servers/{segment(slug)}"
+    server = _spec_at(api, server_path) or {"type": "coded", "process": slug}
+    if server["type"] != "coded":
+        raise CommandError(f"{slug} is a {server['type']} server")
+    process_path = f"{folder}/processes/{segment(server['process'])}"
+    process = _spec_at(api, process_path) or {"package": package["name"]}
+    if process["package"].casefold() != package["name"].casefold():
+        raise CommandError(f"the process {server['process']} runs another package, {process['package']}")
+    api.request("PUT", process_path, json=process | {"version": package["version"]})
+    return str(api.request("PUT", server_path, json=server).json()["url"])
+
+
+def _spec_at(api: Api, path: str) -> dict[str, Any] | None:
+    try:
+        return dict(api.get(path)["spec"])
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def list_packages(
+    folder: FolderOption = None, tenant: TenantOption = False, format: FormatOption = Format.table
+) -> None:
+    """List the published versions, and the processes that run each."""
+    with Api() as api:
+        items = api.get(f"{api.tenant_path if tenant else api.folder_path(folder)}/packages")["items"]
+    rows = (
+        (
+            item["name"],
+            item["version"],
+            item["folder"] or "(tenant)",
+            item["published"][:19],
+            ",".join(item["processes"]),
+        )
+        for item in items
+    )
+    emit(format, items, ("name", "version", "feed", "published", "processes"), rows)
+
+
+def use(process: str, version: str, folder: FolderOption = None) -> None:
+    """Roll a process forward or back to a version. Open sessions finish on the version that they began with."""
+    with Api() as api:
+        base = api.folder_path(folder)
+        path = f"{base}/processes/{segment(process)}"
+        spec = api.get(path)["spec"]
+        packages = api.get(f"{base}/packages")["items"]
+        versions = [item["version"] for item in packages if item["name"].casefold() == spec["package"].casefold()]
+        if version not in versions:
+            raise CommandError(
+                f"{spec['package']} has no version {version}; published: {', '.join(versions) or 'none'}"
+            )
+        api.request("PUT", path, json=spec | {"version": version})
+    print(f"{process} runs {spec['package']} {version}")
+
+
+def delete(name: str, version: str, folder: FolderOption = None, tenant: TenantOption = False) -> None:
+    """Delete a version that no process runs."""
+    with Api() as api:
+        feed = api.tenant_path if tenant else api.folder_path(folder)
+        api.request("DELETE", f"{feed}/packages/{segment(name)}/{segment(version)}")
+    print(f"deleted {name} {version}")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (init, pack, publish):
+        app.command()(command)
+    packages = typer.Typer(no_args_is_help=True, help="List published packages, and roll a process between versions.")
+    packages.command("list")(list_packages)
+    packages.command()(use)
+    packages.command()(delete)
+    app.add_typer(packages, name="packages")

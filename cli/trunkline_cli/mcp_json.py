@@ -1,0 +1,62 @@
+"""Turns the entries of an editor's `mcp.json` into servers."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+from trunkline_runtime.config import ServerEntry
+
+_PLACEHOLDER = re.compile(r"\$\{(?:(\w+):(?!-))?([\w.-]+?)(?::-([^}]*))?\}")
+
+
+class Unusable(ValueError):
+    """This entry cannot be a server. The text says why."""
+
+
+def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[str, str]) -> dict[str, Any]:
+    def filled(values: Mapping[str, str]) -> dict[str, str]:
+        return {name: _fill(value, environ) for name, value in values.items()}
+
+    if not entry.command:
+        return {"type": "remote", "url": _fill(entry.url or "", environ), "headers": filled(entry.headers)}
+    program, *args = _argv(entry)
+    if program not in commands:
+        raise Unusable(f"it runs {program}; if TRUNKLINE_JOBS_COMMANDS allows that, pass --allow {program}")
+    if entry.transport != "stdio":
+        raise Unusable("a command server has to speak stdio")
+    if any(_PLACEHOLDER.search(arg) for arg in args):
+        raise Unusable("an argument has a ${...} placeholder; write its value, or move a secret to env")
+    return {"type": "command", "command": program, "args": args, "env": filled(entry.env)}
+
+
+def _argv(entry: ServerEntry) -> list[str]:
+    """Without what belongs to the machine that it was written on: a program's folder, `.exe`, and `cmd /c`."""
+    argv = entry.argv
+    if _program(argv[0]) == "cmd" and len(argv) > 2 and argv[1].lower() == "/c":
+        argv = argv[2:]
+    if re.match(r"\s*[\w.-]+\s", argv[0]):  # a whole command line, which some editors accept
+        try:
+            argv = [*shlex.split(argv[0]), *argv[1:]]
+        except ValueError:
+            raise Unusable("its command has an unclosed quote") from None
+    return [_program(argv[0]), *argv[1:]]
+
+
+def _program(path: str) -> str:
+    return re.sub(r"\.(exe|cmd|bat)$", "", PureWindowsPath(path.strip()).name.lower())
+
+
+def _fill(text: str, environ: Mapping[str, str]) -> str:
+    """`${NAME}`, `${NAME:-default}` and `${env:NAME}` come from the environment, and `${input:api-key}` from API_KEY."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        source, name, default = placeholder.groups()
+        name = re.sub(r"\W", "_", name).upper() if source == "input" else name
+        found: str | None = environ.get(name, default)
+        if found is None:
+            raise Unusable(f"set {name} in the environment to fill in {placeholder[0]}")
+        return found
+
+    return _PLACEHOLDER.sub(value, text)

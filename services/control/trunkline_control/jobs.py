@@ -1,0 +1,112 @@
+"""Looking at a folder's jobs, and stopping them."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from trunkline_common import access
+from trunkline_common.audit import AuditData
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Model, Scope
+from trunkline_common.revocation import revoke
+from trunkline_common.store.jobs import JobEnding, JobState, jobs
+from trunkline_common.telemetry.logs import trace_id
+from trunkline_common.tokens import Caller
+
+from .declarations import container_of
+from .problems import CONFLICT, NOT_FOUND
+
+
+class JobRecord(Model):
+    id: str
+    server: str
+    runs: str = Field(description="The command's name, or the package and its version.")
+    caller: str | None = Field(description="Whom it serves. A warm job has nobody yet.")
+    instance: str
+    state: JobState
+    ending: JobEnding | None
+    exit_code: int | None
+    started: datetime
+    ended: datetime | None
+
+
+_SHOWN = [jobs.c[name] for name in JobRecord.model_fields]
+
+
+async def list_jobs(
+    node: Node,
+    caller: Caller,
+    folder: Scope,
+    server: str | None = None,
+    state: JobState | None = None,
+    limit: int = 100,
+) -> list[JobRecord]:
+    """The newest first."""
+    access.require_manage(node.catalog, caller, folder, "Jobs.View")
+    query = sa.select(*_SHOWN).where(_in_folder(node, folder)).order_by(jobs.c.started.desc()).limit(limit)
+    if server:
+        query = query.where(jobs.c.server == _storable(server))
+    if state:
+        query = query.where(jobs.c.state == state)
+    async with node.store.read() as connection:
+        return [_record(row) for row in await connection.execute(query)]
+
+
+async def get_job(node: Node, caller: Caller, folder: Scope, job_id: str) -> JobRecord:
+    """Here and below, the start of an id will do."""
+    access.require_manage(node.catalog, caller, folder, "Jobs.View")
+    return _record(await _find(node, folder, job_id))
+
+
+async def job_log(node: Node, caller: Caller, folder: Scope, job_id: str) -> str:
+    access.require_manage(node.catalog, caller, folder, "Logs.View")
+    return str((await _find(node, folder, job_id)).log)
+
+
+async def stop_job(node: Node, caller: Caller, folder: Scope, job_id: str) -> JobRecord:
+    """Revokes the job's token, at which the instance that has the job ends it. Does not wait for that."""
+    access.require_manage(node.catalog, caller, folder, "Jobs.Edit")
+    row = await _find(node, folder, job_id)
+    if row.ended is None:
+        await revoke(node.catalog, folder.org, row.id, row.token_expires)
+        record_change(node, caller, folder, "stop", f"job {row.id}")
+    return _record(row)
+
+
+def record_change(node: Node, caller: Caller, scope: Scope, action: str, target: str) -> None:
+    data = AuditData(
+        **scope._asdict(),
+        principal=caller.principal,
+        client_id=caller.client_id,
+        action=action,
+        target=target,
+        trace_id=trace_id.get(),
+    )
+    node.audit.record("trunkline.change", data)
+
+
+def _in_folder(node: Node, folder: Scope) -> sa.ColumnElement[bool]:
+    found = node.catalog.find(container_of(folder))
+    return jobs.c.folder_uid == found.uid if found else sa.false()
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "?")  # PostgreSQL refuses a NUL even in a comparison
+
+
+async def _find(node: Node, folder: Scope, job_id: str) -> sa.Row[Any]:
+    matching = jobs.c.id.startswith(_storable(job_id.lower()), autoescape=True)
+    async with node.store.read() as connection:
+        rows = (await connection.execute(sa.select(jobs).where(_in_folder(node, folder), matching).limit(2))).all()
+    if not rows:
+        raise Failure(NOT_FOUND, f"The folder {folder.folder} has no job {job_id[:40]}.")
+    if len(rows) > 1:
+        raise Failure(CONFLICT, f"The ids of several jobs start with {job_id}.")
+    return rows[0]
+
+
+def _record(row: sa.Row[Any]) -> JobRecord:
+    return JobRecord.model_validate({name: getattr(row, name) for name in JobRecord.model_fields})

@@ -1,0 +1,136 @@
+"""Publishing, listing and deleting packages. A feed is a folder, or a tenant for all of its folders."""
+
+import asyncio
+import hashlib
+import json
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from trunkline_common import access
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.packages.archive import PACKAGE_INVALID, Archive, PackageSettings
+from trunkline_common.packages.files import package_files
+from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.processes import (
+    PackagedServer,
+    PackageSpec,
+    ProcessSpec,
+    feeds_of,
+    find_package,
+)
+from trunkline_common.tokens import Caller
+from trunkline_runtime.config import ConfigError, read_servers
+
+from .declarations import container_of
+from .jobs import record_change
+from .problems import CONFLICT, NOT_FOUND
+
+
+def require_publisher(node: Node, caller: Caller, feed: Scope) -> None:
+    """Check this before reading an upload."""
+    access.require_manage(node.catalog, caller, feed, "Packages.Create")
+    if node.catalog.find(container_of(feed)) is None:
+        raise Failure(NOT_FOUND, f"There is no {container_of(feed)}.")
+
+
+async def publish_package(node: Node, caller: Caller, feed: Scope, data: bytes) -> Resource[PackageSpec]:
+    """Publishing the same bytes again changes nothing. Other bytes never replace a version."""
+    require_publisher(node, caller, feed)
+    spec = await asyncio.to_thread(_inspect, data, caller)
+    ref = Ref(PackageSpec.kind.name, feed, f"{spec.name}@{spec.version}")
+    async with node.catalog.change() as change:
+        require_publisher(node, caller, feed)
+        if old := node.catalog.get(PackageSpec, feed, ref.name):
+            if old.spec.digest == spec.digest:
+                return old
+            text = f"{spec.name} {spec.version} is already published with other content. Raise the version."
+            raise Failure(CONFLICT, text)
+        stored = await change.put(ref, spec)
+        await change.connection.execute(sa.insert(package_files).values(uid=stored.uid, data=data))
+    record_change(node, caller, feed, "create", f"package {ref.name}")
+    return Resource(ref, stored.uid, spec, stored.sealed, stored.revision)
+
+
+def list_packages(node: Node, caller: Caller, scope: Scope) -> list[Resource[PackageSpec]]:
+    """Every version that a process in this place can use: by name, and the newest first."""
+    access.require_manage(node.catalog, caller, scope, "Packages.View")
+    found = [package for feed in feeds_of(scope) for package in node.catalog.all(PackageSpec, feed)]
+    return sorted(found, key=lambda package: (package.spec.name.casefold(), -package.revision))
+
+
+def users_of(node: Node, package: Resource[PackageSpec], within: Scope) -> list[Resource[ProcessSpec]]:
+    """The processes in and below a place that run this version now."""
+    catalog = node.catalog
+    return [
+        process
+        for process in catalog.below(ProcessSpec, within)
+        if (found := find_package(catalog, process.ref.scope, process.spec.package, process.spec.version))
+        and found.uid == package.uid
+    ]
+
+
+async def delete_package(node: Node, caller: Caller, feed: Scope, name: str, version: str) -> None:
+    access.require_manage(node.catalog, caller, feed, "Packages.Delete")
+    async with node.catalog.change() as change:
+        package = node.catalog.get(PackageSpec, feed, f"{name}@{version}")
+        if package is None:
+            raise Failure(NOT_FOUND, f"{name} {version} is not published in {feed}.")
+        if users := users_of(node, package, feed):
+            raise Failure(CONFLICT, f"{name} {version} is in use by the {users[0].ref}.")
+        change.delete(package.ref)
+        await change.connection.execute(sa.delete(package_files).where(package_files.c.uid == package.uid))
+    record_change(node, caller, feed, "delete", f"package {package.ref.name}")
+
+
+def _inspect(data: bytes, caller: Caller) -> PackageSpec:
+    limits = PackageSettings.load()
+    limits.check_packed(len(data))
+    archive = Archive(data)
+    archive.verify(limits)
+    identity = archive.identity()
+    return PackageSpec(
+        name=identity.name,
+        version=identity.version,
+        description=identity.description,
+        digest=hashlib.sha256(data).hexdigest(),
+        size=len(data),
+        servers=_servers(archive),
+        main=_main(archive),
+        published=datetime.now(UTC),
+        publisher=caller.principal,
+    )
+
+
+def _servers(archive: Archive) -> dict[str, PackagedServer]:
+    config = archive.project_file("mcp.json")
+    if config is None:
+        raise Failure(PACKAGE_INVALID, "The package has no mcp.json, which names the command that starts its server.")
+    try:
+        servers = {
+            name: PackagedServer(
+                command=entry.argv, env=entry.env, url=entry.url if entry.transport == "streamable-http" else None
+            )
+            for name, entry in read_servers(config).items()
+            if entry.command
+        }
+    except ConfigError as error:
+        raise Failure(PACKAGE_INVALID, f"The package's {error}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"][:2]))
+        text = f"The package's mcp.json, {place}: {first['msg'].removeprefix('Value error, ')}."
+        raise Failure(PACKAGE_INVALID, text) from None
+    if not servers:
+        raise Failure(PACKAGE_INVALID, "The package's mcp.json has no server with a command.")
+    return servers
+
+
+def _main(archive: Archive) -> str | None:
+    """`uipath pack` notes which server it packed for."""
+    try:
+        return str(json.loads(archive.project_file("operate.json") or "{}")["main"])[:200]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None

@@ -1,0 +1,40 @@
+"""What a backend owes the service. It opens each of its jobs in the `Ledger`, which has the caps and the records."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from trunkline_common.mcp.endpoint import Endpoint
+
+from .recipe import Recipe
+
+
+class ServerJobs(Endpoint, Protocol):
+    """The jobs of one recipe, serving clients of both eras."""
+
+    @property
+    def empty(self) -> bool:
+        """Whether no job is left."""
+
+    def holds(self) -> set[str]:
+        """The owners that have a job without a session."""
+
+    def has_session(self, session: str) -> bool: ...
+
+    def retire(self) -> None:
+        """Let open sessions run to their end, and end every other job once its calls are done."""
+
+    async def close(self) -> None:
+        """End every job now."""
+
+
+class Backend(Protocol):
+    async def start(self) -> None:
+        """Raises `SettingsError` if jobs cannot run here."""
+
+    def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
+        """Starts the warm jobs. `on_change` is for when `holds` changes or a job ends."""
+
+    async def tidy(self) -> None:
+        """Remove what has long been unused. Called now and then."""
+
+    async def stop(self) -> None: ...

@@ -1,0 +1,111 @@
+"""One job, whatever backend runs it: its state, its log and its robot token."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from trunkline_common import access
+from trunkline_common.errors import Failure
+from trunkline_common.minting import robot_token
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import FolderSpec, derived_id, key_of
+from trunkline_common.store.jobs import JobEnding, JobState
+from trunkline_common.tokens import MAX_LIFETIME
+
+from .log import JobLog
+from .recipe import Recipe
+from .settings import JobsSettings
+
+if TYPE_CHECKING:
+    from trunkline_common.tokens import Caller
+
+
+class Job:
+    """Get one from `Ledger.open`. Its backend must call `end`, whatever happens."""
+
+    def __init__(
+        self,
+        node: Node,
+        settings: JobsSettings,
+        recipe: Recipe,
+        caller: "Caller | None",
+        on_change: "Callable[[Job], None]",
+    ) -> None:
+        self.id = str(uuid.uuid4())
+        self.recipe = recipe
+        self.caller = caller
+        self.state: JobState = "starting"
+        self.ending: JobEnding | None = None
+        self.exit_code: int | None = None
+        self.log = JobLog(settings.jobs_log_size, recipe.secrets)
+        self.stop_asked: asyncio.Future[None] = asyncio.Future()
+        """Done once someone has stopped the job. Its backend then kills it."""
+        self.started = time.time()
+        self.ended: float | None = None
+        # A warm job may wait for as long as it may then run.
+        longest = settings.jobs_install_timeout + recipe.limits.job * (1 if caller else 2) + 60
+        self.token_expires = self.started + min(longest, MAX_LIFETIME)
+        parent, _, name = recipe.folder.folder.rpartition("/")
+        folder = node.catalog.get(FolderSpec, recipe.folder._replace(folder=parent), name)
+        self._folder_uid = folder.uid if folder else ""
+        self._node, self._on_change = node, on_change
+
+    async def identity(self) -> dict[str, str]:
+        """The variables with which the job calls the platform, under our names and under UiPath's."""
+        folder, node = self.recipe.folder, self._node
+        key = key_of(node.catalog, folder)
+        token = await robot_token(node, folder.org, key, self.id, max(self.token_expires - time.time() - 30, 1))
+        self.log.hide([token])
+        values = {
+            "URL": f"{node.settings.public_url}/{folder.org}/{folder.tenant}",
+            "ACCESS_TOKEN": token,
+            "FOLDER_KEY": key,
+            "JOB_KEY": self.id,
+            "ORGANIZATION_ID": derived_id(Scope(folder.org)),
+            "TENANT_ID": derived_id(Scope(folder.org, folder.tenant)),
+        }
+        return {f"{prefix}_{name}": value for prefix in ("TRUNKLINE", "UIPATH") for name, value in values.items()}
+
+    def run(self, caller: "Caller | None") -> None:
+        """The process is up, or a warm one has been given to a caller."""
+        self.caller, self.state = caller, "running" if caller else "warm"
+        self._on_change(self)
+
+    def end(self, ending: JobEnding, exit_code: int | None = None) -> None:
+        if self.ended is None:
+            self.state, self.ended, self.exit_code = "ended", time.time(), exit_code
+            self.ending = "stopped" if self.stop_asked.done() else ending
+            self._on_change(self)
+
+    def details(self, caller: "Caller | None") -> dict[str, Any]:
+        """For `error.data`. What the job printed is only for those who may read its log."""
+        tail = self.log.tail() if caller and self._may_read_log(caller) else ""
+        return {"jobId": self.id} | ({"stderr": tail} if tail else {})
+
+    def _may_read_log(self, caller: "Caller") -> bool:
+        try:
+            access.require(self._node.catalog, caller, self.recipe.folder, "Logs.View")
+        except Failure:
+            return access.is_admin(caller, self.recipe.folder.org)
+        return True
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            **self.recipe.folder._asdict(),
+            "folder_uid": self._folder_uid,
+            "server": self.recipe.name,
+            "runs": self.recipe.runs,
+            "caller": self.caller.principal if self.caller else None,
+            "instance": self._node.id,
+            "state": self.state,
+            "ending": self.ending,
+            "exit_code": self.exit_code,
+            "started": self.started,
+            "ended": self.ended,
+            "token_expires": self.token_expires,
+            "log": self.log.text(),
+        }

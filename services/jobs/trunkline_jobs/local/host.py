@@ -1,0 +1,85 @@
+"""What of the host a job is given: programs, system files, and mirror, proxy and CA settings."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import uv
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_ETC = (
+    *("resolv.conf", "hosts", "nsswitch.conf", "gai.conf", "protocols", "services", "localtime", "os-release"),
+    *("ld.so.cache", "alternatives", "mime.types", "fonts", "crypto-policies"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
+    *("pki/tls/cert.pem", "pki/tls/openssl.cnf"),
+)
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_NETWORK_VARIABLES = re.compile(
+    r"(https?|all|no)_proxy|npm_config_registry|uv_(default_index|index|index_url|extra_index_url)"
+    r"|uv_(native_tls|system_certs|http_timeout|python_install_mirror|python_downloads)",
+    re.IGNORECASE,
+)
+
+
+def passed_on(extra: Iterable[str]) -> dict[str, str]:
+    names = {*_CA_VARIABLES, *extra}
+    return {name: value for name, value in os.environ.items() if name in names or _NETWORK_VARIABLES.fullmatch(name)}
+
+
+def find_programs(commands: Iterable[str]) -> dict[str, Path]:
+    """The real file behind each name that a job finds on its `PATH`, besides the system's own programs."""
+    python = Path(sys.executable).resolve()
+    if not python.is_relative_to(Path(sys.base_prefix).resolve()):  # a virtual environment that holds a copy
+        python = Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info)).resolve()
+    own_uv = Path(uv.find_uv_bin()).resolve()
+    programs = {"python": python, "python3": python, "uv": own_uv, "uvx": own_uv.with_name("uvx")}
+    if node := _real_node():
+        programs["node"] = node
+        for name in ("npm", "npx"):
+            if found := shutil.which(name, path=node.parent) or shutil.which(name):
+                programs[name] = Path(found).resolve()
+    for name in commands:
+        if "/" not in name and name not in programs and (found := shutil.which(name)):
+            programs[name] = Path(found).resolve()
+    return programs
+
+
+def _real_node() -> Path | None:
+    """A version manager puts a shim on the `PATH`; only Node itself knows where it is."""
+    found = shutil.which("node")
+    if found is None or Path(found).resolve().is_relative_to("/usr"):
+        return Path(found).resolve() if found else None
+    try:
+        answer = subprocess.run([found, "-p", "process.execPath"], capture_output=True, check=True, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return Path(os.fsdecode(answer.stdout.strip()))
+
+
+def readable_paths(programs: dict[str, Path], extra: Iterable[str]) -> list[Path]:
+    """All that a job may read outside the system folders. Never a whole prefix, which could be a home folder."""
+    paths = [Path("/etc", name) for name in _ETC]
+    for prefix in (Path(sys.base_prefix), Path(sys.base_prefix).resolve()):
+        paths += [prefix / part for part in ("lib", "lib64", "include", "ssl")]
+    for program in programs.values():
+        module = next((folder for folder in program.parents if folder.parent.name == "node_modules"), None)
+        paths.append(module or program)
+    if "node" in programs and any((libraries := programs["node"].parent.with_name("lib")).glob("libnode.so*")):
+        paths.append(libraries)
+    paths += [Path(path) for name in _CA_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
+    paths += map(Path, extra)
+    existing = sorted({path.absolute() for path in paths if path.exists()})
+    covering = [*map(Path, SYSTEM_FOLDERS), *existing]
+    return [path for path in existing if not any(folder in path.parents for folder in covering)]
+
+
+def private_paths(*known: Path | None) -> list[Path]:
+    """The service's own files, to be covered up should they lie in a folder that jobs see."""
+    named = [value for name, value in os.environ.items() if re.fullmatch(r"TRUNKLINE_\w+_FILE", name) and value]
+    paths = [*filter(None, known), Path.cwd() / ".env", *map(Path, named)]
+    return sorted({path.resolve() for path in paths if path.exists()})

@@ -1,0 +1,53 @@
+"""A job's log: the end of what it printed, without its secrets."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from trunkline_common.resources.secrets import MASK
+
+_LONGEST_LINE = 4096
+_SHORTEST_PART = 4  # of a secret with several lines; a `{` alone gives nothing away
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,2000}@")
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _spellings(secret: str) -> set[str]:
+    """How a secret comes out of `print`, a JSON or Python dump, or a URL."""
+    lines = {line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_PART}
+    return {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret, safe="", errors="replace"), *lines}
+
+
+class JobLog:
+    def __init__(self, size: int, secrets: Iterable[str] = ()) -> None:
+        self.unsaved = False
+        self._size = size
+        self._lines: deque[str] = deque()
+        self._held = 0
+        self._cut = False
+        self._hidden: list[str] = []
+        self.hide(secrets)
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        spellings = {spelling for secret in secrets if secret.strip() for spelling in _spellings(secret)}
+        self._hidden = sorted(spellings.union(self._hidden), key=len, reverse=True)
+
+    def add(self, line: bytes) -> None:
+        text = line.decode(errors="replace")
+        for secret in self._hidden:
+            text = text.replace(secret, MASK)
+        text = _TERMINAL_CODES.sub("", _URL_PASSWORD.sub(rf"\1{MASK}@", text)[:_LONGEST_LINE]) + "\n"
+        self.unsaved = True
+        self._lines.append(text)
+        self._held += len(text)
+        while self._held > self._size:
+            self._held -= len(self._lines.popleft())
+            self._cut = True
+
+    def text(self) -> str:
+        return ("[earlier lines were dropped]\n" if self._cut else "") + "".join(self._lines)
+
+    def tail(self) -> str:
+        return "".join(self._lines)[-2000:].strip()

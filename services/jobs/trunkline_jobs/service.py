@@ -1,0 +1,75 @@
+"""The executor of command and coded servers."""
+
+import logging
+
+from trunkline_common.calls.executor import Executor
+from trunkline_common.node import Node, Service
+from trunkline_common.packages.files import drop_unlisted
+from trunkline_common.store.database import UNAVAILABLE
+
+from .backend import Backend
+from .ledger import Ledger
+from .local.backend import LocalBackend
+from .recipe import Recipes
+from .servers import Servers
+from .settings import JobsSettings
+
+log = logging.getLogger(__name__)
+
+_STANDALONE = {"jobs_backend": "local", "jobs_sandbox": "preferred"}
+
+
+class Jobs(Service):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._settings = settings = JobsSettings.load(**_STANDALONE if node.standalone else {})
+        recipes = Recipes(node.catalog, node.settings.require_store_keys(), settings, node.settings.max_message)
+        self._ledger = Ledger(node, settings)
+        self._backend: Backend = LocalBackend(node, settings, self._ledger)
+        self._servers = Servers(node, recipes, self._backend)
+        self._executor = Executor(node, lambda server: self._servers.get(server.uid))
+
+    async def start(self) -> None:
+        node, ledger = self._node, self._ledger
+        await self._backend.start()
+        node.presence.holds = lambda: ledger.holds() | self._servers.holds()
+        node.presence.is_full = lambda: ledger.full
+        node.presence.on_death(self._on_death)
+        await self._executor.start()
+        node.catalog.watch(self._servers.follow_catalog)
+        node.spawn(self._follow_once_reachable())
+        node.spawn(ledger.records.run())
+        node.spawn(ledger.records.look_for_orphans())
+        node.every(30, ledger.records.look_for_orphans)
+        node.every(min(self._settings.jobs_retention, 600), self._tidy)
+
+    async def _follow_once_reachable(self) -> None:
+        """Warm jobs need tokens, and under `trunkline up` the auth service's port opens last."""
+        await self._node.presence.settle(2)
+        self._servers.follow_catalog()
+
+    def _on_death(self, instance: str) -> None:
+        if instance.startswith(f"{self._node.name}-"):
+            self._node.spawn(self._ledger.records.close_orphans(instance))
+
+    async def _tidy(self) -> None:
+        await self._ledger.records.expire(self._settings.jobs_retention)
+        await drop_unlisted(self._node.store)
+        await self._backend.tidy()
+
+    async def drain(self) -> None:
+        self._servers.drain()
+        await self._executor.drain()
+
+    async def stop(self) -> None:
+        await self._executor.stop()
+        await self._servers.close()
+        await self._backend.stop()
+        try:
+            await self._ledger.records.flush()
+        except UNAVAILABLE:
+            log.warning("the last jobs' records stay open until another instance closes them")
+
+
+def build(node: Node) -> Service:
+    return Jobs(node)

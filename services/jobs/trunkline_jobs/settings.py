@@ -1,0 +1,41 @@
+"""The jobs service's settings."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
+from trunkline_common.settings import CommaList, EnvSettings
+from trunkline_common.units import Seconds, Size
+
+
+class JobsSettings(EnvSettings):
+    jobs_backend: Literal["local"] = Field(description="Where jobs run. `trunkline up` uses `local`.")
+    jobs_commands: CommaList = Field(list(DEFAULT_COMMANDS), description="The programs that a command server may name.")
+    jobs_max: int = Field(100, ge=1, description="Jobs that one instance runs at one time. Half of them may be warm.")
+    job_timeout: Seconds = Field(900.0, description="How long a job may live; `limits.job` of a server overrides it.")
+    idle_timeout: Seconds = Field(
+        390.0, description="How long a job's session may go unused; `limits.idle` of a server overrides it."
+    )
+    jobs_start_timeout: Seconds = Field(120.0, description="How long a job's server may take over its first answer.")
+    jobs_install_timeout: Seconds = Field(600.0, description="How long installing a server's dependencies may take.")
+    jobs_log_size: Size = Field(64 * 2**10, description="How much of the end of each job's log is kept.")
+    jobs_retention: Seconds = Field(7 * 86400.0, description="How long the record of an ended job is kept.")
+    jobs_pass_env: CommaList = Field(
+        [], description="Variables of the service that every job gets, besides the mirror, proxy and CA ones."
+    )
+
+    jobs_sandbox: Literal["required", "preferred", "off"] = Field(
+        "required",
+        description="`preferred` runs plain processes where bubblewrap does not work, and is the default of `up`.",
+    )
+    jobs_memory: Size = Field(2 * 2**30, description="The memory that each process of a job may allocate.")
+    jobs_processes: int = Field(512, ge=16, description="Processes and threads of one job.")
+    jobs_tmp_size: Size = Field(512 * 2**20, description="The size of a job's `/tmp`, which is held in memory.")
+    jobs_uid: int = Field(65534, ge=1, description="The user and group that jobs run as when the service is root.")
+    jobs_visible: CommaList = Field([], description="More files and folders of the host that every job may read.")
+    jobs_cache_dir: Path | None = Field(
+        None, description="For package caches and installed dependencies. Default: `jobs` in the data folder."
+    )
+    jobs_cache_retention: Seconds = Field(30 * 86400.0, description="How long an unused cache or install is kept.")
