@@ -75,7 +75,9 @@ async def test_a_slug_that_the_folder_lacks(folder, client):
 
 
 async def test_a_foreign_origin(client):
-    assert_failure(await client.call("echo", headers={"origin": "https://other.example"}), "origin_not_allowed", status=403)
+    assert_failure(
+        await client.call("echo", headers={"origin": "https://other.example"}), "origin_not_allowed", status=403
+    )
 
 
 async def test_a_foreign_host(client):

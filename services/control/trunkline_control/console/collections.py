@@ -1,0 +1,90 @@
+"""The kinds of resource that need no more than a table and a form."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import methodcaller
+from typing import Any
+
+from trunkline_common.resources.base import Kind, kinds
+
+from .forms.shape import label_of
+
+Cell = Callable[[dict[str, Any]], Any]
+"""Reads a spec as the API shows it, with its secrets masked."""
+
+
+@dataclass(frozen=True)
+class Collection:
+    kind: Kind
+    noun: str
+    plural: str
+    about: str
+    columns: dict[str, Cell] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return self.kind.key or ""
+
+    @property
+    def title(self) -> str:
+        return label_of(self.plural)
+
+
+def _key(name: str, default: object = None) -> Cell:
+    return methodcaller("get", name, default)
+
+
+def _asset_value(spec: dict[str, Any]) -> Any:
+    (value,) = spec.values()
+    return f"{value['username']}:{value['password']}" if isinstance(value, dict) else value
+
+
+def _of(kind: str, noun: str, plural: str, about: str, **columns: Cell) -> Collection:
+    return Collection(kinds()[kind], noun, plural, about, {label_of(name): cell for name, cell in columns.items()})
+
+
+COLLECTIONS = {
+    collection.key: collection
+    for collection in (
+        _of(
+            "asset",
+            "asset",
+            "assets",
+            "An asset keeps a value, such as an API key, in one place. Headers and variables use it as `%ASSETS/Name%`.",
+            type=lambda spec: label_of(next(iter(spec))),
+            value=_asset_value,
+        ),
+        _of(
+            "process",
+            "process",
+            "processes",
+            "A process is a published package with its environment variables. A coded server runs one.",
+            package=_key("package"),
+            version=_key("version", "Latest"),
+            variables=_key("env"),
+        ),
+        _of(
+            "user",
+            "user",
+            "users",
+            "A user signs in with a password or through an identity provider, and needs a role in a folder to call its servers.",
+            administrator=_key("admin", False),
+            password=lambda spec: "Set" if "password" in spec else "None",
+        ),
+        _of(
+            "group",
+            "group",
+            "groups",
+            "A group lets you give roles, rules and policies to many users at once.",
+            members=_key("members"),
+        ),
+        _of(
+            "identityProvider",
+            "identity provider",
+            "identity providers",
+            "Add your company's OpenID Connect provider, and staff sign in with the accounts they have.",
+            issuer=_key("issuer"),
+            clientId=_key("clientId"),
+        ),
+    )
+}

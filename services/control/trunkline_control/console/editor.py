@@ -1,0 +1,95 @@
+"""Showing a resource in a form and saving it. Keys that the form leaves out keep their stored values."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from starlette.responses import Response
+
+from trunkline_common.errors import Failure
+from trunkline_common.resources.base import Ref, Resource, Spec, kinds
+from trunkline_common.resources.kinds.servers import ServerSpec
+
+from .. import operations, permissions
+from ..problems import CONFLICT, Invalid
+from .forms.fields import Field, Problems, read
+from .forms.shape import Shape, shape_of
+from .suggestions import suggest
+from .visit import Visit
+
+_ROOT = "spec"
+_PREFILLED = ("package", "version")  # by the link from a package to a new process
+
+
+@cache
+def _schema(spec: type[Spec]) -> dict[str, Any]:
+    return spec.model_json_schema()
+
+
+def shape_for(visit: Visit, spec: type[Spec]) -> Shape:
+    shape = shape_of(_schema(spec))
+    suggest(visit, shape)
+    return shape.without("type") if issubclass(spec, ServerSpec) else shape
+
+
+@dataclass
+class Editor:
+    visit: Visit
+    ref: Ref
+    """With an empty name for a resource that is yet to be made."""
+    shape: Shape
+    fixed: dict[str, Any] = field(default_factory=dict)
+    """Values that the page sets itself."""
+    problems: Problems = field(default_factory=dict)
+    error: str = ""
+
+    def __post_init__(self) -> None:
+        node, caller = self.visit.node, self.visit.caller
+        self.old = operations.get_resource(node, caller, self.ref) if self.ref.name else None
+        if self.old is None:
+            permissions.require(node.catalog, caller, self.ref, "Create")
+        self.stored = operations.show(node, self.old) if self.old else {}
+        offered = {key: self.visit.asked(key) or None for key in _PREFILLED}
+        self.values = dict(self.stored) if self.old else offered
+        self.name = self.old.ref.name if self.old else self.visit.entered("name") or self.visit.asked("name")
+        self.name_rule = kinds()[self.ref.kind].name_rule
+        self.writable = self.old is None or self.visit.allowed(self.ref, "Edit")
+        self.revision = self.visit.entered("revision") or (str(self.old.revision) if self.old else "")
+
+    @property
+    def root(self) -> Field:
+        return Field(self.shape, _ROOT, self.values, self.problems)
+
+    async def save(self) -> Resource[Spec] | None:
+        """The saved resource. None if nothing was posted, or if the form has to be shown again."""
+        visit = self.visit
+        if not visit.posted:
+            return None
+        if self.old:
+            permissions.require(visit.node.catalog, visit.caller, self.ref, "Edit")
+        self.values = {key: value for key, value in self.stored.items() if key not in self.shape.fields}
+        self.values |= (read(self.shape, _ROOT, visit.form, self.problems) or {}) | self.fixed
+        try:
+            if self.old and self.revision != str(self.old.revision):
+                raise Failure(CONFLICT, "This was changed after you opened it. Open it again to see how it is now.")
+            if not self.problems:
+                ref = self.ref._replace(name=self.name)
+                return await operations.put_resource(visit.node, visit.caller, ref, self.values, only_new=not self.old)
+        except Invalid as invalid:
+            self.problems.update(invalid.problems)
+        except Failure as failure:
+            if failure.reason != CONFLICT:
+                raise
+            self.error = str(failure)
+        listed = (f"{'.'.join(map(str, path))}: {text}".removeprefix(": ") for path, text in self.problems.items())
+        self.error = self.error or "\n".join(["Nothing was saved.", *listed])
+        return None
+
+    def render(self, template: str, **context: Any) -> Response:
+        return self.visit.render(template, 422 if self.error else 200, editor=self, **context)
+
+    async def run(self, template: str, back: str = "", **context: Any) -> Response:
+        """Show the form, or save it and go to `back` (by default, the resource's own page)."""
+        if saved := await self.save():
+            return self.visit.redirect(back or self.visit.link(saved.ref), "saved" if self.old else "created")
+        return self.render(template, back=back, **context)

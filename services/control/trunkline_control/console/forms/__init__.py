@@ -1,0 +1,1 @@
+"""Forms built from JSON Schema, for resource specs and tool arguments alike."""

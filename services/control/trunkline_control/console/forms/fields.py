@@ -1,0 +1,126 @@
+"""A shape with its value, as a template shows it; and the same walk backwards, from a posted form to the value."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from starlette.datastructures import FormData
+
+from .shape import Shape
+
+Path = tuple[str | int, ...]
+Problems = dict[Path, str]
+_KEEP = "keep"  # ends the id of a row that was stored empty, which is not the same as a row left blank
+
+
+class Unreadable(str):
+    """Text that should have been a number or JSON, kept so that the form can show it again."""
+
+
+def spell(option: Any) -> str:
+    return option if isinstance(option, str) else json.dumps(option)
+
+
+def _child(name: str, step: str) -> str:
+    return f"{name}/{quote(step, safe='')}"
+
+
+@dataclass
+class Field:
+    shape: Shape
+    name: str
+    value: Any
+    problems: Problems
+    path: Path = ()
+    demanded: bool = True
+    """False inside an optional group, where a required field may stay blank along with the others."""
+
+    @property
+    def current(self) -> Any:
+        return self.shape.default if self.value is None else self.value
+
+    @property
+    def text(self) -> str:
+        if self.value is None:
+            return ""
+        if self.shape.control == "json" and not isinstance(self.value, Unreadable):
+            return json.dumps(self.value, indent=2, ensure_ascii=False)
+        return spell(self.value)
+
+    @property
+    def problem(self) -> str:
+        """What is wrong here or, unless fields inside this one will say so, further in."""
+        nested = self.shape.control in ("group", "list", "map")
+        found = (t for p, t in self.problems.items() if (p if nested else p[: len(self.path)]) == self.path)
+        return next(found, "")
+
+    def fields(self) -> Iterator["Field"]:
+        values = self.current if isinstance(self.current, dict) else {}
+        for key, shape in self.shape.fields.items():
+            demanded = self.demanded and shape.required
+            yield Field(shape, _child(self.name, key), values.get(key), self.problems, (*self.path, key), demanded)
+
+    def rows(self) -> Iterator[tuple[str, str | int, "Field"]]:
+        """The id, the key and the field of each entry of a list or map."""
+        held = self.current
+        entries = held.items() if isinstance(held, dict) else enumerate(held if isinstance(held, list) else [])
+        for index, (key, value) in enumerate(entries):
+            row = f"{index}{_KEEP if value == '' else ''}"
+            yield row, key, self.row(row, key, value)
+
+    def row(self, row: str, key: str | int = "", value: Any = None) -> "Field":
+        assert self.shape.item
+        return Field(self.shape.item, _child(self.name, row), value, self.problems, (*self.path, key), False)
+
+
+def read(shape: Shape, name: str, form: FormData, problems: Problems, path: Path = ()) -> Any:
+    """The value that a form holds, or None if it was left blank or at its default."""
+    text = str(form.get(name, "")).replace("\r\n", "\n")
+    match shape.control:
+        case "text" | "secret":
+            return text or None
+        case "flag":
+            return bool(text) if shape.required or bool(text) != shape.default else None
+        case "choice":
+            return next((option for option in shape.options if text and spell(option) == text), None)
+        case "choices":
+            return _unless_empty(shape, [option for option in shape.options if spell(option) in form.getlist(name)])
+        case "group":
+            values = {
+                key: read(inner, _child(name, key), form, problems, (*path, key)) for key, inner in shape.fields.items()
+            }
+            return _unless_empty(shape, {key: value for key, value in values.items() if value is not None})
+        case "list" | "map":
+            return _unless_empty(shape, _read_rows(shape, name, form, problems, path))
+    return _read_json(shape, text, problems, path) if text.strip() else None
+
+
+def _unless_empty(shape: Shape, value: Any) -> Any:
+    return value if value or shape.required or (shape.default and shape.control != "group") else None
+
+
+def _read_rows(shape: Shape, name: str, form: FormData, problems: Problems, path: Path) -> Any:
+    assert shape.item
+    blank = {"text": "", "secret": "", "group": {}, "map": {}, "list": [], "choices": []}.get(shape.item.control)
+    entries: dict[str | int, Any] = {}
+    for row in map(str, form.getlist(name)):
+        key = str(form.get(f"{_child(name, row)}:key", "")).strip() if shape.control == "map" else len(entries)
+        value = read(shape.item, _child(name, row), form, problems, (*path, key))
+        if value is None and not (key if shape.control == "map" else row.endswith(_KEEP)):
+            continue
+        if key in entries or key == "":
+            problems[path] = f"has {key} twice" if key else "has a value without a name"
+        entries[key] = blank if value is None else value
+    return entries if shape.control == "map" else list(entries.values())
+
+
+def _read_json(shape: Shape, text: str, problems: Problems, path: Path) -> Any:
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        problems[path] = "must be a number" if shape.control == "number" else f"is not JSON: {error}"
+        return Unreadable(text)
+    return value

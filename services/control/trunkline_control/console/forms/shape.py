@@ -1,0 +1,114 @@
+"""Which controls a JSON Schema calls for. What has no fitting control is edited as JSON."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+Control = Literal["text", "secret", "number", "flag", "choice", "choices", "list", "map", "group", "json"]
+# A tool's schema comes from a stranger, and references can make it endless or exponential.
+_MAX_DEPTH = 6
+_MAX_SHAPES = 500
+_CAPITALS = {word.lower(): word for word in ("API", "ID", "URL", "URI", "URIs", "MCP", "HTTP", "OAuth", "JSON", "CPU")}
+
+
+@dataclass
+class Shape:
+    control: Control
+    label: str = ""
+    help: str = ""
+    required: bool = False
+    default: Any = None
+    options: list[Any] = field(default_factory=list)
+    """The values of a choice; for text, suggestions."""
+    fields: dict[str, "Shape"] = field(default_factory=dict)
+    item: "Shape | None" = None
+
+    def only(self, *names: str) -> "Shape":
+        return replace(self, fields={name: self.fields[name] for name in names if name in self.fields})
+
+    def without(self, *names: str) -> "Shape":
+        return self.only(*(name for name in self.fields if name not in names))
+
+
+def label_of(name: str) -> str:
+    """`clientId` becomes `Client ID`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[_-]", " ", name).lower().split()
+    text = " ".join(_CAPITALS.get(word, word) for word in words) or name
+    return text[:1].upper() + text[1:]
+
+
+def shape_of(schema: object) -> Shape:
+    return _Reader(schema).read(schema, 0)
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _sequence(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+class _Reader:
+    def __init__(self, root: object) -> None:
+        self._root = root
+        self._budget = _MAX_SHAPES
+
+    def read(self, raw: object, depth: int) -> Shape:
+        schema = self._flatten(_mapping(raw))
+        self._budget -= 1
+        shape = self._control(schema, depth) if depth <= _MAX_DEPTH and self._budget > 0 else Shape("json")
+        # A model's own description documents its class; only the field's is meant for the person at the form.
+        described = _mapping(raw) if shape.control == "group" else schema
+        shape.help, shape.default = str(described.get("description", "")), schema.get("default")
+        return shape
+
+    def _flatten(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """Follow a local reference, and see through "this or null"."""
+        for _ in range(_MAX_DEPTH):
+            rest = {key: value for key, value in schema.items() if key not in ("$ref", "anyOf")}
+            branches = [each for each in map(_mapping, _sequence(schema.get("anyOf"))) if each.get("type") != "null"]
+            if str(schema.get("$ref")).startswith("#/"):
+                target = self._root
+                for step in schema["$ref"].split("/")[1:]:
+                    target = _mapping(target).get(step)
+                schema = _mapping(target) | rest
+            elif len(branches) == 1:
+                schema = branches[0] | rest
+            elif branches and all(each.get("type") in ("string", "number", "integer") for each in branches):
+                textual = any(each["type"] == "string" for each in branches)
+                return {"type": "string" if textual else "number"} | rest
+            else:
+                break
+        return schema
+
+    def _control(self, schema: dict[str, Any], depth: int) -> Shape:
+        sort = schema.get("type")
+        if isinstance(sort, list) and len(others := [each for each in sort if each != "null"]) == 1:
+            sort = others[0]
+        if options := [schema["const"]] if "const" in schema else _sequence(schema.get("enum")):
+            return Shape("choice", options=options)
+        if sort == "string":
+            return Shape("secret" if schema.get("format") == "password" else "text")
+        if sort in ("number", "integer"):
+            return Shape("number")
+        if sort == "boolean":
+            return Shape("flag") if isinstance(schema.get("default"), bool) else Shape("choice", options=[True, False])
+        if sort == "array" and "prefixItems" not in schema:
+            item = self.read(schema.get("items"), depth + 1)
+            return Shape("choices", options=item.options) if item.control == "choice" else Shape("list", item=item)
+        if isinstance(schema.get("properties"), dict) and (schema["properties"] or depth == 0):
+            return self._group(schema, depth)
+        values = next(iter(_mapping(schema.get("patternProperties")).values()), schema.get("additionalProperties"))
+        if sort == "object" and _mapping(values):
+            return Shape("map", item=self.read(values, depth + 1))
+        return Shape("json")
+
+    def _group(self, schema: dict[str, Any], depth: int) -> Shape:
+        if len(schema["properties"]) > self._budget:
+            return Shape("json")
+        group = Shape("group")
+        for name, raw in schema["properties"].items():
+            group.fields[name] = shape = self.read(raw, depth + 1)
+            shape.label, shape.required = label_of(name), name in _sequence(schema.get("required"))
+        return group

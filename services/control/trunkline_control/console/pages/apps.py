@@ -1,0 +1,81 @@
+"""External apps and their client secrets. The console makes each secret, so none is ever weak."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from trunkline_common.errors import Failure
+from trunkline_common.resources.base import Ref
+from trunkline_common.resources.kinds.people import AppSpec
+from trunkline_common.resources.secrets import MASK
+
+from ... import credentials, operations
+from ...problems import NOT_FOUND
+from ..collections import Collection
+from ..editor import Editor, shape_for
+from ..routes import NEW, ORG, Routes
+from ..visit import Visit
+
+routes = Routes()
+
+APPS = Collection(
+    AppSpec.kind,
+    "external app",
+    "external apps",
+    "Register a pipeline, a product such as Copilot Studio, or a desktop client, so that it can get tokens.",
+)
+
+
+def _editor(visit: Visit, name: str) -> Editor:
+    return Editor(visit, Ref("app", visit.org, name), shape_for(visit, AppSpec).without("secrets"))
+
+
+def _context(visit: Visit, secret: str = "") -> dict[str, Any]:
+    return {"collection": APPS, "section": "apps", "back": f"{visit.home}/apps", "secret": secret}
+
+
+@routes.get(ORG + "/apps")
+async def listing(visit: Visit) -> Response:
+    return visit.render("apps.html", apps=visit.resources(AppSpec), collection=APPS)
+
+
+@routes.form(ORG + "/apps" + NEW, ORG + "/apps/{name}")
+async def edit(visit: Visit) -> Response:
+    editor = _editor(visit, visit.name)
+    secret = credentials.new_client_secret() if visit.entered("confidential") and not editor.old else ""
+    if secret:
+        editor.fixed["secrets"] = [secret]
+    saved = await editor.save()
+    if saved and secret:
+        return _editor(visit, saved.ref.name).render("app.html", **_context(visit, secret))
+    if saved:
+        return visit.redirect(visit.link(saved.ref), "saved")
+    return editor.render("app.html", **_context(visit))
+
+
+@routes.post(ORG + "/apps/{name}/secrets")
+async def change_secret(visit: Visit) -> Response:
+    """Fill, replace or (with `remove`) empty one of the two places for a secret."""
+    app, place = visit.resource(AppSpec), visit.entered("place")
+    held = [MASK] * len(app.spec.secrets)
+    secret = "" if visit.entered("remove") else credentials.new_client_secret()
+    # A mask keeps the secret that is stored in its own place, so only the second can go.
+    if place not in (("0", "1") if secret else ("1",)) or int(place) > len(held):
+        raise Failure(NOT_FOUND, "The app has no such secret.")
+    held[int(place) : int(place) + 1] = [secret] if secret else []
+    await operations.put_resource(visit.node, visit.caller, app.ref, {"secrets": held}, merge=True)
+    if not secret:
+        return visit.redirect(visit.link(app.ref), "deleted")
+    return _editor(visit, app.ref.name).render("app.html", **_context(visit, secret))
+
+
+@routes.post(ORG + "/apps/{name}/revoke")
+async def revoke(visit: Visit) -> Response:
+    await credentials.revoke_all(visit.node, visit.caller, visit.caller.org, "app", visit.name)
+    return visit.redirect(f"{visit.home}/apps", "revoked")
+
+
+@routes.post(ORG + "/apps/{name}/delete")
+async def delete(visit: Visit) -> Response:
+    await operations.delete_resource(visit.node, visit.caller, Ref("app", visit.org, visit.name))
+    return visit.redirect(f"{visit.home}/apps", "deleted")

@@ -1,0 +1,56 @@
+"""Searching and exporting the audit trail."""
+
+from typing import get_args
+from urllib.parse import quote, urlencode
+
+from pydantic import ValidationError
+from starlette.responses import Response, StreamingResponse
+
+from trunkline_common.resources.base import Problem
+
+from ...audit.export import MEDIA_TYPES, ExportFormat, export
+from ...audit.query import AuditFilter, search
+from ...declarations import word
+from ...problems import Invalid
+from ..routes import ORG, Routes
+from ..visit import Visit
+
+routes = Routes()
+
+_PAGE = 50
+_KEYS = [field.alias or name for name, field in AuditFilter.model_fields.items()]
+
+
+def _filters(visit: Visit) -> dict[str, str]:
+    return {key: value for key in _KEYS if (value := visit.asked(key).strip())}
+
+
+def _parse(filters: dict[str, str]) -> AuditFilter:
+    principal = filters.get("principal", "")
+    if "@" in principal and ":" not in principal:
+        filters = filters | {"principal": f"user:{principal}"}
+    try:
+        return AuditFilter.model_validate(filters)
+    except ValidationError as error:
+        raise Invalid(Problem(fault["loc"], word(fault, [])) for fault in error.errors()) from None
+
+
+@routes.get(ORG + "/audit")
+async def listing(visit: Visit) -> Response:
+    filters, cursor = _filters(visit), visit.asked("cursor")
+    page = await search(visit.node, visit.caller, visit.caller.org, _parse(filters), _PAGE, cursor)
+    template = visit.settings.trace_url
+
+    def trace_link(trace_id: str) -> str:
+        """The trace in the tracing system or, without one, the other events that belong to it."""
+        return template.replace("{traceId}", quote(trace_id)) if template else "?" + urlencode({"traceId": trace_id})
+
+    return visit.render("audit.html", page=page, filters=filters, trace_link=trace_link)
+
+
+@routes.get(ORG + "/audit/export")
+async def download(visit: Visit) -> Response:
+    form: ExportFormat = next((name for name in get_args(ExportFormat) if name == visit.asked("format")), "csv")
+    pieces = await export(visit.node, visit.caller, visit.caller.org, _parse(_filters(visit)), form)
+    headers = visit.pages.headers | {"content-disposition": f'attachment; filename="audit.{form}"'}
+    return StreamingResponse(pieces, headers=headers, media_type=MEDIA_TYPES[form])

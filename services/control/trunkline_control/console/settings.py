@@ -1,0 +1,13 @@
+"""The console's settings."""
+
+from pydantic import Field
+
+from trunkline_common.settings import EnvSettings
+
+
+class ConsoleSettings(EnvSettings):
+    trace_url: str | None = Field(
+        None,
+        pattern=r"^https?://.*\{traceId\}",
+        description="Where the audit page links a trace, such as `https://jaeger.example.com/trace/{traceId}`.",
+    )

@@ -1,0 +1,61 @@
+// Every page is rendered by the server. This adds rows to forms, copies text, and keeps live parts fresh.
+
+let rows = 0;
+
+function addRow(button) {
+  const template = button.parentElement.previousElementSibling;
+  template.insertAdjacentHTML("beforebegin", template.innerHTML.replaceAll(template.dataset.slot, `n${++rows}`));
+  template.previousElementSibling.querySelector("input:not([type=hidden]), select, textarea")?.focus();
+}
+
+function removeRow(button) {
+  const row = button.parentElement;
+  row.parentElement.querySelector(":scope > div > [data-add]").focus();
+  row.remove();
+}
+
+async function copy(button) {
+  const source = button.previousElementSibling;
+  getSelection().selectAllChildren(source);
+  await navigator.clipboard?.writeText(source.textContent); // absent on plain HTTP, where the selection must do
+  button.textContent = navigator.clipboard ? "Copied" : "Selected";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-add]")) addRow(target);
+  if (target.matches("[data-remove]")) removeRow(target);
+  if (target.matches("[data-copy]")) copy(target);
+  if (target.matches("[data-menu]")) target.ariaExpanded = target.ariaExpanded !== "true";
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// A part with `data-load` comes from that address. One with `data-live` is read again from this page every few seconds.
+async function fetchPage(address) {
+  const reply = await fetch(address, { redirect: "error" });
+  return new DOMParser().parseFromString(await reply.text(), "text/html");
+}
+
+for (const part of document.querySelectorAll("[data-load]")) {
+  fetchPage(part.dataset.load).then(
+    (page) => part.replaceChildren(...(page.querySelector("main") ?? page.body).childNodes),
+    () => (part.textContent = "This part did not load. Reload the page to try again."),
+  );
+}
+
+async function keepFresh() {
+  for (let live; (live = document.querySelector("[data-live]")); ) {
+    await new Promise((resume) => setTimeout(resume, 1000 * (live.dataset.live || 3)));
+    const page = document.hidden ? null : await fetchPage(location.href).catch(() => null);
+    for (const part of document.querySelectorAll("[data-live]")) {
+      const fresh = page?.getElementById(part.id);
+      const selecting = !getSelection().isCollapsed && getSelection().containsNode(part, true);
+      if (fresh && !selecting && !part.contains(document.activeElement)) part.replaceWith(fresh);
+    }
+  }
+}
+keepFresh();

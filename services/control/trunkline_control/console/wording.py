@@ -1,0 +1,58 @@
+"""How values read on a page."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment
+from markupsafe import Markup, escape
+
+from trunkline_common.units import format_size
+
+from . import navigation
+from .forms.fields import spell
+from .forms.shape import label_of
+
+
+def ticks(text: str) -> Markup:
+    """Text from this project's own descriptions, with what stands in backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def sentence(text: str) -> str:
+    return text and text[0].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+def moment(value: float | datetime, form: str = "%Y-%m-%d %H:%M") -> Markup:
+    time = value if isinstance(value, datetime) else datetime.fromtimestamp(value, UTC)
+    return Markup('<time datetime="{}" title="UTC">{}</time>').format(time.isoformat(), time.strftime(form))
+
+
+def millis(value: float) -> str:
+    for unit, size in (("min", 60_000), ("s", 1000)):
+        if value >= size:
+            return f"{value / size:,.1f} {unit}"
+    return f"{value:.1f} ms" if 0 < value < 10 else f"{value:.0f} ms"
+
+
+def yes_no(option: Any) -> str:
+    return ("Yes" if option else "No") if isinstance(option, bool) else spell(option)
+
+
+def brief(value: Any) -> str:
+    """A spec's value in a table cell."""
+    if isinstance(value, list | dict):
+        return ", ".join(map(brief, value))
+    return "" if value is None else yes_no(value)
+
+
+def teach(environment: Environment) -> None:
+    environment.globals.update(spell=spell, yes_no=yes_no, navigation=navigation)
+    environment.filters.update(
+        {function.__name__: function for function in (ticks, sentence, moment, millis, brief)},
+        label=label_of,
+        size=format_size,
+        count_of="{:,.0f}".format,
+        pretty=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    )
