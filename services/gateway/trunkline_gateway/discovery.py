@@ -1,27 +1,61 @@
-"""Tells a client where to get a token."""
+"""Tells a client where to get a token (RFC 9728). The answers come from the URL alone, so they reveal nothing."""
 
+import json
+import os
 from urllib.parse import quote
 
-from trunkline_common.errors import Failure
+from trunkline_common.discovery import MCP_SCOPES, issuer_of
+from trunkline_common.errors import Failure, Reason
 from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
 from trunkline_common.tokens import TOKEN_INVALID
 
-from .addresses import ServerAddress
+from .addresses import ServerAddress, parse_address
 from .connection import Connection
 
 PREFIX = "/.well-known/oauth-protected-resource"
+NO_METADATA = Reason("metadata_not_found", 404, "Resource metadata was asked for without a server's path.")
+# A client in a web page reads this before it has a token, and it is the same for everyone.
+_ANY_ORIGIN = {"access-control-allow-origin": "*", "access-control-allow-headers": "*"}
 
 
 def challenge(node: Node, address: ServerAddress, failure: Failure) -> str | None:
     """The WWW-Authenticate value for one of the gateway's own 401 or 403 answers."""
     if "scope" in failure.data:
-        return f'Bearer error="insufficient_scope", scope="{failure.data["scope"]}"'
-    if failure.status == 401:
-        error = ', error="invalid_token"' if failure.reason is TOKEN_INVALID else ""
-        return f'Bearer realm="{quote(address.org)}"{error}'
-    return None
+        error, scope = 'error="insufficient_scope", ', failure.data["scope"]
+    elif failure.status == 401:
+        error, scope = 'error="invalid_token", ' if failure.reason is TOKEN_INVALID else "", " ".join(MCP_SCOPES)
+    else:
+        return None  # another token would not help, so the client must not send its user to sign in again
+    metadata = node.settings.public_url + PREFIX + quote(address.path)
+    return f'Bearer {error}resource_metadata="{metadata}", scope="{scope}"'
 
 
 async def serve(node: Node, connection: Connection, path: str) -> None:
     """Answers a request whose path starts with `PREFIX`."""
-    await connection.respond(404)
+    connection.add_headers(_ANY_ORIGIN)
+    if connection.method not in ("GET", "HEAD"):
+        connection.add_headers({"allow": "GET, HEAD, OPTIONS"})
+        await connection.respond(200 if connection.method == "OPTIONS" else 405)
+        return
+    try:
+        metadata = _metadata(node.settings.public_url, path.removeprefix(PREFIX))
+    except Failure as failure:
+        await connection.respond(failure.status, failure.to_json(None, os.urandom(16).hex()))
+    else:
+        await connection.respond(200, json.dumps(metadata).encode())
+
+
+def _metadata(public_url: str, path: str) -> dict[str, object]:
+    address = parse_address(path)
+    if address is None:
+        raise Failure(NO_METADATA, f"Each server has its own metadata, at {PREFIX} followed by the server's path.")
+    address.require_key()
+    return {
+        # As the client spelled it, since clients compare it with the URL that they were given.
+        "resource": public_url + quote(path.removesuffix("/")),
+        "resource_name": address.slug,
+        "authorization_servers": [issuer_of(public_url, Scope(address.org, address.tenant))],
+        "scopes_supported": MCP_SCOPES,
+        "bearer_methods_supported": ["header"],
+    }
