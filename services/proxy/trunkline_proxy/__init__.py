@@ -1,1 +1,1 @@
-"""The executor for remote servers."""
+"""The executor for remote, platform and virtual servers."""

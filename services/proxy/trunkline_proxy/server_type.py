@@ -1,0 +1,30 @@
+"""What a type of server owes the proxy service."""
+
+from typing import Any
+
+from trunkline_common.mcp.endpoint import Endpoint
+from trunkline_common.resources.base import Resource
+from trunkline_runtime.bridge.endpoint import Era
+
+
+class ServerType:
+    """The module or package here that is named after a server's `type` has a `build(node)` that returns one.
+
+    It is imported and built at the first call to a server of that type, so unused types cost nothing.
+    """
+
+    era: Era | None = None
+    """The only era that its endpoints speak, if there is one. Clients of the other are bridged."""
+    bridged = True
+    """False if its endpoints serve both eras themselves."""
+
+    def open(self, server: Resource[Any]) -> Endpoint:
+        """Asked once for each revision of a server. It may raise `Failure`."""
+        raise NotImplementedError
+
+    def holds(self) -> set[str]:
+        """Owners whose requests should come back to this instance. Asked at each heartbeat."""
+        return set()
+
+    async def close(self) -> None:
+        """The service is stopping, and its calls have ended."""

@@ -1,0 +1,122 @@
+"""Keeps one endpoint for each server, in step with the catalog."""
+
+import asyncio
+import importlib
+
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_runtime.bridge import Bridge
+
+from .server_type import ServerType
+
+
+class _Revision:
+    """One revision of a server. Those before it stay until their calls end, since a call may await an answer."""
+
+    def __init__(self, number: int, endpoint: Endpoint, earlier: "list[_Revision]") -> None:
+        self.number = number
+        self.earlier = earlier
+        self._endpoint = endpoint
+        self._bridge = endpoint if isinstance(endpoint, Bridge) else None
+        self._calls: dict[int, Request] = {}
+        self._retired = False
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._calls or self.holds())
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        for earlier in self.earlier:
+            if earlier._awaits(request):
+                return await earlier.handle(request, stream)
+        self._calls[id(request)] = request
+        try:
+            return await self._endpoint.handle(request, stream)
+        finally:
+            del self._calls[id(request)]
+
+    def _awaits(self, request: Request) -> bool:
+        message = request.message
+        if message is None:
+            return False
+        if message.is_request:
+            return "requestState" in message.params and request.owner in self.holds()
+        place = (request.owner, request.session)
+        return any(call.message and (call.owner, call.session) == place for call in self._calls.values())
+
+    def holds(self) -> set[str]:
+        return self._bridge.holds() if self._bridge else set()
+
+    def retire(self) -> None:
+        if self._bridge and not self._retired:
+            self._retired = True
+            self._bridge.retire()
+
+    async def close(self) -> None:
+        if self._bridge:
+            await self._bridge.close()
+
+
+class Servers:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._types: dict[str, ServerType] = {}
+        self._latest: dict[str, _Revision] = {}
+        self._announced: set[str] = set()
+
+    def resolve(self, server: Resource[ServerSpec]) -> Endpoint:
+        known = self._latest.get(server.uid)
+        if known is None or known.number < server.revision:
+            endpoint = self._open(server)
+            earlier = []
+            if known:
+                known.retire()
+                earlier, known.earlier = [known, *known.earlier], []
+            known = self._latest[server.uid] = _Revision(server.revision, endpoint, earlier)
+        return known
+
+    def _open(self, server: Resource[ServerSpec]) -> Endpoint:
+        name = server.spec.type
+        if name not in self._types:
+            self._types[name] = importlib.import_module(f"{__package__}.{name}").build(self._node)
+        kind = self._types[name]
+        endpoint = kind.open(server)
+        return Bridge(endpoint, kind.era, on_change=self._announce) if kind.bridged else endpoint
+
+    def _all(self) -> list[_Revision]:
+        return [revision for latest in self._latest.values() for revision in (latest, *latest.earlier)]
+
+    def holds(self) -> set[str]:
+        holders: list[_Revision | ServerType] = [*self._all(), *self._types.values()]
+        self._announced = {owner for holder in holders for owner in holder.holds()}
+        return self._announced
+
+    def _announce(self) -> None:
+        announced = self._announced
+        if not self.holds() <= announced:
+            self._node.presence.beat()
+
+    def follow_catalog(self) -> None:
+        for uid, latest in list(self._latest.items()):
+            server = self._node.catalog.by_uid(ServerSpec, uid)
+            if server is None:
+                del self._latest[uid]
+                done = [latest, *latest.earlier]
+            else:
+                if server.revision != latest.number:
+                    latest.retire()
+                done = [revision for revision in latest.earlier if not revision.in_use]
+                latest.earlier = [revision for revision in latest.earlier if revision not in done]
+            for revision in done:
+                revision.retire()
+                self._node.spawn(revision.close())
+
+    def drain(self) -> None:
+        for latest in self._latest.values():
+            latest.retire()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(revision.close() for revision in self._all()))
+        await asyncio.gather(*(kind.close() for kind in self._types.values()))
