@@ -10,6 +10,7 @@ Claims besides the registered ones:
     via        the uid of the external app that acts for a user
 """
 
+import asyncio
 import time
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -21,7 +22,7 @@ from pydantic import BaseModel, ConfigDict
 from .catalog import Catalog
 from .errors import Failure, Reason
 from .resources.base import Resource, Scope
-from .resources.kinds.people import AppSpec, GroupSpec, UserSpec
+from .resources.kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
 from .resources.kinds.places import OrgSpec, derived_id
 from .resources.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
 
@@ -100,11 +101,13 @@ def principal_of(holder: Holder) -> str:
 
 
 def groups_of(catalog: Catalog, holder: Holder) -> frozenset[str]:
-    """The declared groups that list a user, and those that their identity provider named."""
+    """The declared groups that list a user, and those that their identity provider named, while it is trusted."""
     org, principal = holder.ref.scope, principal_of(holder)
     names = [group.ref.name for group in catalog.all(GroupSpec, org) if principal in group.spec.member_set]
     if identity := catalog.get(IdentitySpec, org, holder.uid):
-        names += identity.spec.groups
+        providers = (provider.spec for provider in catalog.all(IdentityProviderSpec, org))
+        if any(provider.groups_claim and provider.is_issuer(identity.spec.issuer) for provider in providers):
+            names += identity.spec.groups
     return frozenset(f"group:{name.casefold()}" for name in names)
 
 
@@ -116,7 +119,7 @@ class Verifier:
         self._audiences = audiences
         self._issuer = issuer(public_url)
         self._verified: LRUCache[str, _Verified] = LRUCache(10_000)
-        self._looked_for_key_at = 0.0
+        self._looking: asyncio.Task[None] | None = None
 
     async def verify(self, token: str, org: str | None = None) -> Caller:
         """The caller, if the token is good (for the organization `org`, when given). Raises `Failure` otherwise."""
@@ -150,11 +153,16 @@ class Verifier:
             key_id: str = jwt.get_unverified_header(token).get("kid", "")
         except jwt.InvalidTokenError:
             raise _refuse("is not a JWT") from None
-        # The key may be newer than our last poll. Anyone can claim that, so look at most ten times a second.
-        if self._public_key(key_id) is None and time.monotonic() - self._looked_for_key_at > 0.1:
-            self._looked_for_key_at = time.monotonic()
-            await self._catalog.reach(self._catalog.revision + 1)
+        if self._public_key(key_id) is None:
+            if self._looking is None or self._looking.done():
+                self._looking = asyncio.create_task(self._look_for_keys())
+            await asyncio.shield(self._looking)
         return key_id
+
+    async def _look_for_keys(self) -> None:
+        """A key may be newer than our last poll. Anyone can claim that, so callers gather and share one query."""
+        await asyncio.sleep(0.05)
+        await self._catalog.reach(self._catalog.revision + 1)
 
     def _decode(self, token: str, key_id: str) -> dict[str, Any]:
         jwk = self._public_key(key_id)

@@ -53,8 +53,7 @@ async def _link(catalog: Catalog, change: Change, org: Scope, name: str) -> tupl
     if user is None:
         return cast("Resource[UserSpec]", await change.put(Ref(UserSpec.kind.name, org, name), UserSpec())), True
     other = catalog.get(IdentitySpec, org, user.uid)
-    issuers = {provider.spec.issuer.rstrip("/") for provider in catalog.all(IdentityProviderSpec, org)}
-    if other and other.spec.issuer.rstrip("/") in issuers:
+    if other and any(provider.spec.is_issuer(other.spec.issuer) for provider in catalog.all(IdentityProviderSpec, org)):
         text = f"{name} belongs to another account at an identity provider. An administrator can delete that user."
         raise OAuthError("access_denied", text, 403)
     return user, bool(other and other.spec.provisioned)

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
-from trunkline_common.callbacks import callback_problem, is_registered
+from trunkline_common.callbacks import callback_problem, is_loopback, is_registered
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.places import OrgSpec
 
@@ -25,6 +25,17 @@ class Callback:
     client: Client
     uri: str
     state: str | None
+    vouched_for: bool
+    """Whether errors may go there unasked. Otherwise anyone could make us redirect to their site (RFC 9700, 4.11)."""
+
+    @property
+    def destination(self) -> str:
+        url = urlsplit(self.uri)
+        return url.netloc if url.scheme in ("http", "https") else f"{url.scheme}://{url.netloc}"
+
+    @property
+    def is_local(self) -> bool:
+        return _is_local(self.uri)
 
     def url(self, fields: dict[str, str]) -> str:
         """Every response names its issuer (RFC 9207)."""
@@ -50,7 +61,12 @@ async def check_callback(auth: Auth, authority: Authority, params: Params) -> Ca
     org = auth.org(client.org or "") or OrgSpec()
     if problem := callback_problem(uri, org.callback_domains, org.callback_schemes):
         raise invalid_request(f"The redirect URI {uri[:300]} {problem}.")
-    return Callback(authority, client, uri, params.get("state"))
+    vouched_for = client.kind != "mcp" or bool(org.callback_domains) or _is_local(uri)
+    return Callback(authority, client, uri, params.get("state"), vouched_for)
+
+
+def _is_local(uri: str) -> bool:
+    return urlsplit(uri).scheme != "https" or is_loopback(uri)
 
 
 def check_request(auth: Auth, callback: Callback, params: Params) -> Asked:

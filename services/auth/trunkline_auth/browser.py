@@ -27,7 +27,7 @@ def page_routes(auth: Auth, methods: list[str], paths: Iterable[str], handler: H
             return await guarded(handler, auth, request)
         except OAuthError as error:
             status = 400 if error.status == 401 else error.status
-            response = auth.pages.render(request, "error.html", status, error=error)
+            response = auth.pages.render(request, "error.html", status, error=error, back=None)
             if "Retry-After" in error.headers:
                 response.headers["Retry-After"] = error.headers["Retry-After"]
             return response

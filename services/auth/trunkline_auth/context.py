@@ -14,7 +14,7 @@ from trunkline_common.resources.kinds.places import OrgSpec, TenantSpec
 from trunkline_common.signin import SignIn
 from trunkline_common.web.pages import Pages
 
-from .errors import OAuthError
+from .errors import OAuthError, invalid_request
 from .records import Records
 from .settings import AuthSettings
 from .signing import Signer
@@ -59,6 +59,11 @@ class Auth:
     def org(self, name: str) -> OrgSpec | None:
         found = self.catalog.get(OrgSpec, Scope(), name)
         return found.spec if found else None
+
+    def require_org(self, name: str | None) -> None:
+        """Nobody could sign in to an unknown one, and they would be asked again and again."""
+        if name is not None and self.org(name) is None:
+            raise invalid_request(f"There is no organization {name[:64]}. Check the URL, and its letter case.")
 
     def audit(
         self,

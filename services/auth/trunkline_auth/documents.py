@@ -12,7 +12,7 @@ from trunkline_common.callbacks import callback_problem
 from .context import Auth
 from .errors import OAuthError, invalid_client, try_later
 from .introduction import Introduction, parse_introduction
-from .outbound import FetchError, fetch_json
+from .outbound import FetchError, Unreachable, fetch_json
 
 _MAX_KIB = 10
 _DEFAULT_AGE, _MAX_AGE = 300, 3600
@@ -50,6 +50,8 @@ async def fetch(auth: Auth, url: str) -> Introduction:
     _fetches.add(this := object())
     try:
         data, headers = await fetch_json(auth.node.egress, url, _MAX_KIB)
+    except Unreachable as error:  # on `invalid_client`, a refreshing client would throw its grant away
+        raise try_later(f"The client's metadata document {error}.", 5, 503) from None
     except FetchError as error:
         raise invalid_client(f"The client's metadata document {error}.") from None
     finally:

@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from trunkline_common.errors import Failure
+from trunkline_common.settings import SettingsError
 from trunkline_common.store.database import UNAVAILABLE
 
 from .context import Auth
@@ -68,6 +69,8 @@ async def guarded(handler: Handler, auth: Auth, request: Request) -> Response:
         if failure.reason.status != 503:
             raise OAuthError("invalid_request", str(failure), failure.reason.status) from None
         raise try_later(str(failure), 5, 503) from None
+    except SettingsError as error:
+        raise try_later(str(error), 5, 503) from None
     except UNAVAILABLE:
         raise try_later("The database is unreachable. Try again shortly.", 5, 503) from None
 

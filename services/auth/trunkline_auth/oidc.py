@@ -58,7 +58,7 @@ class Provider:
             metadata = _Metadata.model_validate(await _fetch(egress, "discovery document", url))
         except ValidationError as error:
             raise _fault(f"discovery document has no usable {error.errors()[0]['loc'][0]}") from None
-        if metadata.issuer.rstrip("/") != spec.issuer.rstrip("/"):
+        if not spec.is_issuer(metadata.issuer):
             raise _fault(f"discovery document names the issuer {metadata.issuer}, which is not the configured one")
         return cls(egress, spec, metadata)
 

@@ -16,6 +16,10 @@ class FetchError(Exception):
     """The text ends a sentence that starts with what was fetched."""
 
 
+class Unreachable(FetchError):
+    """Another attempt may succeed."""
+
+
 class Fetched(NamedTuple):
     data: dict[str, Any]
     headers: Mapping[str, str]
@@ -36,18 +40,21 @@ async def fetch_json(
         ) as response:
             if response.status != 200:
                 note = ", and redirects are not followed" if 300 <= response.status < 400 else ""
-                raise FetchError(f"answered with status {response.status}{note}")
+                passing = response.status >= 500 or response.status == 429
+                raise (Unreachable if passing else FetchError)(f"answered with status {response.status}{note}")
             body = b""
             async for chunk in response.content.iter_chunked(16 * 1024):
                 body += chunk
                 if len(body) > max_kib * 1024:
                     raise FetchError(f"is over {max_kib} KiB")
     except TimeoutError:
-        raise FetchError(f"did not arrive within {TIMEOUT} s") from None
+        raise Unreachable(f"did not arrive within {TIMEOUT} s") from None
     except aiohttp.ClientSSLError:
         raise FetchError("is served without a trusted TLS certificate") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise FetchError(f"is out of reach: {EgressDenied()}" if was_denied(error) else "is unreachable") from None
+        if was_denied(error):
+            raise FetchError(f"is out of reach: {EgressDenied()}") from None
+        raise Unreachable("is unreachable") from None
     try:
         data = json.loads(body)
     except (ValueError, RecursionError):

@@ -16,6 +16,7 @@ from trunkline_common.resources.kinds.places import derived_id
 from trunkline_common.resources.kinds.trust import SigningKeySpec
 from trunkline_common.settings import SettingsError
 from trunkline_common.store.database import Store, metadata
+from trunkline_common.store.grants import grants
 from trunkline_common.tokens import ALGORITHM, MAX_LIFETIME, Holder, issuer
 
 signing_keys = sa.Table(
@@ -48,6 +49,8 @@ async def rotate(catalog: Catalog, keys: Keyring, *, revoke_old: bool = False) -
                 change.delete(old.ref)
             elif old.spec.until is None:
                 await change.put(old.ref, SigningKeySpec(jwk=old.spec.jwk, until=time.time() + MAX_LIFETIME))
+        if revoke_old:  # these can never work again, so they leave their owners' lists
+            await change.connection.execute(sa.delete(grants).where(grants.c.kind == "personal"))
         return await _add_key(change, keys)
 
 

@@ -4,9 +4,11 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from trunkline_common.access import roles_of
 from trunkline_common.catalog import Catalog
 from trunkline_common.resources.base import Resource, Scope
 from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.tokens import Caller
 
 from .errors import OAuthError
 
@@ -24,14 +26,16 @@ class Target(NamedTuple):
     def covers(self, other: "Target") -> bool:
         return self == other or (self.slug is None and self.tenant == other.tenant)
 
-    def server(self, catalog: Catalog) -> Resource[ServerSpec] | None:
-        """None for a whole tenant. Call it only for someone who may learn which servers exist."""
+    def server(self, catalog: Catalog, user: Caller) -> Resource[ServerSpec] | None:
+        """None for a whole tenant, and for a user with no role in the folder, who may not learn what it holds."""
         if self.folder_key is None or self.slug is None:
             return None
         folder = catalog.folder_by_key(self.tenant.org, self.tenant.tenant, self.folder_key)
-        server = catalog.get(ServerSpec, folder, self.slug) if folder else None
+        if folder is None or not roles_of(catalog, user, folder):
+            return None
+        server = catalog.get(ServerSpec, folder, self.slug)
         if server is None:
-            raise invalid_target(f"There is no server at {self.url}. Check its folder key and slug.")
+            raise invalid_target(f"There is no server at {self.url}. Check its slug.")
         return server
 
 

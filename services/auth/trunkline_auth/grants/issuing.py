@@ -39,6 +39,8 @@ class Approved:
     holder: Holder
     scope: str
     target: Target | None
+    revision: int
+    """The catalog revision that was checked, so that a revocation made before the token is signed still ends it."""
 
 
 def new_grant(auth: Auth, authority: Authority, client: Client, user: Caller, scope: str, to: Target | None) -> Grant:
@@ -77,9 +79,9 @@ def approve(request: TokenRequest, grant: Grant, step: str) -> Approved:
     target = _target(request, grant)
     enforce(auth, step, client, holder, target)
     if client.kind == "login":
-        return Approved(holder, grant.scope, target)
+        return Approved(holder, grant.scope, target, auth.catalog.revision)
     scope = scopes.narrowed(grant.scope, request.params.get("scope", ""))
-    return Approved(holder, scopes.for_user(client, scope), target)
+    return Approved(holder, scopes.for_user(client, scope), target, auth.catalog.revision)
 
 
 def _target(request: TokenRequest, grant: Grant) -> Target | None:
@@ -110,7 +112,7 @@ async def issue(request: TokenRequest, approved: Approved, step: str, grant: Gra
     if grant:
         claims |= {"sid": grant.id, "via": grant.via, "attended": True}
     audience = AUDIENCES["identity" if client.kind == "login" else "personal"]
-    token = await auth.signer.sign(holder.ref.scope.org, audience, lifetime, **claims)
+    token = await auth.signer.sign(holder.ref.scope.org, audience, lifetime, rev=approved.revision, **claims)
     answer = {"access_token": token, "token_type": "Bearer", "expires_in": int(lifetime), "scope": approved.scope}
     if grant and "refresh_token" in client.grant_types:
         text = f"{grant.id} {grant.generation}"

@@ -6,8 +6,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.access import roles_of
-from trunkline_common.callbacks import is_loopback
 from trunkline_common.resources.base import Scope
 from trunkline_common.tokens import Caller, holder_of
 
@@ -33,7 +31,10 @@ async def authorize(auth: Auth, request: Request) -> Response:
     try:
         return await _decide(auth, request, callback, Params(pairs), form)
     except OAuthError as error:
-        return redirect(callback.url(error.fields))
+        back = callback.url(error.fields)
+        if form is not None or callback.vouched_for:
+            return redirect(back)
+        return auth.pages.render(request, "error.html", 400, error=error, back=back, host=callback.destination)
 
 
 async def _decide(
@@ -41,6 +42,7 @@ async def _decide(
 ) -> Response:
     asked, client = check_request(auth, callback, params), callback.client
     org = client.org or (asked.target.tenant.org if asked.target else params.get("org"))
+    auth.require_org(org)
     user = await auth.signin.caller(request, org)
     if params.get("prompt") == "none":
         raise OAuthError("consent_required" if user else "login_required", "The user is asked every time.")
@@ -55,10 +57,9 @@ async def _decide(
         back = callback.url(blocked.fields | {"error": "access_denied"})
         facts = {"client": client, "user": user, "target": asked.target, "switch": switch, "back": back}
         return auth.pages.render(request, "blocked.html", 403, governance=governance_path(user.org), **facts)
-    server = asked.target.server(auth.catalog) if asked.target else None
+    server = asked.target.server(auth.catalog, user) if asked.target else None
     # Someone else may have signed in from another tab since the page was shown.
     if form is None or form.get("user", user.uid) != user.uid:
-        url = urlsplit(callback.uri)
         return auth.pages.render(
             request,
             "consent.html",
@@ -68,10 +69,7 @@ async def _decide(
             switch=switch,
             asked=asked,
             server=server,
-            lacks_role=server is not None and not roles_of(auth.catalog, user, server.ref.scope),
-            destination=url.netloc if url.scheme in ("http", "https") else f"{url.scheme}://{url.netloc}",
-            uri=callback.uri,
-            local=url.scheme != "https" or is_loopback(callback.uri),
+            callback=callback,
         )
     return await _answer(auth, callback, asked, user, form.get("decision") == "allow")
 

@@ -27,7 +27,8 @@ async def start(auth: Auth, request: Request) -> Response:
     client = await authenticate(auth, auth.authority(request), request, params)
     client.require_grant(DEVICE_GRANT)
     await limit_rate(auth, request, "device logins")
-    org = {"org": params["org"][:64]} if "org" in params else {}
+    auth.require_org(params.get("org"))
+    org = {"org": params["org"]} if "org" in params else {}
     code, user_code = await device_code.start(auth, {"client": client.id, "address": address_of(auth, request)} | org)
     return reply(
         {
@@ -61,7 +62,7 @@ async def approve(auth: Auth, request: Request) -> Response:
         return redirect(login_then_here(request, about["org"]))
     authority = auth.authority(request)
     client = await find_client(auth, authority, about["client"])
-    if form is None:
+    if form is None or form.get("user") != user.uid:
         facts = {"client": client, "user": user, "code": code, "address": about["address"]}
         return auth.pages.render(request, "device.html", switch=login_then_here(request, user.org), **facts)
     grant = new_grant(auth, authority, client, user, DEFAULT_SCOPE, None) if form.get("decision") == "allow" else None

@@ -102,6 +102,10 @@ class IdentityProviderSpec(Spec):
     scopes: list[str] = Field(["email", "profile"], description="What to ask for besides `openid`.")
     trust_email: bool = Field(False, description="Take `email` as verified even without `email_verified`.")
 
+    def is_issuer(self, issuer: str) -> bool:
+        """People write a provider's address with or without its last slash."""
+        return issuer.rstrip("/") == self.issuer.rstrip("/")
+
 
 _PRINCIPAL_KINDS: dict[str, type[Spec]] = {"user": UserSpec, "group": GroupSpec, "app": AppSpec}
 

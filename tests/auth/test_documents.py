@@ -1,0 +1,103 @@
+"""Clients whose id is the URL of a metadata document."""
+
+import asyncio
+import secrets
+import time
+
+import jwt
+import pytest
+from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt.algorithms import ECAlgorithm
+
+from tests.support.people import OAuthClient, text_of
+
+from .support import Publisher, assert_error, ok
+
+
+def _refusal(site, url):
+    page = site.user.visit(OAuthClient(site.deployment, url, site.tenant).url())
+    assert page.status_code in (400, 503)
+    return text_of(page)
+
+
+def test_a_document_is_shown_with_its_host_and_fetched_once(own, site, publisher):
+    client = OAuthClient(own, publisher.publish(), site.tenant)
+    assert f"Described at {publisher.origin.removeprefix('https://')}" in text_of(site.user.visit(client.url()))
+    assert site.status(ok(client.refresh(client.tokens(site.user)))) == 200
+    assert publisher.fetched.count(client.id) == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"client_id": "https://other.example/client.json"}, "exactly its own URL"),
+        ({"client_name": None}, "needs a client_name"),
+        ({"redirect_uris": "http://127.0.0.1/callback"}, "redirect_uris"),
+        ({"redirect_uris": ["https://ide.example/cb"]}, "not one of those"),
+        ({"token_endpoint_auth_method": "client_secret_post"}, "is public"),
+        ({"token_endpoint_auth_method": "private_key_jwt"}, "needs jwks"),
+        ({"padding": "x" * 11_000}, "is over 10 KiB"),
+    ],
+)
+def test_a_bad_document_is_told_why(site, publisher, fields, words):
+    assert words in _refusal(site, publisher.publish(**fields))
+
+
+def test_a_redirect_is_not_followed(site, publisher):
+    target = publisher.publish()
+
+    async def moved(_):
+        return web.Response(status=302, headers={"location": target})
+
+    assert "redirects are not followed" in _refusal(site, publisher.serve(moved))
+    assert target not in publisher.fetched
+
+
+def test_a_document_that_never_comes_is_given_up(site, publisher):
+    assert "did not arrive within 5 s" in _refusal(site, publisher.serve(lambda _: asyncio.Future()))
+
+
+def test_an_untrusted_certificate_is_refused(site, tmp_path):
+    with Publisher(tmp_path) as stranger:
+        assert "trusted TLS certificate" in _refusal(site, stranger.publish())
+
+
+def test_an_outage_of_the_publisher_costs_no_grant_but_withdrawal_does(own, site, publisher):
+    client = OAuthClient(own, publisher.publish({"cache-control": "no-store"}), site.tenant)
+    tokens, document = client.tokens(site.user), publisher.handlers[client.id]
+
+    async def down(_):
+        return web.Response(status=502)
+
+    publisher.handlers[client.id] = down
+    assert_error(client.refresh(tokens), "temporarily_unavailable", "status 502", 503)
+    publisher.handlers[client.id] = document
+    tokens = ok(client.refresh(tokens))
+    del publisher.handlers[client.id]
+    assert_error(client.refresh(tokens), "invalid_client", "status 404", 401)
+
+
+def test_a_client_with_a_key_must_sign_each_request(own, site, publisher):
+    key = ec.generate_private_key(ec.SECP256R1())
+    keys = {"keys": [ECAlgorithm.to_jwk(key.public_key(), as_dict=True)]}
+    client = OAuthClient(own, publisher.publish(token_endpoint_auth_method="private_key_jwt", jwks=keys), site.tenant)
+
+    def proof(signer=key, **changes):
+        said = {"iss": client.id, "sub": client.id, "aud": client.issuer, "exp": time.time() + 300}
+        return {
+            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+            "client_assertion": jwt.encode(said | {"jti": secrets.token_hex()} | changes, signer, "ES256"),
+        }
+
+    code, good = client.code(site.user), proof()
+    for form, words in [
+        ({}, "must send client_assertion"),
+        (proof(ec.generate_private_key(ec.SECP256R1())), "signature"),
+        (proof(aud="https://other.example"), "audience"),
+        (proof(exp=1), "expired"),
+    ]:
+        assert_error(client.exchange(code, **form), "invalid_client", words, 401)
+    tokens = ok(client.exchange(code, **good))
+    assert_error(client.refresh(tokens, **good), "invalid_client", "has been used", 401)
+    assert site.status(ok(client.refresh(tokens, client_id=None, **proof()))) == 200
