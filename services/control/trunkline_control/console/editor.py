@@ -12,8 +12,9 @@ from trunkline_common.resources.kinds.servers import ServerSpec
 
 from .. import operations, permissions
 from ..problems import CONFLICT, Invalid
-from .forms.fields import Field, Problems, read
+from .forms.fields import Field, Path, Problems, read
 from .forms.shape import Shape, shape_of
+from .phrasing import ADVANCED, rephrase
 from .suggestions import suggest
 from .visit import Visit
 
@@ -29,7 +30,12 @@ def _schema(spec: type[Spec]) -> dict[str, Any]:
 def shape_for(visit: Visit, spec: type[Spec]) -> Shape:
     shape = shape_of(_schema(spec))
     suggest(visit, shape)
-    return shape.without("type") if issubclass(spec, ServerSpec) else shape
+    if not issubclass(spec, ServerSpec):
+        rephrase(shape, spec.kind.name)
+        return shape
+    rephrase(shape, *shape.fields["type"].options)
+    own = [name for name in shape.fields if name not in _schema(ServerSpec)["properties"]]
+    return shape.only(*own, *shape.fields).without("type", "disabled")
 
 
 @dataclass
@@ -60,6 +66,11 @@ class Editor:
     def root(self) -> Field:
         return Field(self.shape, _ROOT, self.values, self.problems)
 
+    def fields(self, advanced: bool) -> list[Field]:
+        """A form with nothing but advanced fields folds none away."""
+        folded = () if self.old and set(self.shape.fields) <= set(ADVANCED) else ADVANCED
+        return [each for each in self.root.fields() if (each.path[0] in folded) == advanced]
+
     async def save(self) -> Resource[Spec] | None:
         """The saved resource. None if nothing was posted, or if the form has to be shown again."""
         visit = self.visit
@@ -81,9 +92,18 @@ class Editor:
             if failure.reason != CONFLICT:
                 raise
             self.error = str(failure)
-        listed = (f"{'.'.join(map(str, path))}: {text}".removeprefix(": ") for path, text in self.problems.items())
+        listed = (f"{self._label(path)}: {text}".removeprefix(": ") for path, text in self.problems.items())
         self.error = self.error or "\n".join(["Nothing was saved.", *listed])
         return None
+
+    def _label(self, path: Path) -> str:
+        """Where a problem is, in the form's own words."""
+        words, shape = [], self.shape
+        for step in path:
+            inner = shape.fields.get(str(step))
+            words.append(inner.label if inner else str(step + 1) if isinstance(step, int) else step)
+            shape = inner or shape.item or shape
+        return "Name" if path == ("name",) else ", ".join(words)
 
     def render(self, template: str, **context: Any) -> Response:
         return self.visit.render(template, 422 if self.error else 200, editor=self, **context)

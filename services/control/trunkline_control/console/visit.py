@@ -13,6 +13,7 @@ from trunkline_common import access
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Ref, Resource, S, Scope, kinds
 from trunkline_common.resources.kinds.places import key_of
+from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.tokens import Caller
 from trunkline_common.web.pages import Pages
 
@@ -110,6 +111,9 @@ class Visit:
 
     def link(self, ref: Ref) -> str:
         return f"{self.place(ref.scope)}/{kinds()[ref.kind].key}/{quote(ref.name, safe='@')}"
+
+    def url_of(self, server: Resource[ServerSpec]) -> str:
+        return operations.server_url(self.node, server)
 
     def audit_link(self, scope: Scope, **filters: str) -> str:
         return f"{self.home}/audit?" + urlencode({"tenant": scope.tenant, "folder": scope.folder, **filters})

@@ -12,12 +12,14 @@ from trunkline_common.units import format_size
 
 from . import navigation
 from .forms.fields import spell
-from .forms.shape import label_of
+from .forms.shape import label_of, mapping, sequence
+
+_LONGEST = 200_000
 
 
 def ticks(text: str) -> Markup:
     """Text from this project's own descriptions, with what stands in backticks as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def sentence(text: str) -> str:
@@ -47,12 +49,30 @@ def brief(value: Any) -> str:
     return "" if value is None else yes_no(value)
 
 
+def clipped(value: object) -> str:
+    """A browser freezes on laying out megabytes of text."""
+    text = str(value)
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\n… and {len(text) - _LONGEST:,} more characters"
+
+
+def pretty(value: object, indent: int | None = 2) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=indent is None)
+
+
+def type_label(name: str) -> str:
+    return label_of(name).replace(" ", "-")
+
+
 def teach(environment: Environment) -> None:
     environment.globals.update(spell=spell, yes_no=yes_no, navigation=navigation)
     environment.filters.update(
-        {function.__name__: function for function in (ticks, sentence, moment, millis, brief)},
+        {
+            function.__name__: function
+            for function in (ticks, sentence, moment, millis, brief, clipped, pretty, type_label)
+        },
+        mapping=mapping,
+        sequence=sequence,
         label=label_of,
         size=format_size,
         count_of="{:,.0f}".format,
-        pretty=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     )

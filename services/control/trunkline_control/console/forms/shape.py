@@ -22,6 +22,12 @@ class Shape:
     """The values of a choice; for text, suggestions."""
     fields: dict[str, "Shape"] = field(default_factory=dict)
     item: "Shape | None" = None
+    hint: str = ""
+    """An example, shown while the control is empty."""
+    key_hint: str = "Name"
+    noun: str = ""
+    """What one entry of a list or map is called."""
+    multiline: bool = False
 
     def only(self, *names: str) -> "Shape":
         return replace(self, fields={name: self.fields[name] for name in names if name in self.fields})
@@ -41,12 +47,18 @@ def shape_of(schema: object) -> Shape:
     return _Reader(schema).read(schema, 0)
 
 
-def _mapping(value: object) -> dict[str, Any]:
+def mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _sequence(value: object) -> list[Any]:
+def sequence(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def _title(name: str, schema: dict[str, Any]) -> str:
+    """Generators make a title of every name, such as `Clientid`. Only one that says something else is used."""
+    title = str(schema.get("title", name))
+    return label_of(name) if re.sub("[ _-]", "", title).lower() == re.sub("[ _-]", "", name).lower() else title
 
 
 class _Reader:
@@ -55,24 +67,26 @@ class _Reader:
         self._budget = _MAX_SHAPES
 
     def read(self, raw: object, depth: int) -> Shape:
-        schema = self._flatten(_mapping(raw))
+        schema = self._flatten(mapping(raw))
         self._budget -= 1
         shape = self._control(schema, depth) if depth <= _MAX_DEPTH and self._budget > 0 else Shape("json")
         # A model's own description documents its class; only the field's is meant for the person at the form.
-        described = _mapping(raw) if shape.control == "group" else schema
+        described = mapping(raw) if shape.control == "group" else schema
         shape.help, shape.default = str(described.get("description", "")), schema.get("default")
+        shape.hint = next((each for each in sequence(schema.get("examples")) if isinstance(each, str)), "")
+        shape.multiline = schema.get("format") == "multiline"
         return shape
 
     def _flatten(self, schema: dict[str, Any]) -> dict[str, Any]:
         """Follow a local reference, and see through "this or null"."""
         for _ in range(_MAX_DEPTH):
             rest = {key: value for key, value in schema.items() if key not in ("$ref", "anyOf")}
-            branches = [each for each in map(_mapping, _sequence(schema.get("anyOf"))) if each.get("type") != "null"]
+            branches = [each for each in map(mapping, sequence(schema.get("anyOf"))) if each.get("type") != "null"]
             if str(schema.get("$ref")).startswith("#/"):
                 target = self._root
                 for step in schema["$ref"].split("/")[1:]:
-                    target = _mapping(target).get(step)
-                schema = _mapping(target) | rest
+                    target = mapping(target).get(step)
+                schema = mapping(target) | rest
             elif len(branches) == 1:
                 schema = branches[0] | rest
             elif branches and all(each.get("type") in ("string", "number", "integer") for each in branches):
@@ -86,7 +100,7 @@ class _Reader:
         sort = schema.get("type")
         if isinstance(sort, list) and len(others := [each for each in sort if each != "null"]) == 1:
             sort = others[0]
-        if options := [schema["const"]] if "const" in schema else _sequence(schema.get("enum")):
+        if options := [schema["const"]] if "const" in schema else sequence(schema.get("enum")):
             return Shape("choice", options=options)
         if sort == "string":
             return Shape("secret" if schema.get("format") == "password" else "text")
@@ -97,10 +111,10 @@ class _Reader:
         if sort == "array" and "prefixItems" not in schema:
             item = self.read(schema.get("items"), depth + 1)
             return Shape("choices", options=item.options) if item.control == "choice" else Shape("list", item=item)
-        if isinstance(schema.get("properties"), dict) and (schema["properties"] or depth == 0):
+        if mapping(schema.get("properties")) or (schema.get("properties") == {} and depth == 0):
             return self._group(schema, depth)
-        values = next(iter(_mapping(schema.get("patternProperties")).values()), schema.get("additionalProperties"))
-        if sort == "object" and _mapping(values):
+        values = next(iter(mapping(schema.get("patternProperties")).values()), schema.get("additionalProperties"))
+        if sort == "object" and mapping(values):
             return Shape("map", item=self.read(values, depth + 1))
         return Shape("json")
 
@@ -110,5 +124,5 @@ class _Reader:
         group = Shape("group")
         for name, raw in schema["properties"].items():
             group.fields[name] = shape = self.read(raw, depth + 1)
-            shape.label, shape.required = label_of(name), name in _sequence(schema.get("required"))
+            shape.label, shape.required = _title(name, mapping(raw)), name in sequence(schema.get("required"))
         return group

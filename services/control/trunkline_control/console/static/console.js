@@ -18,8 +18,9 @@ async function copy(button) {
   const source = button.previousElementSibling;
   getSelection().selectAllChildren(source);
   await navigator.clipboard?.writeText(source.textContent); // absent on plain HTTP, where the selection must do
+  const label = (button.dataset.label ??= button.textContent);
   button.textContent = navigator.clipboard ? "Copied" : "Selected";
-  setTimeout(() => (button.textContent = "Copy"), 1500);
+  setTimeout(() => (button.textContent = label), 1500);
 }
 
 document.addEventListener("click", ({ target }) => {
@@ -42,7 +43,7 @@ async function fetchPage(address) {
 
 for (const part of document.querySelectorAll("[data-load]")) {
   fetchPage(part.dataset.load).then(
-    (page) => part.replaceChildren(...(page.querySelector("main") ?? page.body).childNodes),
+    (page) => part.replaceChildren(...(page.querySelector("main > .card") ?? page.body).childNodes),
     () => (part.textContent = "This part did not load. Reload the page to try again."),
   );
 }

@@ -1,8 +1,6 @@
 // Sends the inspector's forms and shows the reply as it arrives: one line of JSON, holding HTML, for each event.
 
-const output = document.getElementById("output");
-const stop = document.getElementById("stop");
-let running;
+let output, running;
 
 function show(html) {
   output.insertAdjacentHTML("beforeend", html);
@@ -30,6 +28,10 @@ document.addEventListener("submit", async (event) => {
   if (!form.matches("[data-call]")) return;
   event.preventDefault();
   const body = new URLSearchParams(new FormData(form, event.submitter));
+  const stop = document.getElementById("stop");
+  output = document.getElementById("output");
+  output.hidden = false;
+  output.scrollIntoView({ block: "nearest" });
   running?.abort();
   if (output.contains(form)) form.remove();
   else output.replaceChildren();
@@ -43,4 +45,13 @@ document.addEventListener("submit", async (event) => {
   if (running === mine) stop.hidden = true;
 });
 
-stop?.addEventListener("click", () => running.abort());
+document.addEventListener("click", ({ target }) => {
+  if (target.id === "stop") running.abort();
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("[data-find]")) return;
+  for (const link of target.parentElement.querySelectorAll("a")) {
+    link.hidden = !link.textContent.toLowerCase().includes(target.value.trim().toLowerCase());
+  }
+});

@@ -1,0 +1,61 @@
+"""A folder's MCP servers: listing, making, showing, changing and deleting them."""
+
+from starlette.responses import Response
+
+from trunkline_common.resources.base import Ref
+from trunkline_common.resources.kinds.servers import ServerSpec
+
+from ... import operations
+from ..editor import Editor, shape_for
+from ..routes import FOLDER, NEW, SERVER, Routes
+from ..server_types import creatable
+from ..status import statuses
+from ..usage import PERIODS, usage
+from ..visit import Visit
+
+routes = Routes()
+
+CONTROLS = ("rules", "rateLimit", "pinTools")
+
+
+@routes.get(FOLDER + "/servers")
+async def listing(visit: Visit) -> Response:
+    servers = visit.resources(ServerSpec)
+    new = f"{visit.place()}/servers{NEW}" if visit.may("MCPServers.Create") else ""
+    return visit.render("servers.html", servers=servers, statuses=await statuses(visit.node, servers), new=new)
+
+
+@routes.form(FOLDER + "/servers" + NEW)
+async def create(visit: Visit) -> Response:
+    visit.require("MCPServers.Create")
+    types, chosen = creatable(), visit.asked("type")
+    if chosen not in types:
+        return visit.render("server_types.html", types=types)
+    shape = shape_for(visit, types[chosen].spec).without(*CONTROLS)
+    editor = Editor(visit, Ref("server", visit.scope, ""), shape, {"type": chosen})
+    return await editor.run("new_server.html", type=chosen, about=types[chosen].about)
+
+
+@routes.get(SERVER)
+async def show(visit: Visit) -> Response:
+    server = visit.resource(ServerSpec)
+    return visit.render(
+        "server_overview.html",
+        server=server,
+        status=(await statuses(visit.node, [server]))[server.ref],
+        usage=await usage(visit, [visit.scope], server.ref.name),
+        periods=PERIODS,
+    )
+
+
+@routes.form(SERVER + "/settings")
+async def settings(visit: Visit) -> Response:
+    server = visit.resource(ServerSpec)
+    editor = Editor(visit, server.ref, shape_for(visit, type(server.spec)).without(*CONTROLS))
+    return await editor.run("server_settings.html", f"{visit.link(server.ref)}/settings", server=server)
+
+
+@routes.post(SERVER + "/delete")
+async def delete(visit: Visit) -> Response:
+    await operations.delete_resource(visit.node, visit.caller, Ref("server", visit.scope, visit.name))
+    return visit.redirect(f"{visit.place()}/servers", "deleted")

@@ -1,0 +1,66 @@
+"""How each server is doing now, from its spec, the executors' heartbeats and its latest calls. It sends no request."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.servers import ServerSpec
+
+from ..audit.query import read_page
+from ..audit.tables import minutes, to_micros
+
+_LATELY = timedelta(minutes=15)
+# The starts of the reasons that are the server's doing, and not the caller's.
+_OWN_FAULTS = (
+    *("upstream_", "egress_", "asset_", "header_invalid", "package_", "install_", "command_"),
+    *("server_exited", "server_silent", "server_cannot_start"),
+)
+
+
+class Status(NamedTuple):
+    label: str
+    tone: str
+    detail: str
+
+
+async def statuses(node: Node, servers: Sequence[Resource[ServerSpec]]) -> dict[Ref, Status]:
+    errors = await _recent_errors(node, {server.ref.scope for server in servers})
+    return {
+        server.ref: _standing(node, server) or await _by_calls(node, server.ref, errors.get(server.ref))
+        for server in servers
+    }
+
+
+def _standing(node: Node, server: Resource[ServerSpec]) -> Status | None:
+    spec = server.spec
+    if not any(node.presence.instances(spec.executor)):
+        return Status("Unavailable", "bad", f"The {spec.executor} service is not running.")
+    return None
+
+
+async def _recent_errors(node: Node, folders: set[Scope]) -> dict[Ref, int]:
+    """Has an entry for each server that was called lately."""
+    keys = (minutes.c.org, minutes.c.tenant, minutes.c.folder, minutes.c.server)
+    query = (
+        sa.select(*keys, sa.func.sum(minutes.c.errors))
+        .where(minutes.c.time >= to_micros(datetime.now(UTC) - _LATELY), sa.tuple_(*keys[:3]).in_(list(folders)))
+        .group_by(*keys)
+    )
+    async with node.store.read() as connection:
+        rows = await connection.execute(query)
+    return {Ref("server", Scope(*place), name): errors for *place, name, errors in rows}
+
+
+async def _by_calls(node: Node, server: Ref, errors: int | None) -> Status:
+    if errors is None:
+        return Status("Idle", "", "No calls in the last 15 minutes.")
+    if errors:
+        match = {key: [value] for key, value in server.scope._asdict().items()} | {"target": [server.name]}
+        for last in (await read_page(node.store, match, [], 1)).items:
+            if last.reason and last.reason.startswith(_OWN_FAULTS):
+                return Status("Failing", "bad", f"The last call ended with {last.reason}.")
+    return Status("Active", "good", "Called in the last 15 minutes.")
