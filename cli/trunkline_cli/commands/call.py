@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ..client import Api, FolderOption, chosen_folder, segment
+from ..client import Api, FolderOption
 from ..main import CommandError
 from ..output import Format, FormatOption, emit, printable
+from ..servers import find_server
 
 Json = dict[str, Any]
 
@@ -52,16 +53,7 @@ def _url(api: Api, server: str, folder: str | None) -> str:
         if not server.lower().startswith(f"{origin.lower()}/"):
             raise CommandError(f"that URL is not at {origin}, the origin in TRUNKLINE_URL")
         return server
-    path, _, slug = server.rpartition("/")
-    if chosen := path or chosen_folder(folder):
-        found = [api.get(f"{api.path_of_folder(chosen)}/servers/{segment(slug)}")]
-    else:
-        found = [item for item in api.items(f"{api.tenant_path}/servers") if item["name"] == slug]
-    if not found:
-        raise CommandError(f"none of your folders has a server named {slug}; `trunkline get servers` lists them")
-    if len(found) > 1:
-        raise CommandError("say which one: " + ", ".join(f"{item['folder']}/{slug}" for item in found))
-    return origin + str(urlsplit(found[0]["url"]).path)
+    return origin + str(urlsplit(find_server(api, server, folder)["url"]).path)
 
 
 def _not_json(word: str) -> None:

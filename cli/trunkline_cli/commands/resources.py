@@ -81,7 +81,7 @@ def _row(item: dict[str, Any]) -> dict[str, Any]:
         return {"path": item["path"], "key": item["key"]}
     row = {"name": item["name"]} | ({"folder": item["folder"]} if item["folder"] else {})
     if item["kind"] == "server":
-        return row | {"type": spec["type"], "url": item["url"]}
+        return row | {"type": spec["type"] + (" (disabled)" if spec.get("disabled") else ""), "url": item["url"]}
     details = " ".join(f"{key}={_brief(value)}" for key, value in spec.items())
     return row | {"details": details if len(details) <= 100 else details[:97] + "..."}
 

@@ -6,10 +6,11 @@ from trunkline_common.catalog import Catalog
 from trunkline_common.keys import Keyring
 from trunkline_common.store.database import Store
 
+from .audit.changes import audit_record
 from .audit.store import record_directly
 from .difference import Difference
 from .operations import read_manifest
-from .planner import audit_record, carry_out
+from .planner import carry_out
 
 
 async def apply_manifest(store: Store, keys: Keyring, text: str, variables: Mapping[str, str]) -> list[Difference]:

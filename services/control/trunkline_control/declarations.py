@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from trunkline_common.resources import secrets
@@ -18,6 +19,7 @@ from .problems import MAX_DEPTH, Invalid, Path
 CONTAINERS = ("org", "tenant", "folder")
 Spelling = Callable[[Path], str | None]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_LASTING = {"folder": {"key"}, "server": {"disabled"}}
 _WORDING = {
     "missing": "is required",
     "string_type": "must be text",
@@ -64,8 +66,7 @@ def to_spec(declared: Declaration, old: Resource[Spec] | None, reset: bool, spel
     if not re.fullmatch(kind.name_pattern, declared.ref.name):
         raise Invalid([Problem(declared.name_path, f"the name must be {kind.name_rule}")])
     stored = secrets.document(old.spec) if old else {}
-    # Neither a password nor a folder's URLs should go because nobody repeated them.
-    lasting = secrets.hashed_keys(old.spec) | ({"key"} if kind.name == "folder" else set()) if old else set()
+    lasting = _lasting(old.spec) if old else set()
     kept = {key: value for key, value in stored.items() if key in lasting or (declared.merge and not reset)}
     data = {key: value for key, value in (kept | declared.fields).items() if value is not None}
     try:
@@ -75,11 +76,21 @@ def to_spec(declared: Declaration, old: Resource[Spec] | None, reset: bool, spel
     if old and type(old.spec) is not variant:
         text = f"is {stored.get('type')} and cannot change; delete the {kind.name} first"
         raise Invalid([Problem((*declared.path, "type"), text)])
-    if not declarable(variant):
-        raise Invalid([Problem((*declared.path, "type"), f"a {data['type']} {kind.name} registers itself")])
+    if not (old or declarable(variant)):
+        raise Invalid(
+            [Problem((*declared.path, "type"), f"a {data['type']} {kind.name} registers itself; start it first")]
+        )
     if problems := list(_unstorable(data, declared.path)):
         raise Invalid(problems)
     return _validate(variant, data, declared, spelling)
+
+
+def _lasting(spec: Spec) -> set[str]:
+    """Keys that must not go just because nobody repeated them: a password, a folder's URLs, a server's being off."""
+    keys = secrets.hashed_keys(spec) | _LASTING.get(spec.kind.name, set())
+    if not declarable(spec):  # and what it said of itself when it registered
+        keys |= {to_camel(name) for name in type(spec).model_fields.keys() - spec.kind.spec.model_fields.keys()}
+    return keys
 
 
 def _validate(variant: type[Spec], data: dict[str, Any], declared: Declaration, spelling: Spelling | None) -> Spec:

@@ -13,11 +13,12 @@ from trunkline_common.resources.kinds.servers import ServerSpec, server_path
 from trunkline_common.tokens import Caller
 
 from . import permissions
+from .audit.changes import audit_record, refusals_recorded
 from .declarations import Declaration, container_of, declarable
 from .difference import Difference
 from .manifest.document import Document, Lookup
 from .manifest.layout import compose, declarations
-from .planner import Request, audit_record, carry_out
+from .planner import Request, carry_out
 from .problems import NOT_FOUND
 
 
@@ -34,6 +35,10 @@ def get_resource(node: Node, caller: Caller, ref: Ref) -> Resource[Spec]:
     if found := node.catalog.find(ref):
         return found
     raise Failure(NOT_FOUND, f"There is no {ref}.")
+
+
+def get_server(node: Node, caller: Caller, ref: Ref) -> Resource[ServerSpec]:
+    return cast("Resource[ServerSpec]", get_resource(node, caller, ref))
 
 
 def list_resources(node: Node, caller: Caller, kind: Kind, scope: Scope, below: bool = False) -> list[Resource[Spec]]:
@@ -71,12 +76,14 @@ async def put_resource(
 ) -> Resource[Spec]:
     """Create or replace a resource; with `merge`, keys that `data` omits keep their values."""
     org = ref.scope.org or ref.name
-    await _change(node, caller, Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new))
+    with refusals_recorded(node, caller, ref, "update" if node.catalog.find(ref) else "create"):
+        await _change(node, caller, Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new))
     return get_resource(node, caller, ref)
 
 
 async def delete_resource(node: Node, caller: Caller, ref: Ref) -> None:
-    await _change(node, caller, Request(ref.scope.org or ref.name, deleted=[ref]))
+    with refusals_recorded(node, caller, ref, "delete"):
+        await _change(node, caller, Request(ref.scope.org or ref.name, deleted=[ref]))
 
 
 def read_manifest(text: str, variables: Lookup, prune: bool = False, dry_run: bool = False) -> Request:
@@ -98,7 +105,8 @@ async def apply_manifest(
     request = await asyncio.to_thread(read_manifest, text, variables, prune, dry_run)
     if request.org != caller.org:
         raise Failure(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
-    return await _change(node, caller, request)
+    with refusals_recorded(node, caller, request.declared[0].ref, "apply"):
+        return await _change(node, caller, request)
 
 
 async def export_manifest(node: Node, caller: Caller, org: str) -> dict[str, Any]:

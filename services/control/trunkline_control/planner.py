@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from trunkline_common.audit import AuditData
 from trunkline_common.catalog import Catalog, Change
 from trunkline_common.errors import Failure
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec, parse
+from trunkline_common.resources.kinds.controls import PinsSpec
 from trunkline_common.resources.kinds.trust import IdentitySpec
-from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.tokens import Caller
 
 from . import integrity, permissions
@@ -43,20 +42,6 @@ async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -
     return differences
 
 
-def audit_record(change: Difference, caller: Caller | None) -> AuditData:
-    scope = change.ref.inside if change.kind in CONTAINERS else change.ref.scope
-    return AuditData(
-        org=scope.org,
-        tenant=scope.tenant,
-        folder=scope.folder,
-        principal=caller.principal if caller else "operator",
-        client_id=caller.client_id if caller else None,
-        action=change.action,
-        target=f"{change.kind} {change.name}",
-        trace_id=trace_id.get(),
-    )
-
-
 class _Plan:
     def __init__(self, catalog: Catalog, change: Change, caller: Caller | None, request: Request) -> None:
         if catalog.store_keys is None:
@@ -80,6 +65,8 @@ class _Plan:
         for ref in [*request.deleted, *(self._omitted() if request.prune else ())]:
             if ref not in self._change.edits:
                 self._change.delete(ref)
+                if ref.kind == "server" and (server := self._catalog.find(ref)):
+                    self._change.delete(Ref(PinsSpec.kind.name, ref.scope, server.uid))
         await self._drop_memberships()
         # Other writers wait for this change, so the catalog holds still while a thread reads it.
         return await asyncio.to_thread(self._review) if self._change.edits else []
@@ -180,4 +167,5 @@ class _Plan:
             raise Failure(CONFLICT, f"This would break {'; '.join(list(dict.fromkeys(dependents))[:10])}.")
         if self._caller:
             integrity.require_administrator(self._request.org, before, after)
-        return [difference(ref, before.find(ref), new, self._keys) for ref, new in edits.items()]
+        shown = ((ref, new) for ref, new in edits.items() if ref.kind != PinsSpec.kind.name)
+        return [difference(ref, before.find(ref), new, self._keys) for ref, new in shown]

@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable
 from prometheus_client import Counter
 
 from trunkline_common.calls.seen import Seen
+from trunkline_common.controls.rules import disabled, require_allowed
 from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure
 from trunkline_common.events import Call, Reply
 from trunkline_common.node import Node, Service
 from trunkline_common.resources.kinds.servers import ServerSpec
 
+from .quotas import Quotas
 from .routing import choose
 
 DISPATCHED = Counter("trunkline_dispatched", "Calls, by the executor they went to or the reason they did not.", ["to"])
@@ -20,10 +22,15 @@ class Dispatcher(Service):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._seen = Seen()
+        self._quotas = Quotas()
         self._leave: Callable[[], Awaitable[None]] | None = None
 
     async def start(self) -> None:
         self._leave = await self._node.bus.take_calls(self._receive)
+        self._node.every(60, self._sweep)
+
+    async def _sweep(self) -> None:
+        self._quotas.sweep(time.monotonic())
 
     async def stop(self) -> None:
         if self._leave:
@@ -50,7 +57,14 @@ class Dispatcher(Service):
                 raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
             if time.time() > call.start_by:
                 raise Failure(NOT_STARTED_IN_TIME, "The call waited too long for a dispatcher.")
-            executor = choose(call, server, node.presence.instances(server.spec.executor))
+            spec, calls_tool = server.spec, call.method == "tools/call"
+            if spec.disabled:
+                raise disabled(server)
+            if spec.rules and calls_tool:
+                require_allowed(spec.rules, call.caller, call.name)
+            executor = choose(call, server, node.presence.instances(spec.executor))
+            if spec.rate_limit and calls_tool:  # last, so that a call which goes nowhere costs nothing
+                self._quotas.take(call.owner, spec.rate_limit, time.monotonic())
         except Failure as failure:
             node.bus.send(call.reply_to, Reply.of_failure(call, failure))
             DISPATCHED.labels(failure.reason.name).inc()

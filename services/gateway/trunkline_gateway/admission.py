@@ -1,6 +1,7 @@
 """Decides whether a token may reach the server at an address."""
 
 from trunkline_common import access
+from trunkline_common.controls.rules import disabled
 from trunkline_common.errors import SERVER_NOT_FOUND, Failure
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
@@ -41,4 +42,6 @@ class Admission:
             raise Failure(SERVER_NOT_FOUND, f"The folder has no server named {address.slug[:60]}.")
         access.require_binding(catalog, caller, public_url, server)
         access.require_call(catalog, caller, server)
+        if server.spec.disabled:
+            raise disabled(server)
         return server

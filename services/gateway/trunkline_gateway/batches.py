@@ -23,6 +23,7 @@ class Batch:
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: Failure | None = None
         self._refusal: tuple[int, bytes] | None = None
+        self._waits: list[int] = []
 
     def open(self, session: str | None = None) -> None:
         pass
@@ -47,10 +48,13 @@ class Batch:
             await self._connection.finish()
         elif self._refusal and (self._refusal[0] == 404 or not self._responses):
             await self._connection.respond(*self._refusal)
+        elif self._responses:
+            if self._waits:
+                self._connection.add_headers({"retry-after": str(max(self._waits))})
+            status = 429 if len(self._waits) == len(requests) else 200  # a client may repeat a batch that got 429
+            await self._connection.respond(status, b"[%b]" % b",".join(self._responses))
         else:
-            await self._connection.respond(
-                *((200, b"[%b]" % b",".join(self._responses)) if self._responses else (202,))
-            )
+            await self._connection.respond(202)
 
     async def _call(self, request: Request) -> None:
         assert request.message
@@ -60,6 +64,8 @@ class Batch:
             status, body = response.status, response.message.raw if response.message else b""
         except Failure as failure:
             status, body = failure.status, failure.to_json(request_id, self._trace_id)
+            if failure.reason.name == "rate_limited":
+                self._waits.append(failure.data["retryAfter"])
         except (asyncio.CancelledError, ClientGone):
             if self._failure is None:
                 return

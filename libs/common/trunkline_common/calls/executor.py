@@ -9,6 +9,8 @@ from contextlib import suppress
 from prometheus_client import Counter, Gauge
 
 from ..bus.base import INLINE_LIMIT
+from ..controls.governor import Governor, concerns
+from ..controls.rules import disabled
 from ..errors import CANCELLED, DRAINING, INTERNAL, NOT_STARTED_IN_TIME, OVERLOADED, SERVER_NOT_FOUND, Failure, Reason
 from ..events import Call, Cancel, Detach, Event, Reply, Resume
 from ..mcp import rawjson
@@ -46,6 +48,7 @@ class Executor:
         self._node = node
         self._resolve = resolve
         self._seen = Seen()
+        self._governor = Governor(node)
         self._replay = ReplayBuffer(node.settings.resume_window, node.settings.resume_buffer)
         self._runs: dict[str, Run] = {}  # by call id; finished ones stay while their replies are kept
         self._running: set[Run] = set()
@@ -63,6 +66,8 @@ class Executor:
         also_full = node.presence.is_full
         node.presence.is_full = lambda: self.full or also_full()
         node.presence.on_death(self._detach_from)
+        node.catalog.watch(self._governor.follow_catalog)
+        node.catalog.watch(self._end_calls_of_disabled)
         node.every(1, self._sweep)
         RUNNING.labels(node.name).set_function(lambda: len(self._running))
 
@@ -148,6 +153,8 @@ class Executor:
         call = run.call
         if server is None:
             raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+        if server.spec.disabled:
+            raise disabled(server)
         body = await self._node.bus.fetch(call) if call.stowed else call.body
         message = Message(body) if body else None
         if message and span.traceparent != call.traceparent and "traceparent" in message.meta:
@@ -160,9 +167,11 @@ class Executor:
         headers = call.headers | {"traceparent": span.traceparent}
         moved = call.holder is not None and call.holder != self._node.id
         run.passed_on = True
-        response = await endpoint.handle(
-            Request(call.verb, message, call.owner, headers, call.session, moved, call.caller), run
-        )
+        request = Request(call.verb, message, call.owner, headers, call.session, moved, call.caller)
+        if concerns(server.spec, call):
+            response = await self._governor.handle(server, endpoint, request, run)
+        else:
+            response = await endpoint.handle(request, run)
         if message and call.method == "notifications/cancelled":
             self._pass_cancel(call, message)
         body = response.message.raw if response.message else b""
@@ -204,6 +213,11 @@ class Executor:
         for run in self._running:
             if run.listener and run.listener.reply_to.instance.startswith(f"{instance}/"):
                 self._detach(run)
+
+    def _end_calls_of_disabled(self) -> None:
+        for run in self._running:
+            if (server := self._node.catalog.by_uid(ServerSpec, run.call.server)) and server.spec.disabled:
+                run.interrupt(disabled(server))
 
     def _attach(self, run: Run, listener: Call, after: int | None = None) -> bool:
         previous = run.listener
@@ -261,6 +275,7 @@ class Executor:
 
     async def _sweep(self) -> None:
         self._replay.expire()
+        self._governor.pinning.sweep()
         long_ago = time.monotonic() - _LINGER
         self._awaited = {run: at for run, at in self._awaited.items() if at > long_ago}
         for run in self._running:

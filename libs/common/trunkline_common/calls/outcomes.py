@@ -41,7 +41,8 @@ def outcome_of(final: Reply) -> CallOutcome:
 
 
 def audit_call(log: AuditLog, call: Call, server: Ref, outcome: CallOutcome, reason: str | None) -> None:
-    if call.verb == "POST" and call.request_id is None:  # notifications and answers belong to some call
+    # Notifications and answers belong to some call. A server may run a tool for a message with no id, though.
+    if call.verb == "POST" and call.request_id is None and call.method != "tools/call":
         return
     data = AuditData(
         org=server.scope.org,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import AsyncIterator, Iterable
 from typing import Literal
 
@@ -13,6 +14,8 @@ from .query import AuditEntry, AuditFilter, AuditPage, search
 ExportFormat = Literal["csv", "jsonl"]
 MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 _PAGE = 500
+# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell after one, quoted or not.
+_FORMULA = re.compile(r"""^(?=[\t\r])|(?:^|[;\t\r\n])(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])""")
 
 
 async def export(node: Node, caller: Caller, org: str, wanted: AuditFilter, format: ExportFormat) -> AsyncIterator[str]:
@@ -41,7 +44,4 @@ def _csv(rows: Iterable[Iterable[object]]) -> str:
 
 def _inert(cell: object) -> object:
     """Callers choose tool names, and a spreadsheet would run one that looks like a formula."""
-    formula = isinstance(cell, str) and (
-        cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
-    )
-    return f"'{cell}" if formula else cell
+    return _FORMULA.sub("\\g<0>'", cell) if isinstance(cell, str) else cell

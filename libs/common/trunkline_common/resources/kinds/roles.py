@@ -10,9 +10,9 @@ from .people import Principal, unknown_principals
 
 # A permission is `Subject.Verb`; the values here are glob patterns, and a leading `!` takes away.
 _CONTENT = ("MCPServers", "Assets", "Packages", "Processes", "Connectors", "Connections", "ApiWorkflows")
+_USABLE = ("Folders", "MCPServers", "Processes", "Connectors", "Connections", "ApiWorkflows", "Jobs")
 ROLES: dict[str, tuple[str, ...]] = {
-    "Automation User": ("Folders.View", "MCPServers.View", "Processes.View", "Connectors.View", "Connections.View")
-    + ("ApiWorkflows.View", "Jobs.Create", "Jobs.View"),
+    "Automation User": (*(f"{subject}.View" for subject in _USABLE), "Jobs.Create"),
     "Automation Developer": ("Folders.View", "Jobs.*", "Logs.View", "Runtimes.*", *(f"{s}.*" for s in _CONTENT)),
     "Folder Administrator": ("*", "!Jobs.Create"),
 }

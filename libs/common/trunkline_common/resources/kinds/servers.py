@@ -1,13 +1,14 @@
 """What every type of server has. Each type is a subclass in a module of its own."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self, cast, get_args
 
 from pydantic import Field
 
 from ...units import Seconds
-from ..base import Level, Model, Resource, Spec, Tree, kind
+from ..base import Level, Model, Problem, Ref, Resource, Spec, Tree, kind
+from .controls import PinsSpec, RateLimit, Rule, rule_problems
 from .places import key_of
 
 
@@ -39,6 +40,16 @@ class ServerSpec(Spec):
     type: str
     description: str = Field("", max_length=500, description="Shown in the console.")
     limits: Limits = Field(Limits(), description="`call`, `job` and `idle`, in place of the platform's.")
+    rules: list[Rule] = Field(
+        [],
+        max_length=200,
+        description="Who may see and call which tools. Once there is an allow rule, what no rule allows is denied.",
+    )
+    rate_limit: RateLimit | None = Field(None, description="How many tool calls each caller may make.")
+    pin_tools: bool = Field(False, description="Hide and refuse a new or changed tool until it is approved.")
+    disabled: bool = Field(
+        False, description="Refuse every request. A manifest that omits this key leaves it as it is."
+    )
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -52,6 +63,9 @@ class ServerSpec(Spec):
             known = sorted(key for key, spec in cls.types.items() if spec.declarable)
             raise ValueError("type must be one of " + ", ".join(known))
         return cast("builtins.type[Self]", cls.types[name])
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        return rule_problems(self.rules, ref, tree)
 
     @property
     def executor(self) -> str:
@@ -67,3 +81,9 @@ def server_path(tree: Tree, server: Resource[ServerSpec]) -> str:
     """The server's URL without the origin."""
     scope = server.ref.scope
     return f"/{scope.org}/{scope.tenant}/agenthub_/mcp/{key_of(tree, scope)}/{server.ref.name}"
+
+
+def pins_of(tree: Tree, server: Resource[ServerSpec]) -> PinsSpec | None:
+    """None until the server has first listed its tools under `pinTools`."""
+    found = tree.get(PinsSpec, server.ref.scope, server.uid)
+    return found.spec if found else None

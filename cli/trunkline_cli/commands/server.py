@@ -1,0 +1,69 @@
+"""`trunkline server`: turn a server off and on, and approve changes to its pinned tools."""
+
+from typing import Annotated, Any
+
+import typer
+
+from ..client import Api, FolderOption
+from ..main import CommandError
+from ..output import Format, FormatOption, emit, printable
+from ..servers import ServerArgument, server_address
+
+
+def disable(server: ServerArgument, folder: FolderOption = None) -> None:
+    """Refuse every request to a server and end those in flight. A later apply leaves it disabled."""
+    with Api() as api:
+        api.request("POST", f"{server_address(api, server, folder)}/disable")
+    print(f"Disabled {server}. `trunkline server enable` brings it back.")
+
+
+def enable(server: ServerArgument, folder: FolderOption = None) -> None:
+    """Let a disabled server take requests again."""
+    with Api() as api:
+        api.request("POST", f"{server_address(api, server, folder)}/enable")
+    print(f"Enabled {server}.")
+
+
+def pins(server: ServerArgument, folder: FolderOption = None, output: FormatOption = Format.table) -> None:
+    """Show how a pinned server's tools differ from those approved."""
+    with Api() as api:
+        review = api.get(f"{server_address(api, server, folder)}/pins")
+    if output is not Format.table:
+        return emit(output, review)
+    _show(review["pending"])
+    state = "" if review["pinned"] else " pinTools is off, so nothing is withheld."
+    return print(f"{len(review['approved'])} approved, {len(review['pending'])} awaiting approval.{state}")
+
+
+def approve(
+    server: ServerArgument,
+    tools: Annotated[list[str] | None, typer.Argument(help="Default: all that await approval.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without being asked.")] = False,
+    folder: FolderOption = None,
+) -> None:
+    """Show the difference in a pinned server's tools, and approve exactly that."""
+    with Api() as api:
+        address = server_address(api, server, folder)
+        pending = [tool for tool in api.get(f"{address}/pins")["pending"] if not tools or tool["name"] in tools]
+        digests = {tool["name"]: tool["digest"] for tool in pending}
+        if others := [name for name in tools or () if name not in digests]:
+            raise CommandError(f"not awaiting approval: {', '.join(others)}")
+        if not pending:
+            return print("Nothing awaits approval.")
+        _show(pending)
+        if not yes:
+            typer.confirm("Approve?", abort=True)
+        api.request("POST", f"{address}/pins/approve", json={"tools": digests})
+    return print(printable(f"Approved {', '.join(digests)}."))
+
+
+def _show(pending: list[dict[str, Any]]) -> None:
+    for tool in pending:
+        print(printable(f"{tool['name']} ({tool['change']})\n{tool['diff']}\n"))
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, help="Disable a server, or approve changes to its tools.")
+    for command in (disable, enable, pins, approve):
+        group.command()(command)
+    app.add_typer(group, name="server", rich_help_panel="Manage")

@@ -1,0 +1,48 @@
+"""Tells a listening client that its tools have changed when the cause is ours: a rule, an approval, a member."""
+
+from typing import Any
+
+from ..catalog import Catalog
+from ..mcp.endpoint import Request, Stream
+from ..mcp.message import Message, object_or_empty
+from ..mcp.revisions import META
+from ..resources.kinds.servers import ServerSpec, pins_of
+
+TOOLS_CHANGED = "notifications/tools/list_changed"
+_ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+
+
+class Listener:
+    """The `Stream` of a GET or a `subscriptions/listen`."""
+
+    def __init__(self, catalog: Catalog, server_uid: str, request: Request, stream: Stream) -> None:
+        self._catalog, self._uid, self._request, self._stream = catalog, server_uid, request, stream
+        self._known = self._controls()
+        self._wants_tools = False
+
+    def open(self, session: str | None = None) -> None:
+        self._stream.open(session)
+        self._wants_tools = self._wants_tools or self._request.verb == "GET"
+
+    async def send(self, message: Message) -> None:
+        await self._stream.send(message)
+        if message.method == _ACKNOWLEDGED:
+            granted = object_or_empty(message.params.get("notifications"))
+            self._wants_tools = bytes(granted.get("toolsListChanged", b"")) == b"true"
+
+    @property
+    def behind(self) -> bool:
+        return self._wants_tools and self._controls() != self._known
+
+    async def catch_up(self) -> None:
+        if self.behind:
+            self._known, listen = self._controls(), self._request.message
+            params = {"_meta": {META + "subscriptionId": listen.fields["id"]}} if listen else {}
+            await self._stream.send(Message.build(method=TOOLS_CHANGED, params=params))
+
+    def _controls(self) -> tuple[Any, ...]:
+        server = self._catalog.by_uid(ServerSpec, self._uid)
+        if server is None:
+            return ()
+        pins = pins_of(self._catalog, server) if server.spec.pin_tools else None
+        return server.spec.rules, pins and pins.approved, getattr(server.spec, "members", None)

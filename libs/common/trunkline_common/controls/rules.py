@@ -1,0 +1,45 @@
+"""The one judgement behind listing, calling and `trunkline can-i`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import Failure, Reason
+from ..resources.base import Resource
+from ..resources.kinds.controls import Rule
+from ..resources.kinds.servers import ServerSpec
+from ..tokens import Caller
+
+TOOL_DENIED = Reason("tool_denied", 403, "The server's `rules` do not let this caller use the tool.")
+SERVER_DISABLED = Reason("server_disabled", 503, "The server is disabled; `trunkline server enable` ends that.")
+
+
+class Verdict(NamedTuple):
+    allowed: bool
+    rule: int | None
+    """The rule that decided, counted from 1. None if no rule covers the call."""
+
+
+def judge(rules: Sequence[Rule], caller: Caller, tool: str) -> Verdict:
+    principals = (caller.principal, *caller.groups)
+    allowing, has_allow = None, False
+    for number, rule in enumerate(rules, 1):
+        if rule.effect == "deny":
+            if rule.covers(principals, tool.strip()):
+                return Verdict(False, number)
+        else:
+            has_allow = True
+            if allowing is None and rule.covers(principals, tool):
+                allowing = number
+    return Verdict(allowing is not None or not has_allow, allowing)
+
+
+def require_allowed(rules: Sequence[Rule], caller: Caller, tool: str | None) -> None:
+    """A call whose name is not text is refused, since a server may make text of it."""
+    if tool is None:
+        raise Failure(TOOL_DENIED, "The call must name its tool with a string.")
+    if not judge(rules, caller, tool).allowed:
+        raise Failure(TOOL_DENIED, f"The server's rules do not let {caller.principal} use the tool {tool[:128]!r}.")
+
+
+def disabled(server: Resource[ServerSpec]) -> Failure:
+    return Failure(SERVER_DISABLED, f"The server {server.ref.name} is disabled.", headers={"retry-after": "30"})

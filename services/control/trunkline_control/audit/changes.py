@@ -1,0 +1,54 @@
+"""The audit records of changes, and of attempts at them that were refused."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from trunkline_common.audit import AuditData
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Ref, Scope
+from trunkline_common.telemetry.logs import trace_id
+from trunkline_common.tokens import Caller
+
+from ..declarations import CONTAINERS
+from ..difference import Difference
+
+
+def _record(caller: Caller | None, ref: Ref, action: str, name: str | None = None) -> AuditData:
+    scope = ref.inside if ref.kind in CONTAINERS else ref.scope
+    return AuditData(
+        org=scope.org,
+        tenant=scope.tenant,
+        folder=scope.folder,
+        principal=caller.principal if caller else "operator",
+        client_id=caller.client_id if caller else None,
+        action=action,
+        target=f"{ref.kind} {ref.name}",
+        name=name,
+        trace_id=trace_id.get(),
+    )
+
+
+def audit_record(change: Difference, caller: Caller | None) -> AuditData:
+    """An update names the keys that it changed, and none of their values."""
+    keys = dict.fromkeys(field.path.partition(".")[0] for field in change.fields if change.action == "update")
+    return _record(caller, change.ref, change.action, ", ".join(keys) or None)
+
+
+def record_change(node: Node, caller: Caller, ref: Ref, action: str, name: str | None = None) -> None:
+    node.audit.record("trunkline.change", _record(caller, ref, action, name))
+
+
+@contextmanager
+def refusals_recorded(node: Node, caller: Caller, ref: Ref, action: str) -> Iterator[None]:
+    """Always in the caller's own organization, so that a stranger cannot write to another's trail."""
+    try:
+        yield
+    except Failure as failure:
+        if failure.status == 403:
+            data = _record(caller, ref, action)
+            if data.org != caller.org:
+                data.org, data.tenant, data.folder = Scope(caller.org)
+            data.outcome, data.reason = "refused", failure.reason.name
+            node.audit.record("trunkline.change", data)
+        raise

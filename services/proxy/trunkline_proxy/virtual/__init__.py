@@ -1,0 +1,58 @@
+"""Virtual servers: chosen tools of several servers behind one URL."""
+
+import asyncio
+from functools import partial
+
+from pydantic import Field
+
+from trunkline_common.calls.bus_endpoint import BusEndpoint
+from trunkline_common.calls.switchboard import Switchboard
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Resource, Scope
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.resources.kinds.virtual import VirtualServer
+from trunkline_common.settings import EnvSettings
+from trunkline_common.units import Seconds
+
+from ..server_type import ServerType
+from .endpoint import VirtualEndpoint
+from .member import MemberServer
+
+
+class VirtualSettings(EnvSettings):
+    member_list_timeout: Seconds = Field(
+        5.0, description="How long a virtual server waits for a member's tools; 25 s more for one that starts a job."
+    )
+
+
+class Virtual(ServerType):
+    era = "modern"
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._patience = VirtualSettings.load().member_list_timeout
+        self._board = Switchboard(node)
+        self._starting: asyncio.Task[None] | None = None
+
+    def open(self, server: Resource[VirtualServer]) -> Endpoint:
+        members = {
+            slug: MemberServer(slug, choice, partial(self._find, server.ref.scope, slug), self._call, self._patience)
+            for slug, choice in sorted(server.spec.members.items())
+        }
+        return VirtualEndpoint(server, members)
+
+    def _find(self, folder: Scope, slug: str) -> Resource[ServerSpec] | None:
+        found = self._node.catalog.get(ServerSpec, folder, slug)
+        return None if found is None or isinstance(found.spec, VirtualServer) else found
+
+    async def _call(self, server: Resource[ServerSpec], request: Request, stream: Stream) -> Response:
+        """A proxy that serves no virtual server reads no replies, so the mailbox opens at the first need."""
+        if self._starting is None or (self._starting.done() and self._starting.exception()):
+            self._starting = self._node.spawn(self._board.start())
+        await asyncio.shield(self._starting)
+        return await BusEndpoint(self._node, self._board, server).handle(request, stream)
+
+
+def build(node: Node) -> ServerType:
+    return Virtual(node)

@@ -1,0 +1,51 @@
+"""`subscriptions/listen` on a virtual server: a change in any member's tools is a change in its own."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+
+from trunkline_common.controls.listing import alongside
+from trunkline_common.errors import Failure
+from trunkline_common.mcp.endpoint import Request, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_runtime import wire
+from trunkline_runtime.bridge.upstream import Sink
+
+from .member import MemberServer
+
+_TOOLS = {"toolsListChanged": True}
+_REOPEN_FIRST, _REOPEN_LAST = 1.0, 60.0
+
+
+async def listen(members: Iterable[MemberServer], request: Request, message: Message, stream: Stream) -> None:
+    """Runs until cancelled. Members that run as jobs are not listened to, since that would keep a job of each alive."""
+    wanted = wire.as_object(message.param("notifications")).get("toolsListChanged") is True
+    tag = {"_meta": {wire.SUBSCRIPTION_KEY: message.fields["id"]}}
+    changed = asyncio.Event()
+    await stream.send(Message.build(method=wire.ACKNOWLEDGED, params={"notifications": _TOOLS if wanted else {}} | tag))
+    async with asyncio.TaskGroup() as followers:
+        for member in members:
+            if wanted and not member.starts_jobs:
+                followers.create_task(_follow(member, request, changed))
+        while await changed.wait():
+            changed.clear()
+            await stream.send(Message.build(method=wire.TOOLS_CHANGED, params=tag))
+
+
+async def _follow(member: MemberServer, request: Request, changed: asyncio.Event) -> None:
+    pause, interrupted, loop = _REOPEN_FIRST, False, asyncio.get_running_loop()
+
+    def take(message: Message) -> None:
+        if message.method == wire.TOOLS_CHANGED or (interrupted and message.method == wire.ACKNOWLEDGED):
+            changed.set()  # a member that is back has brought its tools back
+
+    while True:
+        began = loop.time()
+        with contextlib.suppress(Failure):
+            response = await member.handle(alongside(request, wire.LISTEN, {"notifications": _TOOLS}), Sink(take))
+            if wire.error_code(response.message) == wire.METHOD_NOT_FOUND:
+                return
+        interrupted = True
+        pause = _REOPEN_FIRST if loop.time() - began > _REOPEN_LAST else pause
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _REOPEN_LAST)

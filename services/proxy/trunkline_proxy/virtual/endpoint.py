@@ -1,0 +1,65 @@
+"""One virtual server, in the modern era. It keeps no state that a call depends on."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from trunkline_common.controls.listing import LIST, UNCACHED
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.virtual import VirtualServer, split_name
+from trunkline_runtime import wire
+from trunkline_runtime.bridge.shapes import bridged_capabilities
+
+from .changes import listen
+from .member import MemberServer
+
+
+class VirtualEndpoint:
+    def __init__(self, server: Resource[VirtualServer], members: dict[str, MemberServer]) -> None:
+        self._server = server
+        self._members = members
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        message = request.message
+        if message is None or not message.is_request:
+            return Response(202 if message else 405)
+        if request.version not in MODERN:
+            data = {"supported": MODERN, "requested": request.version}
+            return _error(message, wire.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+        # A task's later requests would not name its member, so members are not told that the client can take one.
+        message = message.with_meta({CAPABILITIES_KEY: bridged_capabilities(message.meta_value(CAPABILITIES_KEY))})
+        request = replace(request, message=message)
+        if message.method == "tools/call":
+            member = self._members.get(split_name(message.name or "")[0])
+            response = await member.call(request, message, stream) if member else None
+            return response or _error(message, wire.INVALID_PARAMS, f"Unknown tool: {message.name}")
+        if message.method == LIST:
+            return await self._list(request, message)
+        if message.method == wire.DISCOVER:
+            return self._discover(message)
+        if message.method == wire.LISTEN:
+            await listen(self._members.values(), request, message, stream)
+        return _error(message, wire.METHOD_NOT_FOUND, "Method not found")
+
+    def _discover(self, message: Message) -> Response:
+        about: dict[str, Any] = {"supportedVersions": MODERN, "capabilities": {"tools": {"listChanged": True}}}
+        if self._server.spec.description:
+            about["instructions"] = self._server.spec.description
+        return self._result(message, about)
+
+    async def _list(self, request: Request, message: Message) -> Response:
+        if message.param("cursor"):
+            return _error(message, wire.INVALID_PARAMS, "Unknown cursor")
+        lists = await asyncio.gather(*(member.tools_if_well(request) for member in self._members.values()))
+        return self._result(message, {"tools": [tool for tools in lists for tool in tools]})
+
+    def _result(self, message: Message, result: dict[str, Any]) -> Response:
+        meta = {wire.SERVER_KEY: {"name": self._server.ref.name, "version": str(self._server.revision)}}
+        return Response(200, wire.result_for(message, {"resultType": "complete", **result, **UNCACHED, "_meta": meta}))
+
+
+def _error(message: Message, code: int, text: str, data: Any = None) -> Response:
+    return wire.modern_response(wire.error_for(message, code, text, data))

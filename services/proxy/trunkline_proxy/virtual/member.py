@@ -1,0 +1,90 @@
+"""A member of a virtual server. It is called over the bus, as the caller, so its own controls all apply."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from cachetools import LRUCache
+
+from trunkline_common.controls.listing import ListRefused, Tool, all_tools
+from trunkline_common.errors import BAD_REPLY, SERVER_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.resources.kinds.virtual import Member, is_shortened, offered_name, split_name
+from trunkline_runtime import wire
+from trunkline_runtime.bridge.guest import _plain as header_text
+
+log = logging.getLogger(__name__)
+
+MEMBER_SILENT = Reason("member_silent", 504, "A virtual server's member did not list its tools in time.")
+_JOB_START = 25.0  # a job may have a package to install first
+
+
+class MemberServer:
+    def __init__(
+        self,
+        slug: str,
+        choice: Member,
+        find: Callable[[], Resource[ServerSpec] | None],
+        reach: Callable[[Resource[ServerSpec], Request, Stream], Awaitable[Response]],
+        patience: float,
+    ) -> None:
+        self._slug, self._choice, self._find, self._reach, self._patience = slug, choice, find, reach, patience
+        self._own_names: LRUCache[str, str] = LRUCache(10_000)
+
+    @property
+    def starts_jobs(self) -> bool:
+        server = self._find()
+        return server is not None and server.spec.starts_jobs
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        """A 404 would tell the client that its session with the virtual server is gone, so none gets out."""
+        try:
+            if (server := self._find()) is None:
+                raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            return await self._reach(server, request, stream)
+        except Failure as failure:
+            if failure.status == 404:
+                raise Failure(UPSTREAM_LOST, f"The member {self._slug} is gone: {failure}", failure.outcome) from None
+            raise
+
+    async def tools_if_well(self, request: Request) -> list[dict[str, Any]]:
+        try:
+            return [tool.members | {"name": name} for name, tool in (await self._tools(request)).items()]
+        except Failure as failure:
+            log.info("the member %s adds no tools: %s", self._slug, failure.reason.name)
+            return []
+
+    async def call(self, request: Request, message: Message, stream: Stream) -> Response | None:
+        """None if the virtual server offers no such tool."""
+        offered = message.name or ""
+        name: str | None = split_name(offered)[1]
+        if name and is_shortened(name):
+            if offered not in self._own_names:
+                await self._tools(request)
+            name = self._own_names.get(offered)
+        # One spelling for each tool, or the virtual server's own rules could be passed with another.
+        if not name or offered_name(self._slug, name) != offered or not self._choice.offers(name):
+            return None
+        headers = request.headers | {"mcp-name": header_text(name)}
+        return await self.handle(replace(request, message=message.with_params({"name": name}), headers=headers), stream)
+
+    async def _tools(self, request: Request) -> dict[str, Tool]:
+        """By offered name."""
+        try:
+            async with asyncio.timeout(self._patience + (_JOB_START if self.starts_jobs else 0)):
+                listed = await all_tools(self, request, wire.NoStream())
+        except TimeoutError:
+            raise Failure(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None
+        except ListRefused:
+            raise Failure(BAD_REPLY, f"The member {self._slug} refused to list its tools.") from None
+        except Failure as failure:
+            failure.outcome = "not_started"  # of the client's request, which is still here
+            raise
+        tools = {offered_name(self._slug, tool.name): tool for tool in listed if self._choice.offers(tool.name)}
+        self._own_names.update({name: tool.name for name, tool in tools.items() if is_shortened(name)})
+        return tools
