@@ -13,6 +13,7 @@ def _running_upstream():
 @pytest.fixture
 def upstream(_running_upstream):
     """The module's mock, with nothing left of the test before."""
+    _running_upstream.reset()
     yield _running_upstream
     _running_upstream.reset()
 

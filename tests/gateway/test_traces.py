@@ -47,7 +47,7 @@ async def test_the_trace_runs_from_the_caller_to_the_upstream(collector, folder,
         return parent == CALLER_SPAN and services
 
     services = await eventually(chain, "an unbroken chain of spans")
-    assert list(dict.fromkeys(services)) == ["gateway", "dispatcher", "proxy"]
+    assert list(dict.fromkeys(services)) == ["trunkline-gateway", "trunkline-dispatcher", "trunkline-proxy"]
     assert [text for text in (tag, folder.token) if text.encode() in collector.received] == []
 
 

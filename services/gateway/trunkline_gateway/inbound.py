@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from trunkline_common.errors import Failure, Reason
 from trunkline_common.mcp import rawjson
@@ -61,7 +61,7 @@ def split(body: bytes, version: str | None, max_depth: int) -> Message | list[Me
 
 def _message(data: bytes) -> Message:
     if not data.startswith(b"{"):
-        rawjson.value(data)
+        json.decode(data)
         raise MalformedMessage("it must be an object")
     fields = rawjson.members(data)
     received = Message(data, fields)
