@@ -21,6 +21,7 @@ parser.add_argument("--probe", choices=["refuse", "die", "refuse-and-die", "igno
 parser.add_argument("--start", choices=["slow", "exit", "mute"])
 parser.add_argument("--chatter", action="store_true")
 parser.add_argument("--wants-roots", action="store_true")
+parser.add_argument("--tag", help="Marks its command line, and that of its grandchild.")
 options = parser.parse_args()
 
 seen, listens, answers, state = [], {}, {}, {"era": None}
@@ -87,7 +88,19 @@ def tool_endless(params):
         write("x" * 65536)
 
 
+def tool_grandchild(params, detached=False):
+    command = ["sh", "-c", "trap '' TERM HUP; sleep 600; :", str(options.tag)]
+    return subprocess.Popen(command, start_new_session=detached).pid
+
+
+def tool_shell(params, script):
+    done = subprocess.run(["sh", "-c", script], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return [done.returncode, (done.stdout + done.stderr).decode(errors="replace")]
+
+
 TOOLS = {
+    "env": lambda params: dict(os.environ),
+    "print": lambda params, text: print(text, file=sys.stderr, flush=True),
     "echo": lambda params, text="": text,
     "regional": lambda params, region=None: region,
     "pid": lambda params: os.getpid(),
@@ -97,7 +110,6 @@ TOOLS = {
     "result": lambda params, **result: result,
     "change": lambda params: notify("notifications/tools/list_changed", {}),
     "update": lambda params, uri: notify("notifications/resources/updated", {"uri": uri}),
-    "grandchild": lambda params: subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid,
     **{name.removeprefix("tool_"): tool for name, tool in globals().items() if name.startswith("tool_")},
 }
 

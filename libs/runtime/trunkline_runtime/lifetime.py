@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SERVER_EXITED = Reason("server_exited", 502, "The server's process ended before it answered.")
 SERVER_SILENT = Reason("server_silent", 504, "The server's process started but never answered.")
 JOB_TIMEOUT = Reason("job_timeout", 504, "The server's process reached its `job` limit during the call.")
-JOB_ENDED = Reason("job_ended", 502, "The server's process was ended during the call, with its session or service.")
+JOB_ENDED = Reason("job_ended", 502, "The server's process was ended during the call, by hand or with its session.")
 
 
 class Lifetime:
@@ -74,8 +74,10 @@ class Lifetime:
         await asyncio.shield(self.stopped)
 
     def failure(self, outcome: Outcome, caller: "Caller | None") -> Failure:
-        limits = self.limits
+        limits, details = self.limits, self.process.details(caller)
         match self.ending:
+            case "exited" if details.get("ending") == "stopped":
+                reason, text = JOB_ENDED, "Someone stopped the server's job."
             case "exited":
                 reason, text = SERVER_EXITED, "The server's process ended before it answered."
             case "unresponsive":
@@ -86,7 +88,7 @@ class Lifetime:
                 reason, text = REPLY_TOO_LARGE, f"The server wrote a line of more than {limits.message} bytes."
             case _:
                 reason, text = JOB_ENDED, f"The server's process was ended ({self.ending})."
-        return Failure(reason, text, outcome, data=self.process.details(caller))
+        return Failure(reason, text, outcome, data=details)
 
     def _check(self) -> None:
         if self._timer:

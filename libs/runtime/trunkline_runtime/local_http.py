@@ -71,7 +71,7 @@ class LocalHttpEndpoint:
     async def close(self) -> None:
         await self._pool.close()
         await self._background.wait()
-        await self._client.aclose()
+        await self._client.close()
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if request.session and not self.has_session(request.session):

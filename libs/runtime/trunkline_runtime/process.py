@@ -60,7 +60,10 @@ class Process(Protocol):
         """Keep a line of standard output that is not MCP. It has no line end."""
 
     def details(self, caller: "Caller | None") -> dict[str, Any]:
-        """What this caller may learn in `error.data` when the process fails: its exit code, the end of its errors."""
+        """What this caller may learn in `error.data` when the process fails: its exit code, the end of its errors.
+
+        An `ending` of `stopped` says that the launcher ended it at someone's request.
+        """
 
     async def stop(self, ending: Ending) -> None:
         """End the whole process tree and wait for that. Called once for every process, also one that has exited."""

@@ -1,5 +1,6 @@
 """Protocol vocabulary that the stdio endpoint and the bridge share."""
 
+import base64
 from collections.abc import Mapping
 from typing import Any
 
@@ -117,3 +118,11 @@ def shows_modern(reply: Message | None) -> bool:
 
 def trace_of(headers: Mapping[str, str]) -> dict[str, str]:
     return {key: headers[key] for key in TRACE_KEYS if key in headers}
+
+
+def header_text(text: str | None) -> str:
+    """A value as a modern routing header carries it."""
+    text = text or ""
+    if text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?"):
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

@@ -12,6 +12,7 @@ from trunkline_common import access
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.packages.archive import PACKAGE_INVALID, Archive, PackageSettings
+from trunkline_common.packages.entry_points import read_entry_points
 from trunkline_common.packages.files import package_files
 from trunkline_common.resources.base import Ref, Resource, Scope
 from trunkline_common.resources.kinds.processes import (
@@ -90,14 +91,15 @@ def _inspect(data: bytes, caller: Caller) -> PackageSpec:
     limits.check_packed(len(data))
     archive = Archive(data)
     archive.verify(limits)
-    identity = archive.identity()
+    identity, entry_points = archive.identity(), read_entry_points(archive)
     return PackageSpec(
         name=identity.name,
         version=identity.version,
         description=identity.description,
         digest=hashlib.sha256(data).hexdigest(),
         size=len(data),
-        servers=_servers(archive),
+        servers={} if entry_points and archive.project_file("mcp.json") is None else _servers(archive),
+        entry_points=entry_points,
         main=_main(archive),
         published=datetime.now(UTC),
         publisher=caller.principal,
@@ -107,7 +109,8 @@ def _inspect(data: bytes, caller: Caller) -> PackageSpec:
 def _servers(archive: Archive) -> dict[str, PackagedServer]:
     config = archive.project_file("mcp.json")
     if config is None:
-        raise Failure(PACKAGE_INVALID, "The package has no mcp.json, which names the command that starts its server.")
+        text = "The package has no mcp.json, which names a server's command, and no function in an entry-points.json."
+        raise Failure(PACKAGE_INVALID, text)
     try:
         servers = {
             name: PackagedServer(

@@ -1,11 +1,22 @@
 """What a backend owes the service. It opens each of its jobs in the `Ledger`, which has the caps and the records."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from trunkline_common.mcp.endpoint import Endpoint
+from trunkline_runtime.process import Process
 
+from .job import Job
 from .recipe import Recipe
+
+if TYPE_CHECKING:
+    from trunkline_common.tokens import Caller
+
+
+class JobProcess(Process, Protocol):
+    """Whoever starts one must `stop` it. Its `details` have `exitCode`."""
+
+    job: Job
 
 
 class ServerJobs(Endpoint, Protocol):
@@ -33,6 +44,9 @@ class Backend(Protocol):
 
     def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
         """Starts the warm jobs. `on_change` is for when `holds` changes or a job ends."""
+
+    async def launch(self, recipe: Recipe, caller: "Caller | None") -> JobProcess:
+        """Start the recipe's command as a job: an MCP server, or anything else that talks over its pipes."""
 
     async def tidy(self) -> None:
         """Remove what has long been unused. Called now and then."""

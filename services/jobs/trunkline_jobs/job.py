@@ -3,17 +3,18 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trunkline_common import access
 from trunkline_common.errors import Failure
 from trunkline_common.minting import robot_token
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import FolderSpec, derived_id, key_of
+from trunkline_common.resources.kinds.places import derived_id, key_of
 from trunkline_common.store.jobs import JobEnding, JobState
 from trunkline_common.tokens import MAX_LIFETIME
+from trunkline_runtime.lifetime import JOB_ENDED
 
 from .log import JobLog
 from .recipe import Recipe
@@ -21,6 +22,8 @@ from .settings import JobsSettings
 
 if TYPE_CHECKING:
     from trunkline_common.tokens import Caller
+
+T = TypeVar("T")
 
 
 class Job:
@@ -48,9 +51,6 @@ class Job:
         # A warm job may wait for as long as it may then run.
         longest = settings.jobs_install_timeout + recipe.limits.job * (1 if caller else 2) + 60
         self.token_expires = self.started + min(longest, MAX_LIFETIME)
-        parent, _, name = recipe.folder.folder.rpartition("/")
-        folder = node.catalog.get(FolderSpec, recipe.folder._replace(folder=parent), name)
-        self._folder_uid = folder.uid if folder else ""
         self._node, self._on_change = node, on_change
 
     async def identity(self) -> dict[str, str]:
@@ -69,6 +69,18 @@ class Job:
         }
         return {f"{prefix}_{name}": value for prefix in ("TRUNKLINE", "UIPATH") for name, value in values.items()}
 
+    async def unless_stopped(self, work: Awaitable[T]) -> T:
+        """Do what comes before the process starts. If someone stops the job meanwhile, raises `Failure`."""
+        preparing = asyncio.ensure_future(work)
+        try:
+            either: list[asyncio.Future[Any]] = [preparing, self.stop_asked]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not preparing.done():
+                raise Failure(JOB_ENDED, "The job was stopped before it had started.")
+            return preparing.result()
+        finally:
+            preparing.cancel()
+
     def run(self, caller: "Caller | None") -> None:
         """The process is up, or a warm one has been given to a caller."""
         self.caller, self.state = caller, "running" if caller else "warm"
@@ -83,7 +95,9 @@ class Job:
     def details(self, caller: "Caller | None") -> dict[str, Any]:
         """For `error.data`. What the job printed is only for those who may read its log."""
         tail = self.log.tail() if caller and self._may_read_log(caller) else ""
-        return {"jobId": self.id} | ({"stderr": tail} if tail else {})
+        return (
+            {"jobId": self.id} | ({"ending": self.ending} if self.ending else {}) | ({"stderr": tail} if tail else {})
+        )
 
     def _may_read_log(self, caller: "Caller") -> bool:
         try:
@@ -96,7 +110,7 @@ class Job:
         return {
             "id": self.id,
             **self.recipe.folder._asdict(),
-            "folder_uid": self._folder_uid,
+            "folder_uid": self.recipe.folder_uid,
             "server": self.recipe.name,
             "runs": self.recipe.runs,
             "caller": self.caller.principal if self.caller else None,

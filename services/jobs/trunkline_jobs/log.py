@@ -34,11 +34,14 @@ class JobLog:
         spellings = {spelling for secret in secrets if secret.strip() for spelling in _spellings(secret)}
         self._hidden = sorted(spellings.union(self._hidden), key=len, reverse=True)
 
-    def add(self, line: bytes) -> None:
-        text = line.decode(errors="replace")
+    def mask(self, text: str) -> str:
+        """Without the job's secrets, passwords in URLs and terminal codes."""
         for secret in self._hidden:
             text = text.replace(secret, MASK)
-        text = _TERMINAL_CODES.sub("", _URL_PASSWORD.sub(rf"\1{MASK}@", text)[:_LONGEST_LINE]) + "\n"
+        return _TERMINAL_CODES.sub("", _URL_PASSWORD.sub(rf"\1{MASK}@", text))
+
+    def add(self, line: bytes) -> None:
+        text = self.mask(line.decode(errors="replace"))[:_LONGEST_LINE] + "\n"
         self.unsaved = True
         self._lines.append(text)
         self._held += len(text)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from trunkline_common.assets import resolve_assets
+from trunkline_common.assets import resolve_assets, uses_mounted
 from trunkline_common.catalog import Catalog
 from trunkline_common.errors import Failure, Reason
 from trunkline_common.keys import Keyring
 from trunkline_common.packages.files import PACKAGE_MISSING
 from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.hosted import CodedServer, CommandServer, HostedServer
+from trunkline_common.resources.kinds.hosted import CodedServer, CommandServer, HostedServer, JobOptions
+from trunkline_common.resources.kinds.places import FolderSpec
 from trunkline_common.resources.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
 from trunkline_common.resources.secrets import looks_secret, reveal
 from trunkline_runtime.child import CANNOT_START
@@ -39,6 +40,11 @@ class Recipe:
     url: str | None = None
     """Where the command listens, if it speaks HTTP and not stdio."""
     max_concurrent: int | None = None
+    options: JobOptions = field(default_factory=JobOptions)
+    folder_uid: str = ""
+    """A new folder with an old one's name gets neither its logs nor its caches."""
+    mounted: bool = False
+    """Some variable comes from a file, which can change while the catalog does not."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "package_uid", self.package and self.package.uid)  # resources compare by identity
@@ -64,7 +70,9 @@ class Recipes:
             warm=spec.job.warm,
             message=self._max_message,
         )
-        bare = Recipe(folder, server.ref.name, server.uid, limits, max_concurrent=spec.job.max_concurrent)
+        bare = Recipe(
+            folder, server.ref.name, server.uid, limits, max_concurrent=spec.job.max_concurrent, options=spec.job
+        )
         if isinstance(spec, CodedServer):
             process, package = self._process(folder, spec.process)
             entry = _entry(reveal(package, self._keys), spec.entry, server.ref.name)
@@ -103,11 +111,21 @@ class Recipes:
             from_asset = value != declared[name]
             if (from_asset or looks_secret(name, value)) and len(value) >= _SHORTEST_HIDDEN:
                 secrets.add(value)
-        return replace(recipe, env=env, secrets=frozenset(secrets))
+        parent, _, name = recipe.folder.folder.rpartition("/")
+        folder = self._catalog.get(FolderSpec, recipe.folder._replace(folder=parent), name)
+        return replace(
+            recipe,
+            env=env,
+            secrets=frozenset(secrets),
+            folder_uid=folder.uid if folder else "",
+            mounted=uses_mounted(declared, recipe.folder, self._catalog),
+        )
 
 
 def _entry(package: PackageSpec, named: str | None, slug: str) -> PackagedServer:
     servers = package.servers
+    if not servers:
+        raise Failure(CANNOT_START, f"{package.name} {package.version} has no mcp.json, so it cannot be a server.")
     only = next(iter(servers)) if len(servers) == 1 else None
     for name in [named] if named else [only, slug, package.main]:
         if name in servers:

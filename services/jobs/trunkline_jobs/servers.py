@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trunkline_common.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure
 from trunkline_common.mcp.endpoint import Request, Response, Stream
@@ -42,6 +42,8 @@ class Server:
         return await jobs.handle(request, stream)
 
     def open(self) -> ServerJobs:
+        if self._current and self._current.recipe.mounted:
+            self.review()
         if self._current is None:
             recipe = self._recipe()
             self._current = _Current(recipe, self._backend.serve(recipe, self._node.presence.beat))
@@ -70,7 +72,8 @@ class Server:
         server = self._node.catalog.by_uid(HostedServer, self._uid)
         if server is None:
             raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
-        return self._recipes.for_server(server)
+        recipe = self._recipes.for_server(server)
+        return replace(recipe, limits=replace(recipe.limits, warm=0)) if server.spec.disabled else recipe
 
 
 class Servers:

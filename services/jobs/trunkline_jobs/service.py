@@ -3,11 +3,16 @@
 import logging
 
 from trunkline_common.calls.executor import Executor
+from trunkline_common.mcp.endpoint import Endpoint
 from trunkline_common.node import Node, Service
 from trunkline_common.packages.files import drop_unlisted
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.platform import PlatformServer
+from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.store.database import UNAVAILABLE
 
 from .backend import Backend
+from .functions.service import Processes
 from .ledger import Ledger
 from .local.backend import LocalBackend
 from .recipe import Recipes
@@ -25,9 +30,22 @@ class Jobs(Service):
         self._settings = settings = JobsSettings.load(**_STANDALONE if node.standalone else {})
         recipes = Recipes(node.catalog, node.settings.require_store_keys(), settings, node.settings.max_message)
         self._ledger = Ledger(node, settings)
-        self._backend: Backend = LocalBackend(node, settings, self._ledger)
+        self._backend: Backend
+        if settings.jobs_backend == "kubernetes":
+            from .kubernetes.backend import KubernetesBackend
+
+            pods = KubernetesBackend(node, settings, self._ledger)
+            self._backend, self.app = pods, pods.app
+        else:
+            self._backend = LocalBackend(node, settings, self._ledger)
+        self._processes = Processes(node, settings, recipes, self._backend, self._ledger)
         self._servers = Servers(node, recipes, self._backend)
-        self._executor = Executor(node, lambda server: self._servers.get(server.uid))
+        self._executor = Executor(node, self._resolve)
+
+    def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:
+        if isinstance(server.spec, PlatformServer):
+            return self._processes.endpoint(server)
+        return self._servers.get(server.uid)
 
     async def start(self) -> None:
         node, ledger = self._node, self._ledger
@@ -35,6 +53,7 @@ class Jobs(Service):
         node.presence.holds = lambda: ledger.holds() | self._servers.holds()
         node.presence.is_full = lambda: ledger.full
         node.presence.on_death(self._on_death)
+        self._processes.start()
         await self._executor.start()
         node.catalog.watch(self._servers.follow_catalog)
         node.spawn(self._follow_once_reachable())
@@ -60,9 +79,11 @@ class Jobs(Service):
     async def drain(self) -> None:
         self._servers.drain()
         await self._executor.drain()
+        await self._processes.drain()
 
     async def stop(self) -> None:
         await self._executor.stop()
+        await self._processes.stop()
         await self._servers.close()
         await self._backend.stop()
         try:

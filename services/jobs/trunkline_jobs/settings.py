@@ -11,7 +11,7 @@ from trunkline_common.units import Seconds, Size
 
 
 class JobsSettings(EnvSettings):
-    jobs_backend: Literal["local"] = Field(description="Where jobs run. `trunkline up` uses `local`.")
+    jobs_backend: Literal["local", "kubernetes"] = Field(description="Where jobs run. `trunkline up` uses `local`.")
     jobs_commands: CommaList = Field(list(DEFAULT_COMMANDS), description="The programs that a command server may name.")
     jobs_max: int = Field(100, ge=1, description="Jobs that one instance runs at one time. Half of them may be warm.")
     job_timeout: Seconds = Field(900.0, description="How long a job may live; `limits.job` of a server overrides it.")

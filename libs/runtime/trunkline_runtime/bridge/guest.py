@@ -1,7 +1,6 @@
 """One legacy session in front of a modern server, which knows nothing of it."""
 
 import asyncio
-import base64
 import itertools
 import secrets
 from typing import Any
@@ -73,9 +72,12 @@ class Guest:
         async def list_tools(params: dict[str, Any]) -> Message | None:
             return (await self.ask(request, "tools/list", params, wire.NoStream())).message
 
-        headers = wire.trace_of(request.headers) | {VERSION_HEADER: MODERN[-1], "mcp-method": _plain(message.method)}
+        headers = wire.trace_of(request.headers) | {
+            VERSION_HEADER: MODERN[-1],
+            "mcp-method": wire.header_text(message.method),
+        }
         if message.name is not None:
-            headers["mcp-name"] = _plain(message.name)
+            headers["mcp-name"] = wire.header_text(message.name)
         if self._params and message.method == "tools/call":
             headers |= await self._params.headers_for(message, list_tools)
         meta = message.meta | wire.envelope(self._ticket.capabilities, self._ticket.client)
@@ -96,11 +98,3 @@ class Guest:
         finally:
             for question_id in ids.values():
                 self._awaited.pop(question_id, None)
-
-
-def _plain(text: str | None) -> str:
-    """A value as a modern routing header carries it."""
-    text = text or ""
-    if text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?"):
-        return text
-    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

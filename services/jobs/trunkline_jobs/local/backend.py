@@ -17,7 +17,6 @@ from trunkline_common.settings import SettingsError
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
 from trunkline_runtime.hosted import HostedEndpoint
-from trunkline_runtime.lifetime import JOB_ENDED
 from trunkline_runtime.process import Claim
 
 from ..backend import ServerJobs
@@ -37,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class LocalJob:
-    """A job's process, as the runtime's `Process`. Whoever starts one must `stop` it."""
+    """A `JobProcess`."""
 
     def __init__(self, job: Job, child: Child) -> None:
         self.job, self.stdin, self.stdout = job, child.stdin, child.stdout
@@ -106,11 +105,10 @@ class LocalBackend:
         return HostedEndpoint(_Launcher(self, recipe), recipe.limits, recipe.url, on_change)
 
     async def launch(self, recipe: Recipe, caller: "Caller | None") -> LocalJob:
-        """Start the recipe's command as a job: an MCP server, or anything else that talks over its pipes."""
         assert self._installs, "the backend has not started"
         job = self._ledger.open(recipe, caller)
         try:
-            command = await _unless_stopped(job, asyncio.create_task(self._installs.ready(recipe, job.log)))
+            command = await job.unless_stopped(self._installs.ready(recipe, job.log))
             command = replace(command, env={**await job.identity(), **command.env})
             child = await self._sandbox.spawn(command, job.log.add)
         except Failure as failure:
@@ -138,14 +136,3 @@ class _Launcher:
 
     async def launch(self, claim: Claim | None) -> LocalJob:
         return await self.backend.launch(self.recipe, claim.caller if claim else None)
-
-
-async def _unless_stopped(job: Job, preparing: asyncio.Task[Command]) -> Command:
-    try:
-        either: list[asyncio.Future[Any]] = [preparing, job.stop_asked]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if not preparing.done():
-            raise Failure(JOB_ENDED, "The job was stopped before it had started.")
-        return preparing.result()
-    finally:
-        preparing.cancel()

@@ -1,7 +1,8 @@
 """The folders that outlive a job. Each belongs to one folder of one organization, and no other's jobs see it.
 
-ROOT/ORG/FOLDER-ID/downloads/     uv's and npm's caches
-ROOT/ORG/FOLDER-ID/DIGEST/        a package's files and its virtual environment
+ROOT/ORG/FOLDER-UID/server-SLUG/      uv's and npm's caches for a command server
+ROOT/ORG/FOLDER-UID/package-NAME/     the same for all versions of a package
+ROOT/ORG/FOLDER-UID/DIGEST/           a version's files and its virtual environment
 """
 
 import asyncio
@@ -13,20 +14,22 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import derived_id
-
-DOWNLOADS = "downloads"
+from ..recipe import Recipe
 
 
 class Caches:
     def __init__(self, root: Path, owner: int | None) -> None:
         self._root, self._owner = root, owner
 
-    def use(self, folder: Scope, name: str) -> Path:
+    def downloads(self, recipe: Recipe) -> Path:
+        """Jobs write to it, so sharing it would let one server change what another runs."""
+        package = recipe.package
+        return self.use(recipe, f"package-{package.spec.name.lower()}" if package else f"server-{recipe.name}")
+
+    def use(self, recipe: Recipe, name: str) -> Path:
         """Make the entry if need be, and note that it is in use. Jobs are given folders inside it, never itself."""
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        entry = self._root / folder.org / derived_id(folder) / name
+        entry = self._root / recipe.folder.org / recipe.folder_uid / name
         entry.mkdir(parents=True, exist_ok=True)
         os.utime(entry)
         return entry
@@ -40,7 +43,7 @@ class Caches:
         return folder
 
     def expire(self, retention: float) -> None:
-        """A folder's downloads go last: every job uses them, and an install may depend on a Python kept there."""
+        """Downloads go last: every job uses them, and an install may depend on a Python kept there."""
         for entry in list(self._root.glob("*/*/*")):
             with suppress(OSError):  # another instance may share the root
                 if entry.stat().st_mtime < time.time() - retention:

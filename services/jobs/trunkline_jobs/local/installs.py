@@ -17,27 +17,15 @@ from trunkline_common.store.database import Store
 from trunkline_common.units import format_duration
 from trunkline_runtime.background import Background
 
+from ..installing import QUIET, install_steps
 from ..log import JobLog
 from ..recipe import Recipe
 from ..settings import JobsSettings
 from . import host
-from .caches import DOWNLOADS, Caches, locked
+from .caches import Caches, locked
 from .sandbox import Command, Mount, Sandbox
 
 INSTALL_FAILED = Reason("install_failed", 502, "The server's package or its dependencies could not be installed.")
-
-_QUIET = {
-    "npm_config_yes": "true",
-    "npm_config_audit": "false",
-    "npm_config_fund": "false",
-    "npm_config_update_notifier": "false",
-    "npm_config_logs_max": "0",  # they would show one job's arguments to the next
-    "UV_LINK_MODE": "copy",
-    "UV_COMPILE_BYTECODE": "1",
-    "UV_NO_PROGRESS": "1",
-    "PYTHONUNBUFFERED": "1",
-    "LANG": "C.UTF-8",
-}
 
 
 class Installs:
@@ -50,13 +38,13 @@ class Installs:
     async def ready(self, recipe: Recipe, log: JobLog) -> Command:
         """The command, without the job's identity. A caller that gives up does not interrupt an install."""
         log.hide(self._passed_on.get(name, "") for name in self._settings.jobs_pass_env if looks_secret(name, ""))
-        downloads = self._caches.use(recipe.folder, DOWNLOADS)
+        downloads = self._caches.downloads(recipe)
         cache = Mount(downloads / "files", "/cache", writable=True)
         if not cache.source.exists():
             self._caches.hand_over(cache.source)
         inside = self._sandbox.locate(cache)
         places = {"npm_config_cache": "npm", "UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "python"}
-        env = _QUIET | self._passed_on | {name: f"{inside}/{place}" for name, place in places.items()} | recipe.env
+        env = QUIET | self._passed_on | {name: f"{inside}/{place}" for name, place in places.items()} | recipe.env
         command = Command(recipe.command, env, [cache])
         if recipe.package:
             return await self._ready_package(recipe, recipe.package, command, log)
@@ -73,7 +61,7 @@ class Installs:
     async def _ready_package(
         self, recipe: Recipe, package: Resource[PackageSpec], base: Command, log: JobLog
     ) -> Command:
-        entry = self._caches.use(recipe.folder, package.spec.digest)
+        entry = self._caches.use(recipe, package.spec.digest)
         app, venv = Mount(entry / "app", "/app"), Mount(entry / "venv", "/venv")
         inside = self._sandbox.locate(venv)
         env = {**base.env, "VIRTUAL_ENV": inside, "UV_PROJECT_ENVIRONMENT": inside}
@@ -82,7 +70,7 @@ class Installs:
         async def install(on_line: Callable[[bytes], None]) -> None:
             await asyncio.to_thread(self._unpack, await read_package(self._store, package), app.source, venv.source)
             writable = [*base.mounts, app._replace(writable=True), venv._replace(writable=True)]
-            for argv in _install_steps(app.source, inside):
+            for argv in install_steps(app.source, inside):
                 await self._run(replace(command, argv=argv, mounts=writable), on_line)
 
         await self._once(entry / "installed", recipe, log, install)
@@ -142,14 +130,6 @@ class Installs:
         if child.exit_code != 0:
             text = f"The server could not be installed: {command.argv[0]} ended with status {child.exit_code}."
             raise Failure(INSTALL_FAILED, text)
-
-
-def _install_steps(app: Path, venv: str) -> list[list[str]]:
-    create = ["uv", "venv", "--no-project", "--allow-existing", venv]
-    steps = [["uv", "sync", "--no-dev"] if (app / "pyproject.toml").is_file() else create]
-    if (app / "requirements.txt").is_file() and not (app / "uv.lock").is_file():
-        steps.append(["uv", "pip", "install", "-r", "requirements.txt"])
-    return steps
 
 
 def npx_packages(argv: Sequence[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ...assets import missing_assets
+from ...units import Size
 from ..base import Model, Problem, Ref, Tree
 from .processes import Environment, ProcessSpec, without_nul
 from .servers import ServerSpec
@@ -20,9 +21,25 @@ def _one_word(command: str) -> str:
     return command
 
 
+class JobResources(Model):
+    cpu: float | None = Field(None, ge=0.001, description="Cores, such as 0.5.")
+    memory: Size | None = Field(None, description="Memory, such as 512MiB.")
+
+
 class JobOptions(Model):
     warm: int = Field(0, ge=0, le=100, description="Processes that each instance keeps started ahead of need.")
     max_concurrent: int | None = Field(None, ge=1, description="Jobs of this server at one time, warm ones included.")
+    image: str | None = Field(
+        None,
+        pattern=r"^[\w][\w./:@-]{0,511}$",
+        description="On Kubernetes: the pod's image, one of those that the operator allows.",
+    )
+    resources: JobResources = Field(
+        JobResources(), description="On Kubernetes: the pod's `cpu` and `memory`, up to the operator's bounds."
+    )
+    runtime_class: str | None = Field(
+        None, description="On Kubernetes: the pod's RuntimeClass, one of those that the operator allows."
+    )
 
     @model_validator(mode="after")
     def _warm_fits(self) -> Self:
@@ -35,7 +52,7 @@ class HostedServer(ServerSpec):
     starts_jobs: ClassVar[bool] = True
     pinned: ClassVar[bool] = True
 
-    job: JobOptions = Field(JobOptions(), description="`warm` and `maxConcurrent`.")
+    job: JobOptions = Field(JobOptions(), description="How many of its jobs run, and on Kubernetes in what pods.")
 
     @property
     def executor(self) -> str:

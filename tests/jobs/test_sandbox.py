@@ -1,0 +1,109 @@
+"""What a job can see and use. Each attempt is made from inside one."""
+
+import json
+import shutil
+
+import pytest
+
+from testbed.deployment import Up
+from testbed.replica import Replica
+from tests.support.checks import assert_failure
+
+from .hosting import Hosting, job_of, shell, value
+
+EVERY_PROCESS = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; ls -l /proc/[0-9]*/fd/"
+
+
+async def test_a_job_cannot_read_the_keys_or_the_database(folder, up):
+    folder.scripted()
+    keys = json.loads((up.data_dir / "keys.json").read_text()).values()
+    async with folder.client("app") as client:
+        assert await shell(client, "head -c 3 server.py") == (0, '"""')
+        for file in (up.data_dir / "keys.json", up.data_dir / "trunkline.db", up.process.log_path):
+            assert file.stat().st_size
+            for path in (file, f"/proc/1/root{file}", f"/proc/{up.process.pid}/root{file}", f"/cache/../..{file}"):
+                status, output = await shell(client, f"cat {path}")
+                assert (status, output.startswith(f"cat: {path}: ")) == (1, True)
+        _, seen = await shell(client, EVERY_PROCESS)
+    assert "TRUNKLINE_JOB_KEY" in seen
+    assert not [text for text in (*keys, "trunkline.db", "PYTEST_CURRENT_TEST") if text in seen]
+
+
+async def test_a_job_has_none_of_the_services_environment(cluster):
+    with Hosting(cluster) as folder:
+        folder.scripted()
+        async with folder.client("app") as client:
+            _, seen = await shell(client, EVERY_PROCESS)
+    assert "TRUNKLINE_JOB_KEY" in seen
+    assert not [text for text in (*cluster.keys.values(), cluster.database_url, cluster.kafka) if text in seen]
+
+
+async def test_a_job_sees_nothing_of_another(folder, tag):
+    folder.scripted(slug="victim", env={"PRIVATE": tag})
+    folder.scripted()
+    async with folder.client("victim") as victim, folder.client("victim") as sibling, folder.client("app") as other:
+        assert await shell(victim, "echo $PRIVATE | tee /tmp/note /dev/shm/note /cache/note") == (0, f"{tag}\n")
+        assert tag in (await shell(victim, EVERY_PROCESS))[1]
+        assert tag not in (await shell(other, f"{EVERY_PROCESS}; cat /tmp/note /dev/shm/note /cache/note"))[1]
+        assert await job_of(victim) not in (await shell(sibling, EVERY_PROCESS))[1]
+        assert tag not in (await shell(sibling, "cat /tmp/note /dev/shm/note"))[1]
+
+
+async def test_a_cache_is_not_shared_with_another_folder_or_left_to_a_namesake(folder, up, tag):
+    folder.scripted()
+    async with folder.client("app") as client:
+        assert await shell(client, f"touch /cache/{tag} && ls /cache/{tag}") == (0, f"/cache/{tag}\n")
+    with Hosting(up) as other:
+        other.scripted()
+        async with other.client("app") as client:
+            assert tag not in (await shell(client, "ls /cache"))[1]
+    up.api.delete(folder.path).raise_for_status()
+    folder.apply(roles={"Automation User": [f"app:{folder.app}"]})
+    folder.scripted()
+    async with folder.client("app") as client:
+        assert tag not in (await shell(client, "ls /cache"))[1]
+
+
+async def test_a_job_cannot_change_its_code_and_has_limits(folder):
+    folder.scripted()
+    threads = "import threading as t, time\nt.stack_size(2**16)\nfor _ in range(%d): t.Thread(None, time.sleep, None, [60], daemon=True).start()"  # noqa: E501
+    mapping = "import mmap; mmap.mmap(-1, %d * 2**20, mmap.MAP_PRIVATE)"
+    async with folder.client("app") as client:
+        assert (await shell(client, "id -u"))[1] != "0\n"
+        for path in ("/app/server.py", "/venv/new", "/usr/new", "/new"):
+            assert "Read-only file system" in (await shell(client, f"touch {path}"))[1]
+        assert await shell(client, f"python -c '{threads % 100}' && python -c '{mapping % 100}'") == (0, "")
+        assert "can't start new thread" in (await shell(client, f"python -c '{threads % 600}'"))[1]
+        assert "Cannot allocate memory" in (await shell(client, f"python -c '{mapping % 2100}'"))[1]
+
+
+@pytest.fixture
+def no_bubblewrap(tmp_path):
+    """A `PATH` with nothing on it but a shell."""
+    (tmp_path / "sh").symlink_to(shutil.which("sh"))
+    return {"PATH": str(tmp_path)}
+
+
+async def test_without_bubblewrap_up_says_so_and_runs_plain_processes_within_its_settings(no_bubblewrap, tag):
+    passed = {"HTTPS_PROXY": "http://proxy.invalid", "npm_config_registry": "http://mirror.invalid", "EXTRA": "yes"}
+    settings = {"TRUNKLINE_JOBS_MAX": "2", "TRUNKLINE_JOBS_PASS_ENV": "EXTRA", "TRUNKLINE_JOBS_START_TIMEOUT": "5s"}
+    with Up(env=no_bubblewrap | passed | settings | {"OTHER": tag}) as up, Hosting(up) as folder:
+        assert "jobs run as plain processes" in up.logs()
+        folder.scripted()
+        folder.scripted("--start", "mute", slug="mute")
+        async with folder.client("app") as first, folder.client("mute", handshake=False) as mute:
+            env = await value(first, "env")
+            assert passed.items() <= env.items()
+            assert "OTHER" not in env
+            silent = await mute.initialize()
+            assert_failure(silent, "server_silent", status=504)
+            assert (await folder.ended(silent.error["data"]["jobId"]))["ending"] == "unresponsive"
+            async with folder.client("app"), folder.client("app", handshake=False) as third:
+                assert_failure(await third.initialize(), "overloaded", status=503)
+
+
+def test_without_bubblewrap_serve_needs_an_opt_in(cluster, no_bubblewrap, tmp_path):
+    with Replica("jobs", ["serve", "jobs"], tmp_path / "log", cluster.settings("jobs") | no_bubblewrap) as replica:
+        assert replica.wait() != 0
+    assert "bubblewrap is not installed. Set TRUNKLINE_JOBS_SANDBOX=off" in replica.log
+    assert "Traceback" not in replica.log
