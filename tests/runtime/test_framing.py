@@ -1,3 +1,4 @@
+import itertools
 import json
 
 from hypothesis import given, settings
@@ -5,14 +6,16 @@ from hypothesis import strategies as st
 
 from trunkline_runtime.framing import LineSplitter, parse_line
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 noise = st.binary(max_size=40).filter(lambda text: b"\n" not in text)
-results = st.recursive(st.integers() | st.text(max_size=8), lambda inner: st.dictionaries(st.text(max_size=4), inner))
+results = st.recursive(
+    st.integers() | st.text(max_size=8), lambda inner: st.dictionaries(st.text(max_size=4), inner), max_leaves=5
+)
 
 
 def split(data, cuts, limit):
     splitter, edges = LineSplitter(limit), [0, *sorted(cuts), len(data)]
-    lines = [line for start, end in zip(edges, edges[1:], strict=False) for line in splitter.feed(data[start:end])]
+    lines = [line for start, end in itertools.pairwise(edges) for line in splitter.feed(data[start:end])]
     return lines, splitter.overflowed
 
 

@@ -73,7 +73,7 @@ class LocalBackend:
         settings, data = self._settings, self._node.settings.data_dir
         root = settings.jobs_cache_dir or (data and data / "jobs")
         self._scratch = None if root else tempfile.TemporaryDirectory(prefix="trunkline-jobs-")
-        root = Path(self._scratch.name if self._scratch else root or "").absolute()
+        root = Path.cwd() / (self._scratch.name if self._scratch else root or "")
         self._sandbox = await self._choose_sandbox(root)
         self._caches = Caches(root, self._sandbox.owner)
         self._installs = Installs(self._sandbox, self._caches, self._node.store, settings)

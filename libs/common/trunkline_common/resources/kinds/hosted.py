@@ -31,7 +31,8 @@ class JobOptions(Model):
     max_concurrent: int | None = Field(None, ge=1, description="Jobs of this server at one time, warm ones included.")
     image: str | None = Field(
         None,
-        pattern=r"^[\w][\w./:@-]{0,511}$",
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$",
+        max_length=512,
         description="On Kubernetes: the pod's image, one of those that the operator allows.",
     )
     resources: JobResources = Field(
