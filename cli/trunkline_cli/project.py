@@ -1,4 +1,4 @@
-"""A coded server's project: starting one, and packing it."""
+"""The project of a coded server or a process: starting one, and packing it."""
 
 import io
 import json
@@ -14,8 +14,10 @@ from xml.etree import ElementTree
 
 from trunkline_common.errors import Failure
 from trunkline_common.packages.archive import CONTENT, Archive, Identity, PackageSettings
+from trunkline_common.packages.entry_points import ENTRY_POINTS, read_entry_points
 from trunkline_runtime.config import ConfigError, read_servers
 
+from .functions import entry_points
 from .main import CommandError
 
 _LEFT_OUT = (".*", "__pycache__", "node_modules", "*.pyc", "*.nupkg", "*.egg-info")
@@ -44,13 +46,30 @@ def add(a: float, b: float) -> float:
 if __name__ == "__main__":
     server.run()
 '''
+_FUNCTION_PYPROJECT = """\
+[project]
+name = "{name}"
+version = "0.1.0"
+requires-python = ">=3.11"
+dependencies = []
+
+[tool.trunkline.functions]
+add = "main.py:add"
+"""
+_FUNCTION = '''\
+def add(a: float, b: float) -> float:
+    """Add two numbers."""
+    return a + b
+'''
 
 
 def slug_of(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:50].rstrip("-")
 
 
-def starter_files(name: str) -> dict[str, str]:
+def starter_files(name: str, function: bool = False) -> dict[str, str]:
+    if function:
+        return {"pyproject.toml": _FUNCTION_PYPROJECT.format(name=name), "main.py": _FUNCTION}
     config = {"servers": {name: {"type": "stdio", "command": "python", "args": ["server.py"]}}}
     return {
         "pyproject.toml": _PYPROJECT.format(name=name),
@@ -62,14 +81,17 @@ def starter_files(name: str) -> dict[str, str]:
 def pack(project: Path) -> tuple[Identity, bytes]:
     """The same files always give the same bytes, so publishing them twice is harmless."""
     try:
-        read_servers((project / "mcp.json").read_bytes())
         document = tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
         identity = _identity(document.get("project"))
-        excluded = document.get("tool", {}).get("trunkline", {}).get("exclude", [])
+        options = document.get("tool", {}).get("trunkline", {})
+        excluded, functions = options.get("exclude", []), options.get("functions")
         if not isinstance(excluded, list):
             raise CommandError("pyproject.toml: tool.trunkline.exclude must be a list of patterns")
-        data = _zip(project, identity, [str(pattern).strip("/") for pattern in excluded])
-        Archive(data)
+        if (project / "mcp.json").exists() or not (functions or (project / ENTRY_POINTS).exists()):
+            read_servers((project / "mcp.json").read_bytes())
+        made = {ENTRY_POINTS: _entry_points(project, document["project"], functions)} if functions else {}
+        data = _zip(project, identity, [str(pattern).strip("/") for pattern in excluded], made)
+        read_entry_points(Archive(data))
     except FileNotFoundError as error:
         raise CommandError(f"{error.filename} does not exist; `trunkline init` starts a project") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -85,12 +107,22 @@ def _identity(project: Any) -> Identity:
     return Identity(project["name"], project["version"], str(project.get("description", "")))
 
 
-def _zip(project: Path, identity: Identity, excluded: list[str]) -> bytes:
+def _entry_points(project: Path, table: dict[str, Any], functions: Any) -> bytes:
+    if (project / ENTRY_POINTS).exists():
+        raise CommandError(f"the project has both {ENTRY_POINTS} and tool.trunkline.functions; keep one")
+    requirements = [project / "pyproject.toml"] if table.get("dependencies") else []
+    requirements += project.glob("requirements.txt")
+    return json.dumps({"entryPoints": entry_points(project, functions, requirements)}, indent=2).encode()
+
+
+def _zip(project: Path, identity: Identity, excluded: list[str], made: dict[str, bytes]) -> bytes:
     limits, buffer = PackageSettings.load(), io.BytesIO()
     files = sorted(_files(project, excluded))
     limits.check_unpacked(sum(file.stat().st_size for file in files))
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(f"{identity.name}.nuspec"), _nuspec(identity))
+        for name, content in made.items():
+            archive.writestr(zipfile.ZipInfo(f"{CONTENT}/{name}"), content, zipfile.ZIP_DEFLATED)
         for file in files:
             entry = zipfile.ZipInfo(f"{CONTENT}/{file.relative_to(project).as_posix()}")
             entry.external_attr = (0o755 if file.stat().st_mode & 0o100 else 0o644) << 16

@@ -13,13 +13,16 @@ ProjectArgument = Annotated[Path, typer.Argument(file_okay=False, help="The proj
 TenantOption = Annotated[bool, typer.Option("--tenant", help="The tenant's feed, which all of its folders can use.")]
 
 
-def init(project: ProjectArgument = Path()) -> None:
+def init(
+    project: ProjectArgument = Path(),
+    function: Annotated[bool, typer.Option("--function", help="Start a function for a platform server.")] = False,
+) -> None:
     """Start a coded server. Files that exist are left as they are."""
     from ..project import slug_of, starter_files
 
     try:
         project.mkdir(parents=True, exist_ok=True)
-        for name, text in starter_files(slug_of(project.resolve().name) or "server").items():
+        for name, text in starter_files(slug_of(project.resolve().name) or "server", function).items():
             if (project / name).exists():
                 print(f"kept {project / name}")
             else:

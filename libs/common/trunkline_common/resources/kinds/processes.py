@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ...assets import missing_assets
+from ...units import Seconds
 from ..base import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
 from ..secrets import SensitiveText
 
 PACKAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 PACKAGE_NAME_RULE = "up to 100 letters, digits and ._- that start with a letter or digit"
 VERSION = r"[0-9][A-Za-z0-9.+_-]{0,63}"
+
+ProcessType = Literal["agent", "rpa", "agentic"]
 
 
 def without_nul(text: str) -> str:
@@ -47,6 +50,15 @@ class PackagedServer(Model):
     url: str | None = Field(None, description="Where it listens, if it speaks HTTP and not stdio.")
 
 
+class EntryPoint(Model):
+    """An entry of a package's `entry-points.json`: something that takes JSON and gives JSON."""
+
+    function: str | None = Field(None, description="As `FILE.py:NAME`. Without one, only a robot can run it.")
+    description: str = ""
+    input: dict[str, Any]
+    output: dict[str, Any] | None = None
+
+
 @kind("package", Level.FOLDER, name_pattern=f"{PACKAGE_NAME}@{VERSION}", ignore_case=True)
 class PackageSpec(Spec):
     """One version, named `NAME@VERSION`, in a folder or a tenant. Its bytes are in the table `package_files`."""
@@ -57,7 +69,8 @@ class PackageSpec(Spec):
     digest: str
     size: int
     servers: dict[str, PackagedServer] = Field({}, description="From its `mcp.json`.")
-    main: str | None = Field(None, description="The server that it was packed for.")
+    entry_points: dict[str, EntryPoint] = Field({}, description="From its `entry-points.json`.")
+    main: str | None = Field(None, description="The server or entry point that it was packed for.")
     published: datetime
     publisher: str
 
@@ -77,6 +90,15 @@ class ProcessSpec(Spec):
     package: str = Field(pattern=f"^{PACKAGE_NAME}$", description="The package's name.")
     version: str | None = Field(None, pattern=f"^{VERSION}$", description="Default: the one published last.")
     env: Environment = Field({}, description="Its environment variables. A value may refer to `%ASSETS/Name%`.")
+    type: ProcessType | None = Field(
+        None,
+        description="How it runs as a tool: `agent` as a job, `rpa` on a robot, `agentic` as a job whose result is "
+        "stored. Default: `agent` for a Python function, otherwise `rpa`.",
+    )
+    entry: str | None = Field(None, description="Which entry point of the package a tool runs, if it has several.")
+    timeout: Seconds | None = Field(
+        None, description="How long one run as a tool may take. Default: the `job` limit, or a day if it is agentic."
+    )
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         return missing_assets(self.env, ("env",), ref.scope, tree)

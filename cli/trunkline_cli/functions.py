@@ -1,0 +1,45 @@
+"""The entry points of the functions that a project lists in `[tool.trunkline.functions]`."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import uv
+
+import trunkline_jobs
+from trunkline_common.packages.entry_points import FUNCTION
+
+from .main import CommandError
+
+_TIMEOUT = 600
+# Our folder comes last on the path, so that it hides nothing that the project depends on.
+_SCRIPT = "import sys; sys.path.append(sys.argv.pop(1)); from trunkline_jobs.functions.schemas import main; main()"
+
+
+def entry_points(project: Path, functions: Any, requirements: list[Path]) -> list[dict[str, Any]]:
+    """The project's modules are imported for their type hints, with the dependencies in those files at hand."""
+    if not isinstance(functions, dict):
+        raise CommandError('pyproject.toml: tool.trunkline.functions must be a table, such as add = "main.py:add"')
+    for name, target in functions.items():
+        if not (isinstance(target, str) and re.fullmatch(FUNCTION, target)):
+            raise CommandError(f'pyproject.toml: the function {name} must be given as "FILE.py:NAME"')
+    python = [sys.executable]
+    if requirements:
+        needs = [f"--with-requirements={file.name}" for file in requirements]
+        python = [uv.find_uv_bin(), "run", "-q", "--isolated", "--no-project", "--with=pydantic", *needs, "python"]
+    with tempfile.TemporaryDirectory() as scratch:
+        answer, ours = Path(scratch, "entries.json"), Path(trunkline_jobs.__file__).parent.parent
+        command = [*python, "-B", "-P", "-c", _SCRIPT, str(ours), str(answer), *functions.values()]
+        try:
+            done = subprocess.run(command, cwd=project, input=b"", capture_output=True, timeout=_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            raise CommandError(f"importing the project's functions took over {_TIMEOUT} s") from None
+        if done.returncode or not answer.exists():
+            why = done.stderr.decode(errors="replace").strip()[-1000:] or "a module exits when it is imported"
+            raise CommandError(f"cannot read the functions' type hints: {why}")
+        found = json.loads(answer.read_text())
+    return [{"filePath": name, "type": "function", **entry} for name, entry in zip(functions, found, strict=True)]

@@ -1,0 +1,23 @@
+"""What the proxy service, the jobs service, the relay and robots say to each other to run a process."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from .resources.base import Scope
+
+RUN = "processes/run"
+"""Its params are an `Order`. Progress and log notifications come first, and then the result of a tool."""
+START = "processes/start"
+"""The same for an agentic process. It is answered once the run is stored."""
+
+PERMISSIONS = ("Processes.View", "Jobs.Create")
+JOB_KEY = "dev.trunkline/jobId"
+"""In a result's `_meta`."""
+
+
+class Order(BaseModel):
+    folder: Scope
+    process: str
+    arguments: dict[str, Any]
+    run_id: str = ""

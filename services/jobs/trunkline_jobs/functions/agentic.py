@@ -1,0 +1,163 @@
+"""Runs that outlive their call. Their state is in the store, where any replica can read it or cancel them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from trunkline_common.catalog import STORE_UNAVAILABLE
+from trunkline_common.errors import DRAINING, INTERNAL, OVERLOADED, Failure
+from trunkline_common.events import owner_of
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.results import Result
+from trunkline_common.node import Node
+from trunkline_common.store.database import UNAVAILABLE
+from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
+from trunkline_common.telemetry.tracing import trace_id_of
+from trunkline_runtime import wire
+
+from ..settings import JobsSettings
+from .run import Run
+
+log = logging.getLogger(__name__)
+
+_INTERVAL = 0.5
+_table = process_runs.c
+
+
+class _Living:
+    """The `Stream` of a stored run. It keeps the latest progress."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.task: asyncio.Task[None] | None = None
+        self.status: RunStatus = "working"
+        self.state: dict[str, Any] = {}
+        self.saved: dict[str, Any] = {}
+
+    def open(self, session: str | None = None) -> None:
+        return
+
+    async def send(self, message: Message) -> None:
+        if message.method == wire.PROGRESS:
+            self.state["progress"] = message.field("params")
+
+    def fail(self, failure: Failure) -> None:
+        error = Message(failure.to_json(None, trace_id_of(self.run.trace["traceparent"]))).field("error")
+        self.status, self.state["error"] = "failed", error
+
+
+class AgenticRuns:
+    def __init__(self, node: Node, settings: JobsSettings, execute: Callable[[Run], Awaitable[Result]]) -> None:
+        self._node, self._settings, self._execute = node, settings, execute
+        self._keys = node.settings.require_store_keys()
+        self._living: dict[str, _Living] = {}
+        self._wanted = asyncio.Event()
+
+    async def start(self, run_id: str, run: Run) -> None:
+        """The run is stored before it starts, so that none goes on unknown."""
+        if len(self._living) >= 2 * self._settings.jobs_max:
+            raise Failure(OVERLOADED, "The jobs service has too many results that it has yet to store.")
+        await asyncio.shield(self._node.spawn(self._begin(run_id, run)))
+        if run_id not in self._living:
+            raise Failure(STORE_UNAVAILABLE, "The database is unreachable, so the run could not be stored.")
+
+    async def _begin(self, run_id: str, run: Run) -> None:
+        now, settings = time.time(), self._settings
+        row = {
+            "id": run_id,
+            "owner": owner_of(run.server.uid, run.caller),
+            "folder": run.recipe.folder.folder,
+            "instance": self._node.id,
+            "status": "working",
+            "created": now,
+            "updated": now,
+            "expires": now + settings.jobs_install_timeout + run.recipe.limits.job + settings.jobs_retention,
+        }
+        with suppress(*UNAVAILABLE):
+            async with self._node.store.write() as connection:
+                await connection.execute(sa.insert(process_runs).values(row))
+            run.stream = living = self._living[run_id] = _Living(run)
+            living.task = self._node.spawn(self._run(living))
+
+    async def _run(self, living: _Living) -> None:
+        try:
+            living.state["result"] = await self._execute(living.run)
+            living.status = "completed"
+        except Failure as failure:
+            living.fail(failure)
+        except Exception:
+            log.exception("a process failed unexpectedly")
+            living.fail(Failure(INTERNAL, "The jobs service failed.", "unknown"))
+        self._wanted.set()
+
+    async def keep_stored(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), _INTERVAL)
+            self._wanted.clear()
+            try:
+                await self._exchange()
+            except UNAVAILABLE as error:
+                log.warning("cannot store the state of processes: %s", type(error).__name__)
+
+    async def _exchange(self) -> None:
+        """Store what has changed, and end the runs that the store no longer has as working."""
+        runs = dict(self._living)
+        if not runs:
+            return
+        for run_id, living in runs.items():
+            state = living.state | ({"jobId": living.run.job.id} if living.run.job else {})
+            if state != living.saved:
+                sealed = self._keys.seal(rawjson.encode(state), seal_context(run_id))
+                values = {"status": living.status, "state": sealed, "updated": time.time()}
+                async with self._node.store.write() as connection:
+                    await connection.execute(_working().where(_table.id == run_id).values(values))
+                living.saved = state
+        mine = sa.select(_table.id).where(_table.status == "working", _table.instance == self._node.id)
+        async with self._node.store.read() as connection:
+            working = set(await connection.scalars(mine))
+        for run_id in runs.keys() - working:
+            if (over := self._living.pop(run_id, None)) and over.task:
+                over.task.cancel()
+
+    async def look_for_orphans(self) -> None:
+        """Have presence report each instance that has working runs, should it turn out to be dead."""
+        async with self._node.store.read() as connection:
+            holders = sa.select(_table.instance).where(_table.status == "working").distinct()
+            for instance in await connection.scalars(holders):
+                self._node.presence.expect(instance)
+
+    async def close_orphans(self, instance: str) -> None:
+        async with self._node.store.write() as connection:
+            await connection.execute(
+                _working().where(_table.instance == instance).values(status="failed", updated=time.time())
+            )
+
+    async def expire(self) -> None:
+        async with self._node.store.write() as connection:
+            await connection.execute(sa.delete(process_runs).where(_table.expires < time.time()))
+
+    async def drain(self) -> None:
+        while self._living:
+            await asyncio.sleep(0.1)
+
+    async def stop(self) -> None:
+        unfinished = [living for living in self._living.values() if living.status == "working"]
+        tasks = [living.task for living in unfinished if living.task]
+        for living in unfinished:
+            living.fail(Failure(DRAINING, "The jobs service stopped before the process had ended.", "unknown"))
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        with suppress(*UNAVAILABLE):  # another instance will find them orphaned
+            await self._exchange()
+
+
+def _working() -> sa.Update:
+    return sa.update(process_runs).where(_table.status == "working")

@@ -1,0 +1,78 @@
+"""Runs a Python function as a job of the backend."""
+
+import asyncio
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from trunkline_common.errors import REPLY_TOO_LARGE, Failure
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.results import Result
+from trunkline_common.units import format_size
+from trunkline_runtime import wire
+from trunkline_runtime.framing import LineSplitter
+from trunkline_runtime.lifetime import SERVER_EXITED
+from trunkline_runtime.process import Ending, Process
+
+from ..backend import Backend
+from ..job import Job
+from .run import Run
+
+
+@cache
+def _runner() -> str:
+    return files(__package__).joinpath("runner.py").read_text(encoding="utf-8")
+
+
+def command_for(function: str) -> list[str]:
+    return ["python", "-c", _runner(), function]
+
+
+async def run_function(backend: Backend, run: Run) -> Result:
+    process = await backend.launch(run.recipe, run.caller)
+    job = run.job = process.job
+    ending: Ending = "closed"
+    last = None
+    try:
+        async with asyncio.timeout(run.recipe.limits.job):
+            process.stdin.write(rawjson.encode(run.arguments) + b"\n")
+            last = await _follow(process, job, run)
+        ending = "exited"
+    except TimeoutError:
+        ending = "job_limit"
+        raise run.overdue(job) from None
+    except Failure:
+        ending = "too_large"
+        raise
+    finally:
+        await process.stop(ending)
+    if last is not None:
+        return run.result(job, last)
+    if job.stop_asked.done():
+        raise run.stopped(job)
+    raise Failure(SERVER_EXITED, "The process ended without an answer.", "unknown", data=process.details(run.caller))
+
+
+async def _follow(process: Process, job: Job, run: Run) -> dict[str, Any] | None:
+    """The runner's last line, or None if it ends without one."""
+    limit = run.recipe.limits.message
+    splitter = LineSplitter(limit)
+    while chunk := await process.stdout.read(2**16):
+        lines = splitter.feed(chunk)
+        if splitter.overflowed:
+            raise Failure(REPLY_TOO_LARGE, f"The process's output is over {format_size(limit)}.", "unknown")
+        for line in lines:
+            event = {}
+            with suppress(ValueError, RecursionError):
+                event = wire.as_object(rawjson.value(line))
+            if "output" in event or "error" in event:
+                return event
+            if "progress" in event:
+                await run.progress(job, event["progress"], event.get("total"), event.get("message"))
+            elif "log" in event:
+                await run.log(job, event.get("level"), event["log"])
+            else:
+                process.log(line)
+        await asyncio.sleep(0)  # a flood must not keep the loop to itself
+    return None

@@ -1,0 +1,71 @@
+"""What every run of a process has, wherever it runs."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from trunkline_common.errors import Failure
+from trunkline_common.mcp.endpoint import Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.results import Result, output, tool_error
+from trunkline_common.packages.entry_points import Runnable
+from trunkline_common.processes import JOB_KEY
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.tokens import Caller
+from trunkline_common.units import format_duration
+from trunkline_runtime import wire
+from trunkline_runtime.lifetime import JOB_ENDED, JOB_TIMEOUT
+
+from ..job import Job
+from ..recipe import Recipe
+
+_LONGEST_TEXT = 4000
+
+
+@dataclass
+class Run:
+    """It tells `stream` of progress and log records, without the job's secrets."""
+
+    server: Resource[ServerSpec]
+    runnable: Runnable
+    recipe: Recipe
+    arguments: dict[str, Any]
+    caller: Caller
+    trace: dict[str, str]
+    stream: Stream
+    job: Job | None = None
+    _done: float = -math.inf
+
+    async def progress(self, job: Job, done: Any, total: Any, text: Any) -> None:
+        if _is_number(done) and done > self._done:  # the protocol demands that it rise
+            self._done = done
+            params = {"progress": done} | ({"total": total} if _is_number(total) else {})
+            params |= {} if text is None else {"message": _shown(job, text)}
+            await self.stream.send(Message.build(method=wire.PROGRESS, params=params))
+
+    async def log(self, job: Job, level: Any, text: Any) -> None:
+        for line in str(text).splitlines():
+            job.log.add(f"{str(level).upper()} {line}".encode(errors="replace"))
+        params = {"level": level, "logger": self.recipe.name, "data": _shown(job, text)}
+        await self.stream.send(Message.build(method=wire.LOG, params=params))
+
+    def result(self, job: Job, ending: dict[str, Any]) -> Result:
+        """`ending` has an `output` or an `error`."""
+        result = output(ending["output"]) if "output" in ending else tool_error(_shown(job, ending["error"]))
+        return result | {"_meta": {JOB_KEY: job.id}}
+
+    def overdue(self, job: Job) -> Failure:
+        text = f"The process passed its limit of {format_duration(self.recipe.limits.job)}."
+        return Failure(JOB_TIMEOUT, text, "unknown", data=job.details(self.caller))
+
+    def stopped(self, job: Job) -> Failure:
+        return Failure(JOB_ENDED, "The job was stopped.", "unknown", data=job.details(self.caller))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _shown(job: Job, text: Any) -> str:
+    return job.log.mask(str(text))[:_LONGEST_TEXT]

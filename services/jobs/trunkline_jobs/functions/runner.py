@@ -1,0 +1,217 @@
+"""Calls one function inside its job. The job gets this text as `python -c`, so it uses only the standard library.
+
+It reads the arguments as one line of JSON, and writes lines that each have one of `progress`, `log`, `output` and
+`error`. Whatever the function prints goes to standard error, which is the job's log.
+"""
+
+from __future__ import annotations
+
+import collections.abc
+import dataclasses
+import datetime
+import decimal
+import enum
+import importlib
+import inspect
+import json
+import logging
+import os
+import pathlib
+import sys
+import threading
+import traceback
+import types
+import typing
+import uuid
+from typing import Any
+
+PROGRESS = "progress"
+_FROM_TEXT = (uuid.UUID, decimal.Decimal, pathlib.PurePath)
+_MOMENTS = (datetime.date, datetime.time)
+
+
+def load(target: str) -> Any:
+    """Import `FILE.py:NAME` from the working folder."""
+    file, _, name = target.rpartition(":")
+    path = pathlib.Path(file)
+    sys.path[:0] = [os.getcwd(), str(path.parent.absolute())]
+    return getattr(importlib.import_module(".".join(path.with_suffix("").parts)), name)
+
+
+def hints_of(function: Any) -> dict[str, Any]:
+    return typing.get_type_hints(inspect.unwrap(function), include_extras=True)
+
+
+def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
+    """Those that the caller's arguments fill."""
+    found = inspect.signature(function).parameters
+    return {n: p for n, p in found.items() if n != PROGRESS and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+def _bare(hint: Any) -> Any:
+    wrappers = ("Annotated", "Required", "NotRequired")
+    origin = typing.get_origin(hint)
+    wrapped = origin is not None and any(origin is getattr(typing, name, None) for name in wrappers)
+    return _bare(typing.get_args(hint)[0]) if wrapped else hint
+
+
+def is_record(hint: Any) -> bool:
+    """Whether values of this type are JSON objects."""
+    kind = typing.get_origin(_bare(hint)) or _bare(hint)
+    if not inspect.isclass(kind) or issubclass(kind, (enum.Enum, tuple, *_FROM_TEXT, *_MOMENTS)):
+        return False
+    return (
+        issubclass(kind, collections.abc.Mapping)
+        or hasattr(kind, "model_validate")
+        or bool(inspect.get_annotations(kind))
+        or dataclasses.is_dataclass(kind)
+    )
+
+
+def whole_input(function: Any) -> str | None:
+    """The parameter that takes all the arguments as one object, if the function is of that sort."""
+    names = list(parameters_of(function))
+    return names[0] if len(names) == 1 and is_record(hints_of(function).get(names[0], dict)) else None
+
+
+def from_json(hint: Any, value: Any) -> Any:
+    """The value as the type that the hint names. It has passed the schema, so only unions need a second look."""
+    hint = _bare(hint)
+    kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if kind in (typing.Union, types.UnionType):
+        return _from_union(inner, value)
+    if value is None or not inspect.isclass(kind):
+        return value
+    if hasattr(kind, "model_validate"):
+        return kind.model_validate(value)
+    if issubclass(kind, enum.Enum):
+        return kind(value)
+    if issubclass(kind, _MOMENTS):
+        return kind.fromisoformat(value)
+    if issubclass(kind, _FROM_TEXT):
+        return kind(str(value))
+    if isinstance(value, list):
+        if kind is tuple and inner and inner[-1] is not ...:
+            return tuple(map(from_json, inner, value))
+        items = [from_json(inner[0] if inner else Any, item) for item in value]
+        return kind(items) if kind in (tuple, set, frozenset) else items
+    if isinstance(value, dict) and is_record(kind):
+        if inner and issubclass(kind, collections.abc.Mapping):
+            key_type = int if inner[0] is int else lambda key: from_json(inner[0], key)
+            return {key_type(key): from_json(inner[-1], item) for key, item in value.items()}
+        fields = typing.get_type_hints(kind)
+        if issubclass(kind, collections.abc.Mapping):
+            return {key: from_json(fields.get(key), item) for key, item in value.items()}
+        return kind(**{key: from_json(fields[key], item) for key, item in value.items() if key in fields})
+    return kind(value) if kind in (int, float) and isinstance(value, (int, float)) else value
+
+
+def _from_union(choices: tuple[Any, ...], value: Any) -> Any:
+    if value is None or type(value) in choices:
+        return value
+    for choice in choices:
+        try:
+            converted = from_json(choice, value)
+        except (TypeError, ValueError, AttributeError, ArithmeticError):
+            continue
+        if converted is not value:
+            return converted
+    return value
+
+
+def to_json(value: Any) -> Any:
+    """For what `json` cannot write by itself."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, _MOMENTS):
+        return value.isoformat()
+    if isinstance(value, _FROM_TEXT):
+        return str(value)
+    if isinstance(value, (set, frozenset)):
+        return list(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if is_record(type(value)):
+        return {key: item for key, item in vars(value).items() if not key.startswith("_")}
+    raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
+
+
+class Channel(logging.Handler):
+    """Takes the job's pipes, so that nothing the function or its children do can disturb them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.finished = False
+        self._writing = threading.Lock()
+        self._in, self._out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+
+    def arguments(self) -> Any:
+        arguments = json.loads(self._in.readline())
+        threading.Thread(target=self._end_with_caller, daemon=True).start()
+        return arguments
+
+    def _end_with_caller(self) -> None:
+        os.read(self._in.fileno(), 1)
+        if not self.finished:
+            os._exit(143)
+
+    def send(self, **event: Any) -> None:
+        line = json.dumps(event, default=to_json, allow_nan=False).encode()
+        with self._writing:
+            self._out.write(line + b"\n")
+            self._out.flush()
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        self.send(progress=done, total=total, message=message)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(log=self.format(record), level=record.levelname.lower())
+
+
+def call(function: Any, arguments: dict[str, Any], channel: Channel) -> Any:
+    hints = hints_of(function)
+    if whole := whole_input(function):
+        arguments = {whole: arguments}
+    given = {name: from_json(hints.get(name), arguments[name]) for name in parameters_of(function) if name in arguments}
+    if PROGRESS in inspect.signature(function).parameters:
+        given[PROGRESS] = channel.progress
+    value = function(**given)
+    if inspect.iscoroutine(value):
+        import asyncio
+
+        value = asyncio.run(value)
+    value = json.loads(json.dumps(value, default=to_json))
+    promised = hints.get("return", Any)
+    if value is None and promised in (Any, type(None)):
+        return {}
+    return value if isinstance(value, dict) and (promised is Any or returns_record(promised)) else {"result": value}
+
+
+def returns_record(hint: Any) -> bool:
+    """Whether a function's value is its output as it is, or goes into `result`."""
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        return all(is_record(choice) or choice is type(None) for choice in typing.get_args(hint))
+    return is_record(hint)
+
+
+def main() -> None:
+    channel = Channel()
+    logging.basicConfig(level=logging.INFO, handlers=[channel], format="%(message)s")
+    arguments = channel.arguments()
+    try:
+        value = call(load(sys.argv[1]), arguments, channel)
+        channel.finished = True
+        channel.send(output=value)
+    except Exception as error:
+        traceback.print_exc()
+        channel.finished = True
+        channel.send(error=f"{type(error).__name__}: {error}")
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

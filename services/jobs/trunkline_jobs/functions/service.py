@@ -1,0 +1,80 @@
+"""Takes the orders that platform servers give to run a process."""
+
+from dataclasses import dataclass, replace
+
+from trunkline_common import access
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.mcp.results import Result
+from trunkline_common.node import Node
+from trunkline_common.packages.entry_points import runnable
+from trunkline_common.processes import PERMISSIONS, START, Order
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_runtime import wire
+
+from ..backend import Backend
+from ..ledger import Ledger
+from ..recipe import Recipes
+from ..settings import JobsSettings
+from .agentic import AgenticRuns
+from .function import command_for, run_function
+from .run import Run
+
+_AGENTIC_TIMEOUT = 86400.0
+
+
+class Processes:
+    def __init__(self, node: Node, settings: JobsSettings, recipes: Recipes, backend: Backend, ledger: Ledger) -> None:
+        self._node, self._recipes, self._backend = node, recipes, backend
+        self._agentic = AgenticRuns(node, settings, self._execute)
+
+    def start(self) -> None:
+        node, agentic = self._node, self._agentic
+        node.presence.on_death(self._on_death)
+        node.spawn(agentic.keep_stored())
+        node.spawn(agentic.look_for_orphans())
+        node.every(30, agentic.look_for_orphans)
+        node.every(600, agentic.expire)
+
+    def _on_death(self, instance: str) -> None:
+        if instance.startswith(f"{self._node.name}-"):
+            self._node.spawn(self._agentic.close_orphans(instance))
+
+    async def drain(self) -> None:
+        await self._agentic.drain()
+
+    async def stop(self) -> None:
+        await self._agentic.stop()
+
+    def endpoint(self, server: Resource[ServerSpec]) -> Endpoint:
+        return _Orders(self, server)
+
+    async def take(self, server: Resource[ServerSpec], request: Request, stream: Stream) -> Response:
+        message, caller = request.message, request.caller
+        assert message and caller, "only the proxy service sends a platform server's calls here"
+        order = Order.model_validate(message.field("params"))
+        access.require(self._node.catalog, caller, order.folder, *PERMISSIONS)
+        target = runnable(self._node.catalog, order.folder, order.process)
+        command = command_for(target.entry.function) if target.entry.function else []
+        recipe = self._recipes.for_process(order.folder, order.process, command)
+        limit = target.process.spec.timeout or (_AGENTIC_TIMEOUT if target.type == "agentic" else recipe.limits.job)
+        recipe = replace(recipe, limits=replace(recipe.limits, job=limit))
+        run = Run(server, target, recipe, order.arguments, caller, wire.trace_of(request.headers), stream)
+        if message.method == START:
+            await self._agentic.start(order.run_id, run)
+            return Response(200, wire.result_for(message, {}))
+        return Response(200, wire.result_for(message, await self._execute(run)))
+
+    async def _execute(self, run: Run) -> Result:
+        traced = replace(run.recipe, env={"TRACEPARENT": run.trace["traceparent"]} | run.recipe.env)
+        run.recipe = traced
+        return await run_function(self._backend, run)
+
+
+@dataclass(frozen=True)
+class _Orders:
+    processes: Processes
+    server: Resource[ServerSpec]
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        return await self.processes.take(self.server, request, stream)

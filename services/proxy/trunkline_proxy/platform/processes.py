@@ -1,0 +1,89 @@
+"""Processes as tools. The jobs service runs them."""
+
+import secrets
+from collections.abc import Sequence
+
+from trunkline_common import access
+from trunkline_common.calls.direct import DirectLine
+from trunkline_common.errors import INTERNAL, Failure
+from trunkline_common.mcp.endpoint import Request
+from trunkline_common.mcp.message import Message
+from trunkline_common.node import Node
+from trunkline_common.packages.entry_points import runnable
+from trunkline_common.processes import PERMISSIONS, RUN, START, Order
+from trunkline_common.resources.base import Scope
+from trunkline_runtime import wire
+from trunkline_runtime.bridge.shapes import reaches
+
+from . import handles, tasks
+from .stored_runs import StoredRuns
+from .targets import Artifact, Invocation, Result
+
+
+class Processes:
+    """A `Target`."""
+
+    permissions = PERMISSIONS
+
+    def __init__(self, node: Node, runs: StoredRuns) -> None:
+        self._node, self._runs = node, runs
+        self._jobs = DirectLine(node, "jobs")
+
+    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+        found = runnable(self._node.catalog, folder, name)
+        entry, agentic = found.entry, found.type == "agentic"
+        output = handles.or_handle(entry.output) if agentic and entry.output else entry.output
+        return Artifact(entry.description or found.package.spec.description, entry.input, output, long_running=agentic)
+
+    async def members(self, folder: Scope, name: str) -> Sequence[str]:
+        return ()
+
+    async def call(self, invocation: Invocation) -> Result:
+        if runnable(self._node.catalog, invocation.folder, invocation.name).type != "agentic":
+            return await self._order(invocation, RUN)
+        run_id, as_task = secrets.token_hex(16), tasks.declared_by(invocation.message)
+        started = False
+        try:
+            await self._order(invocation, START, run_id)
+            started = True
+            run = await self._runs.wait(invocation, run_id, 0 if as_task else invocation.server.spec.wait)
+            if run is None:
+                raise Failure(INTERNAL, "The process started, but its record cannot be read.")
+        except Failure as failure:
+            if started or failure.outcome == "unknown":
+                failure.outcome, failure.data["handle"] = "unknown", run_id
+            raise
+        if as_task:
+            return tasks.created(run)
+        if run.status == "failed":
+            raise run.failure()
+        return handles.result_of(run)
+
+    async def _order(self, call: Invocation, method: str, run_id: str = "") -> Result:
+        order = Order(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
+        message = Message.build(id=1, method=method, params=dict(order))
+        request = Request("POST", message, call.request.owner, wire.trace_of(call.request.headers), caller=call.caller)
+        may_read_log = access.may_manage(
+            self._node.catalog, call.caller.model_copy(update={"resource": None}), call.folder, "Logs.View"
+        )
+        jobs = await self._jobs.to(call.server)
+        response = await jobs.handle(request, _Reports(call, may_read_log))
+        assert response.message
+        return wire.as_object(response.message.field("result"))
+
+
+class _Reports:
+    """A `Stream` that passes on what the client asked for and may see."""
+
+    def __init__(self, call: Invocation, may_read_log: bool) -> None:
+        self._call = call
+        self._level = call.message.meta_value(wire.LOG_LEVEL_KEY) if may_read_log else None
+
+    def open(self, session: str | None = None) -> None:
+        return
+
+    async def send(self, message: Message) -> None:
+        if message.method == wire.PROGRESS:
+            await self._call.progress(*map(message.param, ("progress", "total", "message")))
+        elif reaches(message.param("level"), self._level):
+            await self._call.stream.send(message)

@@ -1,0 +1,75 @@
+"""What a platform server needs from each kind of thing that it can offer as a tool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from trunkline_common.mcp.endpoint import Request, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.results import Result, output, tool_error
+from trunkline_common.mcp.revisions import CAPABILITIES_KEY
+from trunkline_common.resources.base import Resource, Scope
+from trunkline_common.resources.kinds.platform import PlatformServer
+from trunkline_common.tokens import Caller
+from trunkline_runtime import wire
+
+__all__ = ["Artifact", "Invocation", "Result", "Target", "output", "tool_error"]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a tool shows of its target. Both schemas are self-contained JSON Schema 2020-12, of type `object`."""
+
+    description: str
+    input_schema: Mapping[str, Any]
+    output_schema: Mapping[str, Any] | None = None
+    """Clients insist on it, so output that misses it is returned as a tool error."""
+    title: str | None = None
+    annotations: Mapping[str, Any] = field(default_factory=dict)
+    """Such as `readOnlyHint`."""
+    long_running: bool = False
+    """Whether a call may end with a handle in place of the output."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One call. The caller has the target's permissions in `folder`, and the arguments fit its input schema."""
+
+    server: Resource[PlatformServer]
+    folder: Scope
+    name: str
+    """The target, as the manifest names it."""
+    arguments: dict[str, Any]
+    caller: Caller
+    request: Request
+    message: Message
+    """Modern, whatever the client's era. A repeated call has `requestState` and `inputResponses` in its params."""
+    stream: Stream
+
+    @property
+    def capabilities(self) -> dict[str, Any]:
+        return wire.as_object(self.message.meta_value(CAPABILITIES_KEY))
+
+    async def progress(self, done: float, total: float | None = None, text: str | None = None) -> None:
+        """Tell the client, if it asked. `done` must rise."""
+        if token := self.message.meta.get("progressToken"):
+            params = {"progressToken": token, "progress": done, "total": total, "message": text}
+            given = {key: value for key, value in params.items() if value is not None}
+            await self.stream.send(Message.build(method=wire.PROGRESS, params=given))
+
+
+class Target(Protocol):
+    """`describe` and `members` are asked for each tool at every request, so they keep what is slow to find out."""
+
+    @property
+    def permissions(self) -> Sequence[str]:
+        """What a caller needs in the target's folder. The first is enough to see the tool listed."""
+
+    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+        """None, or a `Failure` that says why, if there is no such target now."""
+
+    async def members(self, folder: Scope, name: str) -> Sequence[str]:
+        """The last parts of the names that `NAME.*` stands for: a connector's operation ids."""
+
+    async def call(self, invocation: Invocation) -> Result:
+        """Raises `Failure` for what the caller's model cannot mend. Cancelling the task cancels the call."""

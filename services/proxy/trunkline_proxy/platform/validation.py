@@ -1,0 +1,129 @@
+"""Checks values against schemas that users wrote, in bounded time and without fetching anything."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import UnknownType, best_match
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from trunkline_common.errors import Failure, Reason
+
+SCHEMA_UNUSABLE = Reason("schema_unusable", 502, "The tool's schema is broken, or checking against it takes too long.")
+
+_BUDGET = 2.0  # seconds of CPU
+_SHOWN = 5
+_deadline: ContextVar[float] = ContextVar("deadline")
+
+_Keyword = Callable[[Any, Any, Any, Any], Iterable[ValidationError] | None]
+
+
+@lru_cache(1024)
+def _compiled(pattern: str) -> SchemaValidator | None:
+    """Python's own engine can take for ever, and holds every thread meanwhile. This one takes linear time."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
+    except SchemaError:
+        return None  # it looks around or back, and is left to the target
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and (compiled := _compiled(pattern)) and not compiled.isinstance_python(value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _matches(pattern: str, key: str) -> bool:
+    return (compiled := _compiled(pattern)) is None or compiled.isinstance_python(key)
+
+
+def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    for pattern, inner in patterns.items() if isinstance(value, dict) else ():
+        for key in value if _compiled(pattern) else ():
+            if _matches(pattern, key):
+                yield from validator.descend(value[key], inner, path=key)
+
+
+def _additional_properties(validator: Any, inner: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    named, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+    for key in value if isinstance(value, dict) else ():
+        if key not in named and not any(_matches(pattern, key) for pattern in patterns):
+            if inner is False:
+                yield ValidationError("is not a known field", path=[key])
+            else:
+                yield from validator.descend(value[key], inner, path=key)
+
+
+def _required(validator: Any, names: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        yield from (ValidationError("is required", path=[name]) for name in names if name not in value)
+
+
+def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if wanted and isinstance(value, list) and len({json.dumps(item, sort_keys=True) for item in value}) < len(value):
+        yield ValidationError("has an item twice")
+
+
+def _timed(keyword: _Keyword) -> _Keyword:
+    def check(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterable[ValidationError] | None:
+        if time.thread_time() > _deadline.get():
+            raise TimeoutError
+        return keyword(validator, wanted, value, schema)
+
+    return check
+
+
+_KEYWORDS: dict[str, Any] = {
+    **Draft202012Validator.VALIDATORS,
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "unevaluatedProperties": lambda *_: None,  # it would use Python's engine on the patterns
+    "required": _required,
+    "uniqueItems": _unique_items,
+}
+_Validator = validators.create(
+    meta_schema={},
+    validators={name: _timed(keyword) for name, keyword in _KEYWORDS.items()},
+    type_checker=Draft202012Validator.TYPE_CHECKER,
+)
+
+
+def _evolve(self: Any, **changes: Any) -> Any:
+    """The library's own would turn to its unbounded validator at any part that has a `$schema`."""
+    return _Validator(**{"schema": self.schema, "_resolver": self._resolver} | changes)
+
+
+_Validator.evolve = _evolve  # type: ignore[method-assign]
+
+
+async def misfits(schema: Mapping[str, Any], value: Any) -> str | None:
+    """What is wrong with the value, field by field. None if it fits."""
+    try:
+        return await asyncio.to_thread(_misfits, schema, value)
+    except (TimeoutError, RecursionError):
+        text = f"The value is too large or too deep to be checked against the tool's schema in {_BUDGET:g} s."
+    except Unresolvable as error:
+        text = f"The tool's schema has a $ref that leads outside it: {error.ref[:200]}."
+    except (UnknownType, TypeError, AttributeError, ValueError, ArithmeticError):
+        text = "The tool's schema is not valid JSON Schema 2020-12, or cannot be applied to this value."
+    raise Failure(SCHEMA_UNUSABLE, text)
+
+
+def _misfits(schema: Mapping[str, Any], value: Any) -> str | None:
+    _deadline.set(time.thread_time() + _BUDGET)
+    errors = islice(_Validator(schema, registry=Registry()).iter_errors(value), _SHOWN)
+    return "; ".join(_describe(best_match([error]) or error) for error in errors) or None
+
+
+def _describe(error: ValidationError) -> str:
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:100]}" for part in error.absolute_path)
+    text = error.message if len(error.message) <= 300 else f"{error.message[:100]}…{error.message[-200:]}"
+    return f"{field.removeprefix('.') or '(the whole)'}: {text}"
