@@ -20,15 +20,24 @@ class ServiceName(StrEnum):
 WITH_PUBLIC_PATHS = (ServiceName.gateway, ServiceName.relay, ServiceName.auth, ServiceName.control)
 
 
+def _serves_http(name: ServiceName) -> bool:
+    if name is ServiceName.jobs:
+        from trunkline_jobs.settings import JobsSettings
+
+        return JobsSettings.load().jobs_backend != "local"  # relays bring it the connections of its pods
+    return name in WITH_PUBLIC_PATHS
+
+
 def serve(
     name: Annotated[ServiceName, typer.Argument(help="The service to run.")],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="For gateway, relay, auth and control.")] = 8080,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For the services that serve HTTP.")] = 8080,
     admin_port: Annotated[int | None, typer.Option(min=0, max=65535, help="For /healthz, /readyz, /metrics.")] = None,
 ) -> None:
     """Run one service on Kafka and PostgreSQL."""
     import uvloop
 
+    from trunkline_common.assets import AssetSettings
     from trunkline_common.bus.kafka import KafkaBus
     from trunkline_common.host import Host
     from trunkline_common.listener import bind
@@ -38,12 +47,13 @@ def serve(
     from trunkline_common.telemetry import logs
 
     settings, kafka = Settings.load(), KafkaSettings.load()
+    AssetSettings.load()
     logs.configure(settings.log_level)
     build = importlib.import_module(f"trunkline_{name}.service").build
 
     async def run() -> None:
         shared = Shared(settings, Store(settings.database_url.get_secret_value()), KafkaBus(kafka, settings.bus_keys))
-        public = bind(host, port) if name in WITH_PUBLIC_PATHS else None
+        public = bind(host, port) if _serves_http(name) else None
         admin = None if admin_port is None else bind(host, admin_port)
         await Host(shared, {name.value: build}, public, admin).run()
 

@@ -1,17 +1,30 @@
 """Putting a folder's assets in place of `%ASSETS/Name%`."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
+
+from pydantic import DirectoryPath, Field
 
 from .errors import Failure, Reason
 from .keys import Keyring
 from .resources.base import Problem, Scope, Tree
 from .resources.kinds.assets import AssetSpec
 from .resources.secrets import reveal
+from .settings import EnvSettings
 
 ASSET_MISSING = Reason("asset_missing", 502, "The server refers to an asset that its folder does not have.")
 _REFERENCE = re.compile(r"%ASSETS/([^%]+)%", re.IGNORECASE)
+ASSET_UNREADABLE = Reason("asset_unreadable", 502, "The file of a `mounted` asset is missing, too large or not text.")
+_LARGEST_FILE = 64 * 2**10
+
+
+class AssetSettings(EnvSettings):
+    assets_dir: DirectoryPath | None = Field(
+        None, description="Holds a folder for each organization, with the files of its `mounted` assets."
+    )
 
 
 class Resolved(NamedTuple):
@@ -29,6 +42,34 @@ def missing_assets(
                 yield Problem((*path, key), f"the folder {folder.folder} has no asset named {name}")
 
 
+def uses_mounted(values: Mapping[str, str], folder: Scope, tree: Tree) -> bool:
+    """Whether the values can change while the catalog does not, so that they must be resolved at each use."""
+    assets = (tree.get(AssetSpec, folder, name) for value in values.values() for name in _REFERENCE.findall(value))
+    return any(asset and asset.spec.mounted for asset in assets)
+
+
+@functools.cache
+def _mount_point() -> Path | None:
+    return AssetSettings.load().assets_dir
+
+
+def _read_mounted(org: str, name: str) -> str:
+    root = _mount_point()
+    if root is None:
+        raise Failure(ASSET_UNREADABLE, f"The mounted asset file {name} needs TRUNKLINE_ASSETS_DIR, which is not set.")
+    try:
+        with (root / org / name).open("rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+        if len(content) <= _LARGEST_FILE:
+            return content.decode("utf-8-sig").rstrip("\r\n")
+        why = "it is larger than 64 KiB"
+    except OSError as error:
+        why = str(error.strerror).lower()
+    except UnicodeError:
+        why = "it is not UTF-8 text"
+    raise Failure(ASSET_UNREADABLE, f"The mounted asset file {org}/{name} cannot be used: {why}.")
+
+
 def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: Keyring) -> Resolved:
     secrets: set[str] = set()
 
@@ -37,6 +78,9 @@ def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: K
         if found is None:
             raise Failure(ASSET_MISSING, f"The folder {folder.folder} has no asset named {reference[1]}.")
         asset = reveal(found, keys)
+        if asset.mounted:
+            secrets.add(text := _read_mounted(folder.org, asset.mounted))
+            return text
         if asset.credential:
             secrets.add(asset.credential.password)
             return f"{asset.credential.username}:{asset.credential.password}"

@@ -1,14 +1,16 @@
 """The Kafka topics, and how to reach the brokers."""
 
+import re
 import ssl
 from typing import Any, NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
-from ..settings import KafkaSettings
+from ..settings import PREFIX, KafkaSettings, SettingsError
 
 _MINUTE = 60_000
+_BROKER = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 
 
 class Topic(NamedTuple):
@@ -36,11 +38,24 @@ def prefixed(settings: KafkaSettings, name: str) -> str:
 
 
 def connection(settings: KafkaSettings) -> dict[str, Any]:
-    """The arguments that every aiokafka client takes."""
+    """The arguments that every aiokafka client takes. Raises `SettingsError` if the settings do not fit together."""
+    if not all(_BROKER.fullmatch(broker) for broker in settings.kafka_bootstrap):
+        raise SettingsError(f"{PREFIX}KAFKA_BOOTSTRAP: must be comma-separated brokers such as kafka.example.com:9092")
     protocol = settings.kafka_security_protocol
     options: dict[str, Any] = {"bootstrap_servers": settings.kafka_bootstrap, "security_protocol": protocol}
     if protocol.endswith("SSL"):
-        options["ssl_context"] = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        try:
+            options["ssl_context"] = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        except OSError as error:
+            text = f"{PREFIX}KAFKA_CA_FILE: no PEM certificates in {settings.kafka_ca_file}: {error.strerror}"
+            raise SettingsError(text) from None
+    elif settings.kafka_ca_file:
+        raise SettingsError(f"{PREFIX}KAFKA_SECURITY_PROTOCOL: must be SSL or SASL_SSL when a CA file is set")
+    for name, value in (("USERNAME", settings.kafka_username), ("PASSWORD", settings.kafka_password)):
+        if protocol.startswith("SASL") and not value:
+            raise SettingsError(f"{PREFIX}KAFKA_{name}: must be set for {protocol}")
+        if value and not protocol.startswith("SASL"):
+            raise SettingsError(f"{PREFIX}KAFKA_SECURITY_PROTOCOL: must be SASL_SSL when {PREFIX}KAFKA_{name} is set")
     if protocol.startswith("SASL"):
         options["sasl_mechanism"] = settings.kafka_sasl_mechanism
         options["sasl_plain_username"] = settings.kafka_username
@@ -63,6 +78,7 @@ async def create_topics(settings: KafkaSettings) -> list[str]:
     try:
         await admin.start()
         replicas = settings.kafka_replication or min(3, len((await admin.describe_cluster())["brokers"]))
+        present = await admin.list_topics()  # whoever uses topics that others made may not be allowed to create any
         wanted = [
             NewTopic(
                 prefixed(settings, name),
@@ -71,8 +87,9 @@ async def create_topics(settings: KafkaSettings) -> list[str]:
                 topic_configs=topic_config(topic, replicas),
             )
             for name, topic in TOPICS.items()
+            if prefixed(settings, name) not in present
         ]
-        results = (await admin.create_topics(wanted)).topic_errors
+        results = (await admin.create_topics(wanted)).topic_errors if wanted else []
     finally:
         await admin.close()
     for name, code, text in results:

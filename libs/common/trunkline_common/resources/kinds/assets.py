@@ -28,6 +28,11 @@ class AssetSpec(Spec):
     boolean: bool | None = Field(None, description="Used as `true` or `false`.")
     secret: SecretText | None = Field(None, description="Text that is never shown.")
     credential: Credential | None = Field(None, description="`username` and `password`; used as `username:password`.")
+    mounted: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,252}$",
+        description="The name of a secret file that the operator mounts for this organization. It is read at each use.",
+    )
 
     @model_validator(mode="after")
     def _one_value(self) -> Self:

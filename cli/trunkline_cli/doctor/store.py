@@ -1,0 +1,96 @@
+"""Checks of the database, and of the keys that seal what is in it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from trunkline_auth.signing import signing_keys
+from trunkline_common.catalog import Catalog
+from trunkline_common.keys import BrokenSeal, Keyring
+from trunkline_common.resources.secrets import unseal
+from trunkline_common.settings import StoreSettings
+from trunkline_common.store import database
+from trunkline_common.store.database import UNAVAILABLE, Store
+
+from . import MAX_SKEW, PATIENCE, Finding
+
+_ROTATE = "Run `trunkline keys rotate` before you drop the older keys."
+
+
+async def examine(settings: StoreSettings, auth_keys: Keyring | None) -> AsyncIterator[Finding]:
+    store = Store(settings.database_url.get_secret_value())
+    try:
+        schema = await asyncio.wait_for(_schema(store), PATIENCE)
+        yield schema
+        if schema.status == "ok":
+            yield await _clock(store)
+            yield await _store_keys(store, settings.store_keys)
+            yield await _auth_keys(store, auth_keys)
+    except UNAVAILABLE as error:
+        cause = str(getattr(error, "orig", error)) or "it does not answer"
+        yield Finding("database", "FAIL", cause, "Check TRUNKLINE_DATABASE_URL, and that PostgreSQL is up.")
+    finally:
+        await store.close()
+
+
+async def _schema(store: Store) -> Finding:
+    scripts = ScriptDirectory(Path(database.__file__).with_name("migrations"))
+    async with store.read() as connection:
+        applied = set(await connection.run_sync(lambda sync: MigrationContext.configure(sync).get_current_heads()))
+    if applied == set(scripts.get_heads()):
+        return Finding("database", "ok", "The schema is up to date.")
+    if applied - {script.revision for script in scripts.walk_revisions()}:
+        return Finding("database", "FAIL", "A later version of Trunkline migrated it.", "Run that version.")
+    return Finding("database", "FAIL", f"The schema is {'old' if applied else 'missing'}.", "Run `trunkline migrate`.")
+
+
+async def _clock(store: Store) -> Finding:
+    async with store.read() as connection:
+        before = time.time()
+        theirs = float(await connection.scalar(sa.select(sa.extract("epoch", sa.func.now()))) or 0)
+    skew = max(before - theirs, theirs - time.time(), 0)
+    if skew > MAX_SKEW:
+        return Finding("database clock", "warn", f"It is {skew:.0f} s off this machine's.", "Run NTP on both.")
+    return Finding("database clock", "ok", "It agrees with this machine's.")
+
+
+async def _store_keys(store: Store, keys: Keyring | None) -> Finding:
+    if keys is None:
+        return Finding("store keys", "skip", "TRUNKLINE_STORE_KEYS is not set here.")
+    catalog = Catalog(store)
+    await catalog.refresh()
+    sealed = [resource for resource in catalog if resource.sealed]
+    shut = []
+    for resource in sealed:
+        try:
+            unseal(resource, keys)
+        except BrokenSeal:
+            shut.append(resource.ref)
+    if shut:
+        detail = f"None opens the secrets of {len(shut)} resources, such as the {shut[0].kind} {shut[0].name}."
+        return Finding("store keys", "FAIL", detail, "Add the key that sealed them to TRUNKLINE_STORE_KEYS.")
+    if old := sum(not keys.is_current(resource.sealed or b"") for resource in sealed):
+        return Finding("store keys", "warn", f"{old} resources are not sealed with the first key.", _ROTATE)
+    return Finding("store keys", "ok", "The first key opens every stored secret.")
+
+
+async def _auth_keys(store: Store, keys: Keyring | None) -> Finding:
+    if keys is None:
+        return Finding("auth keys", "skip", "TRUNKLINE_AUTH_KEYS is not set here.")
+    async with store.read() as connection:
+        row = (await connection.execute(sa.select(signing_keys))).first()
+    if row is None:
+        return Finding("auth keys", "skip", "The auth service has not made a signing key yet.")
+    try:
+        keys.open(row.sealed, f"signing key {row.id}")
+    except BrokenSeal:
+        fix = "Add the key that sealed it to TRUNKLINE_AUTH_KEYS, or run `trunkline keys rotate`."
+        return Finding("auth keys", "FAIL", "None opens the signing key.", fix)
+    if not keys.is_current(row.sealed):
+        return Finding("auth keys", "warn", "The signing key is not sealed with the first key.", _ROTATE)
+    return Finding("auth keys", "ok", "The first key opens the signing key.")

@@ -1,0 +1,867 @@
+asyncapi: 3.0.0
+info:
+  title: Trunkline
+  version: 0.1.0
+  description: 'Events as Kafka records.
+
+
+    A record is a version byte and a sealed run of frames; a frame is two lengths, an envelope in JSON, and a body. The
+
+    seal covers the topic and the recipient, so a record opens nowhere but where it was sent.
+
+
+    The payloads here are those envelopes. Only `audit` is plain JSON, for others to read.'
+channels:
+  calls:
+    address: trunkline.calls
+    description: Admitted calls, on their way to a dispatcher.
+    messages:
+      Call:
+        $ref: '#/components/messages/Call'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+  proxy:
+    address: trunkline.proxy
+    description: The mailboxes of the proxy service.
+    messages:
+      Call:
+        $ref: '#/components/messages/Call'
+      Detach:
+        $ref: '#/components/messages/Detach'
+      Resume:
+        $ref: '#/components/messages/Resume'
+      Cancel:
+        $ref: '#/components/messages/Cancel'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+  jobs:
+    address: trunkline.jobs
+    description: The mailboxes of the jobs service.
+    messages:
+      Call:
+        $ref: '#/components/messages/Call'
+      Detach:
+        $ref: '#/components/messages/Detach'
+      Resume:
+        $ref: '#/components/messages/Resume'
+      Cancel:
+        $ref: '#/components/messages/Cancel'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+  relay:
+    address: trunkline.relay
+    description: The mailboxes of the relay service.
+    messages:
+      Call:
+        $ref: '#/components/messages/Call'
+      Detach:
+        $ref: '#/components/messages/Detach'
+      Resume:
+        $ref: '#/components/messages/Resume'
+      Cancel:
+        $ref: '#/components/messages/Cancel'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+  replies:
+    address: trunkline.replies
+    description: The mailboxes of whoever waits for a call's replies.
+    messages:
+      Reply:
+        $ref: '#/components/messages/Reply'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+  presence:
+    address: trunkline.presence
+    description: Every instance's heartbeats.
+    messages:
+      Heartbeat:
+        $ref: '#/components/messages/Heartbeat'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+        partitions: 1
+  bodies:
+    address: trunkline.bodies
+    description: Messages over 256 KiB, in chunks.
+    messages:
+      Chunk:
+        $ref: '#/components/messages/Chunk'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 900000
+          max.message.bytes: 1049600
+  audit:
+    address: trunkline.audit
+    description: One CloudEvents record for each call or change.
+    messages:
+      AuditEvent:
+        $ref: '#/components/messages/AuditEvent'
+    bindings:
+      kafka:
+        topicConfiguration:
+          retention.ms: 604800000
+          max.message.bytes: 1049600
+operations:
+  gateway.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  gateway.send.bodies:
+    action: send
+    channel:
+      $ref: '#/channels/bodies'
+  gateway.send.calls:
+    action: send
+    channel:
+      $ref: '#/channels/calls'
+  gateway.send.jobs:
+    action: send
+    channel:
+      $ref: '#/channels/jobs'
+  gateway.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  gateway.send.proxy:
+    action: send
+    channel:
+      $ref: '#/channels/proxy'
+  gateway.send.relay:
+    action: send
+    channel:
+      $ref: '#/channels/relay'
+  gateway.receive.bodies:
+    action: receive
+    channel:
+      $ref: '#/channels/bodies'
+  gateway.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+  gateway.receive.replies:
+    action: receive
+    channel:
+      $ref: '#/channels/replies'
+  dispatcher.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  dispatcher.send.jobs:
+    action: send
+    channel:
+      $ref: '#/channels/jobs'
+  dispatcher.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  dispatcher.send.proxy:
+    action: send
+    channel:
+      $ref: '#/channels/proxy'
+  dispatcher.send.relay:
+    action: send
+    channel:
+      $ref: '#/channels/relay'
+  dispatcher.send.replies:
+    action: send
+    channel:
+      $ref: '#/channels/replies'
+  dispatcher.receive.calls:
+    action: receive
+    channel:
+      $ref: '#/channels/calls'
+    bindings:
+      kafka:
+        groupId:
+          type: string
+          enum:
+          - trunkline.dispatcher
+  dispatcher.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+  proxy.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  proxy.send.bodies:
+    action: send
+    channel:
+      $ref: '#/channels/bodies'
+  proxy.send.calls:
+    action: send
+    channel:
+      $ref: '#/channels/calls'
+  proxy.send.jobs:
+    action: send
+    channel:
+      $ref: '#/channels/jobs'
+  proxy.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  proxy.send.proxy:
+    action: send
+    channel:
+      $ref: '#/channels/proxy'
+  proxy.send.relay:
+    action: send
+    channel:
+      $ref: '#/channels/relay'
+  proxy.send.replies:
+    action: send
+    channel:
+      $ref: '#/channels/replies'
+  proxy.receive.bodies:
+    action: receive
+    channel:
+      $ref: '#/channels/bodies'
+  proxy.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+  proxy.receive.proxy:
+    action: receive
+    channel:
+      $ref: '#/channels/proxy'
+  proxy.receive.replies:
+    action: receive
+    channel:
+      $ref: '#/channels/replies'
+  jobs.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  jobs.send.bodies:
+    action: send
+    channel:
+      $ref: '#/channels/bodies'
+  jobs.send.jobs:
+    action: send
+    channel:
+      $ref: '#/channels/jobs'
+  jobs.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  jobs.send.replies:
+    action: send
+    channel:
+      $ref: '#/channels/replies'
+  jobs.receive.bodies:
+    action: receive
+    channel:
+      $ref: '#/channels/bodies'
+  jobs.receive.jobs:
+    action: receive
+    channel:
+      $ref: '#/channels/jobs'
+  jobs.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+  relay.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  relay.send.bodies:
+    action: send
+    channel:
+      $ref: '#/channels/bodies'
+  relay.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  relay.send.relay:
+    action: send
+    channel:
+      $ref: '#/channels/relay'
+  relay.send.replies:
+    action: send
+    channel:
+      $ref: '#/channels/replies'
+  relay.receive.bodies:
+    action: receive
+    channel:
+      $ref: '#/channels/bodies'
+  relay.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+  relay.receive.relay:
+    action: receive
+    channel:
+      $ref: '#/channels/relay'
+  auth.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  auth.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  auth.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+  control.send.audit:
+    action: send
+    channel:
+      $ref: '#/channels/audit'
+  control.send.presence:
+    action: send
+    channel:
+      $ref: '#/channels/presence'
+  control.receive.audit:
+    action: receive
+    channel:
+      $ref: '#/channels/audit'
+    bindings:
+      kafka:
+        groupId:
+          type: string
+          enum:
+          - trunkline.control
+  control.receive.presence:
+    action: receive
+    channel:
+      $ref: '#/channels/presence'
+components:
+  messages:
+    Call:
+      contentType: application/octet-stream
+      payload:
+        $ref: '#/components/schemas/Call'
+    Reply:
+      contentType: application/octet-stream
+      payload:
+        $ref: '#/components/schemas/Reply'
+    Detach:
+      contentType: application/octet-stream
+      payload:
+        $ref: '#/components/schemas/Detach'
+    Resume:
+      contentType: application/octet-stream
+      payload:
+        $ref: '#/components/schemas/Resume'
+    Cancel:
+      contentType: application/octet-stream
+      payload:
+        $ref: '#/components/schemas/Cancel'
+    Heartbeat:
+      contentType: application/octet-stream
+      payload:
+        $ref: '#/components/schemas/Heartbeat'
+    Chunk:
+      description: Large messages on Kafka. They travel in chunks, on a topic and connections of their own, so they delay
+        no others.
+      contentType: application/octet-stream
+      payload:
+        type: string
+        format: binary
+    AuditEvent:
+      contentType: application/cloudevents+json
+      payload:
+        $ref: '#/components/schemas/AuditEvent'
+  schemas:
+    Address:
+      maxItems: 3
+      minItems: 3
+      prefixItems:
+      - title: Topic
+        type: string
+      - title: Partition
+        type: integer
+      - title: Instance
+        type: string
+      type: array
+    BodyRef:
+      description: Where a large body's chunks are on the `bodies` topic.
+      properties:
+        id:
+          title: Id
+          type: string
+        partition:
+          title: Partition
+          type: integer
+        offsets:
+          items:
+            type: integer
+          title: Offsets
+          type: array
+      required:
+      - id
+      - partition
+      - offsets
+      title: BodyRef
+      type: object
+    Call:
+      description: One MCP request on its way to an executor.
+      properties:
+        stowed:
+          anyOf:
+          - $ref: '#/components/schemas/BodyRef'
+          - type: 'null'
+          default: null
+        event:
+          const: call
+          default: call
+          title: Event
+          type: string
+        id:
+          title: Id
+          type: string
+        server:
+          title: Server
+          type: string
+        caller:
+          $ref: '#/components/schemas/Caller'
+        verb:
+          default: POST
+          enum:
+          - POST
+          - GET
+          - DELETE
+          title: Verb
+          type: string
+        method:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Method
+        name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Name
+        request_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Request Id
+        headers:
+          additionalProperties:
+            type: string
+          title: Headers
+          type: object
+        session:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Session
+        holder:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Holder
+        follow_up:
+          default: false
+          title: Follow Up
+          type: boolean
+        resumable:
+          default: false
+          title: Resumable
+          type: boolean
+        reply_to:
+          $ref: '#/components/schemas/Address'
+        revision:
+          title: Revision
+          type: integer
+        created:
+          title: Created
+          type: number
+        start_by:
+          title: Start By
+          type: number
+        traceparent:
+          title: Traceparent
+          type: string
+      required:
+      - id
+      - server
+      - caller
+      - reply_to
+      - revision
+      - created
+      - start_by
+      - traceparent
+      title: Call
+      type: object
+    Caller:
+      description: Who holds a valid token. It never includes the token.
+      properties:
+        org:
+          title: Org
+          type: string
+        principal:
+          title: Principal
+          type: string
+        uid:
+          title: Uid
+          type: string
+        scheme:
+          enum:
+          - robot
+          - identity
+          - personal
+          title: Scheme
+          type: string
+        scopes:
+          default: []
+          items:
+            type: string
+          title: Scopes
+          type: array
+          uniqueItems: true
+        groups:
+          default: []
+          items:
+            type: string
+          title: Groups
+          type: array
+          uniqueItems: true
+        admin:
+          default: false
+          title: Admin
+          type: boolean
+        attended:
+          default: false
+          title: Attended
+          type: boolean
+        client_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Client Id
+        folder:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Folder
+        resource:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Resource
+      required:
+      - org
+      - principal
+      - uid
+      - scheme
+      title: Caller
+      type: object
+    Cancel:
+      description: A client cancelled a request that the executor which got the notification does not hold.
+      properties:
+        stowed:
+          anyOf:
+          - $ref: '#/components/schemas/BodyRef'
+          - type: 'null'
+          default: null
+        event:
+          const: cancel
+          default: cancel
+          title: Event
+          type: string
+        owner:
+          title: Owner
+          type: string
+        session:
+          title: Session
+          type: string
+        request_id:
+          title: Request Id
+          type: string
+      required:
+      - owner
+      - session
+      - request_id
+      title: Cancel
+      type: object
+    Detach:
+      description: The client has gone. A resumable call goes on; any other is cancelled.
+      properties:
+        stowed:
+          anyOf:
+          - $ref: '#/components/schemas/BodyRef'
+          - type: 'null'
+          default: null
+        event:
+          const: detach
+          default: detach
+          title: Event
+          type: string
+        call:
+          title: Call
+          type: string
+        cancel:
+          default: false
+          title: Cancel
+          type: boolean
+      required:
+      - call
+      title: Detach
+      type: object
+    Heartbeat:
+      properties:
+        stowed:
+          anyOf:
+          - $ref: '#/components/schemas/BodyRef'
+          - type: 'null'
+          default: null
+        event:
+          const: heartbeat
+          default: heartbeat
+          title: Event
+          type: string
+        service:
+          title: Service
+          type: string
+        instance:
+          title: Instance
+          type: string
+        state:
+          enum:
+          - starting
+          - ready
+          - full
+          - draining
+          - gone
+          title: State
+          type: string
+        mailbox:
+          anyOf:
+          - $ref: '#/components/schemas/Address'
+          - type: 'null'
+          default: null
+        url:
+          default: ''
+          title: Url
+          type: string
+        holds:
+          default: []
+          items:
+            type: string
+          title: Holds
+          type: array
+          uniqueItems: true
+        sent:
+          title: Sent
+          type: number
+      required:
+      - service
+      - instance
+      - state
+      - sent
+      title: Heartbeat
+      type: object
+    Reply:
+      description: '`accepted` says that an executor holds the call, and `superseded` that the client resumed it elsewhere.
+
+
+        The other parts are the call''s stream, numbered from 1 by `seq`.'
+      properties:
+        stowed:
+          anyOf:
+          - $ref: '#/components/schemas/BodyRef'
+          - type: 'null'
+          default: null
+        event:
+          const: reply
+          default: reply
+          title: Event
+          type: string
+        call:
+          title: Call
+          type: string
+        part:
+          enum:
+          - accepted
+          - superseded
+          - opened
+          - message
+          - final
+          title: Part
+          type: string
+        seq:
+          default: 0
+          title: Seq
+          type: integer
+        executor:
+          anyOf:
+          - $ref: '#/components/schemas/Address'
+          - type: 'null'
+          default: null
+        session:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Session
+        status:
+          default: 200
+          title: Status
+          type: integer
+        headers:
+          anyOf:
+          - additionalProperties:
+              type: string
+            type: object
+          - type: 'null'
+          default: null
+          title: Headers
+        outcome:
+          anyOf:
+          - enum:
+            - not_started
+            - unknown
+            type: string
+          - type: 'null'
+          default: null
+          title: Outcome
+        reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Reason
+      required:
+      - call
+      - part
+      title: Reply
+      type: object
+    Resume:
+      description: Send a stream's replies after `seq`, and all later ones, as replies to `listener`.
+      properties:
+        stowed:
+          anyOf:
+          - $ref: '#/components/schemas/BodyRef'
+          - type: 'null'
+          default: null
+        event:
+          const: resume
+          default: resume
+          title: Event
+          type: string
+        call:
+          title: Call
+          type: string
+        seq:
+          title: Seq
+          type: integer
+        listener:
+          $ref: '#/components/schemas/Call'
+      required:
+      - call
+      - seq
+      - listener
+      title: Resume
+      type: object
+    AuditEvent:
+      title: AuditEvent
+      type: object
+      properties:
+        specversion:
+          type: string
+          default: '1.0'
+        id:
+          type: string
+        source:
+          type: string
+        type:
+          enum:
+          - trunkline.auth
+          - trunkline.call
+          - trunkline.change
+        time:
+          type: string
+        data:
+          $ref: '#/components/schemas/AuditData'
+      required:
+      - id
+      - source
+      - type
+      - time
+      - data
+    AuditData:
+      title: AuditData
+      type: object
+      properties:
+        org:
+          type: string
+        tenant:
+          type: string
+          default: ''
+        folder:
+          type: string
+          default: ''
+        principal:
+          type: string
+          default: ''
+        clientId:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        action:
+          type: string
+        target:
+          type: string
+          default: ''
+        name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        outcome:
+          enum:
+          - error
+          - failed
+          - ok
+          - refused
+          - tool_error
+          default: ok
+        reason:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        durationMs:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        traceId:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+      required:
+      - org
+      - action
