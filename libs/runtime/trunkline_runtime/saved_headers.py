@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from trunkline_common.assets import resolve_assets
+from trunkline_common.assets import resolve_assets, uses_mounted
 from trunkline_common.errors import Failure, Reason
 from trunkline_common.mcp.endpoint import Request
 from trunkline_common.node import Node
@@ -29,7 +29,7 @@ class SavedHeaders:
             saved = reveal(self._server, keys).headers
             headers = resolve_assets(saved, self._server.ref.scope, catalog, keys).values
             self._headers = {name: _sendable(name, value) for name, value in headers.items()}
-            self._revision = catalog.revision
+            self._revision = -1 if uses_mounted(saved, self._server.ref.scope, catalog) else catalog.revision
         return self._headers
 
 

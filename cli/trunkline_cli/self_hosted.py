@@ -1,0 +1,132 @@
+"""A runtime: one `mcp.json` entry, served through a tunnel."""
+
+import asyncio
+import math
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from trunkline_common.errors import Failure
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.endpoint import Endpoint, Request
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.revisions import VERSION_HEADER
+from trunkline_runtime import wire
+from trunkline_runtime.bridge import Bridge
+from trunkline_runtime.child import ChildLauncher
+from trunkline_runtime.config import ServerEntry
+from trunkline_runtime.hosted import HostedEndpoint
+from trunkline_runtime.http import HttpEndpoint
+from trunkline_runtime.process import Limits
+from trunkline_runtime.tunnel.capped import CappedLauncher
+from trunkline_runtime.tunnel.frames import MAX_FRAME, Welcome
+
+from . import tunnels
+from .credentials import Credentials
+from .main import CommandError
+from .output import printable
+
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR", "VIRTUAL_ENV")
+_OWNER = "registration"
+_MOST_PAGES = 100
+
+
+def environment(entry: ServerEntry) -> dict[str, str]:
+    """Little of ours, and never our credentials. A name that `env` lists takes our value if we have one."""
+    names = [*_INHERITED, *entry.env]
+    return entry.env | {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _print_line(line: bytes) -> None:
+    print(f"server: {printable(line.decode(errors='replace'))}", file=sys.stderr, flush=True)
+
+
+@asynccontextmanager
+async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits, most: int) -> AsyncIterator[Endpoint]:
+    async with AsyncExitStack() as stack:
+        if entry.command:
+            launcher = CappedLauncher(ChildLauncher(entry.argv, environment(entry), _print_line, folder), most)
+            hosted = HostedEndpoint(launcher, limits, entry.url if entry.transport == "streamable-http" else None)
+            stack.push_async_callback(hosted.close)
+            yield hosted
+            return
+
+        async def headers(request: Request) -> dict[str, str]:
+            return entry.headers
+
+        pool = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=5),
+        )
+        bridge = Bridge(HttpEndpoint(entry.url or "", await stack.enter_async_context(pool), limits.message, headers))
+        stack.push_async_callback(bridge.close)
+        yield bridge
+
+
+async def list_tools(endpoint: Endpoint) -> list[dict[str, Any]]:
+    """In a session of our own. It also shows at once whether the server works."""
+    opened = await endpoint.handle(Request("POST", wire.greeting({}), _OWNER), wire.NoStream())
+    greeting = wire.as_object(opened.message.field("result") if opened.message else None)
+    if not greeting:
+        said = opened.message.raw[:300].decode(errors="replace") if opened.message else f"status {opened.status}"
+        raise CommandError(f"the server refused initialize: {printable(said)}")
+    headers = {VERSION_HEADER: str(greeting.get("protocolVersion"))}
+
+    async def send(message: Message | None) -> dict[str, Any]:
+        request = Request("POST" if message else "DELETE", message, _OWNER, dict(headers), opened.session)
+        reply = (await endpoint.handle(request, wire.NoStream())).message
+        return wire.as_object(reply.field("result") if reply else None)
+
+    await send(Message.build(method="notifications/initialized"))
+    found: dict[str, dict[str, Any]] = {}
+    params: dict[str, Any] = {}
+    for number in range(1, _MOST_PAGES + 1):
+        page = await send(Message.build(id=number, method="tools/list", params=params))
+        for tool in map(wire.as_object, page["tools"] if isinstance(page.get("tools"), list) else []):
+            name, schema = str(tool.get("name"))[:256], wire.as_object(tool.get("inputSchema"))
+            found[name] = {"name": name, "description": str(tool.get("description") or ""), "inputSchema": schema}
+        if page.get("nextCursor") in (None, params.get("cursor")):
+            break
+        params = {"cursor": page["nextCursor"]}
+    if opened.session:
+        await send(None)
+    return list(found.values())
+
+
+def _sendable(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The greeting is one frame, and also holds our callers."""
+    try:
+        if len(rawjson.encode(tools)) < MAX_FRAME // 2:
+            return tools
+    except (ValueError, OverflowError, RecursionError):
+        pass
+    return [{"name": tool["name"].encode(errors="replace").decode()} for tool in tools[:1000]]
+
+
+async def serve(
+    credentials: Credentials, folder_key: str, slug: str, entry: ServerEntry, folder: Path, idle: float, most: int
+) -> None:
+    task = asyncio.current_task()
+    assert task
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    async with _endpoint(entry, folder, Limits(job=math.inf, idle=idle), most) as endpoint:
+        try:
+            tools = await asyncio.wait_for(list_tools(endpoint), 180)
+        except Failure as failure:
+            raise CommandError(f"the server does not work: {printable(str(failure))}") from None
+        except TimeoutError:
+            raise CommandError("the server did not list its tools within 3 minutes") from None
+
+        def connected(welcome: Welcome) -> None:
+            count = f"{len(tools)} tool{'' if len(tools) == 1 else 's'}"
+            print(printable(f"Serving {slug} with {count} at {welcome.details['url']}"), flush=True)
+
+        params = {"tenant": credentials.tenant, "folder": folder_key, "slug": slug, "tools": _sendable(tools)}
+        await tunnels.serve(credentials, "runtime", params, endpoint, on_connect=connected, sticky=True)

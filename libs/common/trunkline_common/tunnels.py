@@ -1,0 +1,44 @@
+"""How relay instances name their tunnels in presence.
+
+Tunnels that can take each other's calls form a group. An instance with three of a group holds `GROUP`, `GROUP#2` and
+`GROUP#3`, and `tunnel:ID` for each. A session that began behind a tunnel is `ID/SESSION`.
+"""
+
+from collections.abc import Iterator
+from itertools import count, takewhile
+
+from .errors import Reason
+from .events import Heartbeat
+from .presence import Presence
+
+NOT_CONNECTED = Reason("not_connected", 503, "The server is reached through a tunnel, and none is connected.")
+
+
+def runtimes_of(server_uid: str) -> str:
+    """The group of a self-hosted server's runtimes."""
+    return f"runtimes:{server_uid}"
+
+
+def agents_of(org: str, tenant: str, relay: str) -> str:
+    """The group of a relay's agents."""
+    return f"agents:{org}/{tenant}/{relay}"
+
+
+def tunnel_key(session: str) -> str:
+    """What the instance holds that has a session's tunnel. A tunnel's id will do for the session."""
+    return f"tunnel:{session.partition('/')[0]}"
+
+
+def share_names(group: str) -> Iterator[str]:
+    yield group
+    yield from (f"{group}#{number}" for number in count(2))
+
+
+def shares(peer: Heartbeat, group: str) -> list[str]:
+    """One name for each tunnel of the group that an instance has."""
+    return list(takewhile(peer.holds.__contains__, share_names(group)))
+
+
+def connected(presence: Presence, group: str) -> int:
+    """How many tunnels of a group take new calls."""
+    return sum(len(shares(peer, group)) for peer in presence.instances("relay") if peer.state != "draining")

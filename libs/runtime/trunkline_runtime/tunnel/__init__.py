@@ -1,0 +1,1 @@
+"""An `Endpoint` carried over a WebSocket that its own side dialled."""

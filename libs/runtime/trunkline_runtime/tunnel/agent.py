@@ -1,0 +1,86 @@
+"""What a relay's agent serves: HTTP servers that the platform names, as far as the agent's own list allows."""
+
+from collections.abc import Mapping, Sequence
+
+import aiohttp
+import msgspec
+from cachetools import LRUCache
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.url_prefixes import lies_under
+
+from ..bridge import Bridge
+from ..http import HttpEndpoint
+
+NOT_ALLOWED = Reason("relay_denied", 502, "The URL is not on the relay's list of endpoints, or not on its agent's.")
+_HEADER = "trunkline-target"
+_NOT_THE_PLATFORMS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
+
+
+class Target(msgspec.Struct):
+    """Where a request is to go. It crosses the tunnel as one of the request's headers."""
+
+    url: str
+    headers: dict[str, str] = {}
+
+    def as_header(self) -> dict[str, str]:
+        return {_HEADER: msgspec.json.encode(self).decode()}
+
+
+class _Server:
+    def __init__(self, url: str, pool: aiohttp.ClientSession, max_message: int) -> None:
+        self.headers: Mapping[str, str] = {}
+        self.bridge = Bridge(HttpEndpoint(url, pool, max_message, self._saved))
+
+    async def _saved(self, request: Request) -> Mapping[str, str]:
+        return self.headers
+
+
+class _Servers(LRUCache[tuple[str, str], _Server]):
+    def popitem(self) -> tuple[tuple[str, str], _Server]:
+        key, server = super().popitem()
+        server.bridge.retire()
+        return key, server
+
+
+class Agent:
+    """An `Endpoint`. Make it inside the running loop."""
+
+    def __init__(self, allow: Sequence[str], max_message: int) -> None:
+        self.max_message = max_message
+        self._allow = allow
+        self._servers = _Servers(1000)
+        self._pool = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=5),
+            headers={"User-Agent": "trunkline"},
+            middlewares=[self._guard],
+        )
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        target = msgspec.json.decode(request.headers.pop(_HEADER), type=Target)
+        self._require_allowed(target.url)
+        if any(name.lower() in _NOT_THE_PLATFORMS for name in (*target.headers, *request.headers)):
+            raise Failure(NOT_ALLOWED, "The relay's agent lets nobody set the headers that address a request.")
+        key = (request.owner.partition("/")[0], target.url)
+        if key not in self._servers:
+            self._servers[key] = _Server(target.url, self._pool, self.max_message)
+        server = self._servers[key]
+        server.headers = target.headers
+        return await server.bridge.handle(request, stream)
+
+    async def _guard(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """Judges the URL as it is about to be dialled, so that a redirect cannot leave the list."""
+        self._require_allowed(str(request.url))
+        return await send(request)
+
+    def _require_allowed(self, url: str) -> None:
+        if not lies_under(url, self._allow):
+            raise Failure(NOT_ALLOWED, "The relay's agent was not started with --allow for this URL.")
+
+    async def close(self) -> None:
+        for server in list(self._servers.values()):
+            await server.bridge.close()
+        await self._pool.close()

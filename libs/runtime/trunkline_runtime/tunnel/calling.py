@@ -1,0 +1,105 @@
+"""The side of a link that sends requests. It trusts nothing that comes back."""
+
+import asyncio
+
+from trunkline_common.errors import BAD_REPLY, MESSAGE_TOO_LARGE, OVERLOADED, REPLY_TOO_LARGE, Failure, Outcome, Reason
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+
+from .frames import ADDED, Answered, Ask, Failed, Frame, Opened, Said, Type, Violation
+from .link import Channel, Closed, Link
+
+TUNNEL_LOST = Reason("tunnel_lost", 502, "The tunnel to the runtime or relay agent broke during the call.")
+MAX_STREAMS = 10_000
+_NOT_THEIRS = (401, 407)  # a client would take these for a verdict on its own token
+
+
+class Calling:
+    """The `Endpoint` at the other end of a link. Give `take` to `Link.run`."""
+
+    def __init__(self, link: Link, max_message: int) -> None:
+        self._link, self._max_message = link, max_message
+        self._opened = 0
+
+    def take(self, frame: Frame) -> None:
+        channel = self._link.channels.get(frame.stream)
+        if channel is None:
+            raise Violation("an answer to a request that is not its own")
+        ending = frame.type in (Type.LAST, Type.CANCEL)
+        if ending and not channel.abandoned and (frame.type is Type.CANCEL or not channel.sent_last):
+            raise Violation("the end of a stream before its time")
+        if frame.type is not Type.CANCEL:
+            channel.take(frame)
+        if ending:
+            del self._link.channels[frame.stream]
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        link = self._link
+        if len(link.channels) >= MAX_STREAMS:
+            raise Failure(OVERLOADED, f"The tunnel already carries {MAX_STREAMS} requests.")
+        if request.message and len(request.message.raw) > self._max_message + ADDED:
+            raise Failure(MESSAGE_TOO_LARGE, "The message is too large for the tunnel.")
+        self._opened += 1
+        channel = link.channels[self._opened] = Channel(link, self._opened)
+        ask = Ask(request.verb, request.owner, request.headers, request.session, request.moved)
+        try:
+            await channel.write(ask, request.message.raw if request.message else b"", last=True)
+            return await self._listen(channel, request, stream)
+        except (Closed, Violation) as error:
+            link.end(error)
+            why = f"it sent {error}" if isinstance(error, Violation) else error
+            outcome: Outcome = "unknown" if channel.sent_last else "not_started"
+            raise Failure(TUNNEL_LOST, f"The tunnel to the server ended: {why}.", outcome) from None
+        finally:
+            if not channel.begun:
+                del link.channels[channel.number]
+            elif not channel.got_last:
+                channel.abandon()
+
+    async def _listen(self, channel: Channel, request: Request, stream: Stream) -> Response:
+        while part := await channel.read(self._max_message):
+            match part:
+                case Opened(session), b"":
+                    stream.open(session)
+                case Said(), body:
+                    await stream.send(_message(body))
+                case Answered(status, session), body:
+                    return _response(request, status, _message(body) if body else None, session)
+                case Failed() as failed, b"":
+                    raise _failure(failed)
+                case _:
+                    raise Violation("a part that does not belong in an answer")
+            await asyncio.sleep(0)  # a talkative server must not keep the loop to itself
+        raise Failure(REPLY_TOO_LARGE, f"The server sent a message of more than {self._max_message} bytes.", "unknown")
+
+
+def _message(body: bytes) -> Message:
+    try:
+        return Message(body)
+    except (ValueError, RecursionError):
+        raise Violation("something that is not JSON-RPC") from None
+
+
+def _response(request: Request, status: int, message: Message | None, session: str | None) -> Response:
+    if status in _NOT_THEIRS:
+        raise Failure(BAD_REPLY, f"The server answered with the status {status}.", "unknown")
+    asked = request.message
+    if asked and asked.is_request and status < 300:
+        if message is None or not message.is_response:
+            raise Failure(BAD_REPLY, "The server accepted a request and gave no response.", "unknown")
+        if "result" in message.fields and message.id != asked.id and not _same_id(message, asked):
+            raise Violation("an answer to a request that is not its own")
+    return Response(status, message, session)
+
+
+def _same_id(one: Message, other: Message) -> bool:
+    try:
+        return bool(one.key == other.key)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _failure(failed: Failed) -> Failure:
+    status = 502 if failed.status in _NOT_THEIRS else failed.status
+    reason = Reason.named(failed.reason, status, failed.code)
+    return Failure(reason, failed.text, failed.outcome, data=failed.data, status=status)

@@ -1,0 +1,213 @@
+"""The tunnel's wire format. Nothing here touches a socket.
+
+A frame is one binary WebSocket message: a type byte, a stream number of four bytes, and a payload. Stream 0 carries
+notices about the tunnel itself, each a JSON object. The dialling side says `Hello`, and gets `Welcome` or `Goodbye`.
+
+Every other stream is one request. The calling side numbers them upward from 1 and sends one part, `Ask`. The serving
+side sends `Opened` and `Said` parts, then ends the stream with `Answered` or `Failed`, or confirms a `CANCEL` with its
+own. A part is the length of its JSON head, the head, and an MCP message as its sender wrote it, cut into frames.
+
+Each direction of a stream starts with `WINDOW` bytes of credit. A frame costs its payload and `FRAME_COST`, and the
+receiver gives credit back as it uses what it got. So a slow reader holds up only its own stream.
+"""
+
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from trunkline_common.errors import Failure, Outcome, Reason
+from trunkline_common.mcp.endpoint import Verb
+
+VERSION = 1
+PATH = "/relay_/tunnel"
+MAX_FRAME = 2**20
+MAX_HEAD = 2**18
+CHUNK = 2**16
+WINDOW = 2**19
+FRAME_COST = 128
+ADDED = 2**16
+"""What the platform may add to a request that was within the message limit when it arrived."""
+
+_HEADER = struct.Struct("!BI")
+_NUMBER = struct.Struct("!I")
+
+
+class Violation(Exception):
+    """The other side broke the protocol. The text never repeats what it sent."""
+
+
+class Type(IntEnum):
+    NOTICE = 0
+    MORE = 1  # a piece of a part
+    PART = 2  # the piece that completes a part
+    LAST = 3  # the piece that completes the sender's last part
+    CREDIT = 4
+    CANCEL = 5
+
+
+class Frame(NamedTuple):
+    type: Type
+    stream: int
+    payload: bytes = b""
+
+    def encode(self) -> bytes:
+        return _HEADER.pack(self.type, self.stream) + self.payload
+
+    @classmethod
+    def decode(cls, data: bytes | str) -> "Frame":
+        if isinstance(data, str) or not _HEADER.size <= len(data) <= MAX_FRAME or data[0] > Type.CANCEL:
+            raise Violation("something that is not a frame")
+        kind, stream = _HEADER.unpack_from(data)
+        if (kind == Type.NOTICE) != (stream == 0):
+            raise Violation("a frame on the wrong stream")
+        return cls(Type(kind), stream, data[_HEADER.size :])
+
+    @property
+    def cost(self) -> int:
+        return len(self.payload) + FRAME_COST
+
+
+def credit_frame(stream: int, amount: int) -> Frame:
+    return Frame(Type.CREDIT, stream, _NUMBER.pack(amount))
+
+
+def credit_of(frame: Frame) -> int:
+    if len(frame.payload) != _NUMBER.size:
+        raise Violation("malformed credit")
+    return int.from_bytes(frame.payload)
+
+
+class _Tagged(Struct, tag=str.lower, rename="camel", omit_defaults=True):
+    """Readers ignore fields that they do not know."""
+
+
+Line = Annotated[str, Meta(max_length=200)]
+Session = Annotated[str, Meta(pattern=r"\A[\x21-\x7e]{1,2048}\Z")]
+
+
+class Hello(_Tagged):
+    version: int
+    kind: Line
+    key: Annotated[str, Meta(min_length=16, max_length=200)]
+    """Random, and the same after a reconnect. The tunnel's id derives from it, and does not reveal it."""
+    params: dict[str, Any] = {}
+    host: Line = ""
+    owners: list[Line] = []
+
+
+class Welcome(_Tagged):
+    id: str
+    max_message: int
+    details: dict[str, Any] = {}
+
+
+class Ping(_Tagged):
+    pass
+
+
+class Token(_Tagged):
+    """Takes the place of the token that the tunnel was opened with."""
+
+    token: str
+
+
+class Holds(_Tagged):
+    """The owners whose sessionless requests should come back to this tunnel."""
+
+    owners: list[Line]
+
+
+class Restart(_Tagged):
+    """The relay instance is stopping. Dial again within so many seconds; calls in flight end on this connection."""
+
+    within: float
+
+
+class Leaving(_Tagged):
+    """The dialling side is stopping for good, and wants no new work."""
+
+
+class Goodbye(_Tagged):
+    reason: str
+    text: str
+    status: int
+    """As in HTTP: after 401 dial again with a new token, after 409 or 5xx later, and otherwise not at all."""
+
+    @classmethod
+    def of(cls, failure: Failure) -> "Goodbye":
+        return cls(failure.reason.name, str(failure), failure.status)
+
+    def failure(self) -> Failure:
+        return Failure(Reason.named(self.reason, self.status), self.text, status=self.status)
+
+
+class Ask(_Tagged):
+    verb: Verb
+    owner: str
+    headers: dict[str, str] = {}
+    session: str | None = None
+    moved: bool = False
+
+
+class Opened(_Tagged):
+    session: Session | None = None
+
+
+class Said(_Tagged):
+    pass
+
+
+class Answered(_Tagged):
+    status: Annotated[int, Meta(ge=200, le=599)] = 200
+    session: Session | None = None
+
+
+class Failed(_Tagged):
+    reason: Annotated[str, Meta(pattern=r"\A[a-z_]{1,60}\Z")]
+    status: Annotated[int, Meta(ge=200, le=599)]
+    code: Annotated[int, Meta(ge=-(2**31), le=2**31)]
+    text: str
+    outcome: Outcome
+    data: dict[str, Any] = {}
+
+
+Notice = Hello | Welcome | Ping | Token | Holds | Restart | Leaving | Goodbye
+Head = Ask | Opened | Said | Answered | Failed
+_notices: msgspec.json.Decoder[Notice] = msgspec.json.Decoder(Notice)
+_heads: msgspec.json.Decoder[Head] = msgspec.json.Decoder(Head)
+
+
+def notice_frame(notice: Notice) -> Frame:
+    return Frame(Type.NOTICE, 0, msgspec.json.encode(notice))
+
+
+def notice_of(frame: Frame) -> Notice:
+    try:
+        return _notices.decode(frame.payload if frame.type is Type.NOTICE else b"")
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise Violation("a malformed notice") from None
+
+
+def cut(stream: int, head: Head, body: bytes, *, last: bool) -> Iterator[Frame]:
+    """The frames of one part."""
+    encoded = msgspec.json.encode(head)
+    data = b"".join((_NUMBER.pack(len(encoded)), encoded, body))
+    ending = Type.LAST if last else Type.PART
+    for start in range(0, len(data), CHUNK):
+        yield Frame(Type.MORE if start + CHUNK < len(data) else ending, stream, data[start : start + CHUNK])
+
+
+def join(pieces: list[bytes]) -> tuple[Head, bytes]:
+    """The part that these payloads make."""
+    data = b"".join(pieces)
+    end = _NUMBER.size + int.from_bytes(data[: _NUMBER.size])
+    if end > min(len(data), MAX_HEAD):
+        raise Violation("a part with a head of the wrong length")
+    try:
+        return _heads.decode(data[_NUMBER.size : end]), data[end:]
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise Violation("a part with a malformed head") from None

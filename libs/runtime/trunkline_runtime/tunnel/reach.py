@@ -1,0 +1,120 @@
+"""How another service reaches the endpoint behind a tunnel: over one link to each relay instance that it needs."""
+
+import asyncio
+import random
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import aiohttp
+
+from trunkline_common import tunnels
+from trunkline_common.errors import Failure
+from trunkline_common.events import Heartbeat
+from trunkline_common.keys import BrokenSeal
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.node import Node
+
+from .calling import Calling
+from .frames import Notice
+from .link import Closed, Link
+
+INNER_PATH = "/relay_/internal/link"
+STATUS_PATH = "/relay_/internal/tunnels"
+GROUP_HEADER = "trunkline-group"
+_PASS = "relay pass"
+
+
+def make_pass(node: Node) -> str:
+    """Shows a relay instance that the bearer has the bus keys."""
+    return node.settings.bus_keys.seal_text(str(time.time() + 60).encode(), _PASS)
+
+
+def is_pass(node: Node, text: str) -> bool:
+    try:
+        return float(node.settings.bus_keys.open_text(text, _PASS)) > time.time()
+    except BrokenSeal:
+        return False
+
+
+async def describe(node: Node, group: str) -> list[dict[str, Any]]:
+    """Each tunnel of a group: `id`, `host`, `principal`, `since` (epoch seconds), `calls` in flight and `instance`."""
+    found: dict[str, dict[str, Any]] = {}
+    headers = {"authorization": f"Bearer {make_pass(node)}"}
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=2), raise_for_status=True) as http:
+        for peer in [peer for peer in node.presence.instances("relay") if group in peer.holds]:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with http.get(peer.url + STATUS_PATH, params={"group": group}, headers=headers) as reply:
+                    found |= {tunnel["id"]: tunnel for tunnel in await reply.json()}
+    return sorted(found.values(), key=lambda tunnel: tunnel["since"])
+
+
+class Reach:
+    """Keep one for a service."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._links: dict[str, asyncio.Future[Calling | None]] = {}
+
+    def connected(self, group: str) -> int:
+        return tunnels.connected(self._node.presence, group)
+
+    async def wait(self, group: str) -> None:
+        """Until a tunnel of the group is connected. Put a timeout around it."""
+        while not self.connected(group):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+    def endpoint(self, group: str) -> Endpoint:
+        """Served by some tunnel of the group; a session, by the one that opened it. `Request.caller` stays behind."""
+        return _Group(self, group)
+
+    async def handle(self, group: str, request: Request, stream: Stream) -> Response:
+        request = replace(request, headers=request.headers | {GROUP_HEADER: group})
+        for peer in self._candidates(group, request):
+            if peer.instance not in self._links:
+                self._links[peer.instance] = asyncio.Future()
+                self._node.spawn(self._keep_link(peer))
+            if calling := await asyncio.shield(self._links[peer.instance]):
+                return await calling.handle(request, stream)
+        raise Failure(tunnels.NOT_CONNECTED, "Nothing is connected that could take the call.")
+
+    def _candidates(self, group: str, request: Request) -> list[Heartbeat]:
+        """The best first. One that has died is still listed for a few seconds, and then refuses the connection."""
+        wanted = tunnels.tunnel_key(request.session) if request.session else request.owner
+
+        def rank(peer: Heartbeat) -> tuple[bool, bool, float]:
+            lots = (random.random() for _ in tunnels.shares(peer, group))
+            return wanted in peer.holds, peer.state != "draining", max(lots)
+
+        return sorted((p for p in self._node.presence.instances("relay") if group in p.holds), key=rank, reverse=True)
+
+    async def _keep_link(self, peer: Heartbeat) -> None:
+        from .sockets import dial
+
+        ready = self._links[peer.instance]
+        try:
+            with suppress(Closed):
+                async with dial(peer.url + INNER_PATH, make_pass(self._node), direct=True) as socket:
+                    link = Link(socket)
+                    calling = Calling(link, self._node.settings.max_message)
+                    ready.set_result(calling)
+                    self._node.spawn(link.keep_time())
+                    await link.run(calling.take, _ignore)
+        finally:
+            del self._links[peer.instance]
+            if not ready.done():
+                ready.set_result(None)
+
+
+@dataclass(frozen=True)
+class _Group:
+    reach: Reach
+    group: str
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        return await self.reach.handle(self.group, request, stream)
+
+
+async def _ignore(notice: Notice) -> None:
+    return

@@ -1,0 +1,99 @@
+"""The side of a link that answers requests from an `Endpoint`."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from trunkline_common.errors import INTERNAL, Failure
+from trunkline_common.mcp.endpoint import Endpoint, Request
+from trunkline_common.mcp.message import Message
+
+from ..background import Background
+from ..wire import LISTEN
+from .frames import ADDED, Answered, Ask, Failed, Frame, Opened, Said, Type, Violation
+from .link import Channel, Closed, Link
+
+log = logging.getLogger(__name__)
+
+
+class Serving:
+    """Give `take` to `Link.run`, and call `close` after it."""
+
+    def __init__(self, link: Link, endpoint: Endpoint, max_message: int) -> None:
+        self.calls = 0
+        """Requests in flight that will end by themselves."""
+        self._link, self._endpoint, self._max_message = link, endpoint, max_message
+        self._background = Background()
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._newest = 0
+
+    def take(self, frame: Frame) -> None:
+        number = frame.stream
+        if number > self._newest:
+            self._newest = number
+            channel = self._link.channels[number] = Channel(self._link, number)
+            self._tasks[number] = self._background.start(self._serve(channel))
+        if number not in self._tasks:  # it crossed our last frame on the way
+            return
+        if frame.type is Type.CANCEL:
+            self._tasks.pop(number).cancel()
+            self._link.channels.pop(number).abandon()
+        else:
+            self._link.channels[number].take(frame)
+
+    async def close(self) -> None:
+        """Cancel the requests in flight, whose answers now have no way back."""
+        await self._background.cancel()
+
+    async def _serve(self, channel: Channel) -> None:
+        try:
+            head, body = await self._answer(channel)
+            await channel.write(head, body, last=True)
+        except (Closed, Violation) as error:
+            self._link.end(error)
+        finally:
+            self._tasks.pop(channel.number, None)
+            self._link.channels.pop(channel.number, None)
+
+    async def _answer(self, channel: Channel) -> tuple[Answered | Failed, bytes]:
+        part = await channel.read(self._max_message + ADDED)
+        if part is None:
+            raise Violation("a request over the limit that it had named")
+        ask, body = part
+        if not isinstance(ask, Ask):
+            raise Violation("a stream that does not begin with a request")
+        finite = False
+        try:
+            message = Message(body) if body else None
+            finite = ask.verb != "GET" and not (message and message.method == LISTEN)
+            self.calls += finite
+            request = Request(ask.verb, message, ask.owner, ask.headers, ask.session, ask.moved)
+            response = await self._endpoint.handle(request, _Replies(channel))
+        except Failure as failure:
+            return _failed(failure), b""
+        except Exception:
+            log.exception("a request failed unexpectedly")
+            return _failed(Failure(INTERNAL, "The runtime failed.", "unknown")), b""
+        finally:
+            self.calls -= finite
+        return Answered(response.status, response.session), response.message.raw if response.message else b""
+
+
+class _Replies:
+    """A request's `Stream`."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def open(self, session: str | None = None) -> None:
+        if not self._channel.begun:
+            self._channel.write_now(Opened(session))
+
+    async def send(self, message: Message) -> None:
+        with suppress(Closed):  # the request is about to be cancelled, which is how an endpoint expects to hear of it
+            await self._channel.write(Said(), message.raw)
+
+
+def _failed(failure: Failure) -> Failed:
+    text = str(failure)[:4000].encode(errors="replace").decode()
+    return Failed(failure.reason.name, failure.status, failure.reason.code, text, failure.outcome, failure.data)

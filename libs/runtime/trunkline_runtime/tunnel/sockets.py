@@ -1,0 +1,51 @@
+"""Dialling a WebSocket."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from .frames import MAX_FRAME
+from .link import Closed
+
+
+class Dialled:
+    """A `Socket`."""
+
+    def __init__(self, connection: ClientConnection) -> None:
+        self._connection = connection
+
+    async def send(self, data: bytes) -> None:
+        try:
+            await self._connection.send(data)
+        except ConnectionClosed:
+            raise Closed("the connection was closed") from None
+
+    async def receive(self) -> bytes | str:
+        try:
+            return await self._connection.recv()
+        except ConnectionClosed:
+            raise Closed("the connection was closed") from None
+
+
+@asynccontextmanager
+async def dial(url: str, token: str, *, direct: bool = False) -> AsyncIterator[Dialled]:
+    """`url` starts with http or https. Unless `direct`, `HTTPS_PROXY` and `NO_PROXY` apply. Raises `Closed`."""
+    try:
+        connection = await connect(
+            "ws" + url.removeprefix("http"),
+            additional_headers={"authorization": f"Bearer {token}"},
+            user_agent_header="trunkline",
+            proxy=None if direct else True,
+            compression=None,
+            max_size=MAX_FRAME,
+            ping_interval=None,
+            close_timeout=1,
+        )
+    except (OSError, EOFError, WebSocketException) as error:
+        raise Closed(str(error) or type(error).__name__) from None
+    try:
+        yield Dialled(connection)
+    finally:
+        await connection.close()

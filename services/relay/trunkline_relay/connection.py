@@ -1,0 +1,119 @@
+"""One tunnel, from its greeting to its end."""
+
+import asyncio
+import logging
+
+from prometheus_client import Counter
+
+from trunkline_common.catalog import STORE_UNAVAILABLE
+from trunkline_common.errors import INTERNAL, Failure, Reason
+from trunkline_common.node import Node
+from trunkline_common.store.database import UNAVAILABLE
+from trunkline_common.tokens import TOKEN_INVALID, bearer_token
+from trunkline_runtime.tunnel import frames
+from trunkline_runtime.tunnel.calling import Calling
+from trunkline_runtime.tunnel.frames import Frame, Goodbye, Hello, Holds, Leaving, Notice, Restart, Token, Violation
+from trunkline_runtime.tunnel.link import Closed, Link
+
+from .admission import admit
+from .registry import Registry, Tunnel, tunnel_id
+from .sockets import Accepted
+
+log = logging.getLogger(__name__)
+
+PROTOCOL_BROKEN = Reason("tunnel_violation", 502, "A runtime or agent broke the tunnel's protocol, and was dropped.")
+ENDED = Counter("trunkline_relay_tunnels_ended", "Tunnels that ended or were refused, by reason.", ["reason"])
+_GREETING = 20.0
+_MOVE_WITHIN = 1.0
+
+
+class Connection:
+    def __init__(self, node: Node, registry: Registry, socket: Accepted) -> None:
+        self._node, self._registry, self._socket = node, registry, socket
+        self._link = Link(socket)
+        self._token = ""
+
+    async def serve(self, authorization: str | None) -> None:
+        """The socket is accepted first, so that a refusal can say why."""
+        await self._socket.accept()
+        try:
+            self._token = bearer_token(authorization)
+            why = await self._carry()
+        except Exception as error:
+            why = error
+        self._link.end(why)
+        failure = as_failure(why)
+        ENDED.labels(failure.reason.name if failure else "closed").inc()
+        await self._socket.close(failure and frames.notice_frame(Goodbye.of(failure)).encode())
+
+    async def _carry(self) -> Exception:
+        node, link, registry = self._node, self._link, self._registry
+        registry.require_room()
+        caller = await node.verifier.verify(self._token)
+        hello = await self._hello()
+        admission = await admit(node, caller, hello)
+        calling = Calling(link, node.settings.max_message)
+        tunnel = self._tunnel = Tunnel(
+            tunnel_id(caller.uid, admission.group, hello.key),
+            admission,
+            caller,
+            hello.host,
+            calling,
+            tick=self._tick,
+            close=link.end,
+            on_drain=lambda: link.notify(Restart(_MOVE_WITHIN)),
+        )
+        link.notify(frames.Welcome(tunnel.id, node.settings.max_message, admission.details))
+        about = {"tunnel": tunnel.id, "group": admission.group, "principal": caller.principal}
+        with registry.holding(tunnel):
+            registry.set_owners(tunnel, hello.owners)
+            del hello  # it may be large, and a tunnel lives long
+            await registry.announced(tunnel)
+            log.info("a tunnel opened", extra=about)
+            why = await link.run(calling.take, self._on_notice)
+        log.info("a tunnel ended: %s", f"it sent {why}" if isinstance(why, Violation) else why, extra=about)
+        return why
+
+    async def _hello(self) -> Hello:
+        try:
+            hello = frames.notice_of(Frame.decode(await asyncio.wait_for(self._socket.receive(), _GREETING)))
+        except TimeoutError:
+            raise Violation("no greeting") from None
+        if not isinstance(hello, Hello):
+            raise Violation("something other than a greeting")
+        return hello
+
+    def _tick(self) -> None:
+        self._link.tick()
+        try:
+            self._tunnel.admission.check(self._node.verifier.recheck(self._token))
+        except Exception as error:
+            self._link.end(error)
+
+    async def _on_notice(self, notice: Notice) -> None:
+        tunnel = self._tunnel
+        match notice:
+            case Token(token):
+                if (await self._node.verifier.verify(token)).uid != tunnel.caller.uid:
+                    raise Failure(TOKEN_INVALID, "The new token belongs to someone else.")
+                self._token = token
+            case Holds(owners):
+                if tunnel.owners != frozenset(owners):
+                    self._registry.set_owners(tunnel, owners)
+            case Leaving():
+                tunnel.leaving = True
+                self._registry.changed()
+            case _:
+                raise Violation("a notice that only a relay sends")
+
+
+def as_failure(why: Exception) -> Failure | None:
+    """What to tell the other side; None if it is gone."""
+    if isinstance(why, Failure | Closed):
+        return why if isinstance(why, Failure) else None
+    if isinstance(why, Violation):
+        return Failure(PROTOCOL_BROKEN, f"The tunnel was dropped for sending {why}.")
+    if isinstance(why, UNAVAILABLE):
+        return Failure(STORE_UNAVAILABLE, "The database is unreachable.")
+    log.error("a tunnel failed", exc_info=why)
+    return Failure(INTERNAL, "The relay failed.")

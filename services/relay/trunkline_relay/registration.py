@@ -1,0 +1,98 @@
+"""A runtime's self-hosted server in the catalog."""
+
+import re
+
+from pydantic import TypeAdapter
+
+from trunkline_common import access, tunnels
+from trunkline_common.audit import AuditData
+from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Reason
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.self_hosted import RegisteredTool, SelfHostedServer
+from trunkline_common.resources.kinds.servers import ServerSpec, server_path
+from trunkline_common.tokens import Caller
+
+from .admission import TUNNEL_REFUSED, Admission
+
+SLUG_TAKEN = Reason("slug_taken", 403, "A runtime tried to register under the slug of a server of another type.")
+PERMISSION = "Runtimes.Create"
+_ROOM = 2**18  # for a server's tools, which every replica keeps in memory
+_encode = TypeAdapter(list[RegisteredTool]).dump_json
+
+
+def permitted_folder(node: Node, caller: Caller, tenant: str, key: str) -> Scope:
+    """The folder with that key, if the caller may run runtimes in it."""
+    folder = node.catalog.folder_by_key(caller.org, tenant, key)
+    if folder is None:
+        raise Failure(access.FORBIDDEN, f"{caller.principal} has no role with {PERMISSION} in this folder.")
+    access.require_manage(node.catalog, caller, folder, PERMISSION)
+    return folder
+
+
+async def register(
+    node: Node, caller: Caller, tenant: str, folder_key: str, slug: str, tools: list[RegisteredTool]
+) -> Resource[SelfHostedServer]:
+    """Create the server, or bring its tools up to date. Whatever else was set on it stays."""
+    folder = permitted_folder(node, caller, tenant, folder_key)
+    if not re.fullmatch(ServerSpec.kind.name_pattern, slug):
+        raise Failure(TUNNEL_REFUSED, f"A server's name must be {ServerSpec.kind.name_rule}.")
+    tools = _fitted(tools)
+    if (old := _existing(node, folder, slug)) and old.spec.tools == tools:
+        return old
+    async with node.catalog.change() as change:
+        folder = permitted_folder(node, caller, tenant, folder_key)
+        old = _existing(node, folder, slug)
+        spec = (old.spec if old else SelfHostedServer(type="self-hosted")).model_copy(update={"tools": tools})
+        await change.put(Ref(ServerSpec.kind.name, folder, slug), spec)
+    if change.edits:
+        data = AuditData(
+            org=folder.org,
+            tenant=folder.tenant,
+            folder=folder.folder,
+            principal=caller.principal,
+            client_id=caller.client_id,
+            action="update" if old else "create",
+            target=f"server {slug}",
+        )
+        node.audit.record("trunkline.change", data)
+    return registered(node, folder, slug)
+
+
+def registered(node: Node, folder: Scope, slug: str) -> Resource[SelfHostedServer]:
+    if server := _existing(node, folder, slug):
+        return server
+    raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+
+
+def admission_for(node: Node, server: Resource[SelfHostedServer]) -> Admission:
+    catalog, uid, folder = node.catalog, server.uid, server.ref.scope
+
+    def check(caller: Caller) -> None:
+        access.require_manage(catalog, caller, folder, PERMISSION)
+        if catalog.by_uid(SelfHostedServer, uid) is None:
+            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+
+    details = {"url": node.settings.public_url + server_path(catalog, server)}
+    return Admission(tunnels.runtimes_of(uid), check, details, serves=uid.__eq__)
+
+
+def _existing(node: Node, folder: Scope, slug: str) -> Resource[SelfHostedServer] | None:
+    found = node.catalog.get(ServerSpec, folder, slug)
+    if found and not isinstance(found.spec, SelfHostedServer):
+        raise Failure(SLUG_TAKEN, f"The folder already has a {found.spec.type} server named {slug}.")
+    return node.catalog.get(SelfHostedServer, folder, slug)
+
+
+def _fitted(tools: list[RegisteredTool]) -> list[RegisteredTool]:
+    """The list is only for show: callers get theirs from the runtime. So a long one is shortened."""
+    try:
+        if len(_encode(tools)) <= _ROOM:
+            return tools
+    except ValueError:  # nested too deep, or not text
+        pass
+    return [RegisteredTool(name=_text(tool.name), description=_text(tool.description[:100])) for tool in tools[:1000]]
+
+
+def _text(value: str) -> str:
+    return value.encode(errors="replace").decode()

@@ -1,0 +1,214 @@
+"""This instance's tunnels: what peers are told of them, and which one gets a request."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from itertools import islice
+
+from cachetools import TTLCache
+from prometheus_client import Gauge
+
+from trunkline_common import tunnels
+from trunkline_common.errors import DRAINING, OVERLOADED, SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.node import Node
+from trunkline_common.tokens import Caller
+from trunkline_runtime.tunnel.dialer import MOST_OWNERS
+
+from .admission import Admission
+from .settings import RelaySettings
+
+REPLACED = Reason("tunnel_replaced", 409, "The same runtime or agent opened a newer tunnel.")
+TUNNELS = Gauge("trunkline_relay_tunnels", "Tunnels that this instance has.")
+_LEFT = "left:"
+
+
+def tunnel_id(caller_uid: str, group: str, key: str) -> str:
+    """Nobody else arrives at the same id, even with the key."""
+    return blake2b(f"{caller_uid} {group} {key}".encode(errors="replace"), digest_size=10).hexdigest()
+
+
+@dataclass(eq=False)
+class Tunnel:
+    id: str
+    admission: Admission
+    caller: Caller
+    host: str
+    endpoint: Endpoint
+    tick: Callable[[], None]
+    """Called once a second."""
+    close: Callable[[Failure], None]
+    on_drain: Callable[[], None]
+    since: float = field(default_factory=time.time)
+    owners: frozenset[str] = frozenset()
+    calls: int = 0
+    leaving: bool = False
+
+
+class Registry:
+    def __init__(self, node: Node, settings: RelaySettings) -> None:
+        self._node, self._settings = node, settings
+        self._tunnels: dict[str, Tunnel] = {}
+        self._groups: dict[str, list[Tunnel]] = {}
+        self._left: TTLCache[str, bool] = TTLCache(1000, 2 * settings.relay_reconnect_grace)
+        self._seen: TTLCache[str, bool] = TTLCache(10**6, settings.relay_reconnect_grace)
+        self._began = time.monotonic()
+        self._announcement: asyncio.TimerHandle | None = None
+
+    def start(self) -> None:
+        self._node.presence.holds = self._holds
+        self._node.every(1, self._tick)
+        TUNNELS.set_function(lambda: len(self._tunnels))
+
+    def __iter__(self) -> Iterator[Tunnel]:
+        return iter(list(self._tunnels.values()))
+
+    def get(self, tunnel_id: str) -> Tunnel | None:
+        return self._tunnels.get(tunnel_id)
+
+    def of(self, group: str) -> list[Tunnel]:
+        return [tunnel for tunnel in self._groups.get(group, ()) if not tunnel.leaving]
+
+    def require_room(self) -> None:
+        if self._node.presence.state == "draining":
+            raise Failure(DRAINING, "This relay instance is stopping.")
+        if len(self._tunnels) >= self._settings.relay_max_tunnels:
+            raise Failure(OVERLOADED, "This relay instance is at TRUNKLINE_RELAY_MAX_TUNNELS.")
+
+    @contextmanager
+    def holding(self, tunnel: Tunnel) -> Iterator[None]:
+        """Of two connections with one id the newer stays, since the older is one that its owner has given up."""
+        self.require_room()
+        if older := self._tunnels.get(tunnel.id):
+            self._remove(older)
+            older.close(Failure(REPLACED, "A newer connection took this one's place."))
+        self._tunnels[tunnel.id] = tunnel
+        self._groups.setdefault(tunnel.admission.group, []).append(tunnel)
+        self.changed()
+        try:
+            yield
+        finally:
+            if self._tunnels.get(tunnel.id) is tunnel:
+                self._remove(tunnel)
+
+    def _remove(self, tunnel: Tunnel) -> None:
+        del self._tunnels[tunnel.id]
+        group = self._groups[tunnel.admission.group]
+        group.remove(tunnel)
+        if not group:
+            del self._groups[tunnel.admission.group]
+        if tunnel.leaving:
+            self._left[tunnel.id] = True
+        self.changed()
+
+    def set_owners(self, tunnel: Tunnel, owners: Iterable[str]) -> None:
+        tunnel.owners = frozenset(islice(owners, MOST_OWNERS))
+        self.changed()
+
+    def changed(self) -> None:
+        """Tell peers soon. Changes that come together share a heartbeat."""
+        if self._announcement is None:
+            delay = min(0.005 + len(self._tunnels) / 2000, 0.5)
+            self._announcement = asyncio.get_running_loop().call_later(delay, self._announce)
+
+    async def announced(self, tunnel: Tunnel) -> None:
+        """Wait until a heartbeat with the tunnel has come back, so that the dispatchers know of it too."""
+        node, key = self._node, tunnels.tunnel_key(tunnel.id)
+        for _ in range(100):
+            await asyncio.sleep(0.02)
+            if any(peer.instance == node.id and key in peer.holds for peer in node.presence.instances(node.name)):
+                return
+
+    def _announce(self) -> None:
+        self._announcement = None
+        self._node.presence.beat()
+
+    def _holds(self) -> Iterator[str]:
+        for group in self._groups:
+            yield from islice(tunnels.share_names(group), len(self.of(group)))
+        for tunnel in self._tunnels.values():
+            yield tunnels.tunnel_key(tunnel.id)
+            for owner in tunnel.owners:
+                if "/" in owner and tunnel.admission.serves(owner.partition("/")[0]):
+                    yield owner
+        yield from (_LEFT + name for name in list(self._left))
+
+    async def _tick(self) -> None:
+        for tunnel in self:
+            tunnel.tick()
+        for peer in self._node.presence.instances(self._node.name):
+            self._seen.update((key, True) for key in peer.holds if key.startswith(tunnels.tunnel_key("")))
+
+    async def handle(self, group: str, request: Request, stream: Stream) -> Response:
+        """Pass a request to a tunnel of the group."""
+        if request.session is None:
+            tunnel = self._choose(group, request)
+            onward = request
+        else:
+            opener, _, session = request.session.partition("/")
+            tunnel = self._find(group, opener, request.session)
+            onward = replace(request, session=session, moved=tunnel.admission.roaming and tunnel.id != opener)
+        counts = request.verb != "GET"
+        tunnel.calls += counts
+        try:
+            response = await tunnel.endpoint.handle(onward, _Naming(stream, tunnel.id))
+        finally:
+            tunnel.calls -= counts
+        response.session = response.session and f"{tunnel.id}/{response.session}"
+        return response
+
+    def _choose(self, group: str, request: Request) -> Tunnel:
+        candidates = self._some(group)
+        if len(candidates) == 1:
+            return candidates[0]
+        if request.message and request.message.method == "initialize":
+            return random.choice(candidates)
+        keepers = [tunnel for tunnel in candidates if request.owner in tunnel.owners]
+        if not keepers and candidates[0].admission.spread:
+            return min(candidates, key=lambda tunnel: (tunnel.calls, random.random()))
+        return _rendezvous(request.owner, keepers or candidates)
+
+    def _find(self, group: str, opener: str, session: str) -> Tunnel:
+        tunnel = self._tunnels.get(opener)
+        if tunnel and tunnel.admission.group == group and not (tunnel.leaving and tunnel.admission.roaming):
+            return tunnel
+        if (others := self.of(group)) and others[0].admission.roaming:
+            return _rendezvous(session, others)
+        if self._may_return(opener):
+            raise Failure(tunnels.NOT_CONNECTED, "The runtime that has this session is not connected just now.")
+        raise Failure(SESSION_NOT_FOUND, "The session ended with its runtime. Initialize a new one.")
+
+    def _some(self, group: str) -> list[Tunnel]:
+        if candidates := self.of(group):
+            return candidates
+        raise Failure(tunnels.NOT_CONNECTED, "No runtime or relay agent is connected for the server.")
+
+    def _may_return(self, name: str) -> bool:
+        peers, key = list(self._node.presence.instances(self._node.name)), tunnels.tunnel_key(name)
+        if name in self._left or any(_LEFT + name in peer.holds for peer in peers):
+            return False
+        too_young_to_know = time.monotonic() - self._began < self._settings.relay_reconnect_grace
+        return too_young_to_know or key in self._seen or any(key in peer.holds for peer in peers)
+
+
+def _rendezvous(key: str, candidates: list[Tunnel]) -> Tunnel:
+    return max(candidates, key=lambda tunnel: blake2b(f"{tunnel.id} {key}".encode(), digest_size=8).digest())
+
+
+@dataclass(frozen=True, slots=True)
+class _Naming:
+    """Puts the tunnel's id before a session, so that a tunnel can name no sessions but its own."""
+
+    stream: Stream
+    tunnel: str
+
+    def open(self, session: str | None = None) -> None:
+        self.stream.open(session and f"{self.tunnel}/{session}")
+
+    async def send(self, message: Message) -> None:
+        await self.stream.send(message)

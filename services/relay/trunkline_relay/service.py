@@ -1,0 +1,94 @@
+"""The relay service: an executor whose endpoints are tunnels."""
+
+import asyncio
+
+from starlette.datastructures import Headers, QueryParams
+from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.types import Receive, Scope, Send
+
+from trunkline_common.calls.executor import Executor
+from trunkline_common.errors import DRAINING, Failure
+from trunkline_common.mcp.endpoint import Endpoint
+from trunkline_common.node import Node, Service
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_runtime.tunnel import frames, reach
+
+from . import pods
+from .connection import Connection
+from .inner import Inner
+from .registry import Registry
+from .servers import TunnelledServer
+from .settings import RelaySettings
+from .sockets import Accepted
+
+_MOVING = 3.0  # how long a stopping instance keeps its tunnels, if there is another for them to move to
+
+
+class Relay(Service):
+    def __init__(self, node: Node) -> None:
+        node.settings.require_store_keys()
+        self._node = node
+        self._registry = Registry(node, RelaySettings.load())
+        self._inner = Inner(node, self._registry)
+        self._pods = pods.Pods(node)
+        self._servers: dict[str, TunnelledServer] = {}
+        self._executor = Executor(node, self._resolve)
+        self.app = self._route
+
+    async def start(self) -> None:
+        self._node.catalog.watch(self._forget_deleted)
+        self._registry.start()
+        await self._executor.start()
+
+    async def drain(self) -> None:
+        self._pods.drain()
+        for tunnel in self._registry:
+            tunnel.on_drain()
+        if any(self._registry) and any(peer.state == "ready" for peer in self._node.presence.instances("relay")):
+            await asyncio.sleep(_MOVING)
+        await self._executor.drain()
+        while self._inner.busy:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        await self._close()
+
+    async def stop(self) -> None:
+        await self._executor.stop()
+        await self._close()
+
+    async def _close(self) -> None:
+        await self._inner.close()
+        for tunnel in self._registry:
+            tunnel.close(Failure(DRAINING, "The relay instance is stopping."))
+
+    def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:
+        known = self._servers.get(server.uid)
+        if known is None or known.revision != server.revision:
+            known = self._servers[server.uid] = TunnelledServer(self._node, self._registry, server)
+        return known
+
+    def _forget_deleted(self) -> None:
+        for uid in [uid for uid in self._servers if self._node.catalog.by_uid(ServerSpec, uid) is None]:
+            del self._servers[uid]
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, authorization = scope["path"], Headers(scope=scope).get("authorization", "")
+        inside = path.startswith("/relay_/internal/") and reach.is_pass(self._node, authorization.partition(" ")[2])
+        if scope["type"] == "http":
+            if inside and path == reach.STATUS_PATH:
+                group = QueryParams(scope["query_string"]).get("group", "")
+                await JSONResponse(self._inner.status(group))(scope, receive, send)
+            else:
+                await PlainTextResponse("Runtimes open WebSockets here.\n", 404)(scope, receive, send)
+        elif path == frames.PATH:
+            await Connection(self._node, self._registry, Accepted(receive, send)).serve(authorization)
+        elif inside and path == reach.INNER_PATH:
+            await self._inner.serve(Accepted(receive, send))
+        elif path.startswith(pods.PREFIX):
+            await self._pods(scope, receive, send)
+        else:
+            await send({"type": "websocket.close"})
+
+
+def build(node: Node) -> Service:
+    return Relay(node)
