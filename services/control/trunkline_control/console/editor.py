@@ -29,11 +29,11 @@ def _schema(spec: type[Spec]) -> dict[str, Any]:
 
 def shape_for(visit: Visit, spec: type[Spec]) -> Shape:
     shape = shape_of(_schema(spec))
-    suggest(visit, shape)
+    root = shape.fields["type"].options[0] if issubclass(spec, ServerSpec) else spec.kind.name
+    suggest(visit, shape, root)
+    rephrase(shape, root)
     if not issubclass(spec, ServerSpec):
-        rephrase(shape, spec.kind.name)
         return shape
-    rephrase(shape, *shape.fields["type"].options)
     own = [name for name in shape.fields if name not in _schema(ServerSpec)["properties"]]
     return shape.only(*own, *shape.fields).without("type", "disabled")
 

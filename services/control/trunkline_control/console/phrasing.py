@@ -2,9 +2,19 @@
 
 from typing import Any
 
-from .forms.shape import Shape
+from .forms.shape import Shape, by_ending
 
-ADVANCED = ("limits", "job", "key", "entry", "timeout")
+ADVANCED = (
+    "limits",
+    "job",
+    "key",
+    "entry",
+    "timeout",
+    "instructions",
+    "clientAuth",
+    "authorizationParams",
+    "workflowId",
+)
 """Keys that a form folds away."""
 
 _ASSET_HELP = "Stored encrypted. A value may use an asset, as `%ASSETS/Name%`."
@@ -25,29 +35,79 @@ _WORDS: dict[str, dict[str, Any]] = {
     "job": {"label": "Jobs", "help": ""},
     "job.warm": {"label": "Kept warm"},
     "job.maxConcurrent": {"label": "At most at once", "hint": "No limit"},
+    "rules": {
+        "noun": "rule",
+        "help": "Who may see and call which tools. A deny wins. Once there is an allow rule, the rest is denied.",
+    },
+    "rules.effect": {"help": "", "captions": {"allow": "Allow", "deny": "Deny"}},
+    "rules.principals": {"label": "Who", "inline": True, "hint": "Everyone", "help": "Such as `group:support, app:*`"},
+    "rules.tools": {"inline": True, "hint": "All tools", "help": "Such as `search, delete_*`"},
+    "rateLimit": {"label": "Quota", "help": "How many tool calls each caller may make. Blank for no limit."},
+    "rateLimit.calls": {"help": ""},
+    "rateLimit.per": {"label": "In any period of", "help": ""},
+    "virtual.members": {"label": "Servers", "help": "Their own roles, rules and quotas still apply to each caller."},
+    "members.tools": {
+        "label": "Only these tools",
+        "inline": True,
+        "hint": "All tools",
+        "help": "Such as `search, get_*`",
+    },
+    "platform.tools": {"noun": "one activity, or a tool from another folder", "key_hint": "Tool name", "help": ""},
+    "tools.process": {"help": ""},
+    "tools.apiWorkflow": {"help": ""},
+    "tools.activity": {"hint": "CONNECTOR.operationId", "help": ""},
+    "tools.folder": {"hint": "This folder", "help": ""},
+    "instructions": {"multiline": True},
+    "job.resources": {"label": "Size of a pod", "help": "On Kubernetes, up to the operator's bounds."},
+    "resources.cpu": {"hint": "0.5", "help": ""},
+    "resources.memory": {"control": "text", "hint": "512MiB", "help": ""},
+    "process.type": {
+        "label": "As a tool, it runs as",
+        "hint": "Whatever fits its package",
+        "help": "",
+        "captions": {
+            "agent": "An agent, in a job",
+            "rpa": "An RPA workflow, on a robot",
+            "agentic": "An agentic process",
+        },
+    },
+    "process.entry": {"label": "Entry point"},
+    "connection.mode": {
+        "label": "Account",
+        "help": "",
+        "captions": {"perUser": "Each user connects their own", "shared": "One is shared by all callers"},
+    },
+    "clientAuth": {"help": "", "captions": {"basic": "HTTP Basic", "post": "In the request's body"}},
+    "authorizationParams": {"label": "More sign-in parameters", "noun": "parameter"},
+    "identityProvider.clientId": {"help": ""},
     "process.version": {"hint": "Latest", "help": "Leave it blank to follow the version published last."},
     "asset.text": {"multiline": True, "help": ""},
     "asset.secret": {"multiline": True, "help": "Stored encrypted, and never shown again."},
+    "asset.mounted": {"label": "File name"},
     "asset.credential": {"help": "Used as `username:password`."},
     "admin": {"label": "Administrator"},
     "user.password": {"help": "At least 8 characters. A user of an identity provider needs none."},
-    "group.members": {"noun": "member"},
+    "group.members": {"noun": "member", "help": "Each as `user:NAME`."},
     "redirectUris": {"noun": "redirect URI"},
     "scopes": {"noun": "scope"},
     "callbackDomains": {"noun": "domain"},
     "callbackSchemes": {"noun": "scheme"},
     "passwordLogin": {"label": "Allow passwords", "help": "Without them, users sign in through an identity provider."},
     "policyOverrides": {"label": "Exceptions", "noun": "exception", "key_hint": "user:NAME or group:NAME"},
-    "mcp-dynamic-clients": {"label": "Allow MCP dynamic clients"},
-    "require-resource": {"label": "Refuse tenant-wide grants"},
+    "mcp-dynamic-clients": {
+        "label": "Allow MCP dynamic clients",
+        "help": "Clients, such as IDEs, that nobody registered.",
+    },
+    "require-resource": {
+        "label": "Refuse tenant-wide grants",
+        "help": "Some clients do not say which server they want.",
+    },
+    "tenant.policies": {"help": "For everyone in the tenant. What is not set counts as No."},
     "folder.key": {"label": "Folder key"},
 }
 
 
-def rephrase(shape: Shape, *path: str) -> None:
-    for name, inner in shape.fields.items():
-        steps = (*path, name)
-        endings = (".".join(steps[start:]) for start in range(len(steps)))
-        for attribute, value in next((_WORDS[ending] for ending in endings if ending in _WORDS), {}).items():
+def rephrase(shape: Shape, root: str) -> None:
+    for words, inner in by_ending(_WORDS, shape, root):
+        for attribute, value in words.items():
             setattr(inner, attribute, value)
-        rephrase(inner.item or inner, *steps)

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from trunkline_common.resources.kinds.servers import ServerSpec
 
+CONTROLS = ("rules", "rateLimit", "pinTools")
+"""The keys of every type that have a tab of their own."""
+
 
 class ServerType(NamedTuple):
     spec: type[ServerSpec]

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.resources.kinds.servers import ServerSpec, pins_of
 
 from ..audit.query import read_page
 from ..audit.tables import minutes, to_micros
@@ -37,8 +37,12 @@ async def statuses(node: Node, servers: Sequence[Resource[ServerSpec]]) -> dict[
 
 def _standing(node: Node, server: Resource[ServerSpec]) -> Status | None:
     spec = server.spec
+    if spec.disabled:
+        return Status("Disabled", "bad", "Every request is refused.")
     if not any(node.presence.instances(spec.executor)):
         return Status("Unavailable", "bad", f"The {spec.executor} service is not running.")
+    if spec.pin_tools and (pins := pins_of(node.catalog, server)) and pins.pending:
+        return Status("Needs approval", "warn", "New or changed tools are withheld. They are on the Controls tab.")
     return None
 
 

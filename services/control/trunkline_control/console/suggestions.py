@@ -3,40 +3,52 @@
 from collections.abc import Callable
 
 from trunkline_common.resources.base import Scope, kinds
+from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
 from trunkline_common.resources.kinds.processes import PackageSpec, feeds_of
 
-from .forms.shape import Shape
+from .forms.shape import Shape, by_ending
+from .offers import offer_members, offer_tools
 from .visit import Visit
 
 
 def principals(visit: Visit, *sorts: str) -> list[str]:
     sorts = sorts or ("user", "group", "app")
-    return [f"{sort}:{name.casefold()}" for sort in sorts for name in names(visit, sort, visit.org)]
+    return [f"{sort}:{name.casefold()}" for sort in sorts for name in _names(visit, sort, visit.org)]
 
 
-def names(visit: Visit, kind: str, scope: Scope | None = None) -> list[str]:
-    found = visit.node.catalog.all(kinds()[kind].spec, scope or visit.scope)
-    return [item.ref.name for item in found if visit.allowed(item.ref, "View")]
+def _names(visit: Visit, kind: str, scope: Scope | None = None) -> list[str]:
+    return [item.ref.name for item in visit.viewable(kinds()[kind].spec, scope)]
 
 
-def _packages(visit: Visit) -> list[str]:
+def _packages(visit: Visit) -> list[PackageSpec]:
     feeds = feeds_of(visit.scope) if visit.may("Packages.View") else []
-    return sorted({item.spec.name for feed in feeds for item in visit.node.catalog.all(PackageSpec, feed)})
+    return [item.spec for feed in feeds for item in visit.node.catalog.all(PackageSpec, feed)]
 
 
-_BY_FIELD: dict[str, Callable[[Visit], list[str]]] = {
+def _folders(visit: Visit) -> list[str]:
+    return [folder.folder for folder in visit.folders if folder.tenant == visit.scope.tenant]
+
+
+_OPTIONS: dict[str, Callable[[Visit], list[str]]] = {
     "principals": principals,
     "policyOverrides": lambda visit: principals(visit, "user", "group"),
-    "members": lambda visit: principals(visit, "user"),
-    "process": lambda visit: names(visit, "process"),
-    "package": _packages,
-    "command": lambda _: ["npx", "uvx"],
+    "group.members": lambda visit: principals(visit, "user"),
+    "tools.process": lambda visit: _names(visit, "process"),
+    "process.package": lambda visit: sorted({package.name for package in _packages(visit)}),
+    "process.entry": lambda visit: sorted({name for package in _packages(visit) for name in package.entry_points}),
+    "command.command": lambda _: list(DEFAULT_COMMANDS),
+    "tools.apiWorkflow": lambda visit: _names(visit, "apiWorkflow"),
+    "tools.folder": _folders,
 }
+_ONE_OF = {"coded.process": "process", "connection": "connection"}
+"""Fields that can only name a resource of this kind in the same folder. Every role may view these kinds."""
+_OFFERS = {"virtual.members": offer_members, "platform.tools": offer_tools}
 
 
-def suggest(visit: Visit, shape: Shape) -> None:
-    for name, inner in shape.fields.items():
-        target = inner.item if inner.control == "list" and inner.item else inner
-        if name in _BY_FIELD and target.control in ("text", "map"):
-            target.options = _BY_FIELD[name](visit)
-        suggest(visit, inner.item or inner)
+def suggest(visit: Visit, shape: Shape, root: str) -> None:
+    for options, inner in by_ending(_OPTIONS, shape, root):
+        (inner.item if inner.control == "list" and inner.item else inner).options = options(visit)
+    for kind, inner in by_ending(_ONE_OF, shape, root):
+        inner.control, inner.options, inner.hint = "choice", _names(visit, kind), "None"
+    for offer, inner in by_ending(_OFFERS, shape, root):
+        offer(visit, inner)

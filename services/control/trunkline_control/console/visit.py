@@ -26,6 +26,8 @@ _DONE = {
     "created": "Created.",
     "deleted": "Deleted.",
     "revoked": "Revoked.",
+    "approved": "Approved.",
+    "enabled": "The server takes calls again.",
     "published": "Published.",
     "stopping": "The job is being stopped.",
 }
@@ -99,6 +101,10 @@ class Visit:
     def resources(self, spec: type[S], scope: Scope | None = None, below: bool = False) -> list[Resource[S]]:
         found = operations.list_resources(self.node, self.caller, spec.kind, scope or self.scope, below)
         return [cast("Resource[S]", item) for item in found if isinstance(item.spec, spec)]
+
+    def viewable(self, spec: type[S], scope: Scope | None = None) -> list[Resource[S]]:
+        """Like `resources`, but with no permission it is empty."""
+        return [item for item in self.node.catalog.all(spec, scope or self.scope) if self.allowed(item.ref, "View")]
 
     @property
     def home(self) -> str:

@@ -8,10 +8,11 @@ from urllib.parse import quote
 
 from starlette.datastructures import FormData
 
-from .shape import Shape
+from .shape import Offer, Shape
 
 Path = tuple[str | int, ...]
 Problems = dict[Path, str]
+_INLINE = ":words"
 _KEEP = "keep"  # ends the id of a row that was stored empty, which is not the same as a row left blank
 
 
@@ -50,9 +51,13 @@ class Field:
         return spell(self.value)
 
     @property
+    def inline(self) -> bool:
+        return self.shape.inline and not any("," in word for word in self.value or ())
+
+    @property
     def problem(self) -> str:
         """What is wrong here or, unless fields inside this one will say so, further in."""
-        nested = self.shape.control in ("group", "list", "map")
+        nested = self.shape.control in ("group", "list", "map") and not self.inline
         found = (t for p, t in self.problems.items() if (p if nested else p[: len(self.path)]) == self.path)
         return next(found, "")
 
@@ -69,6 +74,20 @@ class Field:
         for index, (key, value) in enumerate(entries):
             row = f"{index}{_KEEP if value == '' else ''}"
             yield row, key, self.row(row, key, value)
+
+    def picks(self) -> Iterator[tuple[Offer | None, bool, str, str | int, "Field"]]:
+        """A row for each offer, with whether it is taken, and then the rows that are no offer."""
+        rows, identity = list(self.rows()), self.shape.identity
+        for index, offer in enumerate(self.shape.offers or ()):
+            for row in rows:
+                held = row[2].value or {}
+                if all(held.get(k) == offer.value.get(k) for k in identity) if identity else row[1] == offer.key:
+                    rows.remove(row)
+                    yield offer, True, *row
+                    break
+            else:
+                yield offer, False, f"o{index}", offer.key, self.row(f"o{index}", offer.key, offer.value)
+        yield from ((None, True, *row) for row in rows)
 
     def row(self, row: str, key: str | int = "", value: Any = None) -> "Field":
         assert self.shape.item
@@ -92,6 +111,8 @@ def read(shape: Shape, name: str, form: FormData, problems: Problems, path: Path
                 key: read(inner, _child(name, key), form, problems, (*path, key)) for key, inner in shape.fields.items()
             }
             return _unless_empty(shape, {key: value for key, value in values.items() if value is not None})
+        case "list" if name + _INLINE in form:
+            return [word.strip() for word in str(form[name + _INLINE]).split(",") if word.strip()] or None
         case "list" | "map":
             return _unless_empty(shape, _read_rows(shape, name, form, problems, path))
     return _read_json(shape, text, problems, path) if text.strip() else None

@@ -1,14 +1,28 @@
 """Which controls a JSON Schema calls for. What has no fitting control is edited as JSON."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeVar
 
 Control = Literal["text", "secret", "number", "flag", "choice", "choices", "list", "map", "group", "json"]
 # A tool's schema comes from a stranger, and references can make it endless or exponential.
 _MAX_DEPTH = 6
 _MAX_SHAPES = 500
 _CAPITALS = {word.lower(): word for word in ("API", "ID", "URL", "URI", "URIs", "MCP", "HTTP", "OAuth", "JSON", "CPU")}
+
+
+T = TypeVar("T")
+
+
+class Offer(NamedTuple):
+    """An entry of a map that the user adds by ticking it."""
+
+    key: str
+    value: dict[str, Any]
+    title: str
+    sort: str
+    about: str
 
 
 @dataclass
@@ -20,6 +34,8 @@ class Shape:
     default: Any = None
     options: list[Any] = field(default_factory=list)
     """The values of a choice; for text, suggestions."""
+    captions: dict[str, str] = field(default_factory=dict)
+    """How options read, where not as they are spelled."""
     fields: dict[str, "Shape"] = field(default_factory=dict)
     item: "Shape | None" = None
     hint: str = ""
@@ -28,12 +44,27 @@ class Shape:
     noun: str = ""
     """What one entry of a list or map is called."""
     multiline: bool = False
+    inline: bool = False
+    """Whether a list of short words goes in one box, with commas."""
+    offers: list[Offer] | None = None
+    identity: tuple[str, ...] = ()
+    """The fields by which an entry is known to be an offer. With none, its key tells."""
 
     def only(self, *names: str) -> "Shape":
         return replace(self, fields={name: self.fields[name] for name in names if name in self.fields})
 
     def without(self, *names: str) -> "Shape":
         return self.only(*(name for name in self.fields if name not in names))
+
+
+def by_ending(table: Mapping[str, T], shape: Shape, *path: str) -> Iterator[tuple[T, Shape]]:
+    """The fields inside a shape whose dotted paths end in a key of the table, each with the longest such key's value."""
+    for name, inner in shape.fields.items():
+        steps = (*path, name)
+        endings = (".".join(steps[start:]) for start in range(len(steps)))
+        if ending := next(filter(table.__contains__, endings), None):
+            yield table[ending], inner
+        yield from by_ending(table, inner.item or inner, *steps)
 
 
 def label_of(name: str) -> str:

@@ -8,14 +8,12 @@ from trunkline_common.resources.kinds.servers import ServerSpec
 from ... import operations
 from ..editor import Editor, shape_for
 from ..routes import FOLDER, NEW, SERVER, Routes
-from ..server_types import creatable
+from ..server_types import CONTROLS, creatable
 from ..status import statuses
 from ..usage import PERIODS, usage
 from ..visit import Visit
 
 routes = Routes()
-
-CONTROLS = ("rules", "rateLimit", "pinTools")
 
 
 @routes.get(FOLDER + "/servers")
