@@ -1,0 +1,129 @@
+{{/* What the pods of services, the migration and the doctor share. Those with a role take (list $ ROLE). */}}
+
+{{- define "trunkline.podBasics" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . | quote }}
+  {{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes a service's values, or the defaults. */}}
+{{- define "trunkline.placement" -}}
+{{- range $key, $value := pick . "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "trunkline.containerBasics" -}}
+image: {{ include "trunkline.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+command: [trunkline]
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{- define "trunkline.kafkaUser" -}}
+{{ ternary "operator" (last .) (has (last .) (list "migrate" "doctor")) }}
+{{- end -}}
+
+{{/* The settings that a role reads from Secrets, each with its source. Read it with fromYaml. */}}
+{{- define "trunkline.secrets" -}}
+{{- $values := (first .).Values }}{{ $role := last . }}{{ $secrets := $values.secrets -}}
+DATABASE_URL: {{ toJson $secrets.databaseUrl }}
+{{- if ne $role "migrate" }}
+BUS_KEYS: {{ toJson $secrets.busKeys }}
+{{- end }}
+{{- if not (has $role (list "gateway" "dispatcher")) }}
+STORE_KEYS: {{ toJson $secrets.storeKeys }}
+{{- end }}
+{{- if eq $role "auth" }}
+AUTH_KEYS: {{ toJson $secrets.authKeys }}
+{{- end }}
+{{- if hasPrefix "SASL" $values.kafka.securityProtocol }}
+KAFKA_PASSWORD: {{ toJson $secrets.kafkaPassword | replace "{service}" (include "trunkline.kafkaUser" .) }}
+{{- end }}
+{{- if $secrets.kafkaCa.name }}
+KAFKA_CA: {{ toJson $secrets.kafkaCa }}
+{{- end }}
+{{- end -}}
+
+{{/* A role's variables. Read it with fromYaml. */}}
+{{- define "trunkline.settings" -}}
+{{- $values := (first .).Values }}{{ $kafka := $values.kafka -}}
+TMPDIR: /tmp
+TRUNKLINE_PUBLIC_URL: {{ $values.publicUrl | quote }}
+TRUNKLINE_DRAIN_TIMEOUT: {{ int $values.drainTimeout }}s
+TRUNKLINE_KAFKA_BOOTSTRAP: {{ $kafka.bootstrap | quote }}
+TRUNKLINE_KAFKA_PREFIX: {{ $kafka.prefix | quote }}
+TRUNKLINE_KAFKA_PARTITIONS: {{ $kafka.partitions | quote }}
+TRUNKLINE_KAFKA_SECURITY_PROTOCOL: {{ $kafka.securityProtocol }}
+{{- if hasPrefix "SASL" $kafka.securityProtocol }}
+TRUNKLINE_KAFKA_SASL_MECHANISM: {{ $kafka.saslMechanism }}
+TRUNKLINE_KAFKA_USERNAME: {{ $kafka.username | replace "{prefix}" $kafka.prefix | replace "{service}" (include "trunkline.kafkaUser" .) | quote }}
+{{- end }}
+{{- range $setting, $_ := include "trunkline.secrets" . | fromYaml }}
+TRUNKLINE_{{ $setting }}_FILE: /etc/trunkline/secrets/{{ $setting }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes a map. JSON spells a large number in full, where `quote` would use an exponent. */}}
+{{- define "trunkline.env" -}}
+{{- range $name, $value := . }}
+- name: {{ $name | quote }}
+  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+{{- end }}
+{{- end -}}
+
+{{- define "trunkline.mounts" -}}
+- {name: tmp, mountPath: /tmp}
+- {name: secrets, mountPath: /etc/trunkline/secrets, readOnly: true}
+{{- end -}}
+
+{{- define "trunkline.volumes" -}}
+- name: tmp
+  emptyDir: {sizeLimit: 1Gi}
+- name: secrets
+  projected:
+    defaultMode: 288  # 0440
+    sources:
+      {{- range $setting, $source := include "trunkline.secrets" . | fromYaml }}
+      - secret:
+          name: {{ $source.name | quote }}
+          items: [{key: {{ $source.key | quote }}, path: {{ $setting }}}]
+      {{- end }}
+{{- end -}}
+
+{{/* The jobs service's own variables. Read it with fromYaml. */}}
+{{- define "trunkline.jobsSettings" -}}
+{{- $jobs := .Values.jobs -}}
+TRUNKLINE_JOBS_BACKEND: kubernetes
+TRUNKLINE_KUBERNETES_URL: {{ $jobs.apiServer | quote }}
+TRUNKLINE_KUBERNETES_ACCOUNT_DIR: /etc/trunkline/kubernetes
+TRUNKLINE_KUBERNETES_NAMESPACE: {{ include "trunkline.jobsNamespace" . | quote }}
+TRUNKLINE_KUBERNETES_RELAY_URL: {{ $jobs.relayUrl | default (printf "http://%s-relay.%s.svc:8080" (include "trunkline.name" .) .Release.Namespace) | quote }}
+TRUNKLINE_KUBERNETES_IMAGE: {{ $jobs.image | default (include "trunkline.image" .) | quote }}
+TRUNKLINE_KUBERNETES_ALLOWED_IMAGES: {{ join "," $jobs.allowedImages | quote }}
+TRUNKLINE_KUBERNETES_RUNTIME_CLASS: {{ $jobs.runtimeClass | quote }}
+TRUNKLINE_KUBERNETES_ALLOWED_RUNTIME_CLASSES: {{ join "," $jobs.allowedRuntimeClasses | quote }}
+TRUNKLINE_KUBERNETES_CPU: {{ $jobs.resources.cpu | quote }}
+TRUNKLINE_KUBERNETES_MEMORY: {{ $jobs.resources.memory }}B
+TRUNKLINE_KUBERNETES_MAX_CPU: {{ $jobs.maxResources.cpu | quote }}
+TRUNKLINE_KUBERNETES_MAX_MEMORY: {{ $jobs.maxResources.memory }}B
+TRUNKLINE_KUBERNETES_DISK: {{ $jobs.disk }}B
+TRUNKLINE_KUBERNETES_POD: {{ toJson $jobs.pod | quote }}
+{{- end -}}

@@ -1,0 +1,58 @@
+{{- $services := include "trunkline.services" . | fromYaml }}
+{{- if $services.jobs }}
+{{- if not $services.relay }}
+{{- fail "services.relay must be enabled while services.jobs is: job pods connect through it" }}
+{{- end }}
+{{- $name := print (include "trunkline.name" .) "-jobs" }}
+{{- $namespace := include "trunkline.jobsNamespace" . | quote }}
+{{- $labels := include "trunkline.labels" (list . "jobs") | nindent 4 }}
+{{- if .Values.jobs.createNamespace }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ $namespace }}
+  labels: {{- $labels }}
+    pod-security.kubernetes.io/enforce: restricted
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels }}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels: {{- $labels }}
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, list, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # To tell a caller why a pod does not start.
+  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels: {{- $labels }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+{{- with .Values.jobs.quota }}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: {{ $name }}
+  namespace: {{ $namespace }}
+  labels: {{- $labels }}
+spec:
+  hard: {{ toJson . }}
+{{- end }}
+{{- end }}

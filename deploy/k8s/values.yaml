@@ -1,0 +1,134 @@
+# Required. The origin that clients use, such as https://mcp.example.com.
+publicUrl: ""
+
+image:
+  # Build it from the Dockerfile, and push it where your nodes can pull it.
+  repository: trunkline
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Existing Secrets. A pod gets only the keys that its service needs, as files.
+secrets:
+  databaseUrl: {name: trunkline, key: database-url}
+  busKeys: {name: trunkline, key: bus-keys}
+  storeKeys: {name: trunkline, key: store-keys}
+  authKeys: {name: trunkline, key: auth-keys}
+  # For SASL. {service} stands for each service's name, and for `operator`; leave it out to share one password.
+  kafkaPassword: {name: trunkline, key: "kafka-{service}"}
+  # For brokers with a private CA. Give it a name to use it.
+  kafkaCa: {name: "", key: ca.crt}
+
+kafka:
+  # Required. Brokers, as host:port,host:port.
+  bootstrap: ""
+  prefix: trunkline
+  securityProtocol: PLAINTEXT
+  saslMechanism: SCRAM-SHA-512
+  # As in `trunkline kafka plan`.
+  username: "{prefix}-{service}"
+  # False if others make the topics.
+  createTopics: true
+  partitions: 8
+
+# More settings for every service, such as TRUNKLINE_EGRESS_ALLOW or OTEL_EXPORTER_OTLP_ENDPOINT. Not for secrets.
+env: {}
+
+# Seconds that a stopping pod waits for its calls. Keep it above the longest call limit. The grace period follows it.
+drainTimeout: 215
+
+# "::" on an IPv6 cluster.
+listenAddress: 0.0.0.0
+
+manifest:
+  # A manifest that the migration applies at each install and upgrade: --set-file manifest.text=acme.yaml
+  text: ""
+  # An existing Secret whose keys are the manifest's ${VARIABLES}.
+  variablesSecret: ""
+
+# For `{mounted: NAME}` assets: an organization's name, and the existing Secret whose keys are its NAMEs.
+assets: {}
+
+# What every service has, unless its entry in `services` says otherwise.
+defaults:
+  enabled: true
+  # Used while autoscaling is off.
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  autoscaling:
+    enabled: true
+    minReplicas: 2
+    maxReplicas: 8
+    # Of the CPU request. One process uses one core at most.
+    cpuPercent: 200
+    # More metrics, as in a HorizontalPodAutoscaler.
+    metrics: []
+  maxUnavailable: 1
+  env: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+services:
+  gateway: {}
+  # Replicas beyond kafka.partitions stay idle.
+  dispatcher: {}
+  proxy: {}
+  jobs: {}
+  relay: {}
+  auth: {}
+  control: {}
+
+# The pods of command servers, coded servers and functions.
+jobs:
+  # Never the release's own: whoever may create pods in a namespace can read its Secrets. Default: RELEASE-jobs.
+  namespace: ""
+  createNamespace: true
+  # Default: the services' image.
+  image: ""
+  # Patterns, such as team/*, of the other images that a server's job.image may name.
+  allowedImages: []
+  runtimeClass: ""
+  allowedRuntimeClasses: []
+  resources: {cpu: 0.5, memory: 512Mi}
+  maxResources: {cpu: 2, memory: 4Gi}
+  # Scratch space for each job: its package, dependencies and files.
+  disk: 2Gi
+  # nodeSelector, tolerations, affinity, imagePullSecrets or priorityClassName for every job's pod.
+  pod: {}
+  # The `hard` limits of a ResourceQuota on the namespace, such as {pods: 200}.
+  quota: {}
+  # Jobs reach DNS, the services with public paths, and ports 80 and 443 of public addresses. These rules add to that.
+  egress: []
+  apiServer: https://kubernetes.default.svc
+  # Where pods reach the relay. Default: its Service.
+  relayUrl: ""
+
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  tlsSecret: ""
+
+httpRoute:
+  enabled: false
+  parentRefs: []
+
+networkPolicy:
+  enabled: true
+  # Peers that may reach the public paths, such as the ingress controller's namespace. Empty means anyone.
+  publicFrom: []
+  # Peers that may reach /metrics. Empty means anyone.
+  metricsFrom: []
+
+monitoring:
+  # The first two need the Prometheus operator; the last is a ConfigMap for Grafana's sidecar.
+  serviceMonitor: false
+  alerts: false
+  dashboard: false
+  labels: {}
