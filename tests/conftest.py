@@ -3,6 +3,7 @@
 import os
 import secrets
 
+import hypothesis
 import pytest
 
 from testbed.cache import Missing
@@ -12,6 +13,9 @@ from testbed.kafka import kafka_bootstrap
 from testbed.postgres import postgres_url
 
 pytest.register_assert_rewrite("tests.support")
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile("long", deadline=None, database=None, max_examples=50_000)
+hypothesis.settings.load_profile("seeded")
 _LOG_MARKS = pytest.StashKey[dict]()
 
 
