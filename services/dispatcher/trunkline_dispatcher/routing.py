@@ -1,8 +1,10 @@
 """Chooses the executor instance for a call."""
 
+import random
 from collections.abc import Iterable
 from hashlib import blake2b
 
+from trunkline_common import tunnels
 from trunkline_common.bus.base import Address
 from trunkline_common.errors import OVERLOADED, SESSION_NOT_FOUND, Failure, Reason
 from trunkline_common.events import Call, Heartbeat
@@ -10,17 +12,17 @@ from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
 
 NO_EXECUTOR = Reason("no_executor", 503, "No instance of the service that runs this type of server is up.")
-NOT_CONNECTED = Reason("not_connected", 503, "The server is reached through a tunnel, and none is connected.")
 
 
 def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbeat]) -> Address:
     """The instance that has the call's state if there is one; otherwise the same one that any dispatcher would pick."""
     spec = server.spec
     peers = list(instances)
-    if needed := spec.requires(server, call.session):
-        peers = [peer for peer in peers if needed in peer.holds]
+    if group := spec.requires(server, None):
+        peers = tunnels.holders(peers, spec.requires(server, call.session), group)
         if not peers:
-            raise Failure(NOT_CONNECTED, f"No runtime or relay agent is connected for the server {server.ref.name}.")
+            text = f"No runtime or relay agent is connected for the server {server.ref.name}."
+            raise Failure(tunnels.NOT_CONNECTED, text)
     keeps_draining = spec.pinned or call.follow_up
     if call.holder:
         holder = next((peer for peer in peers if peer.instance == call.holder), None)
@@ -36,6 +38,8 @@ def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbe
             return _rendezvous(owner, keepers)
     ready = [peer for peer in peers if peer.state == "ready"]
     if ready:
+        if group and opens_session:  # each tunnel gets an equal share, however they are spread over instances
+            return _mailbox(random.choices(ready, [len(tunnels.shares(peer, group)) for peer in ready])[0])
         warm = [peer for peer in ready if f"warm:{server.uid}" in peer.holds]
         return _rendezvous(call.id if opens_session else call.session or owner, warm or ready)
     if any(peer.state == "full" for peer in peers):

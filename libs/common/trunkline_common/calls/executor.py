@@ -11,7 +11,17 @@ from prometheus_client import Counter, Gauge
 from ..bus.base import INLINE_LIMIT
 from ..controls.governor import Governor, concerns
 from ..controls.rules import disabled
-from ..errors import CANCELLED, DRAINING, INTERNAL, NOT_STARTED_IN_TIME, OVERLOADED, SERVER_NOT_FOUND, Failure, Reason
+from ..errors import (
+    CANCELLED,
+    DRAINING,
+    INTERNAL,
+    NOT_STARTED_IN_TIME,
+    OVERLOADED,
+    SERVER_NOT_FOUND,
+    SESSION_NOT_FOUND,
+    Failure,
+    Reason,
+)
 from ..events import Call, Cancel, Detach, Event, Reply, Resume
 from ..mcp import rawjson
 from ..mcp.endpoint import Endpoint, Request
@@ -174,8 +184,16 @@ class Executor:
             response = await endpoint.handle(request, run)
         if message and call.method == "notifications/cancelled":
             self._pass_cancel(call, message)
+        if call.verb == "DELETE" and response.status < 300:
+            self._end_streams_of(call)
         body = response.message.raw if response.message else b""
         return Reply(call=call.id, part="final", status=response.status, session=response.session, body=body)
+
+    def _end_streams_of(self, deletion: Call) -> None:
+        """A server may leave the GET stream of a deleted session open."""
+        for run in self._by_session.get((deletion.owner, deletion.session), ()):
+            if run.call.verb == "GET":
+                run.interrupt(Failure(SESSION_NOT_FOUND, "The session has ended."))
 
     def _interrupted(self, run: Run) -> Reply:
         call = run.call

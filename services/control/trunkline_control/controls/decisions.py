@@ -75,7 +75,7 @@ def _through_virtual(
     tree: Tree, caller: Caller, server: Resource[ServerSpec], spec: VirtualServer, tool: str
 ) -> Iterator[Check]:
     slug, name = split_name(tool)
-    if is_shortened(name) and offered_name(slug, name) != tool and tool.isascii() and len(tool) <= 64:
+    if is_shortened(name):
         raise Invalid([Problem(("tool",), f"is a shortened name; give {slug}__ and the member's own name for it")])
     yield from _checks(server, _findings(tree, caller, server, offered_name(slug, name) if name else tool))
     member = tree.get(ServerSpec, server.ref.scope, slug) if name and slug in spec.members else None

@@ -16,7 +16,6 @@ from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.resources.kinds.virtual import Member, is_shortened, offered_name, split_name
 from trunkline_runtime import wire
-from trunkline_runtime.bridge.guest import _plain as header_text
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +69,7 @@ class MemberServer:
         # One spelling for each tool, or the virtual server's own rules could be passed with another.
         if not name or offered_name(self._slug, name) != offered or not self._choice.offers(name):
             return None
-        headers = request.headers | {"mcp-name": header_text(name)}
+        headers = request.headers | {"mcp-name": wire.header_text(name)}
         return await self.handle(replace(request, message=message.with_params({"name": name}), headers=headers), stream)
 
     async def _tools(self, request: Request) -> dict[str, Tool]:
