@@ -22,6 +22,10 @@ class ServerType:
         """Asked once for each revision of a server. It may raise `Failure`."""
         raise NotImplementedError
 
+    def front(self, server: Resource[Any], bridged: Endpoint) -> Endpoint:
+        """A chance to see requests as the client sent them, before any bridge."""
+        return bridged
+
     def holds(self) -> set[str]:
         """Owners whose requests should come back to this instance. Asked at each heartbeat."""
         return set()

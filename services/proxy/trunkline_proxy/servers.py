@@ -15,11 +15,10 @@ from .server_type import ServerType
 class _Revision:
     """One revision of a server. Those before it stay until their calls end, since a call may await an answer."""
 
-    def __init__(self, number: int, endpoint: Endpoint, earlier: "list[_Revision]") -> None:
+    def __init__(self, number: int, endpoint: Endpoint, bridge: Bridge | None) -> None:
         self.number = number
-        self.earlier = earlier
-        self._endpoint = endpoint
-        self._bridge = endpoint if isinstance(endpoint, Bridge) else None
+        self.earlier: list[_Revision] = []
+        self._endpoint, self._bridge = endpoint, bridge
         self._calls: dict[int, Request] = {}
         self._retired = False
 
@@ -69,21 +68,21 @@ class Servers:
     def resolve(self, server: Resource[ServerSpec]) -> Endpoint:
         known = self._latest.get(server.uid)
         if known is None or known.number < server.revision:
-            endpoint = self._open(server)
-            earlier = []
+            latest = self._latest[server.uid] = self._open(server)
             if known:
                 known.retire()
-                earlier, known.earlier = [known, *known.earlier], []
-            known = self._latest[server.uid] = _Revision(server.revision, endpoint, earlier)
+                latest.earlier, known.earlier = [known, *known.earlier], []
+            return latest
         return known
 
-    def _open(self, server: Resource[ServerSpec]) -> Endpoint:
+    def _open(self, server: Resource[ServerSpec]) -> _Revision:
         name = server.spec.type
         if name not in self._types:
             self._types[name] = importlib.import_module(f"{__package__}.{name}").build(self._node)
         kind = self._types[name]
         endpoint = kind.open(server)
-        return Bridge(endpoint, kind.era, on_change=self._announce) if kind.bridged else endpoint
+        bridge = Bridge(endpoint, kind.era, on_change=self._announce) if kind.bridged else None
+        return _Revision(server.revision, kind.front(server, bridge or endpoint), bridge)
 
     def _all(self) -> list[_Revision]:
         return [revision for latest in self._latest.values() for revision in (latest, *latest.earlier)]

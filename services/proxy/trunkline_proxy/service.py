@@ -1,9 +1,13 @@
 """The proxy service: an executor for the servers that need no process."""
 
 from trunkline_common.calls.executor import Executor
+from trunkline_common.connections.accounts import Accounts
 from trunkline_common.node import Node, Service
 
+from .connections.vault import vault_of
 from .servers import Servers
+
+_SWEEP_EVERY = 300
 
 
 class Proxy(Service):
@@ -17,6 +21,7 @@ class Proxy(Service):
         self._node.presence.holds = self._servers.holds
         self._node.catalog.watch(self._servers.follow_catalog)
         await self._executor.start()
+        self._node.every(_SWEEP_EVERY, Accounts(self._node).sweep)
 
     async def drain(self) -> None:
         self._servers.drain()
@@ -25,6 +30,7 @@ class Proxy(Service):
     async def stop(self) -> None:
         await self._executor.stop()
         await self._servers.close()
+        await vault_of(self._node).finish()
 
 
 def build(node: Node) -> Service:

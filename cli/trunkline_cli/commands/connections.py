@@ -1,0 +1,79 @@
+"""`trunkline connections` and `trunkline activities`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..client import Api
+from ..main import CommandError
+from ..output import Format, FormatOption, emit
+
+Which = Annotated[str, typer.Argument(metavar="CONNECTION", help="A connection's name, or the start of an id.")]
+_PATH = "/me/connections"
+
+
+def _one(items: list[dict[str, Any]], which: str, wanted: str) -> dict[str, Any]:
+    found = [item for item in items if item["name"] == which]
+    found = found or [item for item in items if len(which) > 3 and item["id"].startswith(which)]
+    if len(found) > 1:
+        raise CommandError(f"{which} is ambiguous; give an id: {', '.join(item['id'][:8] for item in found)}")
+    if not found:
+        raise CommandError(f"you have no {wanted} {which}; see `trunkline connections list`")
+    return found[0]
+
+
+def list_connections(format: FormatOption = Format.table) -> None:
+    """List your connections, and the shared ones that you may edit."""
+    with Api() as api:
+        items = api.get(_PATH)["items"]
+    keys = ("name", "mode", "tenant", "folder", "destination", "connected")
+    emit(format, items, ("id", *keys), ((item["id"][:8], *(item[key] for key in keys)) for item in items))
+
+
+def link(which: Which) -> None:
+    """Print the link with which you connect an account."""
+    with Api() as api:
+        print(_one([item for item in api.get(_PATH)["items"] if item["link"]], which, "connection")["link"])
+
+
+def remove(which: Which) -> None:
+    """Erase the tokens of a connected account."""
+    with Api() as api:
+        item = _one([item for item in api.get(_PATH)["items"] if item["connected"]], which, "account for")
+        api.request("DELETE", f"{_PATH}/{item['id']}")
+    print(f"Removed the account for {item['name']}.")
+
+
+def activities(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An OpenAPI document.")],
+    format: FormatOption = Format.table,
+) -> None:
+    """Show the activities that an OpenAPI document gives, and why any operation is left out."""
+    from trunkline_common.apis.documents import MAX_SIZE, Unusable
+    from trunkline_common.apis.openapi import read_api
+
+    try:
+        with file.open("rb") as opened:
+            api = read_api(opened.read(MAX_SIZE + 1))
+    except Unusable as error:
+        raise CommandError(f"{file}: {error}") from None
+    usable = list(api.operations.values())
+    items: list[dict[str, Any]] = [
+        {"id": item.id, "method": item.method, "path": item.path, "server": item.server}
+        | {"description": item.description, "inputSchema": item.input_schema, "outputSchema": item.output_schema}
+        for item in usable
+    ]
+    rows = [(item.id, f"{item.method} {item.path}", ", ".join(item.input_schema["properties"])) for item in usable]
+    items += [{"id": name, "refused": why} for name, why in api.refused.items()]
+    rows += [(name, "left out", why) for name, why in api.refused.items()]
+    emit(format, items, ("activity", "request", "arguments"), rows)
+
+
+def register(app: typer.Typer) -> None:
+    connections = typer.Typer(no_args_is_help=True, help="List, connect and remove your accounts at other services.")
+    connections.command("list")(list_connections)
+    connections.command()(link)
+    connections.command()(remove)
+    app.add_typer(connections, name="connections", rich_help_panel="Access")
+    app.command()(activities)

@@ -1,0 +1,1 @@
+"""Reading descriptions of HTTP APIs (OpenAPI) and of sequences of calls to them (Arazzo)."""

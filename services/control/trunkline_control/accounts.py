@@ -1,0 +1,75 @@
+"""A user's connections to upstream services: the operations behind both the API and the console."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from trunkline_common import access
+from trunkline_common.connections.accounts import Accounts
+from trunkline_common.connections.slots import Slot, may_connect
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.outbound import origin_of
+from trunkline_common.resources.base import Resource, Scope, Tree
+from trunkline_common.resources.index import Index
+from trunkline_common.resources.kinds.connections import AccountSpec, ConnectionSpec
+from trunkline_common.resources.kinds.connectors import ConnectorSpec
+from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.tokens import Caller
+
+from .problems import NOT_FOUND
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    connection: Resource[ConnectionSpec]
+    destination: str
+    account: Resource[AccountSpec] | None
+    link: str | None
+
+
+async def list_mine(node: Node, caller: Caller) -> list[Entry]:
+    """The user's own connections and the shared ones that they may edit, connected or not."""
+    if caller.scheme != "identity":
+        raise Failure(access.FORBIDDEN, "Connections are managed in the console or after `trunkline auth`.")
+    await node.catalog.reach(node.catalog.revision + 1)
+    org = Scope(caller.org)
+    kinds = (ConnectionSpec, AccountSpec, ConnectorSpec, RemoteServer)
+    tree = Index(item for spec in kinds for item in node.catalog.below(spec, org))
+    allowed = {item.uid for item in tree.below(ConnectionSpec, org) if may_connect(node.catalog, caller, item)}
+    # Finding the servers in an inline document means reading it, so that goes to a thread, with a copy of the tree.
+    return await asyncio.to_thread(lambda: list(_entries(node, tree, caller, allowed)))
+
+
+def _entries(node: Node, tree: Tree, caller: Caller, allowed: set[str]) -> Iterator[Entry]:
+    for connection in tree.below(ConnectionSpec, Scope(caller.org)):
+        permitted = connection.uid in allowed
+        if not permitted and connection.spec.mode == "shared":
+            continue
+        accounts = [item.spec for item in tree.all(AccountSpec, connection.ref.scope)]
+        used = dict(_destinations(tree, connection)) if permitted else {}
+        for destination in sorted(
+            {*used, *(item.destination for item in accounts if item.connection == connection.uid)}
+        ):
+            slot = Slot(connection, destination, used.get(destination, False), caller.uid)
+            if (account := slot.account(tree)) or destination in used:
+                link = slot.link(node) if destination in used else None
+                yield Entry(slot.ref.name, connection, destination, account, link)
+
+
+def _destinations(tree: Tree, connection: Resource[ConnectionSpec]) -> Iterator[tuple[str, bool]]:
+    folder, name = connection.ref.scope, connection.ref.name
+    for connector in tree.all(ConnectorSpec, folder):
+        if connector.spec.connection == name:
+            with suppress(ValueError):
+                yield from ((origin_of(server), False) for server in connector.spec.servers())
+    yield from ((server.spec.url, True) for server in tree.all(RemoteServer, folder) if server.spec.connection == name)
+
+
+async def remove_mine(node: Node, caller: Caller, entry_id: str) -> None:
+    account = next((entry.account for entry in await list_mine(node, caller) if entry.id == entry_id), None)
+    if account is None:
+        raise Failure(NOT_FOUND, "You have no connected account with that id.")
+    await Accounts(node).remove(account, caller.principal)

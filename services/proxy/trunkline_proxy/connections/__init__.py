@@ -1,0 +1,1 @@
+"""Calling an upstream with the token of a connected account."""

@@ -1,0 +1,52 @@
+"""The two layers that a `connection` adds to a remote server, one on each side of the era bridge."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from trunkline_common.errors import Failure
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_runtime import wire
+from trunkline_runtime.http_replies import UNAUTHORIZED
+
+from .logins import ANSWER_PREFIX, Login
+
+LoginOf = Callable[[Request], Login]
+
+
+class Connecting:
+    """Before the bridge, where the client's own era and capabilities are known."""
+
+    def __init__(self, inner: Endpoint, login_of: LoginOf) -> None:
+        self._inner, self._login_of = inner, login_of
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        message = request.message
+        question = await self._login_of(request).ensure(message)
+        if message and question:
+            return Response(200, wire.result_for(message, question))
+        if message and "inputResponses" in message.params:
+            answers = wire.as_object(message.param("inputResponses"))
+            if answers and all(key.startswith(ANSWER_PREFIX) for key in answers):
+                request = replace(
+                    request, message=message.replace(params=wire.without(message.params, "inputResponses"))
+                )
+        return await self._inner.handle(request, stream)
+
+
+class Authorized:
+    """Behind the bridge, so that the bridge's own requests carry the token too."""
+
+    def __init__(self, inner: Endpoint, login_of: LoginOf) -> None:
+        self._inner, self._login_of = inner, login_of
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        login, token = self._login_of(request), None
+        for _ in range(2):  # a request that got 401 has not run
+            token = await login.token(rejected=token)
+            headers = request.headers | {"authorization": f"Bearer {token}"}
+            try:
+                return await self._inner.handle(replace(request, headers=headers), stream)
+            except Failure as failure:
+                if failure.reason is not UNAUTHORIZED or failure.data["status"] != 401:
+                    raise
+        raise login.refusal()

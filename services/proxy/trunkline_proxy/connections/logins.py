@@ -1,0 +1,113 @@
+"""Finds the caller's account for a request, and asks them to connect one if there is none."""
+
+import asyncio
+import secrets
+import time
+from typing import Any
+
+from trunkline_common import access
+from trunkline_common.connections.slots import Slot, may_connect
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.revisions import CAPABILITIES_KEY
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.connections import ConnectionSpec
+from trunkline_common.tokens import Caller
+from trunkline_runtime import wire
+from trunkline_runtime.http_replies import UNAUTHORIZED
+
+from .vault import vault_of
+
+USER_REQUIRED = Reason("user_required", 403, "The tool acts as a user, and no user signed in for this token.")
+# Status 200, since clients hide the text of other answers from their users.
+CONNECTION_REQUIRED = Reason(
+    "connection_required", 200, "No account is connected. `data.url` is a link to connect one, if the caller may."
+)
+CONNECTION_ELICITED = Reason(
+    "connection_elicited", 200, "The same as a URL elicitation, for the `initialize` of a 2025-11-25 client.", -32042
+)
+ANSWER_PREFIX = "trunkline-connect-"
+_SIGN_IN_WAIT = 150
+
+
+def require_user(caller: Caller | None, what: str) -> None:
+    if caller is None or not caller.attended:
+        kinds = {"user": "a personal access token", "app": "an app's client credentials", "job": "a job's token"}
+        held = kinds.get(caller.principal.partition(":")[0] if caller else "", "this token")
+        ways = "Sign in through your MCP client, with `trunkline auth`, or through an app with user scopes."
+        raise Failure(USER_REQUIRED, f"{what} needs a signed-in user, and cannot be called with {held}. {ways}")
+
+
+class Login:
+    """One caller's use of a connection for one destination."""
+
+    def __init__(
+        self, node: Node, folder: Scope, name: str, caller: Caller | None, destination: str, *, is_server: bool = False
+    ) -> None:
+        connection = node.catalog.get(ConnectionSpec, folder, name)
+        if connection is None or caller is None:
+            raise Failure(access.FORBIDDEN, f"The connection {name} is not available.")
+        if connection.spec.mode == "perUser":
+            require_user(caller, f"The connection {name}")
+        self._node, self._name, self._caller = node, name, caller
+        self._slot = Slot(connection, destination, is_server, caller.uid)
+
+    async def token(self, rejected: str | None = None) -> str:
+        vault, catalog = vault_of(self._node), self._node.catalog
+        token = await vault.token(self._slot, rejected)
+        if token is None:
+            await catalog.reach(catalog.revision + 1)  # they may have connected since the last poll
+            token = await vault.token(self._slot, rejected)
+        if token is None:
+            raise self._with_link(CONNECTION_REQUIRED, f"No account is connected for {self._name}.")
+        if token == rejected:
+            raise self.refusal()
+        return token
+
+    def refusal(self) -> Failure:
+        return self._with_link(UNAUTHORIZED, f"The service answered 401 to the account connected for {self._name}.")
+
+    def _with_link(self, reason: Reason, text: str) -> Failure:
+        if not may_connect(self._node.catalog, self._caller, self._slot.connection):
+            advice = "A signed-in user with Connections.Edit in its folder must connect one."
+            return Failure(reason, f"{text} {advice}", data={"connection": self._name})
+        url = self._slot.link(self._node)
+        advice = f"Open this link to sign in, then try again: {url}"
+        return Failure(reason, f"{text} {advice}", data={"connection": self._name, "url": url})
+
+    async def ensure(self, message: Message | None) -> dict[str, Any] | None:
+        """None once there is a token. Otherwise a modern result that asks the user, if the client can show a link."""
+        try:
+            await self.token()
+        except Failure as failure:
+            if failure.reason is not CONNECTION_REQUIRED or "url" not in failure.data or message is None:
+                raise
+            return await self._ask(message, failure)
+        return None
+
+    async def _ask(self, message: Message, failure: Failure) -> dict[str, Any] | None:
+        text = f"Sign in to connect {self._name}, for {self._slot.destination}."
+        question = {"mode": "url", "url": failure.data["url"], "message": text}
+        if message.method == "initialize" and _shows_links(message.param("capabilities")):
+            elicitations = [question | {"elicitationId": secrets.token_urlsafe(12)}]
+            raise Failure(CONNECTION_ELICITED, str(failure), data=failure.data | {"elicitations": elicitations})
+        may_ask = message.method in wire.MAY_ASK and "requestState" not in message.params
+        if not (may_ask and _shows_links(message.meta_value(CAPABILITIES_KEY))):
+            raise failure
+        key = ANSWER_PREFIX + self._slot.ref.name
+        answer = wire.as_object(message.param("inputResponses")).get(key)
+        if answer is None:
+            request = {"method": "elicitation/create", "params": question}
+            return {"resultType": "input_required", "inputRequests": {key: request}}
+        if wire.as_object(answer).get("action") != "accept":
+            raise failure
+        deadline = time.monotonic() + _SIGN_IN_WAIT  # accepting means only that the browser has opened
+        while not self._slot.account(self._node.catalog) and time.monotonic() < deadline:
+            await asyncio.sleep(0.2)
+        await self.token()
+        return None
+
+
+def _shows_links(capabilities: Any) -> bool:
+    return "url" in wire.as_object(wire.as_object(capabilities).get("elicitation"))

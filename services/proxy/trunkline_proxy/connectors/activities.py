@@ -1,0 +1,55 @@
+"""A connector's operations as tools."""
+
+from collections.abc import Sequence
+
+from trunkline_common.apis.operations import BadValue, Body, prepare
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+
+from ..connections.logins import require_user
+from ..platform.targets import Artifact, Invocation, Result, output, tool_error
+from .calls import Call, Connector
+from .library import CONNECTOR_UNUSABLE, Library
+
+
+class Activities:
+    permissions = ("Connectors.View",)
+
+    def __init__(self, node: Node, library: Library) -> None:
+        self._node, self._library = node, library
+
+    async def members(self, folder: Scope, name: str) -> Sequence[str]:
+        connector = await Connector.find(self._node, self._library, folder, name)
+        return list(connector.document.api.operations) if connector else ()
+
+    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+        name, _, operation_id = name.partition(".")
+        connector = await Connector.find(self._node, self._library, folder, name)
+        if connector is None or (operation := connector.operation(operation_id)) is None:
+            return None
+        hints = {"readOnlyHint": operation.method in ("GET", "HEAD", "OPTIONS")}
+        if operation.method in ("PUT", "DELETE"):
+            hints["idempotentHint"] = True
+        return Artifact(operation.description, operation.input_schema, operation.output_schema, operation.title, hints)
+
+    async def call(self, invocation: Invocation) -> Result:
+        require_user(invocation.caller, f"The activity {invocation.name}")
+        name, _, operation_id = invocation.name.partition(".")
+        connector = await Connector.find(self._node, self._library, invocation.folder, name)
+        if connector is None or (operation := connector.operation(operation_id)) is None:
+            raise Failure(CONNECTOR_UNUSABLE, f"The activity {invocation.name} no longer exists.")
+        arguments = invocation.arguments
+        values = [(parameter, arguments.get(key)) for key, parameter in operation.parameters.items()]
+        body = Body(operation.media_type, arguments["body"]) if operation.media_type and "body" in arguments else None
+        try:
+            request = prepare(operation, values, body)
+        except BadValue as error:
+            return tool_error(str(error))
+        call = Call(self._node, connector, operation, invocation)
+        if call.login and (question := await call.login.ensure(invocation.message)):
+            return question
+        reply = await call.send(request)
+        if not reply.ok:
+            return tool_error(str(reply))
+        return output({"status": reply.status} | ({} if reply.body is None else {"body": reply.body}))

@@ -1,0 +1,137 @@
+"""One request to a connector's API, with its headers and the caller's account."""
+
+import base64
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from yarl import URL
+
+from trunkline_common.apis.operations import Operation, Prepared, is_json, is_text
+from trunkline_common.assets import resolve_assets
+from trunkline_common.errors import Failure
+from trunkline_common.mcp import rawjson
+from trunkline_common.node import Node
+from trunkline_common.outbound import Answer, origin_of, send
+from trunkline_common.resources.base import Resource, Scope
+from trunkline_common.resources.kinds.connectors import ConnectorSpec, is_url
+from trunkline_common.resources.kinds.remote import header_value
+from trunkline_common.resources.secrets import MASK, looks_secret, reveal
+from trunkline_runtime import wire
+from trunkline_runtime.saved_headers import BAD_HEADER
+
+from ..connections.logins import Login
+from ..platform.targets import Invocation
+from .library import CONNECTOR_UNUSABLE, Document, Library, joined
+
+_ACCEPT = {"accept": "application/json, */*;q=0.5"}
+_SHORTEST_SECRET, _SHOWN = 8, 4000
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: Any
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def __str__(self) -> str:
+        body = (
+            "" if self.body is None else self.body if isinstance(self.body, str) else rawjson.encode(self.body).decode()
+        )
+        note = " (redirects are not followed)" if 300 <= self.status < 400 else ""
+        return f"The API answered {self.status}{note}: {body[:_SHOWN]}".removesuffix(": ")
+
+
+@dataclass(frozen=True)
+class Connector:
+    """One of a folder's, or a bare document at a URL."""
+
+    spec: ConnectorSpec
+    document: Document
+    resource: Resource[ConnectorSpec] | None
+
+    @classmethod
+    async def find(cls, node: Node, library: Library, folder: Scope, name: str, url: str = "") -> "Connector | None":
+        if found := node.catalog.get(ConnectorSpec, folder, name):
+            return cls(found.spec, await library.document(f"{found.uid} {found.revision}", found.spec), found)
+        if not is_url(url):
+            return None
+        spec = ConnectorSpec(openapi=url)
+        return cls(spec, await library.document(str(folder), spec), None)
+
+    def operation(self, name: str) -> Operation | None:
+        api = self.document.api
+        if name in api.refused:
+            raise Failure(CONNECTOR_UNUSABLE, f"The operation {name} cannot be used: {api.refused[name]}.")
+        by_path = (item for item in api.operations.values() if f"{item.method} {item.path}" == name)
+        return api.operations.get(name) or next(by_path, None)
+
+
+class Call:
+    def __init__(self, node: Node, connector: Connector, operation: Operation, invocation: Invocation) -> None:
+        self.operation = operation
+        self._node, self._connector, self._invocation = node, connector, invocation
+        spec = connector.spec
+        try:
+            base = URL(spec.base_url or joined(connector.document.location, operation.server))
+            origin = origin_of(str(base))
+        except ValueError:
+            raise Failure(CONNECTOR_UNUSABLE, "The document names no usable server. Set baseUrl.") from None
+        self._base = origin + base.raw_path.rstrip("/")
+        self.login = (
+            Login(node, invocation.folder, spec.connection, invocation.caller, origin) if spec.connection else None
+        )
+
+    async def send(self, request: Prepared, secrets: Iterable[str] = ()) -> Reply:
+        """`secrets` went into the request. Like its credentials, they are masked if the API repeats them."""
+        saved, hidden = self._saved_headers()
+        hidden.update(secrets)
+        headers = _ACCEPT | wire.trace_of(self._invocation.request.headers) | request.headers | saved
+        url, token = URL(self._base + request.target, encoded=True), None
+        limit = self._node.settings.max_message // 4  # a result holds the body twice, once escaped
+        for _ in range(2):  # a request that got 401 has not run
+            if self.login:
+                hidden.add(token := await self.login.token(rejected=token))
+                headers["authorization"] = f"Bearer {token}"
+            answer = await send(
+                self._node.egress, request.method, url, limit=limit, headers=headers, body=request.body, seconds=None
+            )
+            if answer.status != 401 or self.login is None:
+                return _reply(answer, hidden)
+        assert self.login
+        raise self.login.refusal()
+
+    def _saved_headers(self) -> tuple[dict[str, str], set[str]]:
+        resource, node = self._connector.resource, self._node
+        if resource is None or not resource.spec.headers:
+            return {}, set()
+        keys = node.settings.require_store_keys()
+        headers = reveal(resource, keys).headers
+        values, secrets = resolve_assets(headers, resource.ref.scope, node.catalog, keys)
+        secrets |= {text.split()[-1] for name, text in headers.items() if text.strip() and looks_secret(name, text)}
+        try:
+            return {name.lower(): header_value(value.strip()) for name, value in values.items()}, secrets
+        except ValueError:
+            raise Failure(BAD_HEADER, "One of the connector's headers holds a control character.") from None
+
+
+def _reply(answer: Answer, secrets: set[str]) -> Reply:
+    body, headers = answer.body, answer.headers
+    for secret in sorted((text for text in secrets if len(text) >= _SHORTEST_SECRET), key=len, reverse=True):
+        body = body.replace(secret.encode(errors="replace"), MASK.encode())
+        headers = {name: value.replace(secret, MASK) for name, value in headers.items()}
+    return Reply(answer.status, headers, _decoded(answer._replace(body=body)) if body else None)
+
+
+def _decoded(answer: Answer) -> Any:
+    media_type = answer.headers.get("content-type", "")
+    if is_json(media_type) or not media_type:
+        with suppress(ValueError):
+            return answer.json()
+    with suppress(ValueError, LookupError):
+        return answer.body.decode(answer.charset or "utf-8", "replace" if is_text(media_type) else "strict")
+    return {"contentType": media_type, "base64": base64.b64encode(answer.body).decode()}

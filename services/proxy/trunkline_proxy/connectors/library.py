@@ -1,0 +1,96 @@
+"""Connectors' documents, read at first use. One at a URL is fetched again now and then, while the last one serves."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import urljoin
+
+from cachetools import LRUCache
+
+from trunkline_common.apis.documents import MAX_SIZE, Unusable
+from trunkline_common.apis.openapi import Api, read_api
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.node import Node
+from trunkline_common.outbound import send
+from trunkline_common.resources.kinds.connectors import ConnectorSpec
+
+log = logging.getLogger(__name__)
+
+CONNECTOR_UNUSABLE = Reason("connector_unusable", 502, "A connector's document, or that operation of it, is unusable.")
+_FRESH_FOR, _RETRY_AFTER, _REDIRECTS, _FETCH_TIME = 300, 3, 5, 20
+_ACCEPT = {"accept": "application/json, application/yaml, */*;q=0.5"}
+
+
+@dataclass
+class Document:
+    api: Api
+    location: str
+    """Where it was found, which relative server URLs start from."""
+    digest: bytes
+
+
+@dataclass
+class _Entry:
+    document: Document | None = None
+    failure: Failure | None = None
+    due: float = 0.0
+    reading: asyncio.Task[None] | None = None
+
+
+class Library:
+    def __init__(self, node: Node, changed: Callable[[], None]) -> None:
+        self._node, self._changed = node, changed
+        self._entries: LRUCache[tuple[str, str, frozenset[str]], _Entry] = LRUCache(512)
+
+    async def document(self, version: str, spec: ConnectorSpec) -> Document:
+        """Another `version` reads the document anew."""
+        key = (version, spec.document_url or "", spec.supplied_headers)
+        entry = self._entries.get(key) or self._entries.setdefault(key, _Entry())
+        if entry.reading is None and entry.due <= time.monotonic():
+            entry.reading = self._node.spawn(self._update(entry, spec))
+        if entry.document is None and entry.reading:
+            await asyncio.shield(entry.reading)
+        if entry.document is None:
+            failure = entry.failure or Failure(CONNECTOR_UNUSABLE, "It could not be read.")
+            raise Failure(failure.reason, f"The OpenAPI document cannot be used. {failure}")
+        return entry.document
+
+    async def _update(self, entry: _Entry, spec: ConnectorSpec) -> None:
+        url, known = spec.document_url, entry.document
+        try:
+            location, source = await self._fetch(url) if url else ("", spec.openapi.encode())
+            digest = hashlib.sha256(source).digest()
+            if known is None or (known.digest, known.location) != (digest, location):
+                api = await asyncio.to_thread(read_api, source, spec.supplied_headers)
+                entry.document = Document(api, location, digest)
+                if known or entry.failure:
+                    self._changed()
+            entry.due = time.monotonic() + _FRESH_FOR if url else float("inf")
+        except (Failure, Unusable) as error:
+            log.warning("an OpenAPI document cannot be used: %s", error)
+            entry.failure = error if isinstance(error, Failure) else Failure(CONNECTOR_UNUSABLE, f"Reason: {error}.")
+            entry.due = time.monotonic() + (_FRESH_FOR / 10 if known else _RETRY_AFTER)
+        finally:
+            entry.reading = None
+
+    async def _fetch(self, url: str) -> tuple[str, bytes]:
+        for _ in range(_REDIRECTS + 1):
+            answer = await send(self._node.egress, "GET", url, limit=MAX_SIZE, headers=_ACCEPT, seconds=_FETCH_TIME)
+            if answer.status == 200 and answer.body.lstrip()[:1] == b"<":
+                raise Unusable("its URL answers with a web page")
+            if answer.status == 200:
+                return url, answer.body
+            if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
+                raise Unusable(f"its URL answers with status {answer.status}")
+            url = joined(url, answer.headers["location"])
+        raise Unusable(f"its URL redirects more than {_REDIRECTS} times")
+
+
+def joined(base: str, url: str) -> str:
+    try:
+        return urljoin(base, url)
+    except ValueError:
+        raise Unusable(f"{url[:200]} is not a URL") from None

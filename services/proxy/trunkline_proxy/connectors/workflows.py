@@ -1,0 +1,147 @@
+"""API workflows as tools: the steps of an Arazzo workflow, run one after another."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from trunkline_common.apis.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow
+from trunkline_common.apis.expressions import Facts, fill
+from trunkline_common.apis.operations import BadValue, Body, Parameter, Prepared, prepare
+from trunkline_common.assets import resolve_assets
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.connectors import ApiWorkflowSpec
+
+from ..platform.targets import Artifact, Invocation, Result, output, tool_error
+from .calls import Call, Connector
+from .library import CONNECTOR_UNUSABLE, Library
+
+
+class Workflows:
+    permissions = ("ApiWorkflows.View",)
+
+    def __init__(self, node: Node, library: Library) -> None:
+        self._node, self._library = node, library
+
+    def _find(self, folder: Scope, name: str) -> Workflow | None:
+        found = self._node.catalog.get(ApiWorkflowSpec, folder, name)
+        return read_workflow(found.spec.arazzo, found.spec.workflow_id) if found else None
+
+    async def members(self, folder: Scope, name: str) -> Sequence[str]:
+        return ()
+
+    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+        if (workflow := self._find(folder, name)) is None:
+            return None
+        flow = workflow.flow
+        outputs = {"type": "object", "properties": {key: {} for key in flow.outputs}}
+        description = "\n\n".join(filter(None, (flow.summary, flow.description))) or flow.workflow_id
+        return Artifact(description, workflow.input_schema, outputs, flow.summary or None)
+
+    async def call(self, invocation: Invocation) -> Result:
+        """Every operation and account is found first, so that no run stops halfway for want of one."""
+        if (workflow := self._find(invocation.folder, invocation.name)) is None:
+            raise Failure(CONNECTOR_UNUSABLE, f"The API workflow {invocation.name} no longer exists.")
+        calls = {}
+        for step in workflow.flow.steps:
+            source, name = workflow.sources[step.step_id], step.operation[1]
+            connector = await Connector.find(self._node, self._library, invocation.folder, source.name, source.url)
+            if connector is None or (operation := connector.operation(name)) is None:
+                raise Failure(CONNECTOR_UNUSABLE, f"The step {step.step_id} needs {name}, which {source.name} lacks.")
+            calls[step.step_id] = Call(self._node, connector, operation, invocation)
+        for call in calls.values():
+            if call.login and (question := await call.login.ensure(invocation.message)):
+                return question
+        return await _Run(self._node, workflow, invocation, calls).to_end()
+
+
+class _Run:
+    def __init__(self, node: Node, workflow: Workflow, invocation: Invocation, calls: dict[str, Call]) -> None:
+        self._node, self._invocation, self._calls = node, invocation, calls
+        self._flow: Flow = workflow.flow
+        declared = workflow.input_schema.get("properties", {})
+        defaults = {name: schema["default"] for name, schema in declared.items() if "default" in schema}
+        self._facts: Facts = {"inputs": defaults | invocation.arguments, "steps": {}}
+        self._secrets: set[str] = set()
+        self._sent: list[str] = []
+
+    async def to_end(self) -> Result:
+        try:
+            problem = await self._walk()
+        except Failure as failure:
+            if self._sent:
+                failure.outcome = "unknown"
+            raise
+        if problem:
+            return tool_error(f"{problem}\nSteps that were sent: {', '.join(self._sent) or 'none'}.")
+        return output(fill(self._flow.outputs, self._facts))
+
+    async def _walk(self) -> str | None:
+        """Returns why it failed, if it did."""
+        steps, index = self._flow.steps, 0
+        retries: dict[int, int] = {}  # of the present step, by action
+        while index < len(steps):
+            if len(self._sent) >= MAX_STEPS:
+                return f"The workflow did not end within {MAX_STEPS} requests."
+            step = steps[index]
+            try:
+                problem, facts = await self._take(step)
+            except BadValue as error:
+                return f"The step {step.step_id} cannot be sent. {error}"
+            action = _choose(step.on_failure if problem else step.on_success, facts, retries)
+            if action and action.type == "retry":
+                retries[id(action)] = retries.get(id(action), 0) + 1
+                await asyncio.sleep(action.retry_after)
+                continue
+            retries.clear()
+            if action and action.type == "goto":
+                index = [other.step_id for other in steps].index(action.step_id or "")
+            elif action or problem:
+                return problem
+            else:
+                index += 1
+        return None
+
+    async def _take(self, step: Step) -> tuple[str | None, Facts]:
+        request = self._request(step)
+        await self._invocation.progress(len(self._sent), text=step.description or step.step_id)
+        reply = await self._calls[step.step_id].send(request, self._secrets)
+        self._sent.append(step.step_id)
+        facts = self._facts | {"statusCode": reply.status, "response": {"header": reply.headers, "body": reply.body}}
+        unmet = [criterion.condition for criterion in step.success_criteria if not criterion.test.holds(facts)]
+        if unmet or not (step.success_criteria or reply.ok):
+            why = f": {unmet[0]} does not hold" if unmet else ""
+            return f"The step {step.step_id} failed{why}. {reply}", facts
+        self._facts["steps"][step.step_id] = {"outputs": fill(step.outputs, facts)}
+        return None, facts
+
+    def _request(self, step: Step) -> Prepared:
+        operation = self._calls[step.step_id].operation
+        declared = {(parameter.place, parameter.name): parameter for parameter in operation.parameters.values()}
+        given = {(argument.place, argument.name): argument for argument in (*self._flow.parameters, *step.parameters)}
+        values = [
+            (declared.get(key) or Parameter.of(argument.name, argument.place), self._fill(argument.value))
+            for key, argument in given.items()
+        ]
+        body = None
+        if stated := step.request_body:
+            body = Body(stated.content_type or operation.media_type or "application/json", self._fill(stated.payload))
+        return prepare(operation, values, body)
+
+    def _fill(self, value: Any) -> Any:
+        return fill(value, self._facts, self._with_assets)
+
+    def _with_assets(self, text: str) -> str:
+        keys = self._node.settings.require_store_keys()
+        values, secrets = resolve_assets({"": text}, self._invocation.folder, self._node.catalog, keys)
+        self._secrets |= secrets
+        return values[""]
+
+
+def _choose(actions: list[Action], facts: Facts, retries: dict[int, int]) -> Action | None:
+    for action in actions:
+        spent = action.type == "retry" and retries.get(id(action), 0) >= action.retry_limit
+        if not spent and all(criterion.test.holds(facts) for criterion in action.criteria):
+            return action
+    return None
