@@ -21,3 +21,19 @@ class Order(BaseModel):
     process: str
     arguments: dict[str, Any]
     run_id: str = ""
+
+
+class RobotJob(BaseModel):
+    """The params of `RUN` for a robot, which answers with an `output` or an `error`, and its command's `exitCode`."""
+
+    id: str
+    process: str
+    package: str
+    version: str
+    entry: str
+    arguments: dict[str, Any]
+
+
+def robots_of(folder: Scope, process: str) -> str:
+    """The group of the tunnels that take a process's jobs."""
+    return f"robots:{folder}:{process.casefold()}"

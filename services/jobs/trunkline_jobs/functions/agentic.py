@@ -144,7 +144,7 @@ class AgenticRuns:
             await connection.execute(sa.delete(process_runs).where(_table.expires < time.time()))
 
     async def drain(self) -> None:
-        while self._living:
+        while self._living:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
 
     async def stop(self) -> None:

@@ -11,6 +11,7 @@ from trunkline_common.processes import PERMISSIONS, START, Order
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_runtime import wire
+from trunkline_runtime.tunnel.reach import Reach
 
 from ..backend import Backend
 from ..ledger import Ledger
@@ -18,6 +19,7 @@ from ..recipe import Recipes
 from ..settings import JobsSettings
 from .agentic import AgenticRuns
 from .function import command_for, run_function
+from .rpa import run_on_robot
 from .run import Run
 
 _AGENTIC_TIMEOUT = 86400.0
@@ -25,7 +27,8 @@ _AGENTIC_TIMEOUT = 86400.0
 
 class Processes:
     def __init__(self, node: Node, settings: JobsSettings, recipes: Recipes, backend: Backend, ledger: Ledger) -> None:
-        self._node, self._recipes, self._backend = node, recipes, backend
+        self._node, self._recipes, self._backend, self._ledger = node, recipes, backend, ledger
+        self._reach = Reach(node)
         self._agentic = AgenticRuns(node, settings, self._execute)
 
     def start(self) -> None:
@@ -58,7 +61,8 @@ class Processes:
         command = command_for(target.entry.function) if target.entry.function else []
         recipe = self._recipes.for_process(order.folder, order.process, command)
         limit = target.process.spec.timeout or (_AGENTIC_TIMEOUT if target.type == "agentic" else recipe.limits.job)
-        recipe = replace(recipe, limits=replace(recipe.limits, job=limit))
+        env = {"TRACEPARENT": request.headers["traceparent"]} | recipe.env
+        recipe = replace(recipe, env=env, limits=replace(recipe.limits, job=limit))
         run = Run(server, target, recipe, order.arguments, caller, wire.trace_of(request.headers), stream)
         if message.method == START:
             await self._agentic.start(order.run_id, run)
@@ -66,8 +70,8 @@ class Processes:
         return Response(200, wire.result_for(message, await self._execute(run)))
 
     async def _execute(self, run: Run) -> Result:
-        traced = replace(run.recipe, env={"TRACEPARENT": run.trace["traceparent"]} | run.recipe.env)
-        run.recipe = traced
+        if run.runnable.type == "rpa":
+            return await run_on_robot(self._reach, self._ledger, run)
         return await run_function(self._backend, run)
 
 

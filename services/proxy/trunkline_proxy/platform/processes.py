@@ -63,13 +63,17 @@ class Processes:
         order = Order(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
         message = Message.build(id=1, method=method, params=dict(order))
         request = Request("POST", message, call.request.owner, wire.trace_of(call.request.headers), caller=call.caller)
-        may_read_log = access.may_manage(
-            self._node.catalog, call.caller.model_copy(update={"resource": None}), call.folder, "Logs.View"
-        )
         jobs = await self._jobs.to(call.server)
-        response = await jobs.handle(request, _Reports(call, may_read_log))
+        response = await jobs.handle(request, _Reports(call, self._may_read_log(call)))
         assert response.message
         return wire.as_object(response.message.field("result"))
+
+    def _may_read_log(self, call: Invocation) -> bool:
+        try:
+            access.require(self._node.catalog, call.caller, call.folder, "Logs.View")
+        except Failure:
+            return False
+        return True
 
 
 class _Reports:

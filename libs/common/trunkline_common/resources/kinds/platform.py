@@ -7,15 +7,21 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, model_validator
 
 from ...units import Seconds
-from ..base import Model, Problem, Ref, Scope, Tree, kinds
+from ..base import Model, Problem, Ref, Scope, Spec, Tree
+from .connectors import ApiWorkflowSpec, ConnectorSpec
 from .places import FolderSpec
+from .processes import ProcessSpec
 from .servers import ServerSpec
 
 TargetKind = Literal["process", "apiWorkflow", "activity"]
 RESULT_TOOL, CANCEL_TOOL = "get_process_result", "cancel_process"
 """The tools that a server adds when one of its own may answer with a handle."""
 
-_HOLDERS: dict[TargetKind, str] = {"process": "processes", "apiWorkflow": "apiWorkflows", "activity": "connectors"}
+_HOLDERS: dict[TargetKind, type[Spec]] = {
+    "process": ProcessSpec,
+    "apiWorkflow": ApiWorkflowSpec,
+    "activity": ConnectorSpec,
+}
 
 
 def _tool_name(name: str) -> str:
@@ -72,15 +78,20 @@ class PlatformServer(ServerSpec):
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
-        holders = {kind.key: kind for kind in kinds().values()}
         for name, tool in self.tools.items():
             (kind, target), folder = tool.target, tool.place(ref)
             parent, _, leaf = folder.folder.rpartition("/")
-            holder = holders[_HOLDERS[kind]]
+            holder = _HOLDERS[kind]
             held = target.partition(".")[0] if kind == "activity" else target
             if name.endswith("*") != (kind == "activity" and target == f"{held}.*"):
                 yield Problem(("tools", name), "a name that ends in * goes with an activity CONNECTOR.*")
             elif tree.get(FolderSpec, folder._replace(folder=parent), leaf) is None:
                 yield Problem(("tools", name, "folder"), f"the tenant has no folder {folder.folder}")
-            elif tree.get(holder.spec, folder, held) is None:
-                yield Problem(("tools", name, kind), f"the folder {folder.folder} has no {holder.name} named {held}")
+            elif (found := tree.get(holder, folder, held)) is None:
+                yield Problem(
+                    ("tools", name, kind), f"the folder {folder.folder} has no {holder.kind.name} named {held}"
+                )
+            elif isinstance(found.spec, ConnectorSpec) and not name.endswith("*"):
+                operation = target.partition(".")[2]
+                if why := found.spec.why_not(operation):
+                    yield Problem(("tools", name, kind), f"cannot use {operation}: {why}")

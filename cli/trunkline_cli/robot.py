@@ -1,0 +1,146 @@
+"""A robot: it runs RPA workflows on this machine, one at a time, with the commands that its own file gives."""
+
+import asyncio
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, ValidationError
+
+from trunkline_common.errors import OVERLOADED, REPLY_TOO_LARGE, Failure
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.mcp.message import Message
+from trunkline_common.processes import RUN, RobotJob
+from trunkline_common.resources.base import Model
+from trunkline_common.units import format_size
+from trunkline_runtime import wire
+from trunkline_runtime.child import CANNOT_START, Child
+from trunkline_runtime.process import Limits
+
+from .main import CommandError
+from .manifest_file import read_text
+from .output import printable
+
+_ARGUMENTS = "{arguments}"
+_PROGRESS = re.compile(r"progress (\d{1,15})(?:/(\d{1,15}))?(?: (.*))?")
+_CREDENTIALS = re.compile(r"(TRUNKLINE|UIPATH)_(CLIENT_SECRET|ACCESS_TOKEN)(_FILE)?")
+_MOST_WAITING = 50
+_MOST_LINES = 10_000  # that wait to be sent; more are dropped
+
+
+class Workflow(Model):
+    model_config = Model.model_config | {"coerce_numbers_to_str": True}
+
+    command: list[str] = Field(min_length=1)
+    env: dict[str, str] = {}
+
+
+class _Config(Model):
+    processes: dict[str, Workflow] = Field(min_length=1)
+
+
+def read_workflows(file: Path) -> dict[str, Workflow]:
+    try:
+        return _Config.model_validate(yaml.safe_load(read_text(file)) or {}).processes
+    except yaml.YAMLError as error:
+        raise CommandError(f"{file} is not valid YAML: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CommandError(f"{file}: {'.'.join(map(str, first['loc'])) or 'the top'}: {first['msg']}") from None
+
+
+class Robot:
+    """An `Endpoint`."""
+
+    def __init__(self, workflows: dict[str, Workflow], folder: Path) -> None:
+        self.max_message = Limits().message
+        self._workflows = {name.casefold(): workflow for name, workflow in workflows.items()}
+        self._folder = folder
+        self._desktop = asyncio.Lock()
+        self._jobs = 0
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        message = request.message
+        if message is None or message.method != RUN:
+            return Response(405)
+        job = RobotJob.model_validate(message.field("params"))
+        if (workflow := self._workflows.get(job.process.casefold())) is None:
+            raise Failure(CANNOT_START, f"The robot has no command for the process {job.process}.")
+        if self._jobs > _MOST_WAITING:
+            raise Failure(OVERLOADED, f"{_MOST_WAITING} jobs are already waiting for the robot.")
+        self._jobs += 1
+        try:
+            async with self._desktop:
+                print(printable(f"Running {job.process} as job {job.id}"), flush=True)
+                return Response(200, wire.result_for(message, await self._run(workflow, job, stream)))
+        finally:
+            self._jobs -= 1
+
+    async def _run(self, workflow: Workflow, job: RobotJob, stream: Stream) -> dict[str, Any]:
+        lines: asyncio.Queue[bytes | None] = asyncio.Queue()
+
+        def on_line(line: bytes) -> None:
+            if lines.qsize() < _MOST_LINES:
+                lines.put_nowait(line)
+
+        arguments = json.dumps(job.arguments)
+        command = [arguments if word == _ARGUMENTS else word for word in workflow.command]
+        child = await Child.spawn(command, _environment(workflow, job), on_line, cwd=self._folder)
+        reporting = asyncio.create_task(_report(lines, stream))
+        try:
+            try:
+                stream.open()
+                child.stdin.write(arguments.encode() + b"\n")
+                child.stdin.close()
+                printed = await self._output_of(child)
+            finally:
+                await child.stop("closed")
+            lines.put_nowait(None)
+            await reporting
+        finally:
+            reporting.cancel()
+        return _answer(printed, child.exit_code) | {"exitCode": child.exit_code}
+
+    async def _output_of(self, child: Child) -> bytes:
+        printed = bytearray()
+        while chunk := await child.stdout.read(2**16):
+            printed += chunk
+            if len(printed) > self.max_message:
+                text = f"The workflow's output is over {format_size(self.max_message)}."
+                raise Failure(REPLY_TOO_LARGE, text, "unknown")
+        while child.exit_code is None:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        return bytes(printed)
+
+
+def _environment(workflow: Workflow, job: RobotJob) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not _CREDENTIALS.fullmatch(name)}
+    told = {"JOB_KEY": job.id, "PACKAGE": job.package, "PACKAGE_VERSION": job.version, "ENTRY": job.entry}
+    return inherited | {f"TRUNKLINE_{name}": value for name, value in told.items()} | workflow.env
+
+
+async def _report(lines: asyncio.Queue[bytes | None], stream: Stream) -> None:
+    while (line := await lines.get()) is not None:
+        text = line.decode(errors="replace")
+        if found := _PROGRESS.fullmatch(text):
+            params = {"progress": int(found[1]), "total": found[2] and int(found[2]), "message": found[3]}
+            await stream.send(Message.build(method=wire.PROGRESS, params=params))
+        else:
+            await stream.send(Message.build(method=wire.LOG, params={"data": text}))
+
+
+def _answer(printed: bytes, exit_code: int | None) -> dict[str, Any]:
+    """The output is all that the command printed, or else its last line."""
+    if exit_code != 0:
+        return {"error": f"The workflow ended with status {exit_code}. The job's log has what it reported."}
+    text = printed.decode("utf-8-sig", errors="replace").strip()
+    for candidate in (text or "{}", text.rpartition("\n")[2]):
+        with suppress(ValueError, RecursionError):
+            if isinstance(output := rawjson.value(candidate.encode()), dict):
+                return {"output": output}
+    return {"error": "The workflow ran, but what it printed does not end with a JSON object."}

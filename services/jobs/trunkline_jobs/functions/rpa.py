@@ -1,0 +1,77 @@
+"""Hands an RPA workflow to a robot, and keeps the job's record and log here."""
+
+import asyncio
+
+from trunkline_common.errors import BAD_REPLY, Failure
+from trunkline_common.events import owner_of
+from trunkline_common.mcp.endpoint import Request
+from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.results import Result
+from trunkline_common.processes import RUN, RobotJob, robots_of
+from trunkline_common.store.jobs import JobEnding
+from trunkline_common.tunnels import NOT_CONNECTED
+from trunkline_runtime import wire
+from trunkline_runtime.tunnel.reach import Reach
+
+from ..job import Job
+from ..ledger import Ledger
+from .run import Run
+
+
+async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
+    """The process's variables stay here: what a command on someone's desktop gets is for that desktop to say."""
+    name, package = run.recipe.name, run.runnable.package.spec
+    group = robots_of(run.recipe.folder, name)
+    if not reach.connected(group):
+        raise Failure(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
+    job = run.job = ledger.open(run.recipe, run.caller)
+    ending: JobEnding = "closed"
+    exit_code = None
+    try:
+        order = RobotJob(
+            id=job.id,
+            process=name,
+            package=package.name,
+            version=package.version,
+            entry=run.runnable.entry_name,
+            arguments=run.arguments,
+        )
+        message = Message.build(id=1, method=RUN, params=dict(order))
+        request = Request("POST", message, owner_of(run.server.uid, run.caller), run.trace)
+        async with asyncio.timeout(run.recipe.limits.job):
+            response = await job.unless_stopped(reach.endpoint(group).handle(request, _Reports(run, job)))
+        answer = wire.as_object(response.message and response.message.field("result"))
+        if "output" not in answer and "error" not in answer:
+            raise Failure(BAD_REPLY, "The robot gave neither output nor an error.", "unknown")
+        ending, code = "exited", answer.get("exitCode")
+        exit_code = code if type(code) is int and abs(code) < 2**31 else None
+        return run.result(job, answer)
+    except TimeoutError:
+        ending = "job_limit"
+        raise run.overdue(job) from None
+    except Failure as failure:
+        if job.stop_asked.done():
+            raise run.stopped(job) from None
+        ending = "failed_to_start" if failure.outcome == "not_started" else "lost"
+        job.log.add(str(failure).encode(errors="replace"))
+        failure.data |= {"jobId": job.id}
+        raise
+    finally:
+        job.end(ending, exit_code)
+
+
+class _Reports:
+    """The `Stream` of a robot's job. The robot opens it when the job's turn has come."""
+
+    def __init__(self, run: Run, job: Job) -> None:
+        self._run, self._job = run, job
+
+    def open(self, session: str | None = None) -> None:
+        if self._job.state == "starting":
+            self._job.run(self._run.caller)
+
+    async def send(self, message: Message) -> None:
+        if message.method == wire.PROGRESS:
+            await self._run.progress(self._job, *map(message.param, ("progress", "total", "message")))
+        else:
+            await self._run.log(self._job, "info", message.param("data"))
