@@ -1,0 +1,147 @@
+"""What a job's pod runs: `python -m trunkline_jobs.kubernetes.agent URL TOKEN_FILE`."""
+
+import asyncio
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import aiohttp
+import msgspec
+
+from trunkline_common.errors import Failure
+from trunkline_runtime.background import Background
+from trunkline_runtime.child import Child
+
+from ..installing import QUIET, install_steps
+from .link import CHUNK, Channel, Link
+from .protocol import PATIENCE, Channels, Order, Report
+
+_BACKLOG = 1000
+
+
+class Agent:
+    def __init__(self) -> None:
+        self._background = Background()
+        self._link = Link(lambda channel: self._background.start(self._connect(channel)))
+        self._channels = Channels(self._link)
+        self._reports: asyncio.Queue[bytes] = asyncio.Queue()
+        self._stop = asyncio.Event()
+        self._address: tuple[str, int] | None = None
+
+    async def run(self, url: str, token: str) -> None:
+        """Goes on until its pod is deleted, so that its last reports cannot be lost."""
+        signalled = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signalled.set)
+        self._background.start(self._send_reports())
+        work, dialling = self._background.start(self._work()), self._background.start(self._dial(url, token))
+        await asyncio.wait([dialling, self._background.start(signalled.wait())], return_when=asyncio.FIRST_COMPLETED)
+        self._stop.set()
+        await asyncio.wait([work], timeout=3)
+        gave_up = dialling.result() if dialling.done() else None
+        await self._background.cancel()
+        sys.exit(gave_up)
+
+    async def _dial(self, url: str, token: str) -> str:
+        own_id, deadline, why = os.urandom(16), time.monotonic() + PATIENCE, ""
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10)) as http:
+            while time.monotonic() < deadline:
+                try:
+                    async with http.ws_connect(url, headers={"authorization": f"Bearer {token}"}, heartbeat=10) as ws:
+                        await ws.send_bytes(own_id)
+                        await ws.receive_bytes()
+                        await self._link.carry(ws.send_bytes, ws.receive_bytes)
+                        deadline = time.monotonic() + PATIENCE
+                except (aiohttp.ClientError, OSError, TypeError) as error:  # TypeError: it closed instead of answering
+                    why = getattr(error, "message", None) or str(error) or type(error).__name__
+                await asyncio.sleep(0.25)
+        return f"no link through the relay for {PATIENCE:g} s: {why}"
+
+    def _report(self, kind: Report, content: bytes = b"") -> None:
+        if kind is not Report.LINE or self._reports.qsize() < _BACKLOG:
+            self._reports.put_nowait(kind.value + content[: CHUNK - 1])
+
+    def _log(self, line: bytes) -> None:
+        self._report(Report.LINE, line)
+
+    async def _send_reports(self) -> None:
+        while True:
+            await self._channels.control.send(await self._reports.get())
+
+    async def _work(self) -> None:
+        order = msgspec.json.decode(await self._channels.control.receive_whole(), type=Order)
+        self._background.start(self._channels.control.receive()).add_done_callback(lambda _: self._stop.set())
+        self._address = order.address
+        env, folder = os.environ | QUIET | order.env, Path(tempfile.mkdtemp(prefix="job-"))
+        failing = Report.CANNOT_INSTALL
+        try:
+            if package := await self._channels.package.receive_whole():
+                venv = str(folder / "venv")
+                env |= {"VIRTUAL_ENV": venv, "UV_PROJECT_ENVIRONMENT": venv, "PATH": f"{venv}/bin:{env['PATH']}"}
+                folder /= "app"
+                await asyncio.to_thread(_unpack, package, folder)
+                del package
+                for step in install_steps(folder, venv):
+                    if status := await self._install(step, env, folder):
+                        text = f"The server could not be installed: {step[0]} ended with status {status}."
+                        self._report(failing, text.encode())
+                        return
+                env["UV_NO_SYNC"] = "1"
+            failing = Report.CANNOT_START
+            child = await Child.spawn(order.command, env, self._log, cwd=folder)
+        except (Failure, OSError) as error:
+            self._report(failing, str(error).encode())
+            return
+        self._report(Report.STARTED)
+        await self._serve(child)
+
+    async def _install(self, step: Sequence[str], env: dict[str, str], folder: Path) -> int | None:
+        child = await Child.spawn(step, env, self._log, cwd=folder)
+        try:
+            child.stdin.close()
+            while await child.stdout.read(CHUNK):
+                pass
+        finally:
+            await child.stop("closed")
+        return child.exit_code
+
+    async def _serve(self, child: Child) -> None:
+        stdio, background = self._channels.stdio, self._background
+        background.start(stdio.empty_into(child.stdin))
+        if self._address:
+            background.start(self._await_listening(self._address))
+        try:
+            ends = [background.start(stdio.fill_from(child.stdout)), background.start(self._stop.wait())]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await child.stop("closed")
+        self._report(Report.EXITED, str(child.exit_code).encode())
+
+    async def _await_listening(self, address: tuple[str, int]) -> None:
+        while True:
+            with suppress(OSError):
+                (await asyncio.open_connection(*address))[1].close()
+                return self._report(Report.LISTENING)
+            await asyncio.sleep(0.05)
+
+    async def _connect(self, channel: Channel) -> None:
+        assert self._address, "only a server that speaks HTTP gets connections"
+        try:
+            await channel.splice(*await asyncio.open_connection(*self._address))
+        except OSError:
+            await channel.send(b"")
+
+
+def _unpack(package: bytes, folder: Path) -> None:
+    from trunkline_common.packages.archive import Archive
+
+    folder.mkdir()
+    Archive(package).unpack(folder)
+
+
+if __name__ == "__main__":
+    asyncio.run(Agent().run(sys.argv[1], Path(sys.argv[2]).read_text()))

@@ -1,0 +1,61 @@
+"""The few requests that the backend makes of the Kubernetes API, all in one namespace."""
+
+import ssl
+from typing import Any
+
+import aiohttp
+
+from trunkline_common.settings import SettingsError
+
+from .settings import KubernetesSettings
+
+Object = dict[str, Any]
+
+
+class ApiError(Exception):
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+        """None if there was no answer."""
+
+
+class Api:
+    def __init__(self, settings: KubernetesSettings) -> None:
+        self._settings = settings
+        self._token = settings.kubernetes_account_dir / "token"
+        try:
+            self._token.read_text()
+            tls = ssl.create_default_context(cafile=settings.kubernetes_account_dir / "ca.crt")
+        except OSError as error:
+            raise SettingsError(f"TRUNKLINE_KUBERNETES_ACCOUNT_DIR: needs token and ca.crt: {error.strerror}") from None
+        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls), timeout=aiohttp.ClientTimeout(15))
+
+    async def create(self, plural: str, new: Object) -> Object:
+        return await self._request("POST", plural, json=new)
+
+    async def find(self, plural: str, **selectors: str) -> list[Object]:
+        return (await self._request("GET", plural, params=selectors))["items"] or []
+
+    async def delete_job(self, name: str) -> None:
+        """Its pod and its Secret go with it."""
+        try:
+            await self._request("DELETE", f"jobs/{name}", params={"propagationPolicy": "Background"})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def _request(self, verb: str, path: str, **options: Any) -> Object:
+        group = "apis/batch" if path.startswith("jobs") else "api"
+        url = f"{self._settings.kubernetes_url}/{group}/v1/namespaces/{self._settings.kubernetes_namespace}/{path}"
+        try:
+            headers = {"authorization": f"Bearer {self._token.read_text().strip()}"}  # the kubelet renews the file
+            async with self._http.request(verb, url, headers=headers, **options) as response:
+                body: Object = await response.json()
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(f"the Kubernetes API does not answer ({type(error).__name__})") from error
+        if not response.ok:
+            raise ApiError(body.get("message", f"status {response.status}"), response.status)
+        return body

@@ -1,0 +1,154 @@
+"""Starts each job as a Kubernetes Job, and removes the Jobs that no living instance has."""
+
+import asyncio
+import logging
+import socket
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from starlette.routing import Router, WebSocketRoute
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from trunkline_common.errors import Failure
+from trunkline_common.node import Node
+from trunkline_common.packages.files import read_package
+from trunkline_common.resources.secrets import looks_secret
+from trunkline_common.settings import SettingsError
+from trunkline_runtime.background import Background
+from trunkline_runtime.hosted import HostedEndpoint
+from trunkline_runtime.process import Claim
+
+from ..backend import ServerJobs
+from ..job import Job
+from ..ledger import Ledger
+from ..local import host
+from ..recipe import Recipe
+from ..settings import JobsSettings
+from .api import Api, ApiError
+from .objects import INSTANCE_LABEL, Objects, name_of
+from .pod import Pod
+from .protocol import Order
+from .settings import KubernetesSettings
+
+if TYPE_CHECKING:
+    from trunkline_common.tokens import Caller
+
+log = logging.getLogger(__name__)
+
+
+class KubernetesBackend:
+    def __init__(self, node: Node, settings: JobsSettings, ledger: Ledger) -> None:
+        if node.standalone:
+            raise SettingsError("TRUNKLINE_JOBS_BACKEND: kubernetes is for `trunkline serve jobs`")
+        self._node, self._settings, self._ledger = node, settings, ledger
+        self._kubernetes = KubernetesSettings.load()
+        self._objects = Objects(node, self._kubernetes)
+        self._pods: dict[str, Pod] = {}
+        self._deletions = Background()
+        self.app = Router([WebSocketRoute("/pods/{job}", self._attach)])
+
+    async def start(self) -> None:
+        self._api = Api(self._kubernetes)
+        try:
+            await self._reconcile()
+        except ApiError as error:
+            raise SettingsError(f"TRUNKLINE_KUBERNETES_URL: cannot list the Jobs there: {error}") from None
+        self._node.presence.on_death(self._on_death)
+        self._node.every(30, self._reconcile)
+
+    def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
+        launcher = _Launcher(self, recipe)
+        return HostedEndpoint(launcher, recipe.limits, launcher.url, on_change)
+
+    async def launch(self, recipe: Recipe, caller: "Caller | None") -> Pod:
+        self._objects.check(recipe.options)
+        job = self._ledger.open(recipe, caller)
+        pod = self._pods[name_of(job)] = Pod(job, self._api, lambda: self._remove(job))
+        try:
+            await job.unless_stopped(self._start(pod))
+        except Failure as failure:
+            job.log.add(str(failure).encode())
+            await pod.stop("failed_to_start")
+            raise Failure(failure.reason, str(failure), data=job.details(caller)) from None
+        except BaseException as error:
+            await pod.stop("closed" if isinstance(error, asyncio.CancelledError) else "failed_to_start")
+            raise
+        job.run(caller)
+        return pod
+
+    async def _start(self, pod: Pod) -> None:
+        job, recipe = pod.job, pod.job.recipe
+        identity, passed_on = await job.identity(), host.passed_on(self._settings.jobs_pass_env)
+        job.log.hide(value for name, value in passed_on.items() if looks_secret(name, ""))
+        url = urlsplit(recipe.url) if recipe.url else None
+        address = ((url.hostname or "").replace("0.0.0.0", "127.0.0.1"), url.port or 80) if url else None
+        await pod.start(
+            self._objects.job(job),
+            identity["TRUNKLINE_ACCESS_TOKEN"],
+            Order(recipe.command, identity | passed_on | recipe.env, address),
+            await read_package(self._node.store, recipe.package) if recipe.package else b"",
+            (self._kubernetes.kubernetes_start_timeout, self._settings.jobs_install_timeout),
+        )
+
+    async def _attach(self, connection: WebSocket) -> None:
+        with suppress(WebSocketDisconnect):
+            if pod := self._pods.get(f"job-{connection.path_params['job']}"):
+                await pod.attach(connection)
+        with suppress(RuntimeError, WebSocketDisconnect):  # the relay may have closed first
+            await connection.close()
+
+    def _remove(self, job: Job) -> None:
+        async def delete() -> None:
+            try:
+                await self._api.delete_job(name_of(job))
+            except ApiError as error:
+                log.warning("the Job %s stays until it is reconciled: %s", name_of(job), error)
+
+        del self._pods[name_of(job)]
+        self._deletions.start(delete())
+
+    def _on_death(self, instance: str) -> None:
+        if instance.startswith(f"{self._node.name}-"):
+            self._node.spawn(self._reconcile(dead=instance))
+
+    async def _reconcile(self, dead: str | None = None) -> None:
+        for found in await self._api.find("jobs", labelSelector=self._objects.selector):
+            name, instance = found["metadata"]["name"], found["metadata"]["labels"][INSTANCE_LABEL]
+            if instance == dead or (instance == self._node.id and name not in self._pods):
+                log.info("deleting the orphaned Job %s", name)
+                await self._api.delete_job(name)
+            else:
+                self._node.presence.expect(instance)
+
+    async def tidy(self) -> None:
+        """Pods leave nothing behind."""
+
+    async def stop(self) -> None:
+        if hasattr(self, "_api"):
+            await asyncio.gather(*(pod.stop("shutdown") for pod in list(self._pods.values())))
+            await self._deletions.wait()
+            await self._api.close()
+
+
+class _Launcher:
+    """A server that speaks HTTP in its pod is reached through a loopback port here, which `url` names."""
+
+    def __init__(self, backend: KubernetesBackend, recipe: Recipe) -> None:
+        self._backend, self._recipe = backend, recipe
+        self.url: str | None = None
+        if recipe.url:
+            reservation = socket.socket()  # bound but never listening, so the port stays ours between pods
+            weakref.finalize(self, reservation.close)
+            reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            reservation.bind(("127.0.0.1", 0))
+            self._port: int = reservation.getsockname()[1]
+            self.url = urlsplit(recipe.url)._replace(netloc=f"127.0.0.1:{self._port}").geturl()
+
+    async def launch(self, claim: Claim | None) -> Pod:
+        pod = await self._backend.launch(self._recipe, claim.caller if claim else None)
+        if self.url:
+            pod.forward(self._port)
+        return pod

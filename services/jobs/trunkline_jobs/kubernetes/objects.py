@@ -1,0 +1,127 @@
+"""A job's Job and Secret. They hold neither its command nor its variables, which travel over the link."""
+
+import hashlib
+import math
+import time
+from fnmatch import fnmatchcase
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.node import Node
+from trunkline_common.resources.kinds.hosted import JobOptions
+from trunkline_common.units import format_size
+
+from ..job import Job
+from .api import Object
+from .settings import KubernetesSettings
+
+JOB_NOT_ALLOWED = Reason("job_not_allowed", 502, "The server's `job` asks for more than the operator allows.")
+
+INSTANCE_LABEL = "trunkline/instance"
+_PLATFORM_LABEL = "trunkline/platform"
+_USER = 10001
+_TOKEN_FOLDER = "/var/run/trunkline"
+
+
+def name_of(job: Job) -> str:
+    return f"job-{job.id}"
+
+
+class Objects:
+    def __init__(self, node: Node, settings: KubernetesSettings) -> None:
+        self._settings, self._instance = settings, node.id
+        self._platform = hashlib.sha256(node.settings.public_url.encode()).hexdigest()[:16]
+        self.selector = f"{_PLATFORM_LABEL}={self._platform}"
+        """Picks the Jobs of this installation, should another share the namespace."""
+
+    def check(self, options: JobOptions) -> None:
+        """Raises `Failure` for what is outside the operator's bounds."""
+        settings, asked = self._settings, options.resources
+        images = [settings.kubernetes_image, *settings.kubernetes_allowed_images]
+        classes = [*filter(None, [settings.kubernetes_runtime_class]), *settings.kubernetes_allowed_runtime_classes]
+        if options.image and not any(fnmatchcase(options.image, pattern) for pattern in images):
+            text = f"job.image must match one of: {', '.join(images)}"
+        elif options.runtime_class and options.runtime_class not in classes:
+            text = f"job.runtimeClass must be {' or '.join(classes) or 'left out'}"
+        elif asked.cpu and asked.cpu > settings.kubernetes_max_cpu:
+            text = f"job.resources.cpu must be at most {settings.kubernetes_max_cpu:g}"
+        elif asked.memory and asked.memory > settings.kubernetes_max_memory:
+            text = f"job.resources.memory must be at most {format_size(settings.kubernetes_max_memory)}"
+        else:
+            return
+        raise Failure(JOB_NOT_ALLOWED, f"On this installation, the server's {text}.")
+
+    def job(self, job: Job) -> Object:
+        folder = job.recipe.folder
+        metadata = {
+            "labels": {
+                "app.kubernetes.io/name": "trunkline-job",
+                _PLATFORM_LABEL: self._platform,
+                INSTANCE_LABEL: self._instance,
+            },
+            "annotations": {"trunkline/server": f"{folder.org}/{folder.tenant}/{folder.folder}/{job.recipe.name}"},
+        }
+        spec = {
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": math.ceil(job.token_expires - time.time()),
+            "ttlSecondsAfterFinished": 300,
+            "template": {"metadata": metadata, "spec": self._pod(job)},
+        }
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name_of(job), **metadata}, "spec": spec}
+
+    def _pod(self, job: Job) -> Object:
+        settings, options = self._settings, job.recipe.options
+        resources = {
+            "cpu": f"{math.ceil((options.resources.cpu or settings.kubernetes_cpu) * 1000)}m",
+            "memory": str(options.resources.memory or settings.kubernetes_memory),
+            "ephemeral-storage": str(settings.kubernetes_disk),
+        }
+        container = {
+            "name": "job",
+            "image": options.image or settings.kubernetes_image,
+            "command": ["python", "-m", f"{__package__}.agent"],
+            "args": [f"{settings.kubernetes_relay_url}/relay_/pods/{self._instance}", f"{_TOKEN_FOLDER}/token"],
+            "env": [{"name": name, "value": "/tmp"} for name in ("HOME", "TMPDIR")],
+            "resources": {"requests": resources, "limits": resources},
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "volumeMounts": [
+                {"name": "tmp", "mountPath": "/tmp"},
+                {"name": "token", "mountPath": _TOKEN_FOLDER, "readOnly": True},
+            ],
+        }
+        return (settings.kubernetes_pod or {}) | {
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 5,
+            "runtimeClassName": options.runtime_class or settings.kubernetes_runtime_class,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _USER,
+                "runAsGroup": _USER,
+                "fsGroup": _USER,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container],
+            "volumes": [
+                {"name": "tmp", "emptyDir": {}},
+                {"name": "token", "secret": {"secretName": name_of(job), "defaultMode": 0o440}},
+            ],
+        }
+
+
+def token_secret(created_job: Object, token: str) -> Object:
+    name, uid = created_job["metadata"]["name"], created_job["metadata"]["uid"]
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
+    metadata = {"name": name, "ownerReferences": [owner]}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata,
+        "immutable": True,
+        "stringData": {"token": token},
+    }

@@ -1,0 +1,182 @@
+"""One job's pod, seen from the service as a process with pipes."""
+
+import asyncio
+import hmac
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from starlette.websockets import WebSocket
+
+from trunkline_common.errors import Failure, Reason
+from trunkline_common.store.jobs import JobEnding
+from trunkline_common.units import format_duration
+from trunkline_runtime.background import Background
+from trunkline_runtime.child import CANNOT_START
+from trunkline_runtime.process import Claim
+
+from ..job import Job
+from ..local.installs import INSTALL_FAILED
+from .api import Api, ApiError, Object
+from .link import Link
+from .objects import name_of, token_secret
+from .protocol import PATIENCE, Channels, Order, Report
+from .status import status_of
+
+if TYPE_CHECKING:
+    from trunkline_common.tokens import Caller
+
+POD_FAILED = Reason("pod_failed", 502, "The job's pod could not start. The message has what Kubernetes said.")
+KUBERNETES_UNAVAILABLE = Reason("kubernetes_unavailable", 503, "The Kubernetes API is unreachable or is overloaded.")
+
+_LAST_WORDS = 5.0  # the agent gives a server three seconds to end
+
+
+class Pod:
+    """A `JobProcess` once `start` has returned. Whatever comes from the pod is a stranger's word."""
+
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+
+    def __init__(self, job: Job, api: Api, on_end: Callable[[], object]) -> None:
+        self.job = job
+        self._api, self._on_end = api, on_end
+        self._link = Link()
+        self._channels = Channels(self._link)
+        self._background = Background()
+        self._token, self._agent = "", b""
+        self._started: asyncio.Future[Failure | None] = asyncio.Future()
+        self._listening, self._over = asyncio.Event(), asyncio.Event()
+        self._exit_code: int | None = None
+        self._lost: str | None = None
+        self._stopping: asyncio.Task[None] | None = None
+
+    async def start(
+        self, spec: Object, token: str, order: Order, package: bytes, timeouts: tuple[float, float]
+    ) -> None:
+        """`timeouts` are for the pod to connect, and then for its install. Raises `Failure`."""
+        self._token, background = token, self._background
+        try:
+            await self._api.create("secrets", token_secret(await self._api.create("jobs", spec), token))
+        except ApiError as error:
+            busy = error.status is None or error.status == 429 or error.status >= 500
+            raise Failure(KUBERNETES_UNAVAILABLE if busy else POD_FAILED, f"No pod could be created: {error}") from None
+        ours, theirs = socket.socketpair()
+        self.stdout, self.stdin = await asyncio.open_connection(sock=ours)
+        self._relaying = background.start(self._channels.stdio.splice(*await asyncio.open_connection(sock=theirs)))
+        background.start(self._channels.control.send_whole(msgspec.json.encode(order)))
+        background.start(self._channels.package.send_whole(package))
+        background.start(self._read_reports())
+        background.start(self._watch(timeouts[0]))
+        await asyncio.wait([self._started], timeout=sum(timeouts))
+        if not self._started.done():
+            text = f"Installing took over {format_duration(timeouts[1])} (TRUNKLINE_JOBS_INSTALL_TIMEOUT)."
+            raise Failure(INSTALL_FAILED, text)
+        if failure := self._started.result():
+            raise failure
+        self.job.stop_asked.add_done_callback(lambda _: self._begin_stop("stopped"))
+
+    async def attach(self, connection: WebSocket) -> None:
+        """Serve a connection that a relay has brought, if it is this job's."""
+        offered = connection.headers.get("authorization", "").encode()
+        if not (self._token and hmac.compare_digest(offered, f"Bearer {self._token}".encode())):
+            return
+        await connection.accept()
+        agent = await connection.receive_bytes()
+        self._agent = self._agent or agent
+        if agent == self._agent and not self.job.ended:  # Kubernetes may start a second pod, which would repeat calls
+            await connection.send_bytes(agent)
+            await self._link.carry(connection.send_bytes, connection.receive_bytes)
+
+    def forward(self, port: int) -> None:
+        """Once the server listens in its pod, and for as long as it lives, listen for it on a loopback port here."""
+
+        def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._background.start(self._link.open().splice(reader, writer))
+
+        async def listen() -> None:
+            await self._listening.wait()
+            server = await asyncio.start_server(connect, "127.0.0.1", port, reuse_port=True)
+            try:
+                await self._over.wait()
+            finally:
+                server.close()
+
+        self._background.start(listen())
+
+    def claim(self, claim: Claim) -> None:
+        self.job.run(claim.caller)
+
+    def log(self, line: bytes) -> None:
+        self.job.log.add(line)
+
+    def details(self, caller: "Caller | None") -> dict[str, Any]:
+        return {"exitCode": self._exit_code} | ({"pod": self._lost} if self._lost else {}) | self.job.details(caller)
+
+    async def stop(self, ending: JobEnding) -> None:
+        await asyncio.shield(self._begin_stop(ending))
+
+    def _begin_stop(self, ending: JobEnding) -> asyncio.Task[None]:
+        self._stopping = self._stopping or asyncio.create_task(self._stop(ending))
+        return self._stopping
+
+    async def _stop(self, ending: JobEnding) -> None:
+        try:
+            if self._started.done() and not self._started.result() and not self._link.down.is_set():
+                self._background.start(self._channels.control.send(b"stop"))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._over.wait(), _LAST_WORDS)
+            await self._background.cancel()
+            self._link.hang_up()
+            if hasattr(self, "stdin"):
+                self.stdin.close()
+        finally:
+            self.job.end("lost" if self._lost and ending == "exited" else ending, self._exit_code)
+            self._on_end()
+
+    def _settle(self, failure: Failure | None) -> None:
+        if not self._started.done():
+            self._started.set_result(failure)
+
+    async def _read_reports(self) -> None:
+        while frame := await self._channels.control.receive():
+            content = frame[1:]
+            with suppress(ValueError):
+                match Report(frame[:1]):
+                    case Report.LINE:
+                        self.log(content)
+                    case Report.STARTED:
+                        self._settle(None)
+                    case Report.LISTENING:
+                        self._listening.set()
+                    case Report.CANNOT_INSTALL:
+                        self._settle(Failure(INSTALL_FAILED, content[:500].decode(errors="replace")))
+                    case Report.CANNOT_START:
+                        self._settle(Failure(CANNOT_START, content[:500].decode(errors="replace")))
+                    case Report.EXITED:
+                        self._over.set()
+                        self._exit_code = int(content[:4])
+            await asyncio.sleep(0)  # a flood must not keep the loop to itself
+
+    async def _watch(self, start_timeout: float) -> None:
+        """While the pod is not connected, ask Kubernetes why; give it up if it cannot or does not come."""
+        while True:
+            await self._link.down.wait()
+            agent, since, pause = self._agent, time.monotonic(), 0.25
+            while await asyncio.sleep(pause, True) and self._link.down.is_set():
+                pause = min(2 * pause, 2)
+                status = await status_of(self._api, name_of(self.job), has_run=bool(agent))
+                late = time.monotonic() - since > (PATIENCE if agent else start_timeout)
+                if status.final or (late and self._link.down.is_set()):
+                    if not self._over.is_set():
+                        self._lost, self._exit_code = status.why, status.exit_code
+                    when = "could not start" if status.final else f"did not start in {format_duration(start_timeout)}"
+                    self._settle(Failure(POD_FAILED, f"The job's pod {when}: {status.why}"))
+                    if agent:
+                        self.log(f"The pod is lost: {status.why}".encode())
+                    self._over.set()
+                    self._relaying.cancel()
+                    return

@@ -1,0 +1,36 @@
+"""What a pod and its jobs instance say over their link. A connection's first frame is the agent's random id."""
+
+from enum import Enum
+
+import msgspec
+
+from .link import Link
+
+PATIENCE = 30.0
+"""How long either side waits for a new connection before it takes the other for gone."""
+
+
+class Order(msgspec.Struct):
+    command: tuple[str, ...]
+    env: dict[str, str]
+    address: tuple[str, int] | None
+    """Where the server listens, if it speaks HTTP. Each further channel is then a connection to it."""
+
+
+class Report(Enum):
+    """The first byte of a frame from the pod on `control`."""
+
+    LINE = b"L"
+    STARTED = b"S"
+    LISTENING = b"P"
+    CANNOT_INSTALL = b"I"
+    CANNOT_START = b"C"
+    EXITED = b"X"
+
+
+class Channels:
+    def __init__(self, link: Link) -> None:
+        self.control = link.open()
+        """The order, then one frame that means stop. Reports come back."""
+        self.package = link.open()
+        self.stdio = link.open()

@@ -1,0 +1,31 @@
+"""The settings of the `kubernetes` backend. The chart sets them all."""
+
+from typing import Annotated, Any
+
+from pydantic import DirectoryPath, Field, Json
+from pydantic_settings import NoDecode
+
+from trunkline_common.settings import CommaList, EnvSettings, Origin
+from trunkline_common.units import Seconds, Size
+
+
+class KubernetesSettings(EnvSettings):
+    kubernetes_url: Origin = Field(description="The API server.")
+    kubernetes_account_dir: DirectoryPath = Field(description="Has the service account's `token`, and `ca.crt`.")
+    kubernetes_namespace: str = Field(
+        pattern=r"^[a-z0-9][a-z0-9-]{0,62}$", description="Where jobs run. Keep no other Secrets there."
+    )
+    kubernetes_relay_url: Origin = Field(description="Where pods reach the relay service.")
+    kubernetes_image: str = Field(description="The image of jobs: Trunkline's, or one built on it.")
+    kubernetes_allowed_images: CommaList = Field([], description="Patterns of the others that `job.image` may name.")
+    kubernetes_runtime_class: str | None = Field(None, description="The RuntimeClass of jobs.")
+    kubernetes_allowed_runtime_classes: CommaList = Field([], description="Others that `job.runtimeClass` may name.")
+    kubernetes_cpu: float = Field(0.5, ge=0.001, description="A job's cores, unless `job.resources` says otherwise.")
+    kubernetes_memory: Size = Field(512 * 2**20, description="A job's memory, unless `job.resources` says otherwise.")
+    kubernetes_max_cpu: float = Field(2, ge=0.001, description="The most cores that `job.resources` may ask for.")
+    kubernetes_max_memory: Size = Field(4 * 2**30, description="The most memory that `job.resources` may ask for.")
+    kubernetes_disk: Size = Field(2 * 2**30, description="A job's scratch space.")
+    kubernetes_pod: Annotated[Json[dict[str, Any]] | None, NoDecode] = Field(
+        None, description="More keys of every job's pod spec, as JSON: `nodeSelector` or `tolerations`, say."
+    )
+    kubernetes_start_timeout: Seconds = Field(120.0, description="How long a pod may take to be placed and to connect.")
