@@ -83,7 +83,7 @@ class Action(_Part):
     step_id: str | None = None
     retry_after: float = Field(0, ge=0, le=60)
     retry_limit: int = Field(1, ge=0, le=MAX_STEPS)
-    criteria: list[Criterion] = []
+    criteria: list[Criterion] = Field([])
 
     @model_validator(mode="after")
     def _goes_somewhere(self) -> Self:
@@ -97,12 +97,12 @@ class Step(_Part):
     description: str = ""
     operation_id: str | None = None
     operation_path: str | None = None
-    parameters: list[Argument] = []
+    parameters: list[Argument] = Field([])
     request_body: RequestBody | None = None
-    success_criteria: list[Criterion] = []
-    on_success: list[Action] = []
-    on_failure: list[Action] = []
-    outputs: dict[str, Any] = {}
+    success_criteria: list[Criterion] = Field([])
+    on_success: list[Action] = Field([])
+    on_failure: list[Action] = Field([])
+    outputs: dict[str, Any] = Field({})
 
     @model_validator(mode="after")
     def _one_operation(self) -> Self:
@@ -127,19 +127,19 @@ class Flow(_Part):
     workflow_id: str
     summary: str = ""
     description: str = ""
-    inputs: dict[str, Any] = {}
-    parameters: list[Argument] = []
+    inputs: dict[str, Any] = Field({})
+    parameters: list[Argument] = Field([])
     steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
-    outputs: dict[str, Any] = {}
+    outputs: dict[str, Any] = Field({})
 
 
 class _Components(_Part):
-    inputs: dict[str, Any] = {}
+    inputs: dict[str, Any] = Field({})
 
 
 class _Document(_Part):
     arazzo: str
-    info: dict[str, Any] = {}
+    info: dict[str, Any] = Field({})
     source_descriptions: list[Source] = Field(min_length=1, max_length=20)
     workflows: list[Flow] = Field(min_length=1)
     components: _Components = _Components()

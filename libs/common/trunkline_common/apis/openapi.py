@@ -124,7 +124,7 @@ class _Reader:
             return None, None, False
         raw = mapping(self._references.follow(entry))
         content = mapping(raw.get("content"))
-        declared = self._models.RequestBody.model_validate(_outline(raw) | {"content": dict.fromkeys(content, {})})
+        declared = self._models.RequestBody.model_validate(_outline(raw) | {"content": {name: {} for name in content}})
         for fits in (is_json, "*/*".__eq__, is_form, is_text):
             if media_type := next((name for name in content if fits(name) and name.isprintable()), None):
                 schema = {"type": "string"} if fits is is_text else mapping(content[media_type]).get("schema")

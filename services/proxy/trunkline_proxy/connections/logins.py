@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from typing import Any
 
 from trunkline_common import access
@@ -28,7 +27,7 @@ CONNECTION_ELICITED = Reason(
     "connection_elicited", 200, "The same as a URL elicitation, for the `initialize` of a 2025-11-25 client.", -32042
 )
 ANSWER_PREFIX = "trunkline-connect-"
-_SIGN_IN_WAIT = 150
+_SIGN_IN_WAIT, _POLL = 150, 0.2
 
 
 def require_user(caller: Caller | None, what: str) -> None:
@@ -102,9 +101,10 @@ class Login:
             return {"resultType": "input_required", "inputRequests": {key: request}}
         if wire.as_object(answer).get("action") != "accept":
             raise failure
-        deadline = time.monotonic() + _SIGN_IN_WAIT  # accepting means only that the browser has opened
-        while not self._slot.account(self._node.catalog) and time.monotonic() < deadline:
-            await asyncio.sleep(0.2)
+        for _ in range(int(_SIGN_IN_WAIT / _POLL)):  # accepting means only that the browser has opened
+            if self._slot.account(self._node.catalog):
+                break
+            await asyncio.sleep(_POLL)
         await self.token()
         return None
 

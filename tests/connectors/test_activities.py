@@ -1,0 +1,177 @@
+"""A connector's operations as tools, through a platform server."""
+
+import json
+import socketserver
+import threading
+
+import pytest
+from starlette.responses import JSONResponse, RedirectResponse, Response
+
+from testbed.ports import free_port
+from tests.support.checks import assert_failure
+from tests.support.mcp_client import MODERN
+from tests.support.official import official_client
+
+from .conftest import folder_for, refusal_of, users_of
+from .upstream import PETS
+
+EVERY = {"pets": {"type": "platform", "tools": {"*": {"activity": "pets.*"}}}}
+KEY = "key-that-nobody-may-see"
+
+
+@pytest.fixture(scope="module")
+def folder(up, service):
+    connector = {"openapi": PETS, "baseUrl": f"{service.url}/api/", "headers": {"X-Api-Key": "%ASSETS/Key%"}}
+    return folder_for(up, assets={"Key": {"secret": KEY}}, connectors={"pets": connector}, servers=EVERY)
+
+
+def client_of(folder):
+    return folder.client("pets", MODERN, token=users_of(folder.deployment)[0].token)
+
+
+async def call(folder, tool, **arguments):
+    async with client_of(folder) as client:
+        return await client.call(tool, arguments)
+
+
+async def test_the_official_client_lists_and_calls(folder, service):
+    pet = {"name": "Rex", "born": None, "litter": [{"name": "Pup"}]}
+    async with official_client(folder.url("pets"), users_of(folder.deployment)[0].token) as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        result = await client.call_tool("addPet", {"body": pet})
+    assert sorted(tools) == ["addPet", "getPet", "listPets", "removePet", "whoami"]
+    assert tools["listPets"].description == "List the café's pets"
+    assert (tools["getPet"].annotations.read_only_hint, tools["addPet"].annotations.read_only_hint) == (True, False)
+    assert "Pet" in tools["addPet"].output_schema["$defs"]
+    assert result.structured_content["status"] == 200
+    assert json.loads(service.requests[-1]["body"]) == pet
+
+
+async def test_saved_headers_are_sent_and_never_shown(folder, service):
+    reply = await call(folder, "listPets")
+    assert service.requests[-1]["headers"]["x-api-key"] == KEY
+    assert "authorization" not in service.requests[-1]["headers"]
+    assert reply.result["structuredContent"]["body"]["headers"]["x-api-key"] == "********"
+
+
+async def test_arguments_stay_values(folder, service):
+    text = "a/b?c=d&e#f %2F;{id} é"
+    await call(folder, "getPet", id=text)
+    assert service.requests[-1]["path"] == "/api/pets/a%2Fb%3Fc%3Dd%26e%23f%20%252F%3B%7Bid%7D%20%C3%A9"
+    assert service.requests[-1]["query"] == []
+    await call(
+        folder, "listPets", tag=[text, "x"], limit=3, filter={"a&b": "=c"}, taste="a; b=c", **{"X-Note": "%ASSETS/Key%"}
+    )
+    seen = service.requests[-1]
+    assert seen["query"] == [["limit", "3"], ["tag", text], ["tag", "x"], ["filter[a&b]", "=c"]]
+    assert (seen["headers"]["cookie"], seen["headers"]["x-note"]) == ("taste=a%3B%20b%3Dc", "%ASSETS/Key%")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "field"),
+    [
+        ("getPet", {}, "id"),
+        ("getPet", {"id": ".."}, "id"),
+        ("getPet", {"id": "../whoami"}, "id"),
+        ("removePet", {"id": ""}, "id"),
+        ("listPets", {"limit": 0}, "limit"),
+        ("listPets", {"admin": True}, "admin"),
+        ("listPets", {"X-Note": "a\r\nX-Admin: 1"}, "X-Note"),
+        ("addPet", {"body": {"name": "Rex", "litter": [{"name": 7}]}}, "body.litter[0].name"),
+    ],
+)
+async def test_a_bad_argument_is_named_and_nothing_is_sent(folder, service, tool, arguments, field):
+    before = len(service.requests)
+    reply = await call(folder, tool, **arguments)
+    assert reply.result["isError"]
+    assert f"{field}:" in reply.text
+    assert len(service.requests) == before
+
+
+async def test_what_an_api_may_answer(folder, service):
+    async def answered(response):
+        service.answers["/api/pets/1"] = [response]
+        return await call(folder, "getPet", id="1")
+
+    missing = await answered(JSONResponse({"why": "gone"}, 404))
+    assert (missing.result["isError"], missing.text) == (True, 'The API answered 404: {"why":"gone"}')
+    assert "not followed" in (await answered(RedirectResponse("/api/pets/2"))).text
+    assert service.requests[-1]["path"] == "/api/pets/1"
+    for response, expected in (
+        (Response(status_code=204), {"status": 204}),
+        (Response(b"caf\xe9", media_type="text/plain; charset=latin-1"), {"status": 200, "body": "café"}),
+        (Response(b"{oops", media_type="application/json"), {"status": 200, "body": "{oops"}),
+        (
+            Response(b"\xff\x00", media_type="image/png"),
+            {"status": 200, "body": {"contentType": "image/png", "base64": "/wA="}},
+        ),
+    ):
+        assert (await answered(response)).result["structuredContent"] == expected
+    assert_failure(await answered(Response(b"x" * 9 * 2**20)), "reply_too_large", "unknown")
+
+
+async def test_a_request_is_not_repeated_when_a_kept_connection_drops(up):
+    lines = []
+
+    class AnswersOnce(socketserver.StreamRequestHandler):
+        def handle(self):
+            for answer in (b"HTTP/1.1 204 No Content\r\n\r\n", b""):
+                lines.append(self.rfile.readline())
+                while self.rfile.readline().strip():
+                    pass
+                self.wfile.write(answer)
+
+    port = free_port()
+    folder = folder_for(
+        up, connectors={"pets": {"openapi": PETS, "baseUrl": f"http://127.0.0.1:{port}"}}, servers=EVERY
+    )
+    assert_failure(await call(folder, "removePet", id="0"), "api_unreachable")
+    with socketserver.TCPServer(("127.0.0.1", port), AnswersOnce) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        await call(folder, "removePet", id="1")
+        assert_failure(await call(folder, "removePet", id="2"), "upstream_lost", "unknown")
+    assert [line.split()[1] for line in lines] == [b"/pets/1", b"/pets/2"]
+
+
+async def test_a_thousand_operations_are_paged(up, service, tag):
+    paths = {f"/things/{n}": {"get": {"operationId": f"op{n}"}} for n in range(1000)}
+    document = {"openapi": "3.1.0", "servers": [{"url": "api"}], "paths": paths}
+    service.answers |= {f"/old/{tag}": [RedirectResponse(f"/{tag}")], f"/{tag}": [JSONResponse(document)]}
+    folder = folder_for(up, connectors={"pets": {"openapi": f"{service.url}/old/{tag}"}}, servers=EVERY)
+    pages, params = [], {}
+    async with client_of(folder) as client:
+        while params is not None:
+            result = (await client.request("tools/list", params)).result
+            pages.append([tool["name"] for tool in result["tools"]])
+            params = {"cursor": result["nextCursor"]} if "nextCursor" in result else None
+        await client.call("op999")
+    assert len(pages) > 1
+    assert sorted(name for page in pages for name in page) == sorted(f"op{n}" for n in range(1000))
+    assert service.requests[-1]["path"] == "/api/things/999"
+
+
+async def test_a_network_reference_is_never_fetched_and_a_bad_url_is_explained(up, service, tag):
+    body = {"content": {"application/json": {"schema": {"$ref": f"{service.url}/{tag}.json"}}}}
+    paths = {"/a": {"get": {"operationId": "good"}, "post": {"operationId": "bad", "requestBody": body}}}
+    service.answers[f"/{tag}"] = [JSONResponse({"openapi": "3.1.0", "paths": paths})]
+    connectors = {"pets": {"openapi": f"{service.url}/{tag}"}, "lost": {"openapi": f"{service.url}/nothing"}}
+    tools = {"good": {"activity": "pets.good"}, "bad": {"activity": "pets.bad"}, "lost": {"activity": "lost.x"}}
+    folder = folder_for(up, connectors=connectors, servers={"pets": {"type": "platform", "tools": tools}})
+    async with client_of(folder) as client:
+        assert [tool["name"] for tool in (await client.request("tools/list")).result["tools"]] == ["good"]
+        bad, lost = await client.call("bad"), await client.call("lost")
+    assert_failure(bad, "connector_unusable")
+    assert "never fetched" in bad.error["message"]
+    assert "status 404" in lost.error["message"]
+    assert f"/{tag}.json" not in [seen["path"] for seen in service.requests]
+
+
+def test_an_inline_document_is_checked_when_applied(folder):
+    for connector, why in (
+        ({"openapi": {"swagger": "2.0"}}, "Swagger 2.0"),
+        ({"openapi": "./pets.yaml"}, "a file's name is not read"),
+        ({"openapi": PETS}, "baseUrl"),
+        ({"openapi": "https://me:pw@example.com/api.json"}, "password"),
+        ({"openapi": PETS, "headers": {"X-Key": "1"}}, "headers need a baseUrl"),
+    ):
+        assert why in refusal_of(folder, connectors={"other": connector})

@@ -1,0 +1,170 @@
+"""API workflows, through a platform server."""
+
+import copy
+import json
+
+import pytest
+from starlette.responses import JSONResponse, Response
+
+from testbed.ports import free_port
+from tests.support.checks import assert_failure
+from tests.support.mcp_client import MODERN
+from trunkline_common.apis.expressions import Condition
+
+from .conftest import folder_for, pets_folder, refusal_of, users_of
+from .upstream import PETS
+
+KEY = "key-that-nobody-may-see"
+SERVER = {"flows": {"type": "platform", "tools": {"adopt": {"apiWorkflow": "adopt"}}}}
+ADD = {
+    "stepId": "add",
+    "operationId": "addPet",
+    "requestBody": {"payload": {"name": "$inputs.name", "note": "for {$inputs.owner}", "age": "$inputs.age"}},
+    "successCriteria": [{"condition": "$statusCode == 201 && $response.body#/id != null"}],
+    "outputs": {"pet": "$response.body", "where": "$response.header.Location"},
+}
+READ = {
+    "stepId": "read",
+    "operationPath": "{$sourceDescriptions.pets.url}#/paths/~1pets~1{id}/get",
+    "parameters": [
+        {"name": "id", "in": "path", "value": "$steps.add.outputs.pet#/id"},
+        {"name": "X-Key", "in": "header", "value": "Key %ASSETS/Key%"},
+    ],
+    "outputs": {"key": "$response.body#/headers/x-key"},
+}
+INPUTS = {"name": {"type": "string"}, "owner": {"type": "string", "default": "nobody"}, "age": {"type": "integer"}}
+OUTPUTS = {"id": "$steps.add.outputs.pet.id", "where": "$steps.add.outputs.where", "key": "$steps.read.outputs.key"}
+
+
+def arazzo(*steps, url="./pets.yaml", **more):
+    inputs = {"type": "object", "properties": INPUTS, "required": ["name"]}
+    flow = {"workflowId": "adopt", "summary": "Adopt a pet", "inputs": inputs, "steps": copy.deepcopy(steps), **more}
+    sources = [{"name": "pets", "url": url, "type": "openapi"}]
+    return {"adopt": {"arazzo": {"arazzo": "1.0.1", "sourceDescriptions": sources, "workflows": [flow], "x-note": 1}}}
+
+
+def created(pet_id=7):
+    return JSONResponse({"id": pet_id}, 201, {"location": "/pets/7"})
+
+
+@pytest.fixture(scope="module")
+def folder(up, service):
+    connectors = {"pets": {"openapi": PETS, "baseUrl": f"{service.url}/api"}}
+    workflows = arazzo(ADD, READ)
+    return folder_for(
+        up, assets={"Key": {"secret": KEY}}, connectors=connectors, apiWorkflows=workflows, servers=SERVER
+    )
+
+
+async def run(folder, token=None, **arguments):
+    async with folder.client("flows", MODERN, token=token) as client:
+        return await client.call("adopt", {"name": "Rex"} | arguments)
+
+
+async def test_steps_use_inputs_earlier_outputs_and_assets(deployment, service, version):
+    workflows = arazzo(ADD, READ, url=f"{service.url}/openapi.yaml", outputs=OUTPUTS)
+    folder = folder_for(deployment, assets={"Key": {"secret": KEY}}, apiWorkflows=workflows, servers=SERVER)
+    service.answers["/api/pets"] = [created()]
+    name = '"%ASSETS/Key% {$inputs.owner} $inputs.age'
+    async with folder.client("flows", version) as client:
+        (tool,) = (await client.request("tools/list")).result["tools"]
+        assert "name: is required" in (await client.call("adopt")).text
+        reply = await client.call("adopt", {"name": name})
+    assert (tool["description"], tool["inputSchema"]["properties"]) == ("Adopt a pet", INPUTS)
+    assert reply.result["structuredContent"] == {"id": 7, "where": "/pets/7", "key": "Key ********"}
+    add, read = service.requests[-2:]
+    assert json.loads(add["body"]) == {"name": name, "note": "for nobody"}
+    assert (read["path"], read["headers"]["x-key"]) == ("/api/pets/7", f"Key {KEY}")
+
+
+async def test_a_failed_criterion_or_a_bad_value_stops_the_run(folder, service):
+    folder.apply(apiWorkflows=arazzo(ADD, READ))
+    for answer, why in ((JSONResponse({}, 201), "does not hold. The API answered 201"), (created(".."), "id: a value")):
+        service.answers["/api/pets"] = [answer]
+        reply = await run(folder)
+        assert reply.result["isError"]
+        assert why in reply.text
+        assert reply.text.endswith("Steps that were sent: add.")
+        assert service.requests[-1]["path"] == "/api/pets"
+
+
+async def test_retry_goto_and_the_limit_on_loops(folder, service):
+    busy = [{"condition": "$statusCode == 503"}]
+    actions = [
+        {"name": "again", "type": "retry", "retryLimit": 2, "criteria": busy},
+        {"name": "else", "type": "goto", "stepId": "list"},
+    ]
+    listing = {"stepId": "list", "operationId": "$sourceDescriptions.pets.listPets"}
+    folder.apply(
+        apiWorkflows=arazzo(ADD | {"onFailure": actions}, READ | {"onSuccess": [{"name": "e", "type": "end"}]}, listing)
+    )
+    for answers, last in (([503, 503, 201], "/api/pets/7"), ([503, 503, 503], "/api/pets"), ([400], "/api/pets")):
+        service.answers["/api/pets"] = [
+            created() if status == 201 else Response(status_code=status) for status in answers
+        ]
+        before = len(service.requests)
+        assert not (await run(folder)).result.get("isError")
+        sent = [(seen["method"], seen["path"]) for seen in service.requests[before:]]
+        assert sent == [("POST", "/api/pets")] * len(answers) + [("GET", last)]
+    folder.apply(apiWorkflows=arazzo(listing | {"onSuccess": [{"name": "loop", "type": "goto", "stepId": "list"}]}))
+    assert "within 100 requests" in (await run(folder)).text
+
+
+async def test_a_failure_after_the_first_step_is_not_safe_to_repeat(up, service):
+    down = {"stepId": "down", "operationId": "$sourceDescriptions.down.listPets"}
+    workflows = arazzo({"stepId": "up", "operationId": "$sourceDescriptions.pets.listPets"}, down)
+    workflows["adopt"]["arazzo"]["sourceDescriptions"].append({"name": "down"})
+    bases = {"pets": f"{service.url}/api", "down": f"http://127.0.0.1:{free_port()}"}
+    connectors = {name: {"openapi": PETS, "baseUrl": url} for name, url in bases.items()}
+    folder = folder_for(up, connectors=connectors, apiWorkflows=workflows, servers=SERVER)
+    assert_failure(await run(folder), "api_unreachable", "unknown")
+
+
+async def test_a_step_uses_the_callers_account(up, service):
+    folder, ann = pets_folder(up, service), users_of(up)[0]
+    step = {"stepId": "me", "operationId": "whoami", "outputs": {"user": "$response.body#/user"}}
+    folder.apply(apiWorkflows=arazzo(step, outputs={"user": "$steps.me.outputs.user"}), servers=SERVER)
+    assert_failure(await run(folder), "user_required")
+    service.connect(ann, (await run(folder, ann.token)).error["data"]["url"], "ann")
+    assert (await run(folder, ann.token)).result["structuredContent"] == {"user": "ann"}
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"workflowId": "other"}, "workflowId is not supported"),
+        ({"successCriteria": [{"condition": "$.id", "type": "jsonpath"}]}, "jsonpath is not supported"),
+        ({"successCriteria": [{"condition": "__import__('os')"}]}, "cannot be read at __import__"),
+        ({"requestBody": {"payload": {}, "replacements": []}}, "replacements is not supported"),
+        ({"requestBody": {"payload": '{"name": "{$inputs.name}"}'}}, "write it as a mapping"),
+        ({"parameters": [{"reference": "$components.parameters.x"}]}, "reusable object"),
+        ({"outputs": {"x": "$request.body"}}, "$request.body is not supported"),
+        ({"outputs": {"x": "$steps.ad.outputs.pet"}}, "not an output of a step"),
+        ({"outputs": {"x": "$inputs.nmae"}}, "not among the inputs"),
+        ({"onFailure": [{"name": "x", "type": "goto", "stepId": "nil"}]}, "which is no step"),
+        ({"operationId": "addPets"}, "no such operation"),
+        ({"requestBody": {"payload": {"key": "%ASSETS/Nil%"}}}, "no asset named Nil"),
+    ],
+)
+def test_the_rest_is_refused_by_name(folder, change, named):
+    assert named in refusal_of(folder, apiWorkflows=arazzo(ADD | change))
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ("$statusCode == 200", True),
+        ("$statusCode>=200&&$statusCode<200", False),
+        ("$statusCode == 1 && false || true", True),
+        ("!($statusCode != 200)", True),
+        ("$response.body#/state == 'it''s ok'", True),
+        ("$response.body.items[0] > 1.5", True),
+        ("$response.body#/items/1 == null", True),
+        ("$response.body#/nothing < 1", False),
+        ("$response.body#/flag == 1", False),
+        ("$response.header.X-Count > 9", True),
+    ],
+)
+def test_conditions(condition, holds):
+    response = {"body": {"state": "It's OK", "items": [2], "flag": True}, "header": {"x-count": "10"}}
+    assert Condition(condition).holds({"statusCode": 200, "response": response}) is holds
