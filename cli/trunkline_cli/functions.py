@@ -20,17 +20,17 @@ _TIMEOUT = 600
 _SCRIPT = "import sys; sys.path.append(sys.argv.pop(1)); from trunkline_jobs.functions.schemas import main; main()"
 
 
-def entry_points(project: Path, functions: Any, requirements: list[Path]) -> list[dict[str, Any]]:
-    """The project's modules are imported for their type hints, with the dependencies in those files at hand."""
+def entry_points(project: Path, functions: Any, has_dependencies: bool) -> list[dict[str, Any]]:
+    """The project's modules are imported for their type hints, with its dependencies in a throwaway environment."""
     if not isinstance(functions, dict):
         raise CommandError('pyproject.toml: tool.trunkline.functions must be a table, such as add = "main.py:add"')
     for name, target in functions.items():
         if not (isinstance(target, str) and re.fullmatch(FUNCTION, target)):
             raise CommandError(f'pyproject.toml: the function {name} must be given as "FILE.py:NAME"')
     python = [sys.executable]
-    if requirements:
-        needs = [f"--with-requirements={file.name}" for file in requirements]
-        python = [uv.find_uv_bin(), "run", "-q", "--isolated", "--no-project", "--with=pydantic", *needs, "python"]
+    needs = [f"--with-requirements={file.name}" for file in project.glob("requirements.txt")]
+    if has_dependencies or needs:
+        python = [uv.find_uv_bin(), "run", "-q", "--isolated", "--no-dev", "--with=pydantic", *needs, "python"]
     with tempfile.TemporaryDirectory() as scratch:
         answer, ours = Path(scratch, "entries.json"), Path(trunkline_jobs.__file__).parent.parent
         command = [*python, "-B", "-P", "-c", _SCRIPT, str(ours), str(answer), *functions.values()]

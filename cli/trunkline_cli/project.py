@@ -110,9 +110,8 @@ def _identity(project: Any) -> Identity:
 def _entry_points(project: Path, table: dict[str, Any], functions: Any) -> bytes:
     if (project / ENTRY_POINTS).exists():
         raise CommandError(f"the project has both {ENTRY_POINTS} and tool.trunkline.functions; keep one")
-    requirements = [project / "pyproject.toml"] if table.get("dependencies") else []
-    requirements += project.glob("requirements.txt")
-    return json.dumps({"entryPoints": entry_points(project, functions, requirements)}, indent=2).encode()
+    entries = entry_points(project, functions, bool(table.get("dependencies")))
+    return json.dumps({"entryPoints": entries}, indent=2).encode()
 
 
 def _zip(project: Path, identity: Identity, excluded: list[str], made: dict[str, bytes]) -> bytes:

@@ -37,7 +37,7 @@ class Workflow(Model):
     model_config = Model.model_config | {"coerce_numbers_to_str": True}
 
     command: list[str] = Field(min_length=1)
-    env: dict[str, str] = {}
+    env: dict[str, str] = Field({})
 
 
 class _Config(Model):

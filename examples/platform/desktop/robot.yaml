@@ -1,0 +1,3 @@
+processes:
+  ledger:
+    command: [python3, enter_payment.py]
