@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import signal
+import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cachetools import TTLCache
@@ -19,6 +21,7 @@ from .main import CommandError
 from .output import printable
 
 _KEEP_OWNER = 900.0
+_RENEWING = threading.Lock()
 
 
 class _Remembering:
@@ -26,20 +29,22 @@ class _Remembering:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.owners: TTLCache[str, bool] = TTLCache(MOST_OWNERS, _KEEP_OWNER)
-        self.on_new: Callable[[], None] = lambda: None
+        self.watchers: list[Callable[[], None]] = []
         self._endpoint = endpoint
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if request.session is None and request.modern:
             if request.owner not in self.owners:
-                self.on_new()
+                for watcher in self.watchers:
+                    watcher()
             self.owners[request.owner] = True
         return await self._endpoint.handle(request, stream)
 
 
 def _token(credentials: Credentials, refresh: bool) -> str:
     try:
-        token = credentials.token(refresh)
+        with _RENEWING:
+            token = credentials.token(refresh)
     except CommandError as error:
         if isinstance(error.__context__, oauth.Refused):
             raise
@@ -52,7 +57,7 @@ def _token(credentials: Credentials, refresh: bool) -> str:
 async def serve(
     credentials: Credentials,
     kind: str,
-    params: dict[str, Any],
+    params: dict[str, Any] | list[dict[str, Any]],
     endpoint: Endpoint,
     *,
     on_connect: Callable[[Welcome], None] = lambda _: None,
@@ -60,35 +65,35 @@ async def serve(
 ) -> None:
     """Returns at SIGINT or SIGTERM, once the calls in flight have ended; a second signal does not wait for them.
 
-    With `sticky`, a sessionless caller is brought back to this process.
+    A list of `params` opens a tunnel for each. With `sticky`, a sessionless caller is brought back to this process.
     """
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     await asyncio.to_thread(credentials.token)
     remembering = _Remembering(endpoint)
-    dialer = Dialer(
-        credentials.origin,
-        kind,
-        params,
-        remembering if sticky else endpoint,
-        lambda refresh: _token(credentials, refresh),
-        holds=remembering.owners.keys,
-        on_connect=on_connect,
-    )
-    remembering.on_new = dialer.holds_changed
-    running = asyncio.create_task(dialer.run())
-    leaving: list[asyncio.Task[None]] = []
+    served, token = remembering if sticky else endpoint, partial(_token, credentials)
+    dialers = [
+        Dialer(credentials.origin, kind, each, served, token, holds=remembering.owners.keys, on_connect=on_connect)
+        for each in (params if isinstance(params, list) else [params])
+    ]
+    remembering.watchers += [dialer.holds_changed for dialer in dialers]
+    running = [asyncio.create_task(dialer.run()) for dialer in dialers]
+    stopped = asyncio.Event()
+    leaving: list[asyncio.Future[Any]] = []
 
     def stop() -> None:
-        leaving.append(asyncio.create_task(dialer.leave(patience=0 if leaving else 10)))
-        leaving[-1].add_done_callback(lambda _: running.cancel())
+        leaving.append(asyncio.gather(*(dialer.leave(patience=0 if leaving else 10) for dialer in dialers)))
+        leaving[-1].add_done_callback(lambda _: stopped.set())
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup ignores it
-            asyncio.get_running_loop().add_signal_handler(number, stop)
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    tasks: list[asyncio.Task[Any]] = [*running, asyncio.create_task(stopped.wait())]
     try:
-        await running
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
     except Failure as failure:
         raise CommandError(printable(str(failure))) from None
-    except asyncio.CancelledError:
-        if not leaving:
-            raise
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

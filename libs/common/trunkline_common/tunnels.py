@@ -12,6 +12,7 @@ from .events import Heartbeat
 from .presence import Presence
 
 NOT_CONNECTED = Reason("not_connected", 503, "The server is reached through a tunnel, and none is connected.")
+_SILENCE = 1.5
 
 
 def runtimes_of(server_uid: str) -> str:
@@ -42,3 +43,13 @@ def shares(peer: Heartbeat, group: str) -> list[str]:
 def connected(presence: Presence, group: str) -> int:
     """How many tunnels of a group take new calls."""
     return sum(len(shares(peer, group)) for peer in presence.instances("relay") if peer.state != "draining")
+
+
+def holders(peers: list[Heartbeat], wanted: str | None, group: str) -> list[Heartbeat]:
+    """The instances with a session's tunnel; failing that those of its group, which know if it may come back.
+
+    A tunnel moves on from a dead instance long before presence gives that instance up, so silent ones come last.
+    """
+    found = [peer for peer in peers if wanted in peer.holds] or [peer for peer in peers if group in peer.holds]
+    newest = max((peer.sent for peer in found), default=0)
+    return [peer for peer in found if peer.sent > newest - _SILENCE]

@@ -3,12 +3,14 @@
 import os
 
 from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from trunkline_common.errors import Failure, Reason
+from trunkline_common.forwarding import Forwarder
 from trunkline_common.node import Node, Service
 
-from . import discovery
+from . import discovery, uipath_paths
 from .addresses import parse_address
 from .connection import Connection
 from .endpoint import McpEndpoint
@@ -21,6 +23,7 @@ class Gateway(Service):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._mcp = McpEndpoint(node)
+        self._forwarder = Forwarder()
         self.app = self._route
         if origins := self._mcp.origins.listed:
             exposed = ["mcp-session-id", "www-authenticate", "retry-after"]
@@ -34,6 +37,9 @@ class Gateway(Service):
         """The host then waits for the calls in hand."""
         self._mcp.held.close_streams()
 
+    async def stop(self) -> None:
+        await self._forwarder.close()
+
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
         if scope["type"] != "http":
@@ -42,7 +48,13 @@ class Gateway(Service):
         connection = Connection(scope, receive, send)
         if self._node.presence.state == "draining":  # moves clients on before their connections are closed under them
             connection.add_headers({"connection": "close"})
-        if address := parse_address(path):
+        address = parse_address(path)
+        plainly_a_server = address and "/" not in address.folder_key
+        if not plainly_a_server and (
+            answer := await uipath_paths.forward(self._node, self._forwarder, Request(scope, receive))
+        ):
+            await answer(scope, receive, send)
+        elif address:
             await self._mcp.serve(Visit(connection, address))
         elif path.startswith(discovery.PREFIX):
             await discovery.serve(self._node, connection, path)

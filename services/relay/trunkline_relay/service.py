@@ -1,13 +1,15 @@
 """The relay service: an executor whose endpoints are tunnels."""
 
 import asyncio
+from functools import cached_property
 
 from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse, PlainTextResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline_common.calls.executor import Executor
 from trunkline_common.errors import DRAINING, Failure
+from trunkline_common.forwarding import Forwarder
 from trunkline_common.mcp.endpoint import Endpoint
 from trunkline_common.node import Node, Service
 from trunkline_common.resources.base import Resource
@@ -31,6 +33,7 @@ class Relay(Service):
         self._node = node
         self._registry = Registry(node, RelaySettings.load())
         self._inner = Inner(node, self._registry)
+        self._forwarder = Forwarder()
         self._pods = pods.Pods(node)
         self._servers: dict[str, TunnelledServer] = {}
         self._executor = Executor(node, self._resolve)
@@ -55,6 +58,7 @@ class Relay(Service):
     async def stop(self) -> None:
         await self._executor.stop()
         await self._close()
+        await self._forwarder.close()
 
     async def _close(self) -> None:
         await self._inner.close()
@@ -71,10 +75,18 @@ class Relay(Service):
         for uid in [uid for uid in self._servers if self._node.catalog.by_uid(ServerSpec, uid) is None]:
             del self._servers[uid]
 
+    @cached_property
+    def _uipath(self) -> ASGIApp:
+        from .uipath.app import Adapter
+
+        return Adapter(self._node, self._registry, self._forwarder).app
+
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, authorization = scope["path"], Headers(scope=scope).get("authorization", "")
         inside = path.startswith("/relay_/internal/") and reach.is_pass(self._node, authorization.partition(" ")[2])
-        if scope["type"] == "http":
+        if path.startswith("/relay_/uipath/"):
+            await self._uipath(scope, receive, send)
+        elif scope["type"] == "http":
             if inside and path == reach.STATUS_PATH:
                 group = QueryParams(scope["query_string"]).get("group", "")
                 await JSONResponse(self._inner.status(group))(scope, receive, send)

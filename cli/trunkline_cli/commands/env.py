@@ -1,0 +1,62 @@
+"""`trunkline env`: the `.env` that UiPath's own CLI needs."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import logins
+from ..client import Api, FolderOption
+from ..credentials import Credentials, setting
+from ..main import CommandError
+
+_OURS = ("TRUNKLINE_", "UIPATH_")
+
+
+def _fresh_token(credentials: Credentials) -> str:
+    """The token in `.env` may be one that we wrote long ago, so a saved login comes before it."""
+    given = setting("CLIENT_SECRET") or any("_ACCESS_TOKEN" in name for name in os.environ if name.startswith(_OURS))
+    saved = None if given else logins.token(credentials.origin, credentials.org, refresh=True)
+    return saved or credentials.token(refresh=True)
+
+
+def env(
+    folder: FolderOption = None,
+    file: Annotated[Path, typer.Option("--file", "-f", help="Its other lines are kept.")] = Path(".env"),
+) -> None:
+    """Write the .env for UiPath's own CLI. Use it in place of `uipath auth --client-id`, which calls UiPath's cloud."""
+    from dotenv import set_key
+
+    from trunkline_common.resources.base import Scope
+    from trunkline_common.resources.kinds.places import derived_id
+
+    credentials = Credentials.load()
+    token = os.environ["TRUNKLINE_ACCESS_TOKEN"] = _fresh_token(credentials)
+    with Api(credentials) as api:
+        key = api.folder(folder)["key"]
+    values = {
+        "UIPATH_URL": credentials.url,
+        "UIPATH_ACCESS_TOKEN": token,
+        "UIPATH_ORGANIZATION_ID": derived_id(Scope(credentials.org)),
+        "UIPATH_TENANT_ID": derived_id(Scope(credentials.org, credentials.tenant)),
+        "UIPATH_FOLDER_KEY": key,
+        "UIPATH_CLIENT_SCOPE": "OR.Default",
+        "UIPATH_TELEMETRY_ENABLED": "false",
+        "UIPATH_TRACING_ENABLED": "false",
+    }
+    try:
+        file.touch(0o600)
+        file.chmod(0o600)
+        file.write_text(file.read_text(encoding="utf-8-sig"), encoding="utf-8")  # a BOM would hide the first key
+        for name, value in values.items():
+            set_key(file, name, value, quote_mode="never")
+    except UnicodeError:
+        raise CommandError(f"{file} is not UTF-8 text") from None
+    except OSError as error:
+        raise CommandError(f"cannot write {file}: {error.strerror}") from None
+    print(f"Wrote {file} for {credentials.url}. It holds a token, so keep it out of version control.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Servers behind a firewall")(env)

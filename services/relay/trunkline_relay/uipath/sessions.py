@@ -1,0 +1,103 @@
+"""A session of the CLI as a `Process`, so that all that serves stdio servers serves it too."""
+
+import asyncio
+import itertools
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from trunkline_common.mcp import rawjson
+from trunkline_common.mcp.message import Message, object_or_empty, one_line
+from trunkline_common.tokens import Caller
+from trunkline_runtime import wire
+from trunkline_runtime.process import Claim, Ending
+from trunkline_runtime.tunnel.frames import ADDED
+
+_FETCH_WITHIN = 30.0
+_Pipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+Invoke = Callable[..., None]
+"""Takes the name of one of the CLI's SignalR methods, and its arguments."""
+
+
+class Session:
+    def __init__(self, name: str, near: _Pipes, far: _Pipes, invoke: Invoke, on_stop: Callable[[], None]) -> None:
+        self.name = name
+        self.stdout, self.stdin = near
+        self._requests, self._replies = far
+        self._invoke, self._on_stop = invoke, on_stop
+        self._waiting: dict[str, bytes] = {}
+        self._fetched = asyncio.Event()
+        self._ringing = asyncio.create_task(self._ring())
+
+    @staticmethod
+    async def pipes(max_message: int) -> tuple[_Pipes, _Pipes]:
+        near, far = socket.socketpair()
+        return (
+            await asyncio.open_unix_connection(sock=near),
+            await asyncio.open_unix_connection(sock=far, limit=max_message + 2 * ADDED),
+        )
+
+    async def _ring(self) -> None:
+        """One message at a time, which keeps their order."""
+        with suppress(OSError, ValueError):
+            for number in map(str, itertools.count(1)):
+                if not (line := await self._requests.readline()):
+                    break
+                self._waiting[number] = line
+                self._fetched.clear()
+                self._invoke("MessageReceived", self.name, number)
+                await asyncio.wait_for(self._fetched.wait(), _FETCH_WITHIN)
+        self.end()
+
+    def fetch(self, number: str) -> bytes:
+        """A JSON array. A message is given out once, however often the CLI retries."""
+        if (line := self._waiting.pop(number, None)) is None:
+            return b"[]"
+        self._fetched.set()
+        return b"[%b]" % line
+
+    async def post(self, message: Message) -> None:
+        if _reports_death(message):
+            self.end()
+        elif not self._replies.is_closing():
+            self._replies.write(one_line(_without_nulls(message)) + b"\n")
+            with suppress(OSError):
+                await self._replies.drain()
+
+    def end(self) -> None:
+        """As if the process had exited."""
+        self._replies.close()
+
+    def claim(self, claim: Claim) -> None:
+        """The CLI is told nothing of its callers."""
+
+    def log(self, line: bytes) -> None:
+        """The CLI keeps its server's output."""
+
+    def details(self, caller: Caller | None) -> dict[str, Any]:
+        return {}
+
+    async def stop(self, ending: Ending) -> None:
+        self._ringing.cancel()
+        self.stdin.transport.abort()
+        self._replies.transport.abort()
+        self._on_stop()
+
+
+def _reports_death(message: Message) -> bool:
+    """The CLI's two ways to say that a session's server is gone. Our ids are numbers, and it repeats them as text."""
+    if "error" in message.fields:
+        return wire.error_code(message) == -32000 and isinstance(message.key, str)
+    return message.id == b"0" and wire.decoded(wire.result_of(message), "protocolVersion") == "initialize-failure"
+
+
+def _without_nulls(message: Message) -> bytes:
+    """The CLI writes an absent `params` or `error.data` as null, which strict clients refuse."""
+    fields: dict[str, Any] = dict(message.fields)
+    if bytes(fields.get("params", b"")) == b"null":
+        del fields["params"]
+    error = object_or_empty(fields.get("error"))
+    if bytes(error.get("data", b"")) == b"null":
+        fields["error"] = wire.without(error, "data")
+    return rawjson.encode(fields)

@@ -1,0 +1,46 @@
+"""What opens the WebSocket. The CLI offers the same credential at every reconnect, so it must outlive a token."""
+
+import time
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from trunkline_common.errors import Failure
+from trunkline_common.keys import BrokenSeal
+from trunkline_common.node import Node
+from trunkline_common.tokens import TOKEN_INVALID, Caller, TokenExpired, groups_of, holder_of
+
+_CONTEXT = "uipath ticket"
+_LIFETIME = 90 * 86400
+
+
+class Ticket(BaseModel):
+    """It shows no message to its bearer: fetching one takes a token that is still good."""
+
+    server: str
+    tunnel: str
+    caller: Caller
+    token: str = Field(repr=False)
+    revision: int
+    until: float = Field(default_factory=lambda: time.time() + _LIFETIME)
+
+    def sealed(self, node: Node) -> str:
+        return node.settings.bus_keys.seal_text(self.model_dump_json().encode(), _CONTEXT)
+
+    @classmethod
+    def opened(cls, node: Node, text: str) -> Self:
+        try:
+            return cls.model_validate_json(node.settings.bus_keys.open_text(text, _CONTEXT))
+        except BrokenSeal:
+            raise Failure(TOKEN_INVALID, "The ticket was not issued here.") from None
+
+    def bearer(self, node: Node) -> Caller:
+        """The caller as of now. Raises `Failure` once the token that got the ticket is revoked, expired or not."""
+        try:
+            return node.verifier.recheck(self.token)
+        except TokenExpired:
+            if time.time() > self.until:
+                raise
+        holder = holder_of(node.catalog, self.caller.org, self.caller.uid, self.revision)
+        standing = {"groups": groups_of(node.catalog, holder), "admin": self.caller.admin and holder.spec.admin}
+        return self.caller.model_copy(update=standing)

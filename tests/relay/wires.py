@@ -1,0 +1,65 @@
+"""What may stand between a runtime and the platform, on a thread of the test process."""
+
+import asyncio
+import contextlib
+from urllib.parse import urlsplit
+
+from testbed.background import run_in_background
+from testbed.ports import free_port
+
+
+class Wire:
+    """Forwards TCP to `targets`, the first that answers, and records what comes back. `url` is its own address."""
+
+    def __init__(self, *targets, tls=None, proxy=False, path=None):
+        """With `proxy` it expects CONNECT first. With `path` it listens on a Unix socket."""
+        self.targets = [urlsplit(url).port for url in targets]
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.received = bytearray()
+        self.connects = []
+        self.frozen = False
+        """Nothing passes, and nobody is told."""
+        self._tls, self._proxy, self._path = tls, proxy, path
+        self._writers = set()
+
+    def __enter__(self):
+        if self._path:
+            self._server = run_in_background(asyncio.start_unix_server(self._serve, self._path))
+        else:
+            self._server = run_in_background(asyncio.start_server(self._serve, "127.0.0.1", self.port, ssl=self._tls))
+        return self
+
+    def __exit__(self, *_):
+        self._server.get_loop().call_soon_threadsafe(self._server.close)
+        self.cut()
+
+    def cut(self):
+        async def cut():
+            for writer in list(self._writers):
+                writer.transport.abort()
+
+        run_in_background(cut())
+
+    async def _serve(self, reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            if self._proxy:
+                self.connects.append((await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0].decode())
+                writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            for port in self.targets:
+                with contextlib.suppress(ConnectionRefusedError):
+                    answers, onward = await asyncio.open_connection("127.0.0.1", port)
+                    self._writers |= {writer, onward}
+                    await asyncio.gather(
+                        self._pipe(reader, onward, bytearray()), self._pipe(answers, writer, self.received)
+                    )
+                    return
+
+    async def _pipe(self, source, sink, record):
+        with contextlib.closing(sink), contextlib.suppress(OSError):
+            while data := await source.read(2**16):
+                if not self.frozen:
+                    record += data
+                    sink.write(data)
+                    await sink.drain()
+        self._writers.discard(sink)
