@@ -1,0 +1,22 @@
+"""The conformance suite's fixture, published as a coded server that speaks stdio."""
+
+import pytest
+
+from tests.conformance.suite import SDK, assert_conforms, fixture_source
+
+from .hosting import Hosting, mcp_json
+
+
+@pytest.fixture(scope="module")
+def folder(up):
+    source = fixture_source()
+    files = {str(file.relative_to(source)): file.read_bytes() for file in source.glob("mcp_everything_server/*.py")}
+    files["requirements.txt"] = f"mcp=={SDK}\nclick\n"
+    files["mcp.json"] = mcp_json("python", "-c", "from mcp_everything_server.server import mcp; mcp.run('stdio')")
+    with Hosting(up) as hosting:
+        hosting.coded("fixture", files, limits={"idle": "10s"})  # the suite leaves most of its sessions open
+        yield hosting
+
+
+def test_the_fixture_scores_what_it_scores_directly(folder, version):
+    assert_conforms(folder.url("fixture"), folder.token, version)

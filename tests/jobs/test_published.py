@@ -1,0 +1,58 @@
+"""Servers from npm and PyPI, on Kafka, with the official client."""
+
+import json
+
+import pytest
+from mcp.types import ElicitResult
+
+from testbed.cache import program
+from tests.support.mcp_client import MODERN
+from tests.support.official import official_client
+
+from .hosting import Hosting
+
+SERVERS = {
+    "everything": ["npx", "-y", "@modelcontextprotocol/server-everything"],
+    "files": ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/tmp"],
+    "time": ["uvx", "mcp-server-time"],
+}
+CALLS = {
+    "everything": ("get-sum", {"a": 2, "b": 3}, "is 5"),
+    "files": ("write_file", {"path": "/tmp/note", "content": "hi"}, "Successfully wrote to /tmp/note"),
+    "time": ("convert_time", {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}, "T21:00"),
+}
+
+
+@pytest.fixture(scope="module")
+def folder(cluster):
+    program("npx", "install Node.js")
+    servers = {slug: {"type": "command", "command": argv[0], "args": argv[1:]} for slug, argv in SERVERS.items()}
+    with Hosting(cluster, servers=servers) as hosting:
+        yield hosting
+
+
+def connect(folder, slug, version, **options):
+    return official_client(folder.url(slug), folder.token, mode="auto" if version == MODERN else "legacy", **options)
+
+
+@pytest.mark.parametrize("slug", SERVERS)
+async def test_a_published_server_is_listed_and_called(folder, slug, version):
+    tool, arguments, expected = CALLS[slug]
+    async with connect(folder, slug, version) as client:
+        assert client.protocol_version == version
+        assert tool in [tool.name for tool in (await client.list_tools()).tools]
+        assert expected in (await client.call_tool(tool, arguments)).content[0].text
+
+
+async def test_a_client_completes_an_elicitation_from_server_everything(folder, version, tag):
+    asked = []
+
+    async def answer(_, params):
+        asked.append(params.message)
+        return ElicitResult(action="accept", content={"name": tag})
+
+    async with connect(folder, "everything", version, elicitation_callback=answer) as client:
+        assert client.protocol_version == version
+        result = await client.call_tool("trigger-elicitation-request", {})
+    assert (len(asked), result.is_error) == (1, False)
+    assert tag in json.dumps([item.text for item in result.content])
