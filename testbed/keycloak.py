@@ -21,7 +21,7 @@ _LOCAL = ("--http-enabled=true", "--http-host=127.0.0.1", "--hostname-strict=fal
 
 
 def _install(folder: Path) -> None:
-    """Building, and creating the database, are most of a first start, so the cache holds both."""
+    """A built server starts with `--optimized`, in one JVM where `start-dev` takes two."""
     artifact = f"-Dartifact=org.keycloak:keycloak-quarkus-dist:{VERSION}:tar.gz"
     download("Keycloak", program("mvn", _ADVICE), "-B", "dependency:copy", artifact, f"-DoutputDirectory={folder}")
     packed = folder / f"keycloak-quarkus-dist-{VERSION}.tar.gz"
@@ -30,9 +30,6 @@ def _install(folder: Path) -> None:
     packed.unlink()
     home = folder / f"keycloak-{VERSION}"
     subprocess.run([home / "bin/kc.sh", "build", "--db=dev-file"], check=True, stdout=subprocess.DEVNULL)
-    with Keycloak(home) as first:
-        first.wait_ready()
-        first.stop()
 
 
 class Keycloak(Process):

@@ -31,6 +31,11 @@ def test_a_401_leads_to_the_servers_metadata(own, site, token, error):
     }
 
 
+def test_metadata_repeats_the_url_as_the_client_has_it(own, site):
+    pasted = site.one.replace(site.key, site.key.upper())
+    assert ok(own.http.get(_challenge(echo(own, pasted, None))["resource_metadata"]))["resource"] == pasted
+
+
 def test_a_403_asks_for_a_scope_only_if_one_would_help(own, site, client):
     response = echo(own, site.one, client.tokens(site.user, scope="OR.Jobs"))
     challenge = _challenge(response)

@@ -51,7 +51,7 @@ async def _rotate(settings: "StoreSettings", auth_keys: "Keyring", revoke_old: b
     try:
         catalog = Catalog(store, settings.store_keys)
         if settings.store_keys and (count := await reseal(catalog, settings.store_keys)):
-            print(f"Sealed the secrets of {count} resources with the first store key.")
+            print(f"Sealed {count} stored secrets with the first store key.")
         key_id = await signing.rotate(catalog, auth_keys, revoke_old=revoke_old)
     except BrokenSeal:
         raise CommandError("TRUNKLINE_STORE_KEYS lacks a key that sealed a stored secret; nothing changed") from None

@@ -18,6 +18,7 @@ class ClientGone(Exception):
 class Connection:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
+        self.path: str = scope["path"]
         self.headers: dict[str, str] = {}
         """By lower-case name. A repeated header is joined with commas, so that nobody sees just one value."""
         for raw_name, raw_value in scope["headers"]:

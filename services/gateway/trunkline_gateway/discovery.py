@@ -10,7 +10,7 @@ from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.tokens import TOKEN_INVALID
 
-from .addresses import ServerAddress, parse_address
+from .addresses import parse_address
 from .connection import Connection
 
 PREFIX = "/.well-known/oauth-protected-resource"
@@ -19,7 +19,7 @@ NO_METADATA = Reason("metadata_not_found", 404, "Resource metadata was asked for
 _ANY_ORIGIN = {"access-control-allow-origin": "*", "access-control-allow-headers": "*"}
 
 
-def challenge(node: Node, address: ServerAddress, failure: Failure) -> str | None:
+def challenge(node: Node, path: str, failure: Failure) -> str | None:
     """The WWW-Authenticate value for one of the gateway's own 401 or 403 answers."""
     if "scope" in failure.data:
         error, scope = 'error="insufficient_scope", ', failure.data["scope"]
@@ -27,7 +27,7 @@ def challenge(node: Node, address: ServerAddress, failure: Failure) -> str | Non
         error, scope = 'error="invalid_token", ' if failure.reason is TOKEN_INVALID else "", " ".join(MCP_SCOPES)
     else:
         return None  # another token would not help, so the client must not send its user to sign in again
-    metadata = node.settings.public_url + PREFIX + quote(address.path)
+    metadata = node.settings.public_url + PREFIX + quote(path.removesuffix("/"))
     return f'Bearer {error}resource_metadata="{metadata}", scope="{scope}"'
 
 

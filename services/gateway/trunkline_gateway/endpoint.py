@@ -160,7 +160,9 @@ class McpEndpoint:
         if connection.streaming:
             await connection.finish(sse.encode(body))
         elif connection.status is None:
-            if failure.status in (401, 403) and (challenge := discovery.challenge(self._node, visit.address, failure)):
+            if failure.status in (401, 403) and (
+                challenge := discovery.challenge(self._node, connection.path, failure)
+            ):
                 connection.add_headers({"www-authenticate": challenge})
             connection.add_headers(failure.headers)
             await connection.respond(failure.status, body)
