@@ -19,8 +19,12 @@ def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[
     def filled(values: Mapping[str, str]) -> dict[str, str]:
         return {name: _fill(value, environ) for name, value in values.items()}
 
+    state = {"disabled": True} if entry.disabled else {}
     if not entry.command:
-        return {"type": "remote", "url": _fill(entry.url or "", environ), "headers": filled(entry.headers)}
+        url = _fill(entry.url or "", environ).strip()
+        return {"type": "remote", "url": url, "headers": filled(entry.headers), **state}
+    if entry.env_file:
+        raise Unusable("its variables are in an envFile; move them to env")
     program, *args = _argv(entry)
     if program not in commands:
         raise Unusable(f"it runs {program}; if TRUNKLINE_JOBS_COMMANDS allows that, pass --allow {program}")
@@ -28,7 +32,7 @@ def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[
         raise Unusable("a command server has to speak stdio")
     if any(_PLACEHOLDER.search(arg) for arg in args):
         raise Unusable("an argument has a ${...} placeholder; write its value, or move a secret to env")
-    return {"type": "command", "command": program, "args": args, "env": filled(entry.env)}
+    return {"type": "command", "command": program, "args": args, "env": filled(entry.env), **state}
 
 
 def _argv(entry: ServerEntry) -> list[str]:
@@ -49,7 +53,7 @@ def _program(path: str) -> str:
 
 
 def _fill(text: str, environ: Mapping[str, str]) -> str:
-    """`${NAME}`, `${NAME:-default}` and `${env:NAME}` come from the environment, and `${input:api-key}` from API_KEY."""
+    """From the environment: `${NAME}`, `${NAME:-default}`, `${env:NAME}`, and `${input:api-key}` as API_KEY."""
 
     def value(placeholder: re.Match[str]) -> str:
         source, name, default = placeholder.groups()

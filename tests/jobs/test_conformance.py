@@ -14,7 +14,7 @@ def folder(up):
     files["requirements.txt"] = f"mcp=={SDK}\nclick\n"
     files["mcp.json"] = mcp_json("python", "-c", "from mcp_everything_server.server import mcp; mcp.run('stdio')")
     with Hosting(up) as hosting:
-        hosting.coded("fixture", files, limits={"idle": "10s"})  # the suite leaves most of its sessions open
+        hosting.coded("fixture", files, job={"warm": 2})  # each legacy scenario needs a new process
         yield hosting
 
 

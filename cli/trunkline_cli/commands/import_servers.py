@@ -19,27 +19,28 @@ def import_servers(
 ) -> None:
     """Make a command or remote server of each entry of an mcp.json."""
     from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
-    from trunkline_runtime.config import ConfigError, read_servers
+    from trunkline_runtime.config import ConfigError, read_entry, split_entries
 
     from ..mcp_json import Unusable, server_spec
     from ..project import slug_of
 
     try:
-        entries = read_servers(file.read_bytes())
+        entries = split_entries(file.read_bytes())
     except (ConfigError, OSError) as error:
         raise CommandError(printable(str(error))) from None
     taken: set[str] = set()
     with Api() as api:
         servers = f"{api.folder_path(folder)}/servers"
-        for name, entry in entries.items():
+        for name, fields in entries.items():
             try:
                 if not (slug := slug_of(name)) or slug in taken:
                     raise Unusable("its name gives no slug of its own; rename it")
-                spec = server_spec(entry, [*DEFAULT_COMMANDS, *(allow or [])], os.environ)
+                spec = server_spec(read_entry(name, fields), [*DEFAULT_COMMANDS, *(allow or [])], os.environ)
                 headers = {} if replace else {"if-none-match": "*"}
                 url = api.request("PUT", f"{servers}/{slug}", json=spec, headers=headers).json()["url"]
-            except (Unusable, ApiError) as error:
-                print(printable(f"skipped {name}: {error}"))
+            except (Unusable, ConfigError, ApiError) as error:
+                exists = isinstance(error, ApiError) and error.status == 409 and not replace
+                print(printable(f"skipped {name}: {f'{slug} exists; pass --replace' if exists else error}"))
             else:
                 taken.add(slug)
                 print(f"imported {slug}: {url}")

@@ -4,7 +4,9 @@ from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 import json5
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from .wire import as_object
 
 MAX_SIZE = 64 * 1024  # the parser is slow
 
@@ -21,14 +23,41 @@ class ServerEntry(BaseModel):
     command: str | None = None
     args: list[str] = []
     env: dict[str, str] = {}
-    transport: Literal["stdio", "streamable-http"] = "stdio"
-    url: str | None = None
+    transport: Literal["stdio", "streamable-http", "sse"] = "stdio"
+    url: str | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[str, str] = {}
+    type: str | None = None
+    """Editors name the transport here. For a command it has no effect."""
+    disabled: bool = False
+    env_file: str | None = Field(None, validation_alias="envFile")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            raise ValueError("it must be an object with a command or a url")
+        return {key: value for key, value in fields.items() if value is not None}
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _as_text(cls, env: Any) -> Any:
+        if not isinstance(env, dict):
+            return env
+        given = {name: value for name, value in env.items() if value is not None}
+        return {name: str(value).lower() if isinstance(value, bool) else value for name, value in given.items()}
+
+    @field_validator("transport", mode="before")
+    @classmethod
+    def _one_spelling(cls, transport: Any) -> Any:
+        name = str(transport).strip().lower()
+        return "streamable-http" if name.endswith("http") else name
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if not self.command and not self.url:
             raise ValueError("it needs a command or a url")
+        if self.transport == "sse" or (not self.command and (self.type or "").lower() == "sse"):
+            raise ValueError("the old HTTP+SSE transport is not supported; use the server's Streamable HTTP URL")
         local = urlsplit(self.url or "").hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
         if self.command and self.transport == "streamable-http" and not local:
             raise ValueError("with a command, transport streamable-http needs a url on localhost")
@@ -41,18 +70,28 @@ class ServerEntry(BaseModel):
 
 def read_servers(data: bytes) -> dict[str, ServerEntry]:
     """The servers of an `mcp.json`, by name. Raises `ConfigError`."""
+    return {name: read_entry(name, fields) for name, fields in split_entries(data).items()}
+
+
+def split_entries(data: bytes) -> dict[str, Any]:
+    """What `read_entry` takes, for a reader that can go on past a bad one. Raises `ConfigError`."""
     if len(data) > MAX_SIZE:
         raise ConfigError(f"mcp.json is larger than {MAX_SIZE // 1024} KiB")
     try:
-        document = json5.loads(data.decode("utf-8-sig"))
+        document = json5.loads(data.decode("utf-8-sig"), parse_float=str, allow_duplicate_keys=False)
     except UnicodeDecodeError:
-        raise ConfigError("mcp.json is not UTF-8 text") from None
+        raise ConfigError("mcp.json is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"mcp.json is not valid JSON: {str(error).replace('<string>:', 'line ')}") from None
-    servers = (document.get("servers") or document.get("mcpServers")) if isinstance(document, dict) else None
-    if not servers or not isinstance(servers, dict):
+    top = as_object(document)
+    servers: dict[str, Any] = {}
+    for group in (top.get("servers"), top.get("mcpServers"), as_object(top.get("mcp")).get("servers")):
+        for name, fields in as_object(group).items():
+            if servers.setdefault(name, fields) != fields:
+                raise ConfigError(f"mcp.json has two different servers named {name}")
+    if not servers:
         raise ConfigError('mcp.json has no server under "servers" or "mcpServers"')
-    return {name: _entry(name, fields) for name, fields in servers.items()}
+    return servers
 
 
 def pick_server(servers: dict[str, ServerEntry], name: str | None) -> ServerEntry:
@@ -65,7 +104,7 @@ def pick_server(servers: dict[str, ServerEntry], name: str | None) -> ServerEntr
     raise ConfigError(f"mcp.json has {wanted}; name one of: {', '.join(servers)}")
 
 
-def _entry(name: str, fields: Any) -> ServerEntry:
+def read_entry(name: str, fields: Any) -> ServerEntry:
     try:
         return ServerEntry.model_validate(fields)
     except ValidationError as invalid:
