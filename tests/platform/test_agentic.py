@@ -106,6 +106,18 @@ async def test_a_tool_error_completes_a_task_and_a_death_fails_it(local):
     assert (waited.reason, waited.outcome) == ("server_exited", "unknown")
 
 
+async def test_disabling_the_server_ends_its_runs(local):
+    server = {"type": "platform", "tools": {"count": {"process": "long-count"}}}
+    local.apply(servers={"switched": server})
+    async with local.client("switched", MODERN, capabilities=TASKS) as client:
+        task = (await client.call("count", FOR_EVER)).result["taskId"]
+        job = await running_job(local, client, task)
+        local.apply(servers={"switched": server | {"disabled": True}})
+        await local.ended(job)
+        local.apply(servers={"switched": server | {"disabled": False}})
+        assert (await task_when(client, task, has_ended))["error"]["data"]["reason"] == "job_ended"
+
+
 @pytest.fixture(scope="module")
 def fragile(kafka, postgres):
     services = REMOTE_ONLY | {"gateway": 2, "jobs": 1}

@@ -81,6 +81,12 @@ async def test_a_process_that_dies_ends_the_call_with_its_reason(folder):
     assert (reply.reason, reply.outcome, reply.error["data"]["exitCode"]) == ("server_exited", "unknown", 3)
 
 
+async def test_output_past_the_limit_is_refused(local):
+    async with local.client("tools") as client:
+        reply = await client.call("misbehave", {"how": "flood"})
+    assert (reply.reason, reply.outcome) == ("reply_too_large", "unknown") and "8 MiB" in reply.error["message"]
+
+
 async def started(folder, client):
     reply = await client.call("count", {"to": 1, "then_wait": 600}, meta={"progressToken": 1}, stream=True)
     while (await reply.next_message())["method"] != "notifications/progress":

@@ -80,4 +80,4 @@ def misbehave(how: str) -> int:
         print('{"output": {"result": 0}}')
         subprocess.run(["echo", "from a child"], check=True)
         return len(sys.stdin.read()) + 7
-    return how
+    return "x" * 9 * 2**20 if how == "flood" else how

@@ -16,10 +16,12 @@ from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.results import Result
 from trunkline_common.node import Node
+from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
 from trunkline_common.telemetry.tracing import trace_id_of
 from trunkline_runtime import wire
+from trunkline_runtime.lifetime import JOB_ENDED
 
 from ..settings import JobsSettings
 from .run import Run
@@ -96,6 +98,14 @@ class AgenticRuns:
             living.fail(Failure(INTERNAL, "The jobs service failed.", "unknown"))
         self._wanted.set()
 
+    def follow_catalog(self) -> None:
+        """A run does not outlive its server, or the switch that turns the server off."""
+        for living in self._living.values():
+            server = self._node.catalog.by_uid(ServerSpec, living.run.server.uid)
+            if living.status == "working" and living.task and (server is None or server.spec.disabled):
+                living.fail(Failure(JOB_ENDED, "The process's server was disabled or deleted.", "unknown"))
+                living.task.cancel()
+
     async def keep_stored(self) -> None:
         while True:
             with suppress(TimeoutError):
@@ -123,7 +133,7 @@ class AgenticRuns:
         async with self._node.store.read() as connection:
             working = set(await connection.scalars(mine))
         for run_id in runs.keys() - working:
-            if (over := self._living.pop(run_id, None)) and over.task:
+            if (over := self._living.pop(run_id, None)) and over.task and over.status == "working":
                 over.task.cancel()
 
     async def look_for_orphans(self) -> None:

@@ -6,10 +6,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from trunkline_common.errors import REPLY_TOO_LARGE, Failure
+from trunkline_common.errors import Failure
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.results import Result
-from trunkline_common.units import format_size
 from trunkline_runtime import wire
 from trunkline_runtime.framing import LineSplitter
 from trunkline_runtime.lifetime import SERVER_EXITED
@@ -56,12 +55,11 @@ async def run_function(backend: Backend, run: Run) -> Result:
 
 async def _follow(process: Process, job: Job, run: Run) -> dict[str, Any] | None:
     """The runner's last line, or None if it ends without one."""
-    limit = run.recipe.limits.message
-    splitter = LineSplitter(limit)
+    splitter = LineSplitter(run.recipe.limits.message)
     while chunk := await process.stdout.read(2**16):
         lines = splitter.feed(chunk)
         if splitter.overflowed:
-            raise Failure(REPLY_TOO_LARGE, f"The process's output is over {format_size(limit)}.", "unknown")
+            raise run.too_large(job)
         for line in lines:
             event = {}
             with suppress(ValueError, RecursionError):

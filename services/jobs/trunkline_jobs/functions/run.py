@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import REPLY_TOO_LARGE, Failure
+from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.results import Result, output, tool_error
@@ -13,7 +14,7 @@ from trunkline_common.processes import JOB_KEY
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.tokens import Caller
-from trunkline_common.units import format_duration
+from trunkline_common.units import format_duration, format_size
 from trunkline_runtime import wire
 from trunkline_runtime.lifetime import JOB_ENDED, JOB_TIMEOUT
 
@@ -21,6 +22,7 @@ from ..job import Job
 from ..recipe import Recipe
 
 _LONGEST_TEXT = 4000
+_DEEPEST = 100
 
 
 @dataclass
@@ -52,8 +54,22 @@ class Run:
 
     def result(self, job: Job, ending: dict[str, Any]) -> Result:
         """`ending` has an `output` or an `error`."""
-        result = output(ending["output"]) if "output" in ending else tool_error(_shown(job, ending["error"]))
-        return result | {"_meta": {JOB_KEY: job.id}}
+        meta = {"_meta": {JOB_KEY: job.id}}
+        if "output" not in ending:
+            return tool_error(_shown(job, ending["error"])) | meta
+        encoded = rawjson.encode(ending["output"])
+        if len(encoded) > self.most_output or rawjson.deeper_than(encoded, _DEEPEST):
+            raise self.too_large(job)
+        return output(ending["output"]) | meta
+
+    @property
+    def most_output(self) -> int:
+        """A result has the output twice, and once of that escaped."""
+        return self.recipe.limits.message // 4
+
+    def too_large(self, job: Job) -> Failure:
+        text = f"The process's output is over {format_size(self.most_output)}, or nested over {_DEEPEST} deep."
+        return Failure(REPLY_TOO_LARGE, text, "unknown", data={"jobId": job.id})
 
     def overdue(self, job: Job) -> Failure:
         text = f"The process passed its limit of {format_duration(self.recipe.limits.job)}."

@@ -34,6 +34,7 @@ class Processes:
     def start(self) -> None:
         node, agentic = self._node, self._agentic
         node.presence.on_death(self._on_death)
+        node.catalog.watch(agentic.follow_catalog)
         node.spawn(agentic.keep_stored())
         node.spawn(agentic.look_for_orphans())
         node.every(30, agentic.look_for_orphans)

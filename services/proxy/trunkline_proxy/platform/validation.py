@@ -4,6 +4,8 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
@@ -19,7 +21,8 @@ from trunkline_common.errors import Failure, Reason
 
 SCHEMA_UNUSABLE = Reason("schema_unusable", 502, "The tool's schema is broken, or checking against it takes too long.")
 
-_BUDGET = 2.0  # seconds of CPU
+_QUICK, _BUDGET = 0.005, 2.0  # seconds of CPU
+_slow_lane = ThreadPoolExecutor(1, "schemas")  # slow checks wait only for each other
 _SHOWN = 5
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -107,7 +110,9 @@ _Validator.evolve = _evolve  # type: ignore[method-assign]
 async def misfits(schema: Mapping[str, Any], value: Any) -> str | None:
     """What is wrong with the value, field by field. None if it fits."""
     try:
-        return await asyncio.to_thread(_misfits, schema, value)
+        with suppress(TimeoutError, RecursionError):
+            return _misfits(schema, value, _QUICK)
+        return await asyncio.get_running_loop().run_in_executor(_slow_lane, _misfits, schema, value, _BUDGET)
     except (TimeoutError, RecursionError):
         text = f"The value is too large or too deep to be checked against the tool's schema in {_BUDGET:g} s."
     except Unresolvable as error:
@@ -117,8 +122,8 @@ async def misfits(schema: Mapping[str, Any], value: Any) -> str | None:
     raise Failure(SCHEMA_UNUSABLE, text)
 
 
-def _misfits(schema: Mapping[str, Any], value: Any) -> str | None:
-    _deadline.set(time.thread_time() + _BUDGET)
+def _misfits(schema: Mapping[str, Any], value: Any, budget: float) -> str | None:
+    _deadline.set(time.thread_time() + budget)
     errors = islice(_Validator(schema, registry=Registry()).iter_errors(value), _SHOWN)
     return "; ".join(_describe(best_match([error]) or error) for error in errors) or None
 
