@@ -1,6 +1,6 @@
 """The inspector's client. It goes through a gateway as the signed-in user, so roles, rules and the audit trail apply.
 
-It speaks the sessionless revision, which leaves nothing to hold between two pages; the gateway bridges to older servers.
+It speaks the sessionless revision, so there is nothing to hold between two pages. Older servers are bridged.
 """
 
 import asyncio

@@ -58,7 +58,7 @@ class Shape:
 
 
 def by_ending(table: Mapping[str, T], shape: Shape, *path: str) -> Iterator[tuple[T, Shape]]:
-    """The fields inside a shape whose dotted paths end in a key of the table, each with the longest such key's value."""
+    """The fields whose dotted paths end in a key of the table, each with the value of the longest such key."""
     for name, inner in shape.fields.items():
         steps = (*path, name)
         endings = (".".join(steps[start:]) for start in range(len(steps)))
