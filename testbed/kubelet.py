@@ -1,0 +1,140 @@
+"""Plays scheduler and kubelet: runs each pod's command with its variables and volumes, and reports its status.
+
+It isolates nothing. A volume is a folder, and a variable or argument that names a mount is pointed there.
+"""
+
+import base64
+import re
+import signal
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Self
+
+from .containers import Container, loopback_address
+from .kubernetes import Kubernetes, Object
+
+
+class Kubelet:
+    """A context manager. `images` are those that can be pulled."""
+
+    def __init__(self, kubernetes: Kubernetes, images: Collection[str], on_start: Callable[[Container], None]) -> None:
+        self.containers: dict[str, Container] = {}
+        """By their pods' names, ended ones too."""
+        self._kubernetes, self._images, self._on_start = kubernetes, images, on_start
+        self._reported: dict[str, Object] = {}
+        self._deadlines: dict[str, float] = {}
+        self._graces: dict[str, int] = {}
+        self._data: dict[tuple[str, str, str], dict[str, bytes]] = {}
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="kubelet")
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+        for container in self.containers.values():
+            container.kill()
+
+    def _run(self) -> None:
+        while not self._done.wait(0.25):
+            self._data = dict(self._read_data())
+            pods = self._kubernetes.items("/api/v1/pods")
+            wanted = {pod["metadata"]["name"]: pod for pod in pods if "deletionTimestamp" not in pod["metadata"]}
+            for name, pod in wanted.items():
+                if (status := self._sync(name, pod)) != self._reported.get(name):
+                    self._reported[name] = status
+                    path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name}/status"
+                    response = self._kubernetes.patch(path, {"status": status})
+                    assert response.status_code in (200, 404), response.text
+            for name in self.containers.keys() - wanted.keys():
+                if name not in self._deadlines:
+                    self._deadlines[name] = time.monotonic() + self._graces[name]
+                    self.containers[name].signal(signal.SIGTERM)
+                elif time.monotonic() > self._deadlines[name]:
+                    self.containers[name].kill()
+
+    def _read_data(self) -> Iterator[tuple[tuple[str, str, str], dict[str, bytes]]]:
+        for kind, plural in (("secret", "secrets"), ("configMap", "configmaps")):
+            for item in self._kubernetes.items(f"/api/v1/{plural}", labelSelector="owner!=helm"):
+                data = item.get("data", {}).items()
+                decoded = {key: base64.b64decode(text) if kind == "secret" else text.encode() for key, text in data}
+                yield (kind, item["metadata"]["namespace"], item["metadata"]["name"]), decoded
+
+    def _sync(self, name: str, pod: Object) -> Object:
+        [spec] = pod["spec"]["containers"]
+        if spec["image"] not in self._images:
+            return _status(spec, "Pending", waiting={"reason": "ErrImagePull", "message": f"no image {spec['image']}"})
+        root, container = self._kubernetes.folder / "pods" / name, self.containers.get(name)
+        try:
+            if container is None or container.running:
+                self._mount(pod, root)
+            container = container or self._start(pod, root)
+        except KeyError as missing:
+            if container is None:
+                return _status(spec, "Pending", waiting={"reason": "ContainerCreating", "message": f"no {missing}"})
+        if not container.running:
+            code = container.wait()
+            ended = {"exitCode": 128 - code if code < 0 else code, "reason": "Error" if code else "Completed"}
+            return _status(spec, "Failed" if code else "Succeeded", terminated=ended)
+        was_ready = self._reported.get(name, {}).get("conditions") == [{"type": "Ready", "status": "True"}]
+        ready = was_ready or "readinessProbe" not in spec or container.is_ready()
+        return _status(spec, "Running", ready, running={})
+
+    def _mount(self, pod: Object, root: Path) -> None:
+        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+        for mount in pod["spec"]["containers"][0]["volumeMounts"]:
+            folder, volume = root / mount["mountPath"][1:], volumes[mount["name"]]
+            folder.mkdir(parents=True, exist_ok=True)
+            for source in volume["projected"]["sources"] if "projected" in volume else [volume]:
+                for path, content in self._files(pod, source, folder).items():
+                    if not (folder / path).exists() or (folder / path).read_bytes() != content:
+                        (root / "new").write_bytes(content)
+                        (root / "new").replace(folder / path)
+
+    def _files(self, pod: Object, source: Object, folder: Path) -> dict[str, bytes]:
+        namespace = pod["metadata"]["namespace"]
+        if (token := source.get("serviceAccountToken")) and not (folder / token["path"]).exists():
+            account = f"/api/v1/namespaces/{namespace}/serviceaccounts/{pod['spec']['serviceAccountName']}"
+            return {
+                token["path"]: self._kubernetes.create(f"{account}/token", {"spec": {}})["status"]["token"].encode()
+            }
+        for kind in source.keys() & {"secret", "configMap"}:
+            wanted = source[kind]
+            key = (kind, namespace, wanted.get("name") or wanted["secretName"])
+            data = self._data.get(key, {}) if wanted.get("optional") else self._data[key]
+            return {item["path"]: data[item["key"]] for item in wanted["items"]} if "items" in wanted else data
+        return {}
+
+    def _start(self, pod: Object, root: Path) -> Container:
+        [spec], name, address = pod["spec"]["containers"], pod["metadata"]["name"], loopback_address()
+        mounts = [Path(mount["mountPath"]) for mount in spec["volumeMounts"]]
+
+        def locate(text: str) -> str:
+            mounted = any(Path(text).is_relative_to(mount) or mount.parent == Path(text) for mount in mounts)
+            return f"{root}{text}" if mounted else text
+
+        env = {}
+        for source in spec.get("envFrom", ()):
+            data = self._data["secret", pod["metadata"]["namespace"], source["secretRef"]["name"]]
+            env |= {key: value.decode() for key, value in data.items()}
+        for variable in spec["env"]:
+            if "valueFrom" in variable:
+                env[variable["name"]] = {"status.podIP": address}[variable["valueFrom"]["fieldRef"]["fieldPath"]]
+            else:
+                env[variable["name"]] = locate(variable.get("value", ""))
+        command = [locate(re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], part)) for part in spec["command"] + spec["args"]]
+        container = Container(spec["name"], command, root / f"{name}.log", env, address).start()
+        self.containers[name], self._graces[name] = container, pod["spec"]["terminationGracePeriodSeconds"]
+        self._on_start(container)
+        return container
+
+
+def _status(spec: Object, phase: str, ready: bool = False, **state: Object) -> Object:
+    container = {"name": spec["name"], "image": spec["image"], "imageID": "", "restartCount": 0, "ready": ready}
+    conditions = [{"type": "Ready", "status": str(ready)}]
+    return {"phase": phase, "conditions": conditions, "containerStatuses": [container | {"state": state}]}

@@ -1,0 +1,110 @@
+"""What the chart renders. `test_installed` gives it to a real API server."""
+
+import ipaddress
+from importlib.metadata import version
+
+import pytest
+import yaml
+
+from testbed.cluster import SERVICES
+from testbed.installation import CHART
+from testbed.kubernetes import helm
+from trunkline_common.host import PREFIXES
+from trunkline_common.units import parse_duration
+
+from .rendering import EXAMPLES, by_component, pod_specs, rendered, template, variables
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_each_example_passes_lint(example):
+    done = helm("lint", "--strict", CHART, "-f", CHART / f"ci/{example}-values.yaml")
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_chart_installs_this_version():
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("trunkline")
+
+
+def test_each_key_goes_only_to_those_who_need_it():
+    holders = {}
+    for role, pod in pod_specs(rendered("production")).items():
+        [volume] = [volume for volume in pod["volumes"] if volume["name"] == "secrets"]
+        for source in volume["projected"]["sources"]:
+            holders.setdefault(source["secret"]["items"][0]["key"], set()).add(role)
+        assert pod["automountServiceAccountToken"] is False
+        assert ("serviceAccountToken" in str(pod["volumes"])) == (role == "jobs")
+        assert ("acme-assets" in str(pod["volumes"])) == (role in ("proxy", "jobs", "relay"))
+    everyone = {*SERVICES, "migrate", "doctor"}
+    assert holders == {
+        "database-url": everyone,
+        "ca.crt": everyone,
+        "bus-keys": everyone - {"migrate"},
+        "store-keys": everyone - {"gateway", "dispatcher"},
+        "auth-keys": {"auth"},
+        "kafka-operator": {"migrate", "doctor"},
+        **{f"kafka-{service}": {service} for service in SERVICES},
+    }
+
+
+def test_each_service_scales_on_its_own_and_has_time_to_drain():
+    objects = rendered("production", "--set", "drainTimeout=600")
+    deployments, scalers = by_component(objects, "Deployment"), by_component(objects, "HorizontalPodAutoscaler")
+    assert by_component(objects, "PodDisruptionBudget").keys() == deployments.keys() == set(SERVICES)
+    assert by_component(objects, "NetworkPolicy").keys() == {*SERVICES, "job"}
+    assert [scalers[name]["spec"]["maxReplicas"] for name in ("gateway", "proxy")] == [20, 8]
+    assert {name for name, found in deployments.items() if "replicas" in found["spec"]} == {"control"}
+    assert "control" not in scalers
+    for service in SERVICES:
+        pod = pod_specs(objects)[service]
+        assert pod["terminationGracePeriodSeconds"] > parse_duration(variables(pod)["TRUNKLINE_DRAIN_TIMEOUT"]) == 600
+        assert variables(pod)["TRUNKLINE_MAX_MESSAGE"] == "16777216"
+        assert ("TRUNKLINE_TRUSTED_PROXIES" in variables(pod)) == (service == "auth")
+
+
+def test_the_routes_are_the_public_prefixes():
+    wanted = {"/": "gateway"} | {prefix.rstrip("/"): service for prefix, service in PREFIXES.items()}
+    wanted = {prefix: f"example-trunkline-{service}" for prefix, service in wanted.items()}
+    [rule] = by_component(rendered("production"), "Ingress")["routes"]["spec"]["rules"]
+    assert rule["host"] == "mcp.example.com"
+    assert {path["path"]: path["backend"]["service"]["name"] for path in rule["http"]["paths"]} == wanted
+    del wanted["/relay_"]
+    rules = by_component(rendered("remote-only"), "HTTPRoute")["routes"]["spec"]["rules"]
+    assert {rule["matches"][0]["path"]["value"]: rule["backendRefs"][0]["name"] for rule in rules} == wanted
+
+
+def test_the_migration_needs_nothing_that_comes_after_it():
+    objects = rendered("production")
+    hooks = {o["kind"]: o["metadata"] for o in objects if o["metadata"]["name"] == "example-trunkline-migrate"}
+    for order in ("helm.sh/hook-weight", "argocd.argoproj.io/sync-wave"):
+        assert int(hooks["ConfigMap"]["annotations"][order]) < int(hooks["Job"]["annotations"][order])
+    assert {hook["annotations"]["argocd.argoproj.io/hook"] for hook in hooks.values()} == {"PreSync"}
+    assert "serviceAccountName" not in pod_specs(objects)["migrate"]
+    assert pod_specs(rendered("remote-only"))["migrate"]["containers"][0]["args"] == ["migrate", "--no-topics"]
+
+
+def test_a_jobs_network_policy_names_no_way_to_kafka_postgresql_or_private_addresses():
+    policy = by_component(rendered("minimal"), "NetworkPolicy")["job"]["spec"]
+    assert policy["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in policy
+    assert all(rule["to"] and rule["ports"] for rule in policy["egress"])
+    assert {port["port"] for rule in policy["egress"] for port in rule["ports"]} == {53, 80, 443, 8080}
+    [block] = [peer["ipBlock"] for rule in policy["egress"] for peer in rule["to"] if "ipBlock" in peer]
+    for private in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"):
+        assert any(ipaddress.ip_network(private).subnet_of(ipaddress.ip_network(net)) for net in block["except"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("publicUrl=https://mcp.example.com/path", "publicUrl"),
+        ("kafka.bootstrap=", "bootstrap"),
+        ("services.gateway.replica=3", "replica"),
+        ("services.auth.enabled=false", "enabled"),
+        ("services.relay.enabled=false", "services.relay"),
+        ("jobs.resources.memory=1G", "memory"),
+        ("jobs.namespace=mcp", "jobs.namespace"),
+        ("httpRoute.enabled=true", "parentRefs"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(setting, named):
+    done = template("minimal", "--set", setting)
+    assert done.returncode and named in done.stderr

@@ -1,0 +1,292 @@
+"""`helm install` on a real API server that enforces `restricted`, and a broker that grants only the printed ACLs."""
+
+import asyncio
+import json
+import re
+import sys
+
+import pytest
+
+from testbed.cluster import SERVICES
+from testbed.installation import CHART, Installation
+from testbed.ports import free_port
+from testbed.wait import eventually
+from tests.jobs.hosting import Hosting, job_of, mcp_json, value
+from tests.platform.conftest import job_id, samples
+from tests.relay.sites import Site, scripted
+from tests.support.checks import assert_failure, assert_works
+from tests.support.mcp_client import MODERN
+from tests.support.upstream import Upstream
+
+from .rendering import EXAMPLES, by_component, pod_specs, rendered
+
+LARGE = "x" * 3_000_000
+VALUES = {
+    "assets": {"acme": "acme-assets"},
+    "services": {"jobs": {"env": {"TRUNKLINE_JOBS_COMMANDS": "python3,absent-program"}}},
+    "jobs": {"allowedImages": ["team/*"], "allowedRuntimeClasses": ["absent"], "pod": {"nodeSelector": {"a": "b"}}},
+}
+HTTP_SERVER = """
+import sys
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("local")
+@server.tool()
+def echo(text: str) -> str:
+    return text
+server.run("streamable-http", port=int(sys.argv[1]))
+"""
+
+
+@pytest.fixture(scope="module")
+def installed(postgres):
+    with Installation(postgres, VALUES, images=("team/tools:1",)) as installation:
+        yield installation
+
+
+@pytest.fixture
+def folder(installed):
+    with Hosting(installed) as folder:
+        yield folder
+    assert installed.kafka.denials() == []
+
+
+def command_server(folder, **fields):
+    source = folder.scripted_files()["server.py"]
+    spec = {"type": "command", "command": "python3", "args": ["-S", "-c", source, "--tag", folder.tag]}
+    folder.apply(servers={"app": spec | fields})
+
+
+def pod_of(installed, job):
+    [pod] = [pod for pod in installed.of_jobs("pods") if job in pod["metadata"]["labels"]["job-name"]]
+    return pod
+
+
+async def nothing_left(installed):
+    plurals = ("jobs", "pods", "secrets")
+    await eventually(lambda: not any(map(installed.of_jobs, plurals)), "every job's objects to go", timeout=90)
+
+
+def running(installed, service):
+    [replica] = [replica for replica in installed.replicas_of(service) if replica.running]
+    return replica
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_the_api_server_accepts_each_example(installed, example):
+    """Kinds that need a custom resource definition aside."""
+    http, options = installed.kubernetes.http, {"dryRun": "All", "fieldValidation": "Strict"}
+    objects = rendered(example)
+    pods = [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": s} for s in pod_specs(objects).values()
+    ]
+    for found in [*objects, *pods]:
+        if found["kind"] in ("HTTPRoute", "ServiceMonitor", "PrometheusRule"):
+            continue
+        text = json.dumps(found).replace(
+            "example-trunkline-jobs", "trunkline-jobs"
+        )  # a namespace and account that exist
+        found = json.loads(text)
+        found["metadata"]["name"] += "-trial"
+        group = f"/{'apis' if '/' in found['apiVersion'] else 'api'}/{found['apiVersion']}"
+        kind = next(kind for kind in http.get(group).json()["resources"] if kind["kind"] == found["kind"])
+        place = f"/namespaces/{found['metadata'].get('namespace', 'mcp')}" if kind["namespaced"] else ""
+        response = http.post(f"{group}{place}/{kind['name']}", params=options, json=found)
+        assert response.status_code == 201 and "warning" not in response.headers, (response.text, response.headers)
+
+
+@pytest.mark.parametrize("namespace", [Installation.namespace, Installation.jobs_namespace])
+def test_both_namespaces_do_refuse_a_careless_pod(installed, namespace):
+    pod = {"metadata": {"name": "careless"}, "spec": {"containers": [{"name": "c", "image": "c"}]}}
+    response = installed.kubernetes.http.post(f"/api/v1/namespaces/{namespace}/pods?dryRun=All", json=pod)
+    assert response.status_code == 403 and "restricted" in response.text
+
+
+def test_the_jobs_service_may_read_no_secret_and_start_nothing_beside_the_services(installed):
+    def may(verb, resource, namespace, group=""):
+        attributes = {"verb": verb, "resource": resource, "namespace": namespace, "group": group}
+        review = {"spec": {"user": "system:serviceaccount:mcp:trunkline-jobs", "resourceAttributes": attributes}}
+        return installed.kubernetes.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]
+
+    assert may("create", "jobs", "trunkline-jobs", "batch")["allowed"]
+    assert not may("create", "jobs", "mcp", "batch")["allowed"]
+    assert not any(may(v, "secrets", ns)["allowed"] for v in ("get", "list") for ns in ("mcp", "trunkline-jobs"))
+
+
+def test_helm_test_runs_the_doctor(installed):
+    installed.helm("test", "trunkline")
+    report = installed.kubelet.containers["trunkline-doctor"].log
+    assert all(re.search(rf"^{check} +ok", report, re.M) for check in (*SERVICES, "topics", "bus keys")), report
+    assert installed.kafka.denials() == []
+
+
+async def test_every_kind_of_traffic_passes_with_the_printed_acls(installed, tmp_path, tag):
+    with Upstream() as upstream, Site(installed, tmp_path) as site:
+        site.run("own", scripted())
+        members = {"mock": None, "own": None}
+        site.apply(servers={"mock": upstream.spec, "all": {"type": "virtual", "members": members}})
+        for slug, tool in (("mock", "echo"), ("own", "echo"), ("all", "mock__echo"), ("all", "own__echo")):
+            async with site.client(slug) as client:
+                assert (await client.call(tool, {"text": LARGE[:300_000]})).text.strip('"') == LARGE[:300_000]
+                assert (await client.notify("notifications/cancelled", {"requestId": "none"})).status == 202
+                listening = await client.get()
+                listening.close()
+        async with site.client("mock", MODERN) as client:
+            held = await client.call("hold", {"tag": tag}, meta={"progressToken": 1}, stream=True)
+            await held.next_message()
+            held.close()
+
+        def audited():
+            return installed.api.get("/orgs/acme/audit", params={"tenant": site.tenant, "type": "call"}).json()["items"]
+
+        await eventually(audited, "the audit trail")
+    assert installed.kafka.denials() == []
+
+
+def test_the_alerts_and_the_dashboard_use_metrics_that_exist(installed):
+    offered = "".join(installed.http.get(f"{running(installed, name).admin_url}/metrics").text for name in SERVICES)
+    used = set(re.findall(r"(\w+)\{SCOPE", "".join(path.read_text() for path in CHART.glob("files/*")))) - {"up"}
+    assert used and not [name for name in used if f"# TYPE {name.removesuffix('_bucket')} " not in offered]
+    [dashboard] = by_component(rendered("production"), "ConfigMap")["monitoring"]["data"].values()
+    assert all("namespace='mcp'" in panel["targets"][0]["expr"] for panel in json.loads(dashboard)["panels"])
+
+
+async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, version, tag):
+    options = {"image": "team/tools:1", "resources": {"cpu": 1.5, "memory": "1GiB"}}
+    command_server(folder, env={"API_KEY": tag}, job=options)
+    async with folder.client("app", version) as client:
+        env = await value(client, "env")
+        assert await value(client, "echo", {"text": LARGE}) == LARGE
+        await client.call("print", {"text": f"key {tag}"})
+        job = env["TRUNKLINE_JOB_KEY"]
+        pod, [secret] = pod_of(installed, job), installed.of_jobs("secrets")
+        assert env["API_KEY"] == tag and secret["data"].keys() == {"token"}
+        assert not [key for key in installed.secrets.values() if key in json.dumps(env)]
+        specs = json.dumps([pod, installed.of_jobs("jobs")])
+        assert not [text for text in (tag, folder.tag, env["TRUNKLINE_ACCESS_TOKEN"]) if text in specs]
+        assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["tmp", "token"]
+        [container] = pod["spec"]["containers"]
+        assert (container["image"], pod["spec"]["nodeSelector"]) == ("team/tools:1", {"a": "b"})
+        assert container["resources"]["limits"].items() >= {"cpu": "1500m", "memory": str(2**30)}.items()
+        policies = installed.kubernetes.items("/apis/networking.k8s.io/v1/namespaces/trunkline-jobs/networkpolicies")
+        assert policies[0]["spec"]["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+        await folder.log_with(job, "key ********")
+        if version == MODERN:
+            folder.api.post(f"{folder.path}/jobs/{job}/stop").raise_for_status()
+        else:
+            await client.delete()
+    assert (await folder.ended(job))["ending"] == ("stopped" if version == MODERN else "closed")
+    await nothing_left(installed)
+
+
+async def test_a_coded_server_runs_from_its_package_and_its_crash_is_reported(installed, folder):
+    folder.scripted()
+    async with folder.client("app") as client:
+        assert (await value(client, "env"))["VIRTUAL_ENV"].endswith("/venv")
+        reply = await client.call("exit")
+    assert_failure(reply, "server_exited", "unknown")
+    assert reply.error["data"]["exitCode"] == 3 and "last words" in reply.error["data"]["stderr"]
+    await nothing_left(installed)
+
+
+async def test_a_coded_server_that_speaks_http_is_reached_inside_its_pod(folder):
+    port = free_port()
+    entry = mcp_json(
+        sys.executable, "server.py", str(port), transport="streamable-http", url=f"http://127.0.0.1:{port}/mcp"
+    )
+    folder.coded("web", {"server.py": HTTP_SERVER, "mcp.json": entry})
+    async with folder.client("web") as one, folder.client("web", MODERN) as two:
+        await asyncio.gather(assert_works(one), assert_works(two))
+    assert len(folder.jobs()) == 1
+
+
+async def test_a_function_runs_in_a_pod(installed, folder):
+    folder.upload(samples()).raise_for_status()
+    tools = {"type": "platform", "tools": {"add": {"process": "add"}}}
+    folder.apply(processes={"add": {"package": "samples"}}, servers={"tools": tools})
+    async with folder.client("tools") as client:
+        reply = await client.call("add", {"a": 2})
+    assert reply.result["structuredContent"] == {"result": 3}
+    assert (await folder.ended(job_id(reply)))["exitCode"] == 0
+    assert any(job_id(reply) in name for name in installed.kubelet.containers)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason", "told"),
+    [
+        ({"job": {"image": "stranger/tools"}}, "job_not_allowed", "team/*"),
+        ({"job": {"runtimeClass": "other"}}, "job_not_allowed", "absent"),
+        ({"job": {"resources": {"cpu": 3}}}, "job_not_allowed", "at most 2"),
+        ({"job": {"resources": {"memory": "5GiB"}}}, "job_not_allowed", "4 GiB"),
+        ({"job": {"image": "team/absent"}}, "pod_failed", "ErrImagePull"),
+        ({"job": {"runtimeClass": "absent"}}, "pod_failed", 'RuntimeClass "absent" not found'),
+        ({"command": "absent-program"}, "server_cannot_start", "absent-program"),
+    ],
+)
+async def test_a_pod_that_cannot_start_gives_its_reason(installed, folder, fields, reason, told):
+    command_server(folder, **fields)
+    async with folder.client("app", MODERN) as client:
+        reply = await client.call("echo")
+    assert_failure(reply, reason)
+    assert told in reply.error["message"]
+    await nothing_left(installed)
+
+
+async def test_a_package_that_cannot_be_installed_says_so(folder):
+    folder.coded("app", folder.scripted_files() | {"pyproject.toml": "not toml"})
+    async with folder.client("app", MODERN) as client:
+        reply = await client.call("echo")
+    assert_failure(reply, "install_failed")
+    assert "pyproject.toml" in reply.error["data"]["stderr"]
+
+
+async def test_a_killed_pod_ends_its_call(installed, folder):
+    command_server(folder)
+    async with folder.client("app") as client:
+        job = await job_of(client)
+        held = await client.call("hold", meta={"progressToken": 1}, stream=True)
+        await held.next_message()
+        installed.kubelet.containers[pod_of(installed, job)["metadata"]["name"]].kill()
+        await held.read()
+    assert_failure(held, "server_exited", "unknown")
+    assert (held.error["data"]["exitCode"], (await folder.ended(job))["ending"]) == (137, "lost")
+
+
+async def test_a_rotated_secret_reaches_the_next_job(installed, folder):
+    folder.apply(assets={"Key": {"mounted": "key"}})
+    command_server(folder, env={"KEY": "%ASSETS/Key%"})
+
+    async def key_is(wanted):
+        async with folder.client("app", handshake=False) as client:
+            return (
+                "result" in (await client.initialize()).messages[-1] and (await value(client, "env"))["KEY"] == wanted
+            )
+
+    installed.create_secret("acme-assets", {"key": "first"})
+    await eventually(lambda: key_is("first"))
+    installed.kubernetes.patch("/api/v1/namespaces/mcp/secrets/acme-assets", {"stringData": {"key": "second"}})
+    await eventually(lambda: key_is("second"))
+
+
+async def test_a_call_outlives_the_relay_that_carried_it(installed, folder):
+    command_server(folder)
+    async with folder.client("app") as client:
+        held = await client.call("hold", {"text": "kept"}, meta={"progressToken": 1}, stream=True)
+        await held.next_message()
+        running(installed, "relay").kill()
+        releasing = asyncio.create_task(client.call("release"))
+        await held.read()
+        await releasing
+        assert held.text == '"kept"'
+        assert [
+            seen["params"]["name"] for seen in await value(client, "seen") if seen.get("method") == "tools/call"
+        ] == ["hold", "release", "seen"]
+
+
+async def test_the_jobs_of_a_dead_instance_are_reconciled_away(installed, folder):
+    command_server(folder)
+    async with folder.client("app") as client:
+        job = await job_of(client)
+        running(installed, "jobs").kill()
+        await nothing_left(installed)
+    await folder.no_process_left()
+    assert (await folder.ended(job))["ending"] == "lost"
