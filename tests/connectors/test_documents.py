@@ -51,6 +51,11 @@ def test_the_dialect_of_3_0_becomes_json_schema():
     assert pet["properties"]["born"] == {"type": ["string", "null"], "examples": ["2020-02-29"]}
 
 
+def test_keywords_in_capitals_and_numbers_in_quotes_are_understood():
+    typed = PETS.replace("in: query", "in: 'Query '").replace("type: integer", "type: Integer")
+    assert read_api(typed.replace("minimum: 0", "minimum: '0'")) == read_api(PETS)
+
+
 def test_merge_keys_are_written_out():
     assert read("a: &a {x: 1, y: 2}\nb: &b {<<: *a, y: 3}\nc: {<<: *b, x: 4}")["c"] == {"x": 4, "y": 3}
 
@@ -79,7 +84,9 @@ def test_a_huge_schema_is_cut_short(level):
         ("- a", "not a JSON object"),
         ("openapi: 3.2.0", "OpenAPI 3.2.0"),
         ("openapi: 3.0.0\npaths: {}", "no operation"),
-        ("a:\n\tb: 1", "line 2"),
+        ("a:\n\tb: 1", "line 2.*a tab"),
+        ("a:\xa01\nb: 2", "no-break space"),
+        ("```yaml\na: 1\n```", "code fence"),
         ('{"a": 1,\n}', "line 2"),
         ("a: 1\na: 2", "appears twice"),
         ('{"a": 1, "a": 2}', "appears twice"),

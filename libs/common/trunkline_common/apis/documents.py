@@ -15,6 +15,7 @@ from ..units import format_size
 
 MAX_SIZE = 16 * 2**20
 _MAX_DEPTH, _MAX_VALUES, _MAX_HOPS = 100, 2_000_000, 20
+_ODD_BLANKS = {"\t": "a tab", "\xa0": "a no-break space"}
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -25,7 +26,7 @@ class Unusable(ValueError):
 class _Loader(yaml.CSafeLoader):
     """YAML as OpenAPI means it: keys are text, and so are `no`, `12:30`, `012` and dates."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
     yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         tag: construct
         for tag, construct in yaml.CSafeLoader.yaml_constructors.items()
@@ -59,6 +60,8 @@ def read(source: bytes | str) -> dict[str, Any]:
     except UnicodeError as error:
         raise Unusable(f"the document is not UTF-8 text: {error}") from None
     text = text.removeprefix("\ufeff")
+    if text.lstrip().startswith("```"):
+        raise Unusable("the document is inside a Markdown code fence; remove the lines with ```")
     data = _json(text) if text.lstrip().startswith("{") else _yaml(text)
     if not isinstance(data, dict):
         raise Unusable("the document is not a JSON object or a YAML mapping")
@@ -90,6 +93,9 @@ def _yaml(text: str) -> Any:
         documents = [data for data in yaml.load_all(text, _Loader) if data is not None]
     except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:
         why = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        mark = getattr(error, "problem_mark", None)
+        near = "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
+        why += "".join(f"; there is {name} near it" for blank, name in _ODD_BLANKS.items() if blank in near)
         raise Unusable(why if isinstance(error, Unusable) else f"the document is not valid YAML: {why}") from None
     if len(documents) != 1:
         raise Unusable("the file holds several YAML documents" if documents else "the document is empty")
@@ -124,6 +130,11 @@ def _measure(text: str) -> None:
 
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def keyword(value: Any) -> Any:
+    """A word of the format's own, however it was capitalized or padded."""
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def explain(error: ValidationError) -> str:

@@ -130,7 +130,7 @@ class Condition:
             return inner
         if token.startswith("$"):
             self.expressions.append(Expression.parse(token))
-            return self.expressions[-1]
+            return self.expressions[-1].__call__
         if len(token) > 1 and token[0] in "'\"":
             return lambda _: token[1:-1].replace("''", "'")
         if token in ("true", "false", "null") or _NUMBER.fullmatch(token):

@@ -7,7 +7,7 @@ from typing import Any
 from openapi_pydantic.v3 import v3_0, v3_1
 from pydantic import ValidationError
 
-from .documents import References, Unusable, explain, mapping, read
+from .documents import References, Unusable, explain, keyword, mapping, read
 from .operations import PLACEHOLDER, TRANSPORT_HEADERS, Operation, Parameter, is_form, is_json, is_text
 from .schemas import Schemas
 
@@ -108,12 +108,13 @@ class _Reader:
         implied = [{"name": name, "in": "path", "schema": {"type": "string"}} for name in in_path]
         for entry in (entry for entries in (implied, *listed) for entry in entries):
             raw = mapping(self._references.follow(entry))
-            declared = self._models.Parameter.model_validate(_outline(raw))
+            declared = self._models.Parameter.model_validate(_outline(raw) | {"in": keyword(raw.get("in"))})
             name, place = declared.name, declared.param_in.value
             ours = name.lower() in (*_NOT_ARGUMENTS, *self._supplied) or TRANSPORT_HEADERS.fullmatch(name)
             if (place == "header" and ours) or (place == "path" and name not in in_path):
                 continue
-            parameter, schema = Parameter.of(name, place, declared.style, raw.get("explode")), raw.get("schema")
+            explode = declared.explode if "explode" in raw else None
+            parameter, schema = Parameter.of(name, place, declared.style, explode), raw.get("schema")
             for media_type, content in mapping(raw.get("content")).items():
                 parameter, schema = replace(parameter, as_json=is_json(media_type)), mapping(content).get("schema")
             found[place, name.lower() if place == "header" else name] = (parameter, schema, declared)

@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from .documents import References, Unusable, mapping
+from .documents import References, Unusable, keyword, mapping
 
 _PART_NODES, _BUNDLE_NODES, _DOCUMENT_NODES, _DEPTH = 1000, 500, 500_000, 24
 _MAX_TEXT, _MAX_ENUM = 2000, 1000
@@ -18,6 +18,7 @@ _TYPES = ("null", "boolean", "object", "array", "number", "integer", "string")
 _TEXTS = ("title", "description", "format")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
+_NUMBERS = {*_COUNTS, *_BOUNDS, *_BOUNDS.values()}
 
 
 @dataclass
@@ -87,8 +88,8 @@ class Schemas:
         if more is not True and "patternProperties" not in schema and len(mapping(properties)) <= _PART_NODES:
             result["additionalProperties"] = False if more is False else self._convert(more, part, None, depth + 1)
         # Documents use oneOf for choices that overlap, and so do choices that have been cut short.
-        for keyword, written in (("allOf", "allOf"), ("oneOf", "anyOf"), ("anyOf", "anyOf")):
-            if isinstance(choices := schema.get(keyword), list) and 0 < len(choices) <= _PART_NODES:
+        for stated, written in (("allOf", "allOf"), ("oneOf", "anyOf"), ("anyOf", "anyOf")):
+            if isinstance(choices := schema.get(stated), list) and 0 < len(choices) <= _PART_NODES:
                 result[written] = [self._convert(choice, part, within, depth + 1) for choice in choices]
         if "$ref" in schema:
             target = self._target(schema["$ref"], part, within, depth)
@@ -120,8 +121,9 @@ class Schemas:
 def _plain_keywords(schema: dict[str, Any]) -> dict[str, Any]:
     """The keywords that hold no schema, where their values are of the right type."""
     result: dict[str, Any] = {key: schema[key][:_MAX_TEXT] for key in _TEXTS if isinstance(schema.get(key), str)}
+    schema = schema | {key: _number(schema[key]) for key in _NUMBERS & schema.keys()}
     stated = schema.get("type")
-    types = [name or "null" for name in (stated if isinstance(stated, list) else [stated] if stated else [])]
+    types = [keyword(name) or "null" for name in (stated if isinstance(stated, list) else [stated] if stated else [])]
     if types and all(name in _TYPES for name in types):
         result["type"] = types[0] if len(types) == 1 else list(dict.fromkeys(types))
     result |= {key: schema[key] for key in _COUNTS if type(schema.get(key)) is int and schema[key] >= 0}
@@ -145,6 +147,13 @@ def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
     if isinstance(schema.get("type"), str) and schema.keys().isdisjoint(("allOf", "anyOf", "enum", "const", "$ref")):
         return schema | {"type": list(dict.fromkeys([schema["type"], "null"]))}
     return {"anyOf": [schema, {"type": "null"}]}
+
+
+def _number(value: Any) -> Any:
+    """`"5"` and `5.0` as 5."""
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]{1,15})?", value.strip()):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def _is_number(value: Any) -> bool:

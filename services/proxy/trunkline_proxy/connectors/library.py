@@ -66,6 +66,8 @@ class Library:
             if known is None or (known.digest, known.location) != (digest, location):
                 api = await asyncio.to_thread(read_api, source, spec.supplied_headers)
                 entry.document = Document(api, location, digest)
+                for name, why in list(api.refused.items())[:20]:
+                    log.warning("the operation %s of a connector is left out: %s", name, why)
                 if known or entry.failure:
                     self._changed()
             entry.due = time.monotonic() + _FRESH_FOR if url else float("inf")
