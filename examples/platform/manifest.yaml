@@ -1,12 +1,10 @@
 # One platform server with a tool of each kind. docs/platform.md has the steps.
-# It reads FINANCE_SECRET and ACCOUNTS_URL from the environment.
+# It reads FINANCE_PASSWORD and ACCOUNTS_URL from the environment.
 apiVersion: trunkline/v1
 org: acme
 
-apps:
-  finance:
-    secrets: ["${FINANCE_SECRET}"]
-    applicationScopes: [OR.Execution, OR.Jobs]
+users: # a connector's activities need a signed-in user
+  finance@example.com: {password: "${FINANCE_PASSWORD}"}
 
 tenants:
   default:
@@ -14,7 +12,7 @@ tenants:
       Finance:
         key: 7b1f0c52-3a94-4d6e-8f21-5c0e9a4d7b36
         roles:
-          Automation Developer: [app:finance]
+          Automation Developer: [user:finance@example.com]
 
         servers:
           expenses:

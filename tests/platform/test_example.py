@@ -7,6 +7,7 @@ from pathlib import Path
 
 from testbed.ports import free_port
 from testbed.process import Process, clean_environment
+from tests.support.people import Person
 
 from .robots import robot
 
@@ -22,10 +23,13 @@ get_employee {"email": "clerk@example.com", "manager": "e2"}
 
 def test_the_official_client_calls_a_tool_of_each_kind(cluster, tmp_path):
     example, port = shutil.copytree(EXAMPLE, tmp_path / "example", ignore=lambda *_: ["ledger.txt"]), free_port()
-    env = {"FINANCE_SECRET": cluster.secret, "ACCOUNTS_URL": f"http://127.0.0.1:{port}"}
+    person = Person(cluster, "finance@example.com", declare=False)
+    env = {"FINANCE_PASSWORD": person.password, "ACCOUNTS_URL": f"http://127.0.0.1:{port}"}
     cluster.cli("apply", "-f", "manifest.yaml", env=env, cwd=example)
     cluster.settle()
-    env |= cluster.cli_env("finance") | {"TRUNKLINE_FOLDER_PATH": "Finance"}
+    token = person.login_token()
+    env = cluster.cli_env() | {"TRUNKLINE_CLIENT_ID": "", "TRUNKLINE_CLIENT_SECRET": "", "TOKEN": token}
+    env |= {"TRUNKLINE_ACCESS_TOKEN": token, "TRUNKLINE_FOLDER_PATH": "Finance"}
     for project in ("expenses", "ledger"):
         cluster.cli("publish", project, env=env, cwd=example)
     with (

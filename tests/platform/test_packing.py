@@ -1,13 +1,11 @@
 """Packages with entry points: made by `trunkline pack`, by `uipath pack`, or badly."""
 
 import json
-import subprocess
 
 import pytest
 
-from testbed.cache import virtualenv
-from testbed.process import clean_environment
 from tests.jobs.hosting import Hosting, package_entries, zipped
+from tests.relay.uipath_cli import Project
 from tests.support.official import official_client
 
 from .conftest import tools_for
@@ -88,19 +86,13 @@ async def test_hints_are_read_with_the_projects_dependencies(up, tmp_path):
 
 async def test_a_function_package_made_by_uipath_pack_runs(up, tmp_path):
     config = json.dumps({"functions": {"main": "main.py:main"}})
-    write(tmp_path, {"pyproject.toml": PYPROJECT % "[]", "main.py": FOR_UIPATH, "uipath.json": config})
-    pins = ("opentelemetry-sdk==1.39.1", "opentelemetry-api==1.39.1", "opentelemetry-instrumentation==0.60b1")
-    uipath = virtualenv("uipath-mcp-0.3.2", "uipath-mcp==0.3.2", *pins).with_name("uipath")
-    env = clean_environment() | {
-        "UIPATH_URL": f"{up.url}/{up.org}/default",
-        "UIPATH_ACCESS_TOKEN": "unused",
-        "UIPATH_TELEMETRY_ENABLED": "false",
-        "UIPATH_TRACING_ENABLED": "false",
-    }
-    for step in ("init", "pack"):
-        done = subprocess.run([uipath, step], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=180)
-        assert done.returncode == 0, done.stdout + done.stderr
-    tool, output = await publish_and_call(up, tmp_path / ".uipath/app.1.0.0.nupkg", "app", {"name": "you"})
+    with Project(tmp_path, f"{up.url}/{up.org}/default") as project:
+        for name in ("mcp.json", "server.py"):
+            project.folder.joinpath(name).unlink()
+        write(project.folder, {"pyproject.toml": PYPROJECT % "[]", "main.py": FOR_UIPATH, "uipath.json": config})
+        for step in ("init", "pack"):
+            project.finish(step, UIPATH_ACCESS_TOKEN="unused")
+    tool, output = await publish_and_call(up, project.folder / ".uipath/app.1.0.0.nupkg", "app", {"name": "you"})
     assert (tool.description, tool.input_schema["required"]) == ("Greets people", ["name"])
     assert output == {"greeting": "hello you", "note": None}
 
