@@ -3,7 +3,7 @@ WORKERS ?= 2
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test bench lint install
+.PHONY: run test bench drill lint install
 
 run: $(READY)
 	$(BIN)/trunkline up --demo $(ARGS)
@@ -13,6 +13,9 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)
+
+drill: $(READY)
+	$(BIN)/python -m drill $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -16,6 +16,15 @@ def _cell(value: str | float | None) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:.2f}"
 
 
+def markdown_table(columns: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
+    header, *body = cells = [list(columns), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        f"| {' | '.join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])} |"
+        for first, *rest in (header, ["-" * width for width in widths], *body)
+    )
+
+
 class Bench(contextlib.ExitStack):
     def __init__(self, quick: bool) -> None:
         super().__init__()
@@ -38,14 +47,7 @@ class Bench(contextlib.ExitStack):
         return self.enter_context(postgres_url())
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
-        """Print a Markdown table."""
-        header, *body = cells = [list(columns), *([_cell(value) for value in row] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        print()
-        for first, *rest in (header, ["-" * width for width in widths], *body):
-            padded = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
-            print(f"| {' | '.join(padded)} |")
-        print(flush=True)
+        print(f"\n{markdown_table(columns, rows)}\n", flush=True)
 
     def target(self, what: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
         """Print a figure beside its bound. A miss makes a full run exit with status 1."""

@@ -50,6 +50,10 @@ class Deployment:
         self._first = merge({"apps": {ADMIN: self.app(admin=True)}, "tenants": {"default": {}}}, manifest or {})
         self._cleanup = contextlib.ExitStack()
 
+    def declare(self, manifest: Manifest) -> None:
+        """Add to the first manifest, before the start."""
+        self._first = merge(self._first, manifest)
+
     def _start(self, manifest: Path) -> None:
         raise NotImplementedError
 

@@ -42,7 +42,7 @@ async def test_an_agent_bridges_the_eras(site):
         site.agent(upstream.url)
         async with site.client("old", MODERN, capabilities={"elicitation": {}}) as client:
             asked = (await client.call("ask")).result
-            answers = dict.fromkeys(asked["inputRequests"], {"action": "accept", "content": {"colour": "red"}})
+            answers = {name: {"action": "accept", "content": {"colour": "red"}} for name in asked["inputRequests"]}
             reply = await client.call("ask", params={"requestState": asked["requestState"], "inputResponses": answers})
         assert reply.text == "red"
 

@@ -60,7 +60,7 @@ async def test_a_sessionless_caller_answers_a_question_after_a_reconnect(shared)
     async with shared.client("tools", MODERN, capabilities=ELICITATION) as client:
         asked = (await client.call("ask")).result
         reconnect(shared)
-        answers = dict.fromkeys(asked["inputRequests"], {"action": "decline"})
+        answers = {name: {"action": "decline"} for name in asked["inputRequests"]}
         reply = await client.call("ask", params={"requestState": asked["requestState"], "inputResponses": answers})
     assert json.loads(reply.text) == {"action": "decline"}
 

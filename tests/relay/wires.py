@@ -9,11 +9,11 @@ from testbed.ports import free_port
 
 
 class Wire:
-    """Forwards TCP to `targets`, the first that answers, and records what comes back. `url` is its own address."""
+    """Forwards TCP to `target`, or a tunnel to the first of `relays` that answers, and records what comes back."""
 
-    def __init__(self, *targets, tls=None, proxy=False, path=None):
+    def __init__(self, target, *, relays=(), tls=None, proxy=False, path=None):
         """With `proxy` it expects CONNECT first. With `path` it listens on a Unix socket."""
-        self.targets = [urlsplit(url).port for url in targets]
+        self.target, self.relays = target, list(relays)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.received = bytearray()
@@ -46,9 +46,11 @@ class Wire:
             if self._proxy:
                 self.connects.append((await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0].decode())
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            for port in self.targets:
+            head = await reader.read(2**16)
+            for url in (head.startswith(b"GET /relay_/") and self.relays) or [self.target]:
                 with contextlib.suppress(ConnectionRefusedError):
-                    answers, onward = await asyncio.open_connection("127.0.0.1", port)
+                    answers, onward = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
+                    onward.write(head)
                     self._writers |= {writer, onward}
                     await asyncio.gather(
                         self._pipe(reader, onward, bytearray()), self._pipe(answers, writer, self.received)

@@ -21,6 +21,7 @@ class Order(BaseModel):
     sid: str | None = None
     """The job, or the personal access token's grant."""
     lifetime: float = Field(gt=0, le=MAX_LIFETIME)
+    tenant: str | None = None
     folder: str | None = None
     user: str | None = None
     scope: str = ""
@@ -28,10 +29,10 @@ class Order(BaseModel):
     valid_until: float = Field(default_factory=lambda: time.time() + 60)
 
 
-async def robot_token(node: Node, org: str, folder_key: str, job_id: str, lifetime: float) -> str:
+async def robot_token(node: Node, org: str, folder_key: str, job_id: str, lifetime: float, *, tenant: str | None = None) -> str:
     """A token with the role Automation User in one folder. `revocation.revoke` with the job's id ends it."""
     revision = node.catalog.revision
-    order = Order(scheme="robot", org=org, sid=job_id, lifetime=lifetime, folder=folder_key, revision=revision)
+    order = Order(scheme="robot", org=org, sid=job_id, lifetime=lifetime, tenant=tenant, folder=folder_key, revision=revision)
     return await mint(node, order)
 
 

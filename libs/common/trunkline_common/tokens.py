@@ -8,6 +8,7 @@ Claims besides the registered ones:
     folder     a robot's one folder (key)     resource   the server or tenant URL that an MCP grant is bound to
     client_id  the OAuth client               attended   true if a person signed in for this token
     via        the uid of the external app that acts for a user
+    tenant     the tenant of a robot's folder
 """
 
 import asyncio
@@ -59,7 +60,9 @@ class Caller(BaseModel):
     admin: bool = False
     attended: bool = False
     client_id: str | None = None
+    tenant: str | None = None
     folder: str | None = None
+    """A robot's one folder, by its key, which is unique only within `tenant`."""
     resource: str | None = None
 
 
@@ -200,7 +203,8 @@ class Verifier:
             "resource": claims.get("resource"),
         }
         if scheme == "robot":
-            return Caller(principal=f"job:{claims['sub']}", uid=claims["sub"], folder=claims.get("folder"), **shared)
+            shared |= {"tenant": claims.get("tenant"), "folder": claims.get("folder")}
+            return Caller(principal=f"job:{claims['sub']}", uid=claims["sub"], **shared)
         holder = holder_of(catalog, org, claims.get("uid", ""), claims.get("rev", 0))
         if "via" in claims:
             holder_of(catalog, org, claims["via"], claims.get("rev", 0))

@@ -14,6 +14,9 @@ from .errors import OAuthError
 from .foreign import verify_foreign
 from .outbound import FetchError, fetch_json
 
+_MAX_KIB = 256
+_PATIENCE = 30  # a provider that has just started can take many seconds over its first answers
+
 
 class _Metadata(BaseModel):
     issuer: str
@@ -31,7 +34,7 @@ def _fault(text: str) -> OAuthError:
 
 async def _fetch(egress: Egress, what: str, url: str, **options: Any) -> dict[str, Any]:
     try:
-        return (await fetch_json(egress, url, 256, **options)).data
+        return (await fetch_json(egress, url, _MAX_KIB, _PATIENCE, **options)).data
     except FetchError as error:
         advice = ". Check clientId and clientSecret" if "form" in options and "status 4" in str(error) else ""
         raise _fault(f"{what} {error}{advice}") from None

@@ -9,8 +9,6 @@ import aiohttp
 
 from trunkline_common.egress import Egress, EgressDenied, was_denied
 
-TIMEOUT = 5
-
 
 class FetchError(Exception):
     """The text ends a sentence that starts with what was fetched."""
@@ -26,7 +24,7 @@ class Fetched(NamedTuple):
 
 
 async def fetch_json(
-    egress: Egress, url: str, max_kib: int, *, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
+    egress: Egress, url: str, max_kib: int, seconds: int = 5, *, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
 ) -> Fetched:
     """GET, or POST if there is a form."""
     try:
@@ -36,7 +34,7 @@ async def fetch_json(
             data=form,
             headers={"Accept": "application/json"} | (headers or {}),
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT),
+            timeout=aiohttp.ClientTimeout(total=seconds),
         ) as response:
             if response.status != 200:
                 note = ", and redirects are not followed" if 300 <= response.status < 400 else ""
@@ -48,7 +46,7 @@ async def fetch_json(
                 if len(body) > max_kib * 1024:
                     raise FetchError(f"is over {max_kib} KiB")
     except TimeoutError:
-        raise Unreachable(f"did not arrive within {TIMEOUT} s") from None
+        raise Unreachable(f"did not arrive within {seconds} s") from None
     except aiohttp.ClientSSLError:
         raise FetchError("is served without a trusted TLS certificate") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -26,7 +26,7 @@ async def mint(auth: Auth, request: Request) -> Response:
     if order.valid_until < time.time():
         raise OAuthError("access_denied", "The order has expired.", 403)
     await auth.catalog.reach(order.revision)
-    claims: dict[str, Any] = {"sub": order.sid, "sub_type": "robot", "folder": order.folder}
+    claims: dict[str, Any] = {"sub": order.sid, "sub_type": "robot", "tenant": order.tenant, "folder": order.folder}
     if order.scheme != "robot":
         user = holder_of(auth.catalog, order.org, order.user or "", order.revision)
         claims = claims_of(user) | {"scope": order.scope, "attended": order.scheme == "identity"}

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from trunkline_common import tunnels
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
 from trunkline_common.resources.kinds.servers import ServerSpec, pins_of
 
 from ..audit.query import read_page
@@ -43,7 +46,22 @@ def _standing(node: Node, server: Resource[ServerSpec]) -> Status | None:
         return Status("Unavailable", "bad", f"The {spec.executor} service is not running.")
     if spec.pin_tools and (pins := pins_of(node.catalog, server)) and pins.pending:
         return Status("Needs approval", "warn", "New or changed tools are withheld. They are on the Controls tab.")
+    if isinstance(spec, SelfHostedServer):
+        return by_tunnels(node, tunnels.runtimes_of(server.uid), "runtime")
+    if (
+        isinstance(spec, RemoteServer)
+        and spec.relay
+        and not tunnels.connected(node.presence, spec.requires(server, None) or "")
+    ):
+        return Status("Offline", "bad", f"No agent of the relay {spec.relay} is connected.")
     return None
+
+
+def by_tunnels(node: Node, group: str, noun: str) -> Status:
+    count = tunnels.connected(node.presence, group)
+    if not count:
+        return Status("Offline", "bad", f"No {noun} is connected.")
+    return Status("Online", "good", f"{count} {noun}{' is' if count == 1 else 's are'} connected.")
 
 
 async def _recent_errors(node: Node, folders: set[Scope]) -> dict[Ref, int]:

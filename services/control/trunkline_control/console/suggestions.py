@@ -39,6 +39,9 @@ _OPTIONS: dict[str, Callable[[Visit], list[str]]] = {
     "command.command": lambda _: list(DEFAULT_COMMANDS),
     "tools.apiWorkflow": lambda visit: _names(visit, "apiWorkflow"),
     "tools.folder": _folders,
+    "relay.folders": _folders,
+    "relay.agents": principals,
+    "remote.relay": lambda visit: _names(visit, "relay", visit.scope._replace(folder="")),
 }
 _ONE_OF = {"coded.process": "process", "connection": "connection"}
 """Fields that can only name a resource of this kind in the same folder. Every role may view these kinds."""

@@ -24,7 +24,8 @@ class Period(NamedTuple):
 
 
 PERIODS = {
-    "1h": Period("Last hour", 30, 2 * MINUTE),
+    "15m": Period("15 min", 15, MINUTE),
+    "1h": Period("1 hour", 30, 2 * MINUTE),
     "24h": Period("24 hours", 24, 60 * MINUTE),
     "7d": Period("7 days", 28, 360 * MINUTE),
     "30d": Period("30 days", 30, 1440 * MINUTE),

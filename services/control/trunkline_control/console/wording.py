@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from datetime import UTC, datetime
 from typing import Any
 
@@ -73,6 +74,7 @@ def teach(environment: Environment) -> None:
         mapping=mapping,
         sequence=sequence,
         label=label_of,
+        shell=shlex.quote,
         size=format_size,
         count_of="{:,.0f}".format,
     )

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from trunkline_common.resources.kinds.servers import ServerSpec
 
 from ..routes import ORG, Routes
+from ..status import statuses
 from ..usage import PERIODS, usage
 from ..visit import Visit
 
@@ -19,4 +20,6 @@ async def overview(visit: Visit) -> Response:
     used = await usage(visit, visit.folders)
     if used:
         servers.sort(key=lambda item: -used.servers[item.ref].total.calls if item.ref in used.servers else 0)
-    return visit.render("overview.html", servers=servers[:_SHOWN], count=len(servers), usage=used, periods=PERIODS)
+    shown = servers[:_SHOWN]
+    context = {"servers": shown, "statuses": await statuses(visit.node, shown), "count": len(servers)}
+    return visit.render("overview.html", usage=used, periods=PERIODS, **context)

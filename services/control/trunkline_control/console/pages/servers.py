@@ -2,8 +2,11 @@
 
 from starlette.responses import Response
 
+from trunkline_common import tunnels
 from trunkline_common.resources.base import Ref
+from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
 from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_runtime.tunnel.reach import describe
 
 from ... import operations
 from ..editor import Editor, shape_for
@@ -37,8 +40,12 @@ async def create(visit: Visit) -> Response:
 @routes.get(SERVER)
 async def show(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
+    runtimes = None
+    if isinstance(server.spec, SelfHostedServer) and visit.may("Runtimes.View"):
+        runtimes = await describe(visit.node, tunnels.runtimes_of(server.uid))
     return visit.render(
         "server_overview.html",
+        runtimes=runtimes,
         server=server,
         status=(await statuses(visit.node, [server]))[server.ref],
         usage=await usage(visit, [visit.scope], server.ref.name),
@@ -49,7 +56,8 @@ async def show(visit: Visit) -> Response:
 @routes.form(SERVER + "/settings")
 async def settings(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
-    editor = Editor(visit, server.ref, shape_for(visit, type(server.spec)).without(*CONTROLS))
+    reported = ("tools",) if isinstance(server.spec, SelfHostedServer) else ()  # by its runtime
+    editor = Editor(visit, server.ref, shape_for(visit, type(server.spec)).without(*CONTROLS, *reported))
     return await editor.run("server_settings.html", f"{visit.link(server.ref)}/settings", server=server)
 
 

@@ -35,6 +35,10 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
+// Not `scrollIntoView`, which would also move the place where the Tab key starts.
+const tab = document.querySelector(".tabs [aria-current]");
+tab?.parentElement.scrollTo(tab.offsetLeft - tab.parentElement.clientWidth / 2, 0);
+
 // A part with `data-load` comes from that address. One with `data-live` is read again from this page every few seconds.
 async function fetchPage(address) {
   const reply = await fetch(address, { redirect: "error" });

@@ -1,0 +1,165 @@
+"""The callers. Each notes what became of every call, and never repeats one."""
+
+import asyncio
+import itertools
+import json
+import random
+import time
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import aiohttp
+
+from .balancer import Balancer
+
+LEGACY, MODERN = "2025-11-25", "2026-07-28"
+HANG = 90.0
+"""A call that has not ended by then hangs. No fault lasts half as long."""
+_PATIENCE = 1.0
+_META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
+
+Ending = Literal["ok", "not_started", "unknown", "cut", "hung", "wrong"]
+"""`cut` is a connection that closed; `wrong` is any reply but this call's result or a well-formed error."""
+
+
+@dataclass(slots=True)
+class Attempt:
+    lane: str
+    tag: str
+    began: float
+    ended: float = 0.0
+    ending: Ending = "hung"
+    detail: str = ""
+
+
+class Load:
+    def __init__(self) -> None:
+        self.attempts: list[Attempt] = []
+        self.stopping = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._numbers = itertools.count()
+
+    def attempt(self, lane: str) -> Attempt:
+        self.attempts.append(Attempt(lane, f"{lane} {next(self._numbers)}", time.monotonic()))
+        return self.attempts[-1]
+
+    async def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Waits a moment only, so that a call caught by a fault does not hold back new ones."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(lambda task: task.exception() or self._tasks.discard(task))
+        await asyncio.wait([task], timeout=_PATIENCE)
+
+    async def run_clean(self, seconds: float) -> None:
+        """Wait until all the calls begun in some span of that length have succeeded, and all earlier ones ended."""
+        async with asyncio.timeout(2 * HANG):
+            while True:
+                first = len(self.attempts)
+                await asyncio.sleep(seconds)
+                window = self.attempts[first:]
+                await self.finish()
+                if all(attempt.ending == "ok" for attempt in window):
+                    return
+
+    async def finish(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+
+class Caller:
+    def __init__(self, load: Load, gateways: Balancer, lane: str, path: str, token: str, version: str) -> None:
+        self._load, self._gateways, self._lane, self._path = load, gateways, lane, path
+        self._modern = version == MODERN
+        self._headers = {
+            "authorization": f"Bearer {token}",
+            "accept": "application/json, text/event-stream",
+            "mcp-protocol-version": version,
+        }
+        self._session: dict[str, str] = {}
+
+    async def keep_calling(self, chance: random.Random, pause: float) -> None:
+        while not self._load.stopping:
+            slow = chance.random() < 0.01  # long enough to be streamed, and to be caught in flight
+            await self._load.start(self.call(seconds=0.7 if slow else 0))
+            await asyncio.sleep(pause)
+
+    async def call(self, stall: asyncio.Event | None = None, **arguments: float) -> None:
+        """With `stall`, the reply is not read until the event is set."""
+        attempt, session = self._load.attempt(self._lane), self._session
+        try:
+            async with asyncio.timeout(HANG):
+                if self._modern or session or (session := await self._initialize(attempt)):
+                    await self._call(attempt, session, arguments, stall)
+        except aiohttp.ClientError as error:
+            attempt.ending, attempt.detail = "cut", type(error).__name__
+        except TimeoutError:
+            attempt.ending = "hung"
+        attempt.ended = time.monotonic()
+        if attempt.detail == "session_not_found" and self._session is session:
+            self._session = {}
+        if attempt.ending != "ok":
+            await asyncio.sleep(0.1)
+
+    async def _post(self, message: dict[str, Any], headers: dict[str, str]) -> aiohttp.ClientResponse:
+        return await self._gateways.post(
+            self._path, json={"jsonrpc": "2.0", **message}, headers=self._headers | headers
+        )
+
+    async def _initialize(self, attempt: Attempt) -> dict[str, str]:
+        hello = {"protocolVersion": LEGACY, "capabilities": {}, "clientInfo": {"name": "drill", "version": "1"}}
+        response = await self._post({"id": attempt.tag, "method": "initialize", "params": hello}, {})
+        if await _result(attempt, response) is None:
+            return {}
+        session = {"mcp-session-id": response.headers["mcp-session-id"]}
+        (await self._post({"method": "notifications/initialized"}, session)).release()
+        self._session = session
+        return session
+
+    async def _call(
+        self, attempt: Attempt, session: dict[str, str], arguments: dict[str, float], stall: asyncio.Event | None
+    ) -> None:
+        meta = {"progressToken": 1, **(_META if self._modern else {})}
+        params = {"name": "record", "arguments": {"tag": attempt.tag, **arguments}, "_meta": meta}
+        headers = {"mcp-method": "tools/call", "mcp-name": "record"} if self._modern else session
+        response = await self._post({"id": attempt.tag, "method": "tools/call", "params": params}, headers)
+        if stall:
+            await stall.wait()
+        if (result := await _result(attempt, response)) is not None:
+            own = result.get("content") == [{"type": "text", "text": attempt.tag}]
+            attempt.ending, attempt.detail = ("ok", "") if own else ("wrong", str(result)[:200])
+
+
+async def _result(attempt: Attempt, response: aiohttp.ClientResponse) -> dict[str, Any] | None:
+    """If there is no result, the attempt is told why."""
+    body = await response.read()
+    if response.content_type == "text/event-stream":
+        body = body.rpartition(b"data: ")[2].partition(b"\n")[0]
+    reply = json.loads(body or b"{}")
+    facts = reply.get("error", {}).get("data", {})
+    if "result" in reply and reply["id"] == attempt.tag:
+        return dict(reply["result"])
+    if {"reason", "outcome", "traceId"} <= facts.keys() and reply["id"] in (attempt.tag, None):
+        attempt.ending, attempt.detail = facts["outcome"], facts["reason"]
+    else:
+        attempt.ending, attempt.detail = "wrong", f"HTTP {response.status} {body[:200]!r}"
+    return None
+
+
+async def keep_fetching_tokens(load: Load, auth: Balancer, form: dict[str, str]) -> None:
+    """Calls need no auth service, so it gets load of its own."""
+
+    async def fetch() -> None:
+        attempt = load.attempt("tokens")
+        try:
+            async with asyncio.timeout(HANG), await auth.post("/identity_/connect/token", data=form) as response:
+                await response.read()
+            attempt.ending, attempt.detail = ("ok", "") if response.ok else ("not_started", f"HTTP {response.status}")
+        except aiohttp.ClientError as error:
+            attempt.ending, attempt.detail = "cut", type(error).__name__
+        except TimeoutError:
+            attempt.ending = "hung"
+        attempt.ended = time.monotonic()
+
+    while not load.stopping:
+        await load.start(fetch())
+        await asyncio.sleep(0.1)

@@ -1,0 +1,67 @@
+"""Holds a drill's record against the promises."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from bench.run import markdown_table
+
+from .load import Attempt
+from .plan import Phase, Record
+from .stage import STRANGER
+
+_COLUMNS = ("Fault", "Calls", "Succeeded", "`not_started`", "`unknown`", "Connection cut", "Recovery s", "Reasons")
+_MUST_SEE = {"restart Kafka": "bus_unavailable", "stall a reader": "slow_reader", "flood": "too_many_requests"}
+
+
+@dataclass
+class Verdict:
+    report: str
+    broken: list[str]
+
+
+def judge(record: Record, recovery_limit: float | None) -> Verdict:
+    attempts, runs = record.attempts, record.runs
+    calls = [attempt for attempt in attempts if attempt.lane != "tokens"]
+    offences = {
+        "ran twice": [call for call in calls if runs[call.tag] > 1],
+        "hung": [attempt for attempt in attempts if attempt.ending == "hung"],
+        "got a reply that was not theirs": [call for call in calls if call.ending == "wrong"],
+        "were `not_started` and ran": [call for call in calls if call.ending == "not_started" and runs[call.tag]],
+        "succeeded and never ran": [call for call in calls if call.ending == "ok" and not runs[call.tag]],
+    }
+    broken = [f"{len(found)} calls {what}, such as {found[0]}" for what, found in offences.items() if found]
+    rows = []
+    for phase in record.phases:
+        during = [attempt for attempt in attempts if phase.began <= attempt.began < phase.ended]
+        others = [attempt for attempt in during if attempt.lane != STRANGER]
+        caught = [each for each in attempts if each.began < phase.began < each.ended and each.lane != STRANGER]
+        reasons = Counter(attempt.detail for attempt in during if attempt.detail)
+        if phase.harmless and (failed := [attempt for attempt in others + caught if attempt.ending != "ok"]):
+            broken.append(f"{phase.name} failed {len(failed)} calls, such as {failed[0]}")
+        if (expected := _MUST_SEE.get(phase.name)) and expected not in reasons:
+            broken.append(f"{phase.name} was never answered with {expected}")
+        recovery = _recovery(phase, others)
+        if recovery and recovery_limit and recovery > recovery_limit and "Kafka" not in phase.name:
+            broken.append(f"after {phase.name}, new calls took {recovery:.1f} s to succeed again")
+        endings = Counter(attempt.ending for attempt in during)
+        counts = [endings["ok"], endings["not_started"], endings["unknown"], endings["cut"]]
+        shown = recovery if recovery_limit else None
+        rows.append([phase.name, len(during), *counts, shown, ", ".join(name for name, _ in reasons.most_common(3))])
+    totals = "; ".join(f"{len(found)} {what}" for what, found in offences.items())
+    return Verdict(f"{markdown_table(_COLUMNS, rows)}\n\nOf {len(calls):,} calls: {totals}.", broken)
+
+
+def _recovery(phase: Phase, attempts: list[Attempt]) -> float | None:
+    """From the kill until every caller has had a success that no failure follows, with the victim still down."""
+    if phase.mended is None:
+        return None
+    lanes = defaultdict(list)
+    for attempt in attempts:
+        if attempt.began < phase.mended:
+            lanes[attempt.lane].append(attempt)
+    slowest = phase.began
+    for lane in lanes.values():
+        last_failure = max((attempt.began for attempt in lane if attempt.ending != "ok"), default=0)
+        slowest = max(slowest, min((each.ended for each in lane if each.began > last_failure), default=math.inf))
+    return slowest - phase.began

@@ -1,0 +1,60 @@
+"""What is connected through tunnels: relays with their agents, and self-hosted servers with their runtimes."""
+
+from starlette.responses import Response
+
+from trunkline_common import tunnels
+from trunkline_common.resources.base import Ref
+from trunkline_common.resources.kinds.places import TenantSpec
+from trunkline_common.resources.kinds.relays import RelaySpec
+from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
+from trunkline_runtime.tunnel.reach import describe
+
+from ... import operations
+from ..collections import Collection
+from ..editor import Editor, shape_for
+from ..routes import NEW, ORG, TENANT, Routes
+from ..status import by_tunnels, statuses
+from ..visit import Visit
+
+routes = Routes()
+
+_RELAYS = Collection(
+    RelaySpec.kind,
+    "relay",
+    "relays",
+    "A relay reaches remote servers in a private network. Its agent dials out, so no port has to be opened.",
+)
+
+
+def _group(relay: Ref) -> str:
+    return tunnels.agents_of(relay.scope.org, relay.scope.tenant, relay.name)
+
+
+@routes.get(ORG + "/relays")
+async def listing(visit: Visit) -> Response:
+    visit.require(None)
+    servers = visit.resources(SelfHostedServer, below=True)
+    relays = visit.resources(RelaySpec, below=True)
+    return visit.render(
+        "relays.html",
+        about=_RELAYS.about,
+        tenants=visit.resources(TenantSpec),
+        relays=[(relay, by_tunnels(visit.node, _group(relay.ref), "agent")) for relay in relays],
+        servers=servers,
+        statuses=await statuses(visit.node, servers),
+    )
+
+
+@routes.form(TENANT + "/relays" + NEW, TENANT + "/relays/{name}")
+async def edit(visit: Visit) -> Response:
+    editor = Editor(visit, Ref("relay", visit.scope, visit.name), shape_for(visit, RelaySpec))
+    if saved := await editor.save():
+        return visit.redirect(visit.link(saved.ref), "saved" if editor.old else "created")
+    agents = await describe(visit.node, _group(editor.ref)) if editor.old else []
+    return editor.render("relay.html", collection=_RELAYS, section="relays", back=f"{visit.home}/relays", agents=agents)
+
+
+@routes.post(TENANT + "/relays/{name}/delete")
+async def delete(visit: Visit) -> Response:
+    await operations.delete_resource(visit.node, visit.caller, Ref("relay", visit.scope, visit.name))
+    return visit.redirect(f"{visit.home}/relays", "deleted")

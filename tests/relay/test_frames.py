@@ -1,0 +1,188 @@
+"""The tunnel's two sides, joined in memory."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trunkline_common.errors import Failure
+from trunkline_common.mcp.endpoint import Request, Response
+from trunkline_common.mcp.message import Message
+from trunkline_runtime.tunnel import frames
+from trunkline_runtime.tunnel.calling import Calling
+from trunkline_runtime.tunnel.frames import CHUNK, WINDOW, Frame, Type, Violation
+from trunkline_runtime.tunnel.link import PATIENCE_TICKS, Link
+from trunkline_runtime.tunnel.serving import Serving
+
+LIMIT = 4 * WINDOW
+sizes = st.one_of(st.integers(0, 300), st.integers(CHUNK - 150, CHUNK + 10), st.integers(WINDOW - 2000, 2 * WINDOW))
+
+
+class Pipe:
+    """One end of a `Socket`."""
+
+    def __init__(self):
+        self.inbox, self.other, self.sent = asyncio.Queue(), None, []
+
+    async def send(self, data):
+        self.sent.append(len(data))
+        if self.other:
+            self.other.inbox.put_nowait(data)
+
+    async def receive(self):
+        return await self.inbox.get()
+
+
+class Talker:
+    """Says one message of each size in `says`, then answers with the request's own padding."""
+
+    def __init__(self):
+        self.cancelled = 0
+
+    async def handle(self, request, stream):
+        try:
+            for size in request.message.param("says"):
+                await stream.send(Message.build(method="said", params={"padding": "s" * size}))
+            if request.message.param("hang"):
+                await asyncio.Future()
+        except asyncio.CancelledError:
+            self.cancelled += 1
+            raise
+        return Response(200, Message.build(id=request.message.key, result=request.message.param("padding")), "s")
+
+
+class Listener:
+    def __init__(self):
+        self.sizes, self.reading = [], asyncio.Event()
+        self.reading.set()
+
+    async def send(self, message):
+        await self.reading.wait()
+        self.sizes.append(len(message.param("padding")))
+
+    def open(self, session=None):
+        pass
+
+
+def request(number, size=0, says=(), hang=False):
+    params = {"padding": str(number % 10) * size, "says": says, "hang": hang}
+    return Request("POST", Message.build(id=number, method="talk", params=params), "owner")
+
+
+async def ignore(notice):
+    pass
+
+
+@contextlib.asynccontextmanager
+async def tunnel():
+    near, far, talker = Pipe(), Pipe(), Talker()
+    near.other, far.other = far, near
+    here, there = Link(near), Link(far)
+    calling, serving = Calling(here, LIMIT), Serving(there, talker, LIMIT)
+    tasks = [asyncio.create_task(link.run(side.take, ignore)) for link, side in ((here, calling), (there, serving))]
+    async with asyncio.timeout(60):
+        yield calling, talker, far
+        while here.channels or there.channels:  # nothing may be left behind
+            await asyncio.sleep(0)
+    assert (here.ending, there.ending) == (None, None)
+    assert max(near.sent + far.sent, default=0) <= frames.MAX_FRAME
+    for task in tasks:
+        task.cancel()
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(sizes, st.lists(sizes, max_size=3), st.none() | st.integers(0, 12)), max_size=5))
+def test_concurrent_requests_arrive_whole_and_in_order_whichever_are_cancelled(plans):
+    async def one(calling, number, size, says, cancel_after):
+        listener = Listener()
+        call = asyncio.create_task(calling.handle(request(number, size, says, cancel_after is not None), listener))
+        if cancel_after is None:
+            assert json.loads((await call).message.raw)["result"] == str(number) * size
+            assert listener.sizes == says
+        else:
+            for _ in range(cancel_after):
+                await asyncio.sleep(0)
+            call.cancel()
+            await asyncio.wait([call])
+            assert listener.sizes == says[: len(listener.sizes)]
+
+    async def run():
+        async with tunnel() as (calling, _, _):
+            await asyncio.gather(*(one(calling, number, *plan) for number, plan in enumerate(plans)))
+
+    asyncio.run(run())
+
+
+def parts(head):
+    bodies = st.sampled_from([b"", b"{", b'{"id":1,"result":1}', b'{"id":[],"result":1}', b'{"method":"m"}', b"[]"])
+    return st.builds(lambda body, last: next(frames.cut(1, head, body, last=last)).encode(), bodies, st.booleans())
+
+
+heads = [frames.Said(), frames.Opened(), frames.Answered(), frames.Ask("GET", "o"), frames.Answered(401, "a b")]
+noise = st.one_of(
+    st.binary(max_size=12),
+    st.text(max_size=3),
+    st.builds(lambda *frame: Frame(*frame).encode(), st.sampled_from(Type), st.integers(0, 2), st.binary(max_size=8)),
+    *map(parts, heads),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(noise, max_size=4))
+def test_whatever_the_other_side_sends_a_call_ends_with_its_answer_or_a_failure(sent):
+    class Anything(Listener):
+        async def send(self, message):
+            pass
+
+    async def run():
+        pipe = Pipe()
+        link = Link(pipe)
+        calling = Calling(link, LIMIT)
+        call = asyncio.create_task(calling.handle(request(1), Anything()))
+        await asyncio.sleep(0)
+        for data in (*sent, b"the end"):
+            pipe.inbox.put_nowait(data)
+        assert isinstance(await link.run(calling.take, ignore), Violation)
+        try:
+            assert (await asyncio.wait_for(call, 30)).message.key == 1
+        except Failure as failure:
+            assert failure.outcome == "unknown"
+
+    asyncio.run(run())
+
+
+async def test_a_stalled_reader_holds_up_only_its_own_stream():
+    async with tunnel() as (calling, _, far):
+        stalled = Listener()
+        stalled.reading.clear()
+        call = asyncio.create_task(calling.handle(request(1, says=[10_000] * 500), stalled))
+        for number in range(2, 50):
+            assert (await calling.handle(request(number), Listener())).status == 200
+        assert WINDOW / 2 < sum(far.sent) < WINDOW + 10_000
+        stalled.reading.set()
+        await call
+        assert len(stalled.sizes) == 500
+
+
+async def test_a_message_over_the_limit_fails_only_its_call():
+    async with tunnel() as (calling, talker, _):
+        with pytest.raises(Failure) as raised:
+            await calling.handle(request(1, says=[2 * LIMIT], hang=True), Listener())
+        assert (raised.value.reason.name, raised.value.outcome) == ("reply_too_large", "unknown")
+        assert (await calling.handle(request(2), Listener())).status == 200
+        assert talker.cancelled == 1
+
+
+async def test_a_silent_link_ends_and_a_request_that_never_got_through_has_not_started():
+    link = Link(Pipe())
+    calling = Calling(link, LIMIT)
+    calls = [asyncio.create_task(calling.handle(request(1, size), Listener())) for size in (10, 2 * WINDOW)]
+    await asyncio.sleep(0)
+    for _ in range(PATIENCE_TICKS + 1):
+        assert link.ending is None
+        link.tick()
+    failures = await asyncio.gather(*calls, return_exceptions=True)
+    assert [failure.outcome for failure in failures] == ["unknown", "not_started"]
