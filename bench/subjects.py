@@ -1,7 +1,6 @@
 """The things that are measured. Each starts afresh, in front of a given server."""
 
 import contextlib
-import secrets
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,10 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jwt
 import psutil
 
-from testbed.cache import virtualenv
 from testbed.cluster import REMOTE_ONLY, Cluster
 from testbed.deployment import Deployment, Manifest, Up, merge
 from testbed.ports import free_port, is_listening
@@ -21,7 +18,7 @@ from testbed.process import Process
 from .load import Target
 from .run import Bench
 
-FASTMCP = "4.2.10"
+UP, KAFKA = "trunkline up", "Trunkline on Kafka"
 ECHO = (sys.executable, str(Path(__file__).with_name("echo.py")))
 FOLDER_KEY = "be0c4000-0000-4000-8000-000000000001"
 
@@ -36,11 +33,17 @@ class Subject:
 
 
 @contextlib.contextmanager
-def _server(
-    bench: Bench, command: Sequence[str | Path], port: int, token: str | None = None, **env: str
+def listening(
+    bench: Bench,
+    command: Sequence[str | Path],
+    port: int,
+    token: str | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
 ) -> Iterator[Subject]:
-    began = time.perf_counter()
-    with Process(command, bench.folder / f"server-{port}.log", {"PYTHONSAFEPATH": "1", **env}) as process:
+    """A program that serves `/mcp` on `port`."""
+    began, log = time.perf_counter(), bench.folder / f"server-{port}.log"
+    with Process(command, log, {"PYTHONSAFEPATH": "1", **(env or {})}, cwd=cwd) as process:
         process.wait_for(lambda: is_listening(port))
         yield Subject(Target(f"http://127.0.0.1:{port}/mcp", token), [process.pid], time.perf_counter() - began)
 
@@ -48,17 +51,7 @@ def _server(
 def direct(bench: Bench) -> contextlib.AbstractContextManager[Subject]:
     """The echo server itself."""
     port = free_port()
-    return _server(bench, [*ECHO, str(port)], port)
-
-
-def fastmcp(bench: Bench, *upstream: str) -> contextlib.AbstractContextManager[Subject]:
-    """`upstream` is a URL, or a command and its arguments."""
-    python = virtualenv(f"fastmcp-{FASTMCP}", f"fastmcp=={FASTMCP}", "uvloop", "httptools")
-    port, key = free_port(), secrets.token_hex(32)
-    token = jwt.encode({"sub": "bench", "exp": int(time.time()) + 3600}, key, "HS256")
-    command: list[str | Path] = [python, Path(__file__).with_name("fastmcp_proxy.py"), str(port), key, *upstream]
-    quiet = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "FASTMCP_LOG_LEVEL": "WARNING"}
-    return _server(bench, command, port, token, **quiet)
+    return listening(bench, [*ECHO, str(port)], port)
 
 
 def manifest_for(server: Mapping[str, Any], **folder: Any) -> Manifest:

@@ -40,12 +40,22 @@ def download(what: str, *command: str | Path, env: dict[str, str] | None = None)
         raise Missing(f"could not download {what}:\n{(done.stdout + done.stderr)[-2000:]}")
 
 
-def virtualenv(name: str, *requirements: str) -> Path:
+def conda_programs(name: str, *packages: str) -> Path:
+    """The `bin` folder of a cached environment that holds `packages` from conda-forge."""
+
+    def fill(folder: Path) -> None:
+        micromamba = program("micromamba", f"install it, to have {', '.join(packages)} fetched")
+        download(name, micromamba, "create", "--yes", "--prefix", folder / "env", "-c", "conda-forge", *packages)
+
+    return cached(name, fill) / "env/bin"
+
+
+def virtualenv(name: str, *requirements: str, python: str | Path = sys.executable) -> Path:
     """The interpreter of a cached environment that holds `requirements`."""
 
     def fill(folder: Path) -> None:
         uv = (sys.executable, "-m", "uv")
-        download(name, *uv, "venv", "--python", sys.executable, folder)
+        download(name, *uv, "venv", "--python", python, folder)
         download(name, *uv, "pip", "install", "--compile-bytecode", "--python", folder / "bin/python", *requirements)
 
     return cached(name, fill) / "bin/python"

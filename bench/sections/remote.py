@@ -1,31 +1,45 @@
 """An echo tool of a remote server, with a token checked on each call."""
 
+import functools
+
 import uvloop
 
-from .. import subjects
-from ..measure import compare, warm_up
-from ..run import Bench
+from testbed.cache import Missing
 
-UP, KAFKA, FASTMCP = "trunkline up", "Trunkline on Kafka", f"FastMCP {subjects.FASTMCP}"
+from .. import subjects
+from ..measure import Starter, compare, warm_up
+from ..peers import contextforge, fastmcp, toolhive
+from ..run import Bench
+from ..subjects import KAFKA, UP
 
 
 def run(bench: Bench) -> None:
     with subjects.direct(bench) as upstream:
-        server = {"type": "remote", "url": upstream.target.url}
+        url = upstream.target.url
+        server = {"type": "remote", "url": url}
+        starters: dict[str, Starter] = {
+            "nothing (direct)": lambda: subjects.direct(bench),
+            **{peer.NAME: functools.partial(peer.start, bench, url) for peer in (contextforge, fastmcp, toolhive)},
+            UP: lambda: subjects.up(server),
+            KAFKA: lambda: subjects.cluster(bench, server),
+        }
+        try:
+            toolhive.executable()
+        except Missing as missing:
+            print(f"Without ToolHive: {missing}")
+            del starters[toolhive.NAME]
         if not bench.quick:
             with subjects.cluster(bench, server) as cold:  # a JVM needs this long under load to finish compiling
-                uvloop.run(warm_up(cold.target, 30))
-        figures = compare(
-            bench,
-            "Through",
-            {
-                "nothing (direct)": lambda: subjects.direct(bench),
-                FASTMCP: lambda: subjects.fastmcp(bench, upstream.target.url),
-                UP: lambda: subjects.up(server),
-                KAFKA: lambda: subjects.cluster(bench, server),
-            },
-        )
-    for name, times in {UP: 4, KAFKA: 2}.items():
-        bench.target(
-            f"calls/s of {name}, in times FastMCP's", figures[name].rate / figures[FASTMCP].rate, at_least=times
-        )
+                uvloop.run(warm_up(cold.target, 45))
+        figures = compare(bench, "Through", starters)
+
+    up, kafka, fast, forge = (figures[name] for name in (UP, KAFKA, fastmcp.NAME, contextforge.NAME))
+    bench.target("up's calls/s, in times FastMCP's", up.rate / fast.rate, at_least=7)
+    bench.target("up's lone p50, in times FastMCP's", up.lone_p50_ms / fast.lone_p50_ms, at_most=0.5)
+    bench.target("up's start, in times FastMCP's", up.start_seconds / fast.start_seconds, at_most=1.5)
+    bench.target("up's memory after the load, MB", up.pss_mb, at_most=150)
+    bench.target("calls/s on Kafka, in times FastMCP's", kafka.rate / fast.rate, at_least=3)
+    bench.target("calls/s on Kafka, in times ContextForge's", kafka.rate / forge.rate, at_least=30)
+    bench.target("lone p50 on Kafka, in times ContextForge's", kafka.lone_p50_ms / forge.lone_p50_ms, at_most=1 / 3)
+    if hive := figures.get(toolhive.NAME):
+        print(f"       up's calls/s, in times ToolHive's: {up.rate / hive.rate:.2f}")

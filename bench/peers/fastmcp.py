@@ -1,0 +1,26 @@
+"""FastMCP's proxy."""
+
+import contextlib
+import secrets
+import time
+from pathlib import Path
+
+import jwt
+
+from testbed.cache import virtualenv
+from testbed.ports import free_port
+
+from ..run import Bench
+from ..subjects import Subject, listening
+
+VERSION = "4.2.10"
+NAME = f"FastMCP {VERSION}"
+_QUIET = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "FASTMCP_LOG_LEVEL": "WARNING"}
+
+
+def start(bench: Bench, upstream: str) -> contextlib.AbstractContextManager[Subject]:
+    python = virtualenv(f"fastmcp-{VERSION}", f"fastmcp=={VERSION}", "uvloop", "httptools")
+    port, key = free_port(), secrets.token_hex(32)
+    token = jwt.encode({"sub": "bench", "exp": int(time.time()) + 3600}, key, "HS256")
+    script = Path(__file__).with_name("fastmcp_proxy.py")
+    return listening(bench, [python, script, str(port), key, upstream], port, token, _QUIET)
