@@ -108,7 +108,13 @@ class World:
             case "robot":  # ordered as the jobs service does it, for a folder in which nobody has a role
                 keys = Keyring([self.cluster.keys["TRUNKLINE_BUS_KEYS"]])
                 order = Order(
-                    scheme="robot", org="acme", sid="job", lifetime=600, tenant=self.name, folder=self.keys[NO_ROLE], revision=0
+                    scheme="robot",
+                    org="acme",
+                    sid="job",
+                    lifetime=600,
+                    tenant=self.name,
+                    folder=self.keys[NO_ROLE],
+                    revision=0,
                 )
                 sealed = self.cluster.http.post(
                     MINT_PATH, content=keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)

@@ -42,7 +42,8 @@ def roles_of(tree: Tree, caller: Caller, folder: Scope) -> set[str]:
     if caller.org != folder.org:
         return set()
     if caller.scheme == "robot":
-        return {_ROBOT_ROLE} if folder.folder and key_of(tree, folder) == caller.folder else set()
+        at_home = folder.folder and (folder.tenant, key_of(tree, folder)) == (caller.tenant, caller.folder)
+        return {_ROBOT_ROLE} if at_home else set()
     principals = caller.groups | {caller.principal}
     return {
         role.ref.name

@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 from .errors import Failure, Reason
 from .node import Node
+from .resources.base import Scope
+from .resources.kinds.places import key_of
 from .tokens import MAX_LIFETIME, Caller, Scheme
 
 AUTH_UNAVAILABLE = Reason("auth_unavailable", 503, "No instance of the auth service could issue a token.")
@@ -26,13 +28,21 @@ class Order(BaseModel):
     user: str | None = None
     scope: str = ""
     revision: int
+    """The catalog revision at which the user's right was checked. Any later revocation ends the token."""
     valid_until: float = Field(default_factory=lambda: time.time() + 60)
 
 
-async def robot_token(node: Node, org: str, folder_key: str, job_id: str, lifetime: float, *, tenant: str | None = None) -> str:
+async def robot_token(node: Node, folder: Scope, job_id: str, lifetime: float) -> str:
     """A token with the role Automation User in one folder. `revocation.revoke` with the job's id ends it."""
-    revision = node.catalog.revision
-    order = Order(scheme="robot", org=org, sid=job_id, lifetime=lifetime, tenant=tenant, folder=folder_key, revision=revision)
+    order = Order(
+        scheme="robot",
+        org=folder.org,
+        tenant=folder.tenant,
+        folder=key_of(node.catalog, folder),
+        sid=job_id,
+        lifetime=lifetime,
+        revision=node.catalog.revision,
+    )
     return await mint(node, order)
 
 

@@ -57,7 +57,7 @@ class Job:
         """The variables with which the job calls the platform, under our names and under UiPath's."""
         folder, node = self.recipe.folder, self._node
         key = key_of(node.catalog, folder)
-        token = await robot_token(node, folder.org, key, self.id, max(self.token_expires - time.time() - 30, 1))
+        token = await robot_token(node, folder, self.id, max(self.token_expires - time.time() - 30, 1))
         self.log.hide([token])
         values = {
             "URL": f"{node.settings.public_url}/{folder.org}/{folder.tenant}",

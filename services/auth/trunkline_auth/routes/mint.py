@@ -30,7 +30,8 @@ async def mint(auth: Auth, request: Request) -> Response:
     if order.scheme != "robot":
         user = holder_of(auth.catalog, order.org, order.user or "", order.revision)
         claims = claims_of(user) | {"scope": order.scope, "attended": order.scheme == "identity"}
-    token = await auth.signer.sign(order.org, AUDIENCES[order.scheme], order.lifetime, sid=order.sid, **claims)
+    claims |= {"sid": order.sid, "rev": order.revision}
+    token = await auth.signer.sign(order.org, AUDIENCES[order.scheme], order.lifetime, **claims)
     return Response(keys.seal(token.encode(), TOKEN_CONTEXT), media_type="application/octet-stream")
 
 
