@@ -1,4 +1,4 @@
-"""Durations and sizes as people write them in settings and manifests."""
+"""Durations, sizes and cores as people write them in settings and manifests."""
 
 import re
 from typing import Annotated
@@ -32,10 +32,23 @@ def _duration(value: object) -> object:
     return parse_duration(value) if isinstance(value, str) else value
 
 
+def _size(value: object) -> int:
+    """Kubernetes writes `Mi` for `MiB`."""
+    spelled = f"{value}B" if isinstance(value, str) and value.endswith("i") else value
+    return int(TypeAdapter(ByteSize).validate_python(spelled))
+
+
+def _cores(value: object) -> object:
+    return int(value[:-1]) / 1000 if isinstance(value, str) and re.fullmatch(r"\d{1,9}m", value) else value
+
+
 Seconds = Annotated[
     float,
     Field(gt=0, allow_inf_nan=False),
     BeforeValidator(_duration, json_schema_input_type=str | float),
     PlainSerializer(format_duration, return_type=str),
 ]
-Size = Annotated[int, Field(gt=0), BeforeValidator(lambda value: int(TypeAdapter(ByteSize).validate_python(value)))]
+Size = Annotated[int, Field(gt=0), BeforeValidator(_size)]
+Cores = Annotated[
+    float, Field(ge=0.001, allow_inf_nan=False), BeforeValidator(_cores, json_schema_input_type=str | float)
+]

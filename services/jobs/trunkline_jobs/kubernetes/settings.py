@@ -6,7 +6,7 @@ from pydantic import DirectoryPath, Field, Json
 from pydantic_settings import NoDecode
 
 from trunkline_common.settings import CommaList, EnvSettings, Origin
-from trunkline_common.units import Seconds, Size
+from trunkline_common.units import Cores, Seconds, Size
 
 
 class KubernetesSettings(EnvSettings):
@@ -20,9 +20,9 @@ class KubernetesSettings(EnvSettings):
     kubernetes_allowed_images: CommaList = Field([], description="Patterns of the others that `job.image` may name.")
     kubernetes_runtime_class: str | None = Field(None, description="The RuntimeClass of jobs.")
     kubernetes_allowed_runtime_classes: CommaList = Field([], description="Others that `job.runtimeClass` may name.")
-    kubernetes_cpu: float = Field(0.5, ge=0.001, description="A job's cores, unless `job.resources` says otherwise.")
+    kubernetes_cpu: Cores = Field(0.5, description="A job's cores, unless `job.resources` says otherwise.")
     kubernetes_memory: Size = Field(512 * 2**20, description="A job's memory, unless `job.resources` says otherwise.")
-    kubernetes_max_cpu: float = Field(2, ge=0.001, description="The most cores that `job.resources` may ask for.")
+    kubernetes_max_cpu: Cores = Field(2, description="The most cores that `job.resources` may ask for.")
     kubernetes_max_memory: Size = Field(4 * 2**30, description="The most memory that `job.resources` may ask for.")
     kubernetes_disk: Size = Field(2 * 2**30, description="A job's scratch space.")
     kubernetes_pod: Annotated[Json[dict[str, Any]] | None, NoDecode] = Field(

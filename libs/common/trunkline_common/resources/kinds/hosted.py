@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ...assets import missing_assets
-from ...units import Size
+from ...units import Cores, Size
 from ..base import Model, Problem, Ref, Tree
 from .processes import Environment, ProcessSpec, without_nul
 from .servers import ServerSpec
@@ -22,8 +22,8 @@ def _one_word(command: str) -> str:
 
 
 class JobResources(Model):
-    cpu: float | None = Field(None, ge=0.001, description="Cores, such as 0.5.")
-    memory: Size | None = Field(None, description="Memory, such as 512MiB.")
+    cpu: Cores | None = Field(None, description="Cores, such as 0.5 or 500m.")
+    memory: Size | None = Field(None, description="Memory, such as 512MiB or 512Mi.")
 
 
 class JobOptions(Model):
