@@ -71,8 +71,13 @@ class Catalog(Index):
         self._watchers: list[Callable[[], None]] = []
 
     @property
+    def age(self) -> float:
+        """Seconds since the database last confirmed this copy."""
+        return time.monotonic() - self._checked_at
+
+    @property
     def fresh(self) -> bool:
-        return time.monotonic() - self._checked_at < self._max_age
+        return self.age < self._max_age
 
     def require_fresh(self) -> None:
         """Fail closed once revocations and role changes may have gone unseen for too long."""

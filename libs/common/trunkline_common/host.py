@@ -10,12 +10,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+from prometheus_client import Gauge
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .listener import Listener, admin_app
 from .node import Node, Service, Shared
 
 log = logging.getLogger(__name__)
+
+_BUS_CONNECTED = Gauge("trunkline_bus_connected", "1 while this replica's heartbeats come back through the bus.")
+_CATALOG_AGE = Gauge("trunkline_catalog_age_seconds", "The time since this replica last heard from the database.")
 
 PREFIXES = {
     "/identity_/": "auth",
@@ -59,6 +63,8 @@ class Host:
         self.services = {name: build(self.nodes[name]) for name, build in builders.items()}
         self._listener: Listener | None = None
         self._phase: str | None = "starting"
+        _BUS_CONNECTED.set_function(lambda: all(node.presence.connected for node in self.nodes.values()))
+        _CATALOG_AGE.set_function(lambda: shared.catalog.age)
 
     def why_not_ready(self) -> str | None:
         if self._phase:
