@@ -80,6 +80,9 @@ class McpEndpoint:
         batch = None
         if verb == "POST":
             body, depth = await self._read_body(visit, caller), self._node.settings.max_depth
+            # A sender can hold its body back for as long as it likes, and its access may have ended meanwhile.
+            caller = visit.caller = self._node.verifier.recheck(visit.token)
+            server = visit.server = self._admission.server_for(caller, visit.address)
             if len(body) > INLINE_LIMIT:
                 parsed = await asyncio.to_thread(inbound.split, body, version, depth)
             else:

@@ -8,12 +8,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Reason
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model
 from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.telemetry.tracing import valid_traceparent
-from trunkline_common.tokens import TOKEN_INVALID, bearer_token
+from trunkline_common.tokens import TOKEN_INVALID, Caller, bearer_token
 from trunkline_common.units import format_size
 
 from ..problems import BODY_TOO_LARGE, as_failure
@@ -44,12 +44,12 @@ def failure_response(failure: Failure) -> Response:
     return error_response(failure.reason.status, failure.reason.name, text, challenge | failure.headers, **failure.data)
 
 
-class _TooLarge(HTTPException, Failure):
+class _BodyRefused(HTTPException, Failure):
     """FastAPI lets only an `HTTPException` out of its reading of a body."""
 
-    def __init__(self, limit: int) -> None:
-        self.status_code, self.detail = 413, f"The request is larger than {format_size(limit)}."
-        Failure.__init__(self, BODY_TOO_LARGE, self.detail)
+    def __init__(self, reason: Reason, text: str) -> None:
+        self.status_code, self.detail = reason.status, text
+        Failure.__init__(self, reason, text)
 
     def __str__(self) -> str:
         return str(self.detail)
@@ -74,7 +74,9 @@ class Guard:
             message = await receive()
             received += len(message.get("body", b""))
             if received > state["body_limit"]:
-                raise _TooLarge(state["body_limit"])
+                raise _BodyRefused(BODY_TOO_LARGE, f"The request is larger than {format_size(state['body_limit'])}.")
+            if "caller" in state and message["type"] == "http.request":
+                self._recheck(headers, state["caller"])
             return message
 
         async def send_uncached(message: Message) -> None:
@@ -100,3 +102,12 @@ class Guard:
         if caller.resource is not None:
             raise Failure(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
         scope["state"]["caller"] = caller
+
+    def _recheck(self, headers: Headers, caller: Caller) -> None:
+        """A sender can hold its body back for as long as it likes, and its access may end meanwhile."""
+        try:
+            now = self._node.verifier.recheck(bearer_token(headers.get("authorization")))
+        except Failure as failure:
+            raise _BodyRefused(failure.reason, str(failure)) from None
+        if now != caller:
+            raise _BodyRefused(TOKEN_INVALID, "The caller's rights changed while the request arrived. Send it again.")

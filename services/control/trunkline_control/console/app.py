@@ -48,6 +48,8 @@ class _Console:
             visit = Visit(request, self._node, caller, self.pages, self._settings)
             if request.method == "POST":
                 visit.form = await self.pages.csrf.form(request, page.form_limit(visit))
+                if await self._signin.caller(request, org) != caller:  # a form can be held back past a revocation
+                    return RedirectResponse(login_url(visit.home, caller.org), 303)
             return await page.handle(visit)
         except Exception as error:
             return self._explain(request, visit, as_failure(error))
