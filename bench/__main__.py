@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import platform
+import resource
 import sys
 
 from testbed.cache import Missing
@@ -22,6 +23,8 @@ def main() -> None:
     if unknown := set(arguments.sections) - set(names):
         parser.error(f"no section named {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
 
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))  # for 10,000 streams
     print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
     with Bench(quick=arguments.quick) as bench:
         for name in arguments.sections or names:

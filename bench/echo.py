@@ -1,4 +1,7 @@
-"""`python -m bench.echo PORT|stdio`: an MCP server with one tool, which costs as little as it can."""
+"""`python -m bench.echo PORT|stdio`: an MCP server with one tool, which costs as little as it can.
+
+`echo` returns `text`, `repeat` times over. On HTTP it first sends `steps` progress notifications, or waits `seconds`.
+"""
 
 import asyncio
 import secrets
@@ -9,7 +12,9 @@ import httptools
 import msgspec
 import uvloop
 
-_TOOL = {"name": "echo", "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}}}}
+_ARGUMENTS = {"text": "string", "repeat": "integer", "steps": "integer", "seconds": "number"}
+_SCHEMA = {"type": "object", "properties": {name: {"type": kind} for name, kind in _ARGUMENTS.items()}}
+_STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
 def answer(message: dict[str, Any]) -> bytes:
@@ -19,12 +24,14 @@ def answer(message: dict[str, Any]) -> bytes:
     outcome: dict[str, Any]
     match message.get("method"):
         case "tools/call":
-            outcome = {"result": {"content": [{"type": "text", "text": message["params"]["arguments"]["text"]}]}}
+            arguments = message["params"]["arguments"]
+            text = arguments["text"] * arguments.get("repeat", 1)
+            outcome = {"result": {"content": [{"type": "text", "text": text}]}}
         case "initialize":
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "echo", "version": "1"}}
             outcome = {"result": {"protocolVersion": message["params"]["protocolVersion"], **about}}
         case "tools/list":
-            outcome = {"result": {"tools": [_TOOL]}}
+            outcome = {"result": {"tools": [{"name": "echo", "inputSchema": _SCHEMA}]}}
         case "ping":
             outcome = {"result": {}}
         case _:
@@ -45,15 +52,40 @@ class Connection(asyncio.Protocol):
         self._chunks.append(chunk)
 
     def on_message_complete(self) -> None:
-        status, body, headers = b"405 Method Not Allowed", b"", b""
-        if self._parser.get_method() == b"POST":
+        if self._parser.get_method() == b"GET":
+            self._transport.write(_STREAM)  # open and silent until the client leaves
+        elif self._parser.get_method() != b"POST":
+            self._respond(b"405 Method Not Allowed")
+        else:
             message = msgspec.json.decode(b"".join(self._chunks))
-            body = answer(message)
-            status, headers = (b"200 OK", b"content-type: application/json\r\n") if body else (b"202 Accepted", b"")
-            if message.get("method") == "initialize":
-                headers += b"mcp-session-id: %s\r\n" % secrets.token_hex(16).encode()
-        self._chunks.clear()
-        self._transport.write(b"HTTP/1.1 %s\r\n%scontent-length: %d\r\n\r\n%s" % (status, headers, len(body), body))
+            self._chunks.clear()
+            arguments = message.get("params", {}).get("arguments", {})
+            if "steps" in arguments:
+                self._report_progress(message, arguments["steps"])
+            elif "seconds" in arguments:
+                asyncio.get_running_loop().call_later(arguments["seconds"], self._answer, message)
+            else:
+                self._answer(message)
+
+    def _answer(self, message: dict[str, Any]) -> None:
+        body, headers = answer(message), b"content-type: application/json\r\n"
+        if message.get("method") == "initialize":
+            headers += b"mcp-session-id: %s\r\n" % secrets.token_hex(16).encode()
+        if body:
+            self._respond(b"200 OK", headers, body)
+        else:
+            self._respond(b"202 Accepted")
+
+    def _respond(self, status: bytes, headers: bytes = b"", body: bytes = b"") -> None:
+        if not self._transport.is_closing():
+            self._transport.write(b"HTTP/1.1 %s\r\n%scontent-length: %d\r\n\r\n%s" % (status, headers, len(body), body))
+
+    def _report_progress(self, message: dict[str, Any], steps: int) -> None:
+        token = message["params"]["_meta"]["progressToken"]
+        note = {"jsonrpc": "2.0", "method": "notifications/progress"}
+        notes = [msgspec.json.encode(note | {"params": {"progressToken": token, "progress": n}}) for n in range(steps)]
+        events = [b"data: %s\n\n" % data for data in (*notes, answer(message))]
+        self._transport.writelines([_STREAM, *(b"%x\r\n%s\r\n" % (len(event), event) for event in (*events, b""))])
 
 
 async def serve(port: int) -> None:

@@ -3,13 +3,13 @@
 import contextlib
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import psutil
 import uvloop
 
-from .load import Target, drive, open_sessions
+from .load import Session, Target, drive, open_sessions
 from .run import Bench
 from .subjects import Subject
 
@@ -66,6 +66,14 @@ async def warm_up(target: Target, seconds: float) -> None:
         session.close()
 
 
+async def cpu_ms_per_call(subject: Subject, sessions: list[Session], seconds: float, /, **shape: int) -> float:
+    """After a third of `seconds` to warm up."""
+    await drive(sessions, seconds / 3, **shape)
+    before = cpu_seconds(subject.pids)
+    sample = await drive(sessions, seconds, **shape)
+    return 1000 * (cpu_seconds(subject.pids) - before) / sample.calls
+
+
 async def measure(subject: Subject, seconds: float) -> Figures:
     sessions = await open_sessions(subject.target, CONNECTIONS)
     await drive(sessions, seconds / 3)
@@ -88,14 +96,21 @@ async def measure(subject: Subject, seconds: float) -> Figures:
     )
 
 
-def compare(bench: Bench, heading: str, starters: Mapping[str, Starter]) -> dict[str, Figures]:
-    """Measure each subject in turn, round after round, since the machine's speed drifts. Prints the medians."""
-    rounds: dict[str, list[Figures]] = {name: [] for name in starters}
+def medians(
+    bench: Bench, starters: Mapping[str, Starter], take: Callable[[Subject], Coroutine[Any, Any, Sequence[float]]]
+) -> dict[str, list[float]]:
+    """Measure each subject in turn, round after round, since the machine's speed drifts."""
+    rounds: dict[str, list[Sequence[float]]] = {name: [] for name in starters}
     for number in range(1, bench.rounds + 1):
         for name, start in starters.items():
             with start() as subject:
-                rounds[name].append(uvloop.run(measure(subject, bench.seconds)))
-            print(f"round {number}, {name}: {rounds[name][-1].rate:,.0f} calls/s", file=sys.stderr)
-    medians = {name: Figures(*map(statistics.median, zip(*taken, strict=True))) for name, taken in rounds.items()}
-    bench.table([heading, *_COLUMNS], ([name, *(value or None for value in row)] for name, row in medians.items()))
-    return medians
+                rounds[name].append(uvloop.run(take(subject)))
+            print(f"round {number}, {name}:", *(f"{value:.4g}" for value in rounds[name][-1]), file=sys.stderr)
+    return {name: list(map(statistics.median, zip(*taken, strict=True))) for name, taken in rounds.items()}
+
+
+def compare(bench: Bench, heading: str, starters: Mapping[str, Starter]) -> dict[str, Figures]:
+    """Print the medians of the standard figures."""
+    rows = medians(bench, starters, lambda subject: measure(subject, bench.seconds))
+    bench.table([heading, *_COLUMNS], ([name, *(value or None for value in row)] for name, row in rows.items()))
+    return {name: Figures(*row) for name, row in rows.items()}

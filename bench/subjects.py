@@ -30,6 +30,8 @@ class Subject:
     """The processes whose CPU and memory count, with their descendants."""
     start_seconds: float
     broker_pids: list[int] = field(default_factory=list)
+    streams: bool = True
+    """Whether it passes progress on."""
 
 
 @contextlib.contextmanager
@@ -67,10 +69,12 @@ def subject_of(deployment: Deployment, start_seconds: float = 0) -> Subject:
 
 
 @contextlib.contextmanager
-def up(server: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Iterator[Subject]:
+def up(
+    server: Mapping[str, Any], env: Mapping[str, str] | None = None, others: Manifest | None = None
+) -> Iterator[Subject]:
     """Its start time is that of a first start, which creates the database and the keys."""
     began = time.perf_counter()
-    with Up(manifest_for(server), env) as deployment:
+    with Up(manifest_for(server, servers=others or {}), env) as deployment:
         yield subject_of(deployment, time.perf_counter() - began)
 
 
@@ -80,11 +84,12 @@ def cluster(
     server: Mapping[str, Any],
     env: Mapping[str, str] | None = None,
     services: Mapping[str, int] = REMOTE_ONLY,
+    others: Manifest | None = None,
 ) -> Iterator[Subject]:
     """Every service counts, auth and control too. Its start time includes `trunkline migrate`."""
     kafka, postgres = bench.kafka, bench.postgres
     began = time.perf_counter()
-    with Cluster(kafka, postgres, services, manifest_for(server), env) as deployment:
+    with Cluster(kafka, postgres, services, manifest_for(server, servers=others or {}), env) as deployment:
         subject = subject_of(deployment, time.perf_counter() - began)
         ports = {int(address.rpartition(":")[2]) for address in kafka.split(",")}
         listening = [link for link in psutil.net_connections("tcp") if link.status == psutil.CONN_LISTEN]

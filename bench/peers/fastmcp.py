@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import jwt
@@ -18,9 +19,12 @@ NAME = f"FastMCP {VERSION}"
 _QUIET = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "FASTMCP_LOG_LEVEL": "WARNING"}
 
 
-def start(bench: Bench, upstream: str) -> contextlib.AbstractContextManager[Subject]:
+@contextlib.contextmanager
+def start(bench: Bench, upstream: str) -> Iterator[Subject]:
     python = virtualenv(f"fastmcp-{VERSION}", f"fastmcp=={VERSION}", "uvloop", "httptools")
     port, key = free_port(), secrets.token_hex(32)
     token = jwt.encode({"sub": "bench", "exp": int(time.time()) + 3600}, key, "HS256")
     script = Path(__file__).with_name("fastmcp_proxy.py")
-    return listening(bench, [python, script, str(port), key, upstream], port, token, _QUIET)
+    with listening(bench, [python, script, str(port), key, upstream], port, token, _QUIET) as subject:
+        subject.streams = False  # it is fastest when it answers in JSON, which has no room for progress
+        yield subject
