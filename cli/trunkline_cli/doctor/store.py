@@ -12,6 +12,7 @@ from alembic.script import ScriptDirectory
 from trunkline_auth.signing import signing_keys
 from trunkline_common.catalog import Catalog
 from trunkline_common.keys import BrokenSeal, Keyring
+from trunkline_common.resealing import left_to_reseal
 from trunkline_common.resources.secrets import unseal
 from trunkline_common.settings import StoreSettings
 from trunkline_common.store import database
@@ -64,9 +65,8 @@ async def _store_keys(store: Store, keys: Keyring | None) -> Finding:
         return Finding("store keys", "skip", "TRUNKLINE_STORE_KEYS is not set here.")
     catalog = Catalog(store)
     await catalog.refresh()
-    sealed = [resource for resource in catalog if resource.sealed]
     shut = []
-    for resource in sealed:
+    for resource in (resource for resource in catalog if resource.sealed):
         try:
             unseal(resource, keys)
         except BrokenSeal:
@@ -74,8 +74,9 @@ async def _store_keys(store: Store, keys: Keyring | None) -> Finding:
     if shut:
         detail = f"None opens the secrets of {len(shut)} resources, such as the {shut[0].kind} {shut[0].name}."
         return Finding("store keys", "FAIL", detail, "Add the key that sealed them to TRUNKLINE_STORE_KEYS.")
-    if old := sum(not keys.is_current(resource.sealed or b"") for resource in sealed):
-        return Finding("store keys", "warn", f"{old} resources are not sealed with the first key.", _ROTATE)
+    async with store.read() as connection:
+        if old := await left_to_reseal(catalog, connection, keys):
+            return Finding("store keys", "warn", f"{old} stored secrets are not sealed with the first key.", _ROTATE)
     return Finding("store keys", "ok", "The first key opens every stored secret.")
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .catalog import Catalog
-from .connections.accounts import reseal_accounts
+from .connections import accounts
 from .keys import Keyring
 from .resources.secrets import seal, unseal
 from .store import process_runs
@@ -17,6 +17,7 @@ Context = Callable[[sa.Row[Any]], str]
 # Columns outside the catalog that the store keys seal, with the context of a row's value.
 _COLUMNS: list[tuple[sa.Column[Any], Context]] = [
     (process_runs.process_runs.c.state, lambda row: process_runs.seal_context(row.id)),
+    (accounts.account_tokens.c.sealed, lambda row: accounts.seal_context(row.uid)),
 ]
 
 
@@ -28,8 +29,15 @@ async def reseal(catalog: Catalog, keys: Keyring) -> int:
                 sealed = seal(resource.ref, resource.uid, unseal(resource, keys), keys)
                 change.edits[resource.ref] = replace(resource, sealed=sealed, revision=change.revision)
         counts = [await _reseal_column(change.connection, keys, *entry) for entry in _COLUMNS]
-        counts.append(await reseal_accounts(change.connection, keys))
     return len(change.edits) + sum(counts)
+
+
+async def left_to_reseal(catalog: Catalog, connection: AsyncConnection, keys: Keyring) -> int:
+    """How many records need a key other than the first."""
+    starts = [resource.sealed for resource in catalog]
+    for column, _ in _COLUMNS:
+        starts += await connection.scalars(sa.select(sa.func.substr(column, 1, 16)))  # a seal begins with its key's id
+    return sum(not keys.is_current(start) for start in starts if start)
 
 
 async def _reseal_column(connection: AsyncConnection, keys: Keyring, column: sa.Column[Any], context: Context) -> int:

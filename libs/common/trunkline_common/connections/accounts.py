@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..audit import AuditData
 from ..catalog import Catalog
-from ..keys import Keyring
 from ..node import Node
 from ..resources.base import Ref, Resource, Scope
 from ..resources.kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
@@ -42,7 +40,7 @@ class Stored(NamedTuple):
         return sa.and_(_c.uid == self.uid, _c.version == self.version)
 
 
-def _context(uid: str) -> str:
+def seal_context(uid: str) -> str:
     return f"account {uid}"
 
 
@@ -59,7 +57,7 @@ class Accounts:
         self._keys = node.settings.require_store_keys()
 
     def _row(self, uid: str, tokens: Tokens) -> dict[str, object]:
-        sealed = self._keys.seal(msgspec.json.encode(tokens), _context(uid))
+        sealed = self._keys.seal(msgspec.json.encode(tokens), seal_context(uid))
         return {"sealed": sealed, "version": secrets.token_hex(8), "leased_until": 0}
 
     async def connect(self, slot: Slot, principal: str, tokens: Tokens) -> None:
@@ -98,7 +96,9 @@ class Accounts:
             row = (await connection.execute(sa.select(_c.version, _c.sealed).where(_c.uid == uid))).first()
         if row is None:
             return None
-        return Stored(uid, row.version, msgspec.json.decode(self._keys.open(row.sealed, _context(uid)), type=Tokens))
+        return Stored(
+            uid, row.version, msgspec.json.decode(self._keys.open(row.sealed, seal_context(uid)), type=Tokens)
+        )
 
     async def lease(self, stored: Stored, seconds: float) -> bool:
         """Win the sole right to refresh these tokens. No transaction stays open while the upstream answers."""
@@ -136,13 +136,3 @@ class Accounts:
             *(item.ref for item in accounts if not connection_of(catalog, item.spec)),
             *(item.ref for item in registrations if not catalog.by_uid(ConnectionSpec, item.spec.connection)),
         ]
-
-
-async def reseal_accounts(connection: AsyncConnection, keys: Keyring) -> int:
-    """Move the tokens to the first store key."""
-    rows = await connection.execute(sa.select(_c.uid, _c.sealed).with_for_update())
-    old = [row for row in rows if not keys.is_current(row.sealed)]
-    for uid, sealed in old:
-        again = keys.seal(keys.open(sealed, _context(uid)), _context(uid))
-        await connection.execute(sa.update(account_tokens).where(_c.uid == uid).values(sealed=again))
-    return len(old)
