@@ -76,7 +76,8 @@ class Agent:
         order = msgspec.json.decode(await self._channels.control.receive_whole(), type=Order)
         self._background.start(self._channels.control.receive()).add_done_callback(lambda _: self._stop.set())
         self._address = order.address
-        env, folder = os.environ | QUIET | order.env, Path(tempfile.mkdtemp(prefix="job-"))
+        env = os.environ | QUIET | order.env | {name: _saved(pem) for name, pem in order.certificates.items()}
+        folder = Path(tempfile.mkdtemp(prefix="job-"))
         failing = Report.CANNOT_INSTALL
         try:
             if package := await self._channels.package.receive_whole():
@@ -134,6 +135,12 @@ class Agent:
             await channel.splice(*await asyncio.open_connection(*self._address))
         except OSError:
             await channel.send(b"")
+
+
+def _saved(certificates: bytes) -> str:
+    with tempfile.NamedTemporaryFile(prefix="ca-", suffix=".pem", delete=False) as file:
+        file.write(certificates)
+    return file.name
 
 
 def _unpack(package: bytes, folder: Path) -> None:

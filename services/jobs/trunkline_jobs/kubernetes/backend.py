@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import os
 import socket
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -88,7 +90,7 @@ class KubernetesBackend:
         await pod.start(
             self._objects.job(job),
             identity["TRUNKLINE_ACCESS_TOKEN"],
-            Order(recipe.command, identity | passed_on | recipe.env, address),
+            Order(recipe.command, identity | passed_on | recipe.env, _certificates(recipe), address),
             await read_package(self._node.store, recipe.package) if recipe.package else b"",
             (self._kubernetes.kubernetes_start_timeout, self._settings.jobs_install_timeout),
         )
@@ -131,6 +133,12 @@ class KubernetesBackend:
             await asyncio.gather(*(pod.stop("shutdown") for pod in list(self._pods.values())))
             await self._deletions.wait()
             await self._api.close()
+
+
+def _certificates(recipe: Recipe) -> dict[str, bytes]:
+    """A pod has none of the service's volumes, so the files travel with its order."""
+    files = {name: Path(os.environ.get(name, "")) for name in host.CA_VARIABLES if name not in recipe.env}
+    return {name: path.read_bytes() for name, path in files.items() if path.is_file()}
 
 
 class _Launcher:

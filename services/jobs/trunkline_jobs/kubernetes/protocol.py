@@ -13,6 +13,8 @@ PATIENCE = 30.0
 class Order(msgspec.Struct):
     command: tuple[str, ...]
     env: dict[str, str]
+    certificates: dict[str, bytes]
+    """The service's CA files, by the variable that is to name each."""
     address: tuple[str, int] | None
     """Where the server listens, if it speaks HTTP. Each further channel is then a connection to it."""
 

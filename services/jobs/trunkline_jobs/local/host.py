@@ -18,7 +18,7 @@ _ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
     *("pki/tls/cert.pem", "pki/tls/openssl.cnf"),
 )
-_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _NETWORK_VARIABLES = re.compile(
     r"(https?|all|no)_proxy|npm_config_registry|uv_(default_index|index|index_url|extra_index_url)"
     r"|uv_(native_tls|system_certs|http_timeout|python_install_mirror|python_downloads)",
@@ -27,7 +27,7 @@ _NETWORK_VARIABLES = re.compile(
 
 
 def passed_on(extra: Iterable[str]) -> dict[str, str]:
-    names = {*_CA_VARIABLES, *extra}
+    names = {*CA_VARIABLES, *extra}
     return {name: value for name, value in os.environ.items() if name in names or _NETWORK_VARIABLES.fullmatch(name)}
 
 
@@ -71,7 +71,7 @@ def readable_paths(programs: dict[str, Path], extra: Iterable[str]) -> list[Path
         paths.append(module or program)
     if "node" in programs and any((libraries := programs["node"].parent.with_name("lib")).glob("libnode.so*")):
         paths.append(libraries)
-    paths += [Path(path) for name in _CA_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
+    paths += [Path(path) for name in CA_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
     paths += map(Path, extra)
     existing = sorted({path.absolute() for path in paths if path.exists()})
     covering = [*map(Path, SYSTEM_FOLDERS), *existing]
