@@ -1,7 +1,9 @@
-"""`python -m drill [--seed N] [--short]`"""
+"""`python -m drill [--seed N] [--short] [--only FAULT]... [--logs DIR]`"""
 
 import argparse
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 from testbed.cache import Missing
 
@@ -13,10 +15,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m drill", description="Break a cluster under load, and judge it.")
     parser.add_argument("--seed", type=int, default=1, help="decides the order, the victims and the calls")
     parser.add_argument("--short", action="store_true", help="the form that the tests run")
+    parser.add_argument(
+        "--only", action="append", choices=FULL.faults, metavar="FAULT", help="play just this fault; may be repeated"
+    )
+    parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the services' logs in this folder")
     arguments = parser.parse_args()
     plan = SHORT if arguments.short else FULL
+    if arguments.only:
+        if not set(arguments.only) <= set(plan.faults):
+            parser.error(f"the short form has only these faults: {', '.join(plan.faults)}")
+        plan = replace(plan, faults=tuple(dict.fromkeys(arguments.only)), least_calls=0)
     try:
-        verdict = judge(rehearse(plan, arguments.seed), plan.recovery_limit)
+        verdict = judge(rehearse(plan, arguments.seed, arguments.logs), plan.recovery_limit)
     except Missing as missing:
         sys.exit(str(missing))
     print(f"Seed {arguments.seed}\n\n{verdict.report}")

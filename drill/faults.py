@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from aiokafka import AIOKafkaClient
 
@@ -15,10 +16,11 @@ from testbed.replica import Replica
 from testbed.wait import eventually
 
 from .balancer import Balancer
-from .load import Caller
+from .ledger import Ledger
+from .load import HANG, Caller
 
 _FROZEN = 8.0  # past the 5 s after which peers take it for dead
-_FLOOD = 1500  # past the 1,000 calls that a caller may have in flight on a gateway
+ROLLED_UNNOTICED = ("gateway", "dispatcher", "proxy", "auth")
 
 
 @dataclass
@@ -26,20 +28,37 @@ class Faults:
     cluster: Cluster
     kafka: Kafka
     postgres: Postgres
+    ledger: Ledger
     gateways: Balancer
     stranger: Caller
     """Stalls and floods. Its own calls may be refused; nobody else's may."""
     chance: random.Random
     downtime: float
+    caller_limit: int
     mended_at: float = 0.0
     """When the last killed replica was started again."""
+
+    async def play(self, name: str) -> None:
+        whole_names = {
+            "roll four at once": self.roll_together,
+            "restart Kafka": self.restart_kafka,
+            "kill Kafka's leader": self.kill_leader,
+            "restart PostgreSQL": self.restart_postgres,
+            "stall a reader": self.stall_reader,
+            "flood": self.flood,
+        }
+        verb, _, service = name.partition(" ")
+        if name in whole_names:
+            await whole_names[name]()
+        else:
+            await {"kill": self.kill, "freeze": self.freeze, "roll": self.roll}[verb](service)
 
     def _victim(self, service: str) -> Replica:
         return self.chance.choice(self.cluster.replicas_of(service))
 
     async def _whole(self) -> None:
         for replica in self.cluster.replicas:
-            await asyncio.to_thread(replica.wait_ready)
+            await eventually(partial(asyncio.to_thread, replica.is_ready), f"{replica.log_path.stem} to be ready", HANG)
         await eventually(lambda: all(self.gateways.ready.values()), "the gateways to be ready")
 
     async def kill(self, service: str) -> None:
@@ -60,9 +79,13 @@ class Faults:
             replica.signal(signal.SIGTERM)
             if status := await asyncio.to_thread(replica.wait, 120):
                 raise RuntimeError(f"{service} ended with status {status} at SIGTERM:\n{replica.log[-3000:]}")
-            replica.start()
-            await self._whole()
-            await asyncio.sleep(1)
+            await asyncio.to_thread(replica.start().wait_ready)
+            await asyncio.sleep(1)  # for the balancer's next probe
+        await self._whole()
+
+    async def roll_together(self) -> None:
+        """As an upgrade does."""
+        await asyncio.gather(*map(self.roll, ROLLED_UNNOTICED))
 
     async def _revive(self, *brokers: Broker) -> None:
         for broker in [broker.start() for broker in brokers]:
@@ -99,11 +122,14 @@ class Faults:
         await self._whole()
 
     async def stall_reader(self) -> None:
-        """It asks for 100 MiB of progress, and reads none of it for a while."""
-        resume = asyncio.Event()
-        asyncio.get_running_loop().call_later(self.downtime / 2, resume.set)
-        await self.stranger.call(resume, pages=1600)
+        """It asks for progress without end, and reads none of it until the gateway has given up on it."""
+        await self.stranger.call(self.ledger.hung_up, endless=True)
 
     async def flood(self) -> None:
-        count = _FLOOD * len(self.gateways.ready)
-        await asyncio.gather(*(self.stranger.call(seconds=self.downtime / 2) for _ in range(count)))
+        """Half as many calls again as the gateways allow it, held until some have been refused."""
+        count = self.caller_limit * len(self.gateways.ready) * 3 // 2
+        calls = [asyncio.create_task(self.stranger.call(held=True)) for _ in range(count)]
+        await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.sleep(self.downtime / 2)
+        self.ledger.released.set()
+        await asyncio.gather(*calls)

@@ -1,11 +1,12 @@
 """An MCP server of both eras, whose one tool counts each of its executions."""
 
 import asyncio
+import itertools
 import json
 import secrets
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiohttp import web
@@ -20,6 +21,10 @@ class Ledger:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
         self.runs: Counter[str] = Counter()
+        self.released = asyncio.Event()
+        """Calls with the argument `held` wait for this."""
+        self.hung_up = asyncio.Event()
+        """Set when a call with the argument `endless`, which reports progress without pause, is hung up on."""
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -44,22 +49,25 @@ class Ledger:
             return web.json_response(greeting, headers={"mcp-session-id": secrets.token_hex(8)})
         arguments = params["arguments"]
         self.runs[arguments["tag"]] += 1
-        await asyncio.sleep(arguments.get("seconds", 0))
-        reply = _result(message, {"resultType": "complete", "content": [{"type": "text", "text": arguments["tag"]}]})
-        if not arguments.get("pages"):
-            return web.json_response(reply)
+        if arguments.get("endless"):
+            return await self._stream_without_end(request)
+        await (self.released.wait() if arguments.get("held") else asyncio.sleep(arguments["seconds"]))
+        content = [{"type": "text", "text": arguments["tag"]}]
+        return web.json_response(_result(message, {"resultType": "complete", "content": content}))
+
+    async def _stream_without_end(self, request: web.Request) -> web.StreamResponse:
         stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await stream.prepare(request)
-        for page in range(arguments["pages"]):
-            progress = {"progressToken": 1, "progress": page, "message": _PAGE}
-            await stream.write(_event({"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}))
-        await stream.write(_event(reply))
+        try:
+            with suppress(ConnectionError):
+                for page in itertools.count():
+                    progress = {"progressToken": 1, "progress": page, "message": _PAGE}
+                    notification = {"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}
+                    await stream.write(f"data: {json.dumps(notification)}\n\n".encode())
+        finally:
+            self.hung_up.set()
         return stream
 
 
 def _result(request: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
     return {"jsonrpc": "2.0", "id": request["id"], "result": result}
-
-
-def _event(message: dict[str, Any]) -> bytes:
-    return f"data: {json.dumps(message)}\n\n".encode()

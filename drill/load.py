@@ -11,12 +11,17 @@ from typing import Any, Literal
 
 import aiohttp
 
+from testbed.wait import eventually
+
 from .balancer import Balancer
 
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
 HANG = 90.0
 """A call that has not ended by then hangs. No fault lasts half as long."""
+STRANGER, TOKENS = "stranger", "tokens"
+"""Two lanes apart from the steady callers: whoever stalls and floods, and the requests for tokens."""
 _PATIENCE = 1.0
+_CLEAN = 1.0
 _META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
 
 Ending = Literal["ok", "not_started", "unknown", "cut", "hung", "wrong"]
@@ -36,6 +41,8 @@ class Attempt:
 class Load:
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
+        self.succeeded = 0
+        """Tool calls only."""
         self.stopping = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._numbers = itertools.count()
@@ -51,16 +58,25 @@ class Load:
         task.add_done_callback(lambda task: task.exception() or self._tasks.discard(task))
         await asyncio.wait([task], timeout=_PATIENCE)
 
-    async def run_clean(self, seconds: float) -> None:
-        """Wait until all the calls begun in some span of that length have succeeded, and all earlier ones ended."""
-        async with asyncio.timeout(2 * HANG):
-            while True:
-                first = len(self.attempts)
-                await asyncio.sleep(seconds)
-                window = self.attempts[first:]
-                await self.finish()
-                if all(attempt.ending == "ok" for attempt in window):
-                    return
+    async def run_clean(self) -> float:
+        """Wait for a span in which every caller begins a call and all those calls succeed. Returns its end."""
+        lanes = {attempt.lane for attempt in self.attempts} - {STRANGER}
+        first = len(self.attempts)
+
+        def end_of_clean_span() -> float | None:
+            missing = set(lanes)
+            began = None
+            for attempt in self.attempts[first:]:
+                if attempt.ending != "ok":  # or has not ended yet
+                    missing, began = set(lanes), None
+                    continue
+                began = began or attempt.began
+                missing.discard(attempt.lane)
+                if not missing and attempt.began - began > _CLEAN:
+                    return attempt.began
+            return None
+
+        return await eventually(end_of_clean_span, "calls to succeed again", HANG)
 
     async def finish(self) -> None:
         await asyncio.gather(*self._tasks)
@@ -97,7 +113,9 @@ class Caller:
         attempt.ended = time.monotonic()
         if attempt.detail == "session_not_found" and self._session is session:
             self._session = {}
-        if attempt.ending != "ok":
+        if attempt.ending == "ok":
+            self._load.succeeded += 1
+        else:
             await asyncio.sleep(0.1)
 
     async def _post(self, message: dict[str, Any], headers: dict[str, str]) -> aiohttp.ClientResponse:
@@ -149,7 +167,7 @@ async def keep_fetching_tokens(load: Load, auth: Balancer, form: dict[str, str])
     """Calls need no auth service, so it gets load of its own."""
 
     async def fetch() -> None:
-        attempt = load.attempt("tokens")
+        attempt = load.attempt(TOKENS)
         try:
             async with asyncio.timeout(HANG), await auth.post("/identity_/connect/token", data=form) as response:
                 await response.read()

@@ -1,76 +1,93 @@
 """Sets the stage, and plays a plan's faults one after another under load."""
 
 import asyncio
+import math
 import random
 import resource
+import shutil
 import sys
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from pathlib import Path
 
 import aiohttp
 import uvloop
 
-from testbed.cluster import REMOTE_ONLY, SERVICES, Cluster
+from testbed.cluster import SERVICES, Cluster
 from testbed.kafka import Kafka
 from testbed.postgres import Postgres
+from testbed.wait import eventually
 
 from . import stage
 from .balancer import Balancer
-from .faults import Faults
+from .faults import ROLLED_UNNOTICED, Faults
 from .ledger import Ledger
-from .load import LEGACY, MODERN, Attempt, Caller, Load, keep_fetching_tokens
+from .load import LEGACY, MODERN, STRANGER, Attempt, Caller, Load, keep_fetching_tokens
 
-_ROLL_UNNOTICED = ("gateway", "dispatcher", "proxy", "auth")
 _MOST_SECONDS = 1800
+_OTHER_FAULTS = ("roll four at once", "restart Kafka", "restart PostgreSQL", "stall a reader", "flood")
 
 
 @dataclass(frozen=True)
 class Plan:
     services: tuple[str, ...]
-    signals: tuple[str, ...]
-    """Faults such as `kill gateway`."""
+    faults: tuple[str, ...]
     brokers: int
     downtime: float
     pause: float
     """Between two calls of one caller."""
     least_calls: int
-    start_timeout: int
     recovery_limit: float | None
+    start_timeout: int = 20
+    caller_limit: int = 1000
+    max_message: int = 32 * 2**20
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {
+            "TRUNKLINE_START_TIMEOUT": str(self.start_timeout),
+            "TRUNKLINE_MAX_CALLER_CALLS": str(self.caller_limit),
+            "TRUNKLINE_MAX_MESSAGE": str(self.max_message),
+        }
 
 
 FULL = Plan(
     SERVICES,
-    tuple(f"{fault} {service}" for service in SERVICES for fault in ("kill", "freeze", "roll")),
+    (
+        *(f"{verb} {service}" for service in SERVICES for verb in ("kill", "freeze", "roll")),
+        "kill Kafka's leader",
+        *_OTHER_FAULTS,
+    ),
     brokers=3,
     downtime=13,
     pause=0.01,
     least_calls=100_000,
-    start_timeout=20,
     recovery_limit=10,
 )
 SHORT = Plan(
-    tuple(name for name in REMOTE_ONLY if name != "control"),
-    ("kill gateway", "kill dispatcher", "kill proxy", *(f"roll {service}" for service in _ROLL_UNNOTICED)),
+    ROLLED_UNNOTICED,
+    ("kill gateway", "kill dispatcher", "kill proxy", *_OTHER_FAULTS),
     brokers=1,
     downtime=1,
     pause=0.1,
     least_calls=1000,
+    recovery_limit=None,  # it runs beside other tests, so it judges no time
     start_timeout=12,
-    recovery_limit=None,
+    caller_limit=100,
+    max_message=2 * 2**20,
 )
 
 
 @dataclass
 class Phase:
+    """It has the calls from the end of the last phase until the load runs clean again."""
+
     name: str
     began: float
+    struck: float
     ended: float
-    harmless: bool
-    """Whether every call but the stranger's must succeed."""
     mended: float | None
     """If something was killed, when it was started again."""
 
@@ -82,15 +99,22 @@ class Record:
     runs: Counter[str]
 
 
-def rehearse(plan: Plan, seed: int) -> Record:
+def rehearse(plan: Plan, seed: int, logs: Path | None = None) -> Record:
+    """`logs` is a folder that gets the log of every service."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
     ledger = Ledger()
     with ExitStack() as stack:
         kafka, postgres = stack.enter_context(Kafka(plan.brokers)), stack.enter_context(Postgres())
-        cluster = stack.enter_context(stage.cluster(kafka, postgres, ledger, plan.services, plan.start_timeout))
+        cluster = stack.enter_context(stage.cluster(kafka, postgres, ledger, plan.services, plan.settings))
+        if logs:
+            stack.callback(shutil.copytree, cluster.folder, logs, ignore=_all_but_logs, dirs_exist_ok=True)
         play = _play(plan, random.Random(seed), cluster, kafka, postgres, ledger)
         return uvloop.run(asyncio.wait_for(play, _MOST_SECONDS))
+
+
+def _all_but_logs(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if not name.endswith(".log")]
 
 
 async def _play(
@@ -114,10 +138,10 @@ async def _play(
             for version in (LEGACY, MODERN):
                 one = caller(app, slug, version, f"{app}/{slug}/{version}")
                 work.append(one.keep_calling(random.Random(chance.random()), plan.pause))
-        stranger = caller(stage.STRANGER, "remote", MODERN, stage.STRANGER)
-        faults = Faults(cluster, kafka, postgres, gateways, stranger, chance, plan.downtime)
+        stranger = caller(STRANGER, "remote", MODERN, STRANGER)
+        faults = Faults(cluster, kafka, postgres, ledger, gateways, stranger, chance, plan.downtime, plan.caller_limit)
         callers = [group.create_task(each) for each in work]
-        phases = [await _phase(name, fault, faults, load) for name, fault in _script(plan, faults, load)]
+        phases = await _run_phases(plan, faults, load)
         load.stopping = True
         await asyncio.gather(*callers)
         await load.finish()
@@ -128,26 +152,18 @@ async def _play(
     return Record(phases, load.attempts, ledger.runs)
 
 
-def _script(plan: Plan, faults: Faults, load: Load) -> list[tuple[str, Callable[[], Awaitable[None]]]]:
-    async def calm() -> None:
-        while sum(attempt.ending == "ok" for attempt in load.attempts) < plan.least_calls:
+async def _run_phases(plan: Plan, faults: Faults, load: Load) -> list[Phase]:
+    phases: list[Phase] = []
+    for name in ("warm up", *faults.chance.sample(plan.faults, len(plan.faults)), "calm"):
+        print(f"{time.strftime('%H:%M:%S')} {name}, after {len(load.attempts):,} calls", file=sys.stderr)
+        struck = time.monotonic()
+        if name == "warm up":
             await asyncio.sleep(1)
-
-    middle: list[tuple[str, Callable[[], Awaitable[None]]]] = [
-        (name, partial(getattr(faults, name.split()[0]), name.split()[1])) for name in plan.signals
-    ]
-    middle += [("restart Kafka", faults.restart_kafka), ("restart PostgreSQL", faults.restart_postgres)]
-    middle += [("kill Kafka's leader", faults.kill_leader)] if plan.brokers > 1 else []
-    middle += [("stall a reader", faults.stall_reader), ("flood", faults.flood)]
-    faults.chance.shuffle(middle)
-    return [("warm up", partial(asyncio.sleep, plan.downtime)), *middle, ("calm", calm)]
-
-
-async def _phase(name: str, fault: Callable[[], Awaitable[None]], faults: Faults, load: Load) -> Phase:
-    """It lasts until the load has run clean for a second, so that its harm is not laid to the next."""
-    print(f"{time.strftime('%H:%M:%S')} {name}, after {len(load.attempts):,} calls", file=sys.stderr)
-    began = time.monotonic()
-    await fault()
-    await load.run_clean(1)
-    harmless = name in ("stall a reader", "flood", "calm", *(f"roll {service}" for service in _ROLL_UNNOTICED))
-    return Phase(name, began, time.monotonic(), harmless, faults.mended_at if name.startswith("kill") else None)
+        elif name == "calm":
+            await eventually(lambda: load.succeeded >= plan.least_calls, "enough calls", _MOST_SECONDS)
+        else:
+            await faults.play(name)
+        mended = faults.mended_at if name.startswith("kill") else None
+        phases.append(Phase(name, phases[-1].ended if phases else 0, struck, await load.run_clean(), mended))
+    phases[-1].ended = math.inf
+    return phases

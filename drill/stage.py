@@ -1,6 +1,6 @@
 """The cluster under drill: two replicas of each service, and the ledger behind a server of each executor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from testbed.process import Process
 from testbed.replica import TRUNKLINE
 
 from .ledger import Ledger
+from .load import STRANGER
 
-STRANGER = "stranger"
 _FOLDER_KEY = "d4111000-0000-4000-8000-000000000001"
 _APPS = [f"caller-{number}" for number in range(6)]
 
@@ -36,7 +36,7 @@ def lanes(services: Sequence[str]) -> list[tuple[str, str]]:
 
 @contextmanager
 def cluster(
-    kafka: Kafka, postgres: Postgres, ledger: Ledger, services: Sequence[str], start_timeout: int
+    kafka: Kafka, postgres: Postgres, ledger: Ledger, services: Sequence[str], settings: Mapping[str, str]
 ) -> Iterator[Cluster]:
     source = Path(__file__).with_name("ledger_stdio.py").read_text()
     servers = {
@@ -47,11 +47,7 @@ def cluster(
     apps = [*_APPS, STRANGER]
     folder = {"key": _FOLDER_KEY, "servers": servers, "roles": {"Automation User": [f"app:{app}" for app in apps]}}
     tenant: dict[str, Any] = {"relays": {"lab": {"endpoints": [ledger.url]}}, "folders": {"Drill": folder}}
-    env = {
-        "TRUNKLINE_JOBS_COMMANDS": "python3",
-        "TRUNKLINE_KAFKA_PARTITIONS": "3",
-        "TRUNKLINE_START_TIMEOUT": str(start_timeout),
-    }
+    env = {"TRUNKLINE_JOBS_COMMANDS": "python3", "TRUNKLINE_KAFKA_PARTITIONS": "3", **settings}
     deployment = Cluster(
         kafka.bootstrap, postgres.url, dict.fromkeys(services, 2), {"tenants": {"default": tenant}}, env
     )

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from bench.run import markdown_table
 
-from .load import Attempt
+from .faults import ROLLED_UNNOTICED
+from .load import STRANGER, TOKENS, Attempt
 from .plan import Phase, Record
-from .stage import STRANGER
 
 _COLUMNS = ("Fault", "Calls", "Succeeded", "`not_started`", "`unknown`", "Connection cut", "Recovery s", "Reasons")
+_HARMLESS = {"roll four at once", "restart PostgreSQL", "stall a reader", "flood", "calm"}
+_HARMLESS |= {f"roll {service}" for service in ROLLED_UNNOTICED}
+"""The phases in which every call but the stranger's must succeed."""
 _MUST_SEE = {"restart Kafka": "bus_unavailable", "stall a reader": "slow_reader", "flood": "too_many_requests"}
 
 
@@ -22,7 +25,7 @@ class Verdict:
 
 def judge(record: Record, recovery_limit: float | None) -> Verdict:
     attempts, runs = record.attempts, record.runs
-    calls = [attempt for attempt in attempts if attempt.lane != "tokens"]
+    calls = [attempt for attempt in attempts if attempt.lane != TOKENS]
     offences = {
         "ran twice": [call for call in calls if runs[call.tag] > 1],
         "hung": [attempt for attempt in attempts if attempt.ending == "hung"],
@@ -35,9 +38,8 @@ def judge(record: Record, recovery_limit: float | None) -> Verdict:
     for phase in record.phases:
         during = [attempt for attempt in attempts if phase.began <= attempt.began < phase.ended]
         others = [attempt for attempt in during if attempt.lane != STRANGER]
-        caught = [each for each in attempts if each.began < phase.began < each.ended and each.lane != STRANGER]
         reasons = Counter(attempt.detail for attempt in during if attempt.detail)
-        if phase.harmless and (failed := [attempt for attempt in others + caught if attempt.ending != "ok"]):
+        if phase.name in _HARMLESS and (failed := [attempt for attempt in others if attempt.ending != "ok"]):
             broken.append(f"{phase.name} failed {len(failed)} calls, such as {failed[0]}")
         if (expected := _MUST_SEE.get(phase.name)) and expected not in reasons:
             broken.append(f"{phase.name} was never answered with {expected}")
@@ -58,10 +60,10 @@ def _recovery(phase: Phase, attempts: list[Attempt]) -> float | None:
         return None
     lanes = defaultdict(list)
     for attempt in attempts:
-        if attempt.began < phase.mended:
+        if phase.struck <= attempt.began < phase.mended:
             lanes[attempt.lane].append(attempt)
-    slowest = phase.began
+    slowest = phase.struck
     for lane in lanes.values():
         last_failure = max((attempt.began for attempt in lane if attempt.ending != "ok"), default=0)
         slowest = max(slowest, min((each.ended for each in lane if each.began > last_failure), default=math.inf))
-    return slowest - phase.began
+    return slowest - phase.struck

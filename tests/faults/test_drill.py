@@ -1,0 +1,38 @@
+"""The short drill, and proof that its verdict can fail."""
+
+from collections import Counter
+
+import pytest
+
+from drill.load import Attempt
+from drill.plan import SHORT, Phase, Record, rehearse
+from drill.verdict import judge
+
+
+@pytest.mark.timeout(600)
+def test_the_short_drill_breaks_no_promise(tmp_path):
+    record = rehearse(SHORT, seed=1, logs=tmp_path)
+    verdict = judge(record, SHORT.recovery_limit)
+    assert not verdict.broken, f"{verdict.report}\nThe services' logs are in {tmp_path}"
+    assert {phase.name for phase in record.phases} >= set(SHORT.faults)
+    assert record.runs.total() >= SHORT.least_calls
+
+
+@pytest.mark.parametrize(
+    ("fault", "ending", "runs", "took", "finding"),
+    [
+        ("kill proxy", "ok", 2, 1, "ran twice"),
+        ("kill proxy", "ok", 0, 1, "never ran"),
+        ("freeze proxy", "hung", 1, 1, "hung"),
+        ("freeze proxy", "wrong", 1, 1, "not theirs"),
+        ("freeze proxy", "not_started", 1, 1, "`not_started` and ran"),
+        ("roll proxy", "unknown", 1, 1, "failed 1 calls"),
+        ("kill proxy", "ok", 1, 11, "took 11.0 s"),
+        ("flood", "ok", 1, 1, "never answered with too_many_requests"),
+    ],
+)
+def test_the_verdict_names_each_broken_promise(fault, ending, runs, took, finding):
+    phase = Phase(fault, began=0, struck=1, ended=20, mended=14 if fault.startswith("kill") else None)
+    attempt = Attempt("lane", "tag", began=1, ended=1 + took, ending=ending)
+    [broken] = judge(Record([phase], [attempt], Counter(tag=runs)), recovery_limit=10).broken
+    assert finding in broken
