@@ -118,12 +118,17 @@ class Kubelet:
             mounted = any(Path(text).is_relative_to(mount) or mount.parent == Path(text) for mount in mounts)
             return f"{root}{text}" if mounted else text
 
+        def secret(reference: Object) -> dict[str, str]:
+            data = self._data["secret", pod["metadata"]["namespace"], reference["name"]]
+            return {key: value.decode() for key, value in data.items()}
+
         env = {}
         for source in spec.get("envFrom", ()):
-            data = self._data["secret", pod["metadata"]["namespace"], source["secretRef"]["name"]]
-            env |= {key: value.decode() for key, value in data.items()}
+            env |= secret(source["secretRef"])
         for variable in spec["env"]:
-            if "valueFrom" in variable:
+            if reference := variable.get("valueFrom", {}).get("secretKeyRef"):
+                env[variable["name"]] = secret(reference)[reference["key"]]
+            elif "valueFrom" in variable:
                 env[variable["name"]] = {"status.podIP": address}[variable["valueFrom"]["fieldRef"]["fieldPath"]]
             else:
                 env[variable["name"]] = locate(variable.get("value", ""))

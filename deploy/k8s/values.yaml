@@ -32,8 +32,13 @@ kafka:
   createTopics: true
   partitions: 8
 
-# More settings for every service, such as TRUNKLINE_EGRESS_ALLOW or OTEL_EXPORTER_OTLP_ENDPOINT. Not for secrets.
+# More settings for every service, such as TRUNKLINE_EGRESS_ALLOW or OTEL_EXPORTER_OTLP_ENDPOINT.
+# For a secret, give a source in place of the value: {secretKeyRef: {name: NAME, key: KEY}}.
 env: {}
+
+# For the services, the migration and the doctor, as in a pod's spec: the CA of PostgreSQL or of upstreams, say.
+extraVolumes: []
+extraVolumeMounts: []
 
 # Seconds that a stopping pod waits for its calls. Keep it above the longest call limit. The grace period follows it.
 drainTimeout: 215
@@ -57,7 +62,7 @@ defaults:
   replicas: 2
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2Gi}
   autoscaling:
     enabled: true
     minReplicas: 2
@@ -69,6 +74,7 @@ defaults:
   maxUnavailable: 1
   env: {}
   podAnnotations: {}
+  podLabels: {}
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -95,7 +101,7 @@ jobs:
   allowedImages: []
   runtimeClass: ""
   allowedRuntimeClasses: []
-  resources: {cpu: 0.5, memory: 512Mi}
+  resources: {cpu: 500m, memory: 512Mi}
   maxResources: {cpu: 2, memory: 4Gi}
   # Scratch space for each job: its package, dependencies and files.
   disk: 2Gi

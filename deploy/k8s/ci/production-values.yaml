@@ -23,6 +23,7 @@ assets:
 services:
   gateway:
     autoscaling: {minReplicas: 3, maxReplicas: 20}
+    podLabels: {tier: edge}
   auth:
     env: {TRUNKLINE_TRUSTED_PROXIES: 10.0.0.0/8}
   control:

@@ -7,12 +7,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No replica of {{ $labels.service }} answers."
-      - alert: TrunklineDependencyDown
-        expr: sum by (reason) (rate(trunkline_gateway_requests_total{SCOPE,reason=~'bus_unavailable|store_unavailable'}[2m])) > 0
-        for: 2m
+      - alert: TrunklineKafkaUnreachable
+        expr: max by (service) (trunkline_bus_connected{SCOPE}) == 0
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Calls are refused with {{ $labels.reason }}. Run trunkline doctor."
+          summary: "No replica of {{ $labels.service }} reaches Kafka. Run trunkline doctor."
+      - alert: TrunklineDatabaseUnreachable
+        expr: max by (service) (trunkline_catalog_age_seconds{SCOPE}) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} does not reach PostgreSQL. Calls stop after TRUNKLINE_CATALOG_MAX_AGE."
       - alert: TrunklineCallsFailing
         expr: >-
           sum(rate(trunkline_gateway_requests_total{SCOPE,status=~'5..'}[5m]))
@@ -27,12 +33,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Calls are refused for lack of room. Add replicas.
-      - alert: TrunklineReplicaStale
-        expr: trunkline_catalog_revision{SCOPE} < scalar(max(trunkline_catalog_revision{SCOPE} offset 1m))
-        for: 2m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.pod }} does not see changes. Check its connection to PostgreSQL."
       - alert: TrunklineRecordsDropped
         expr: sum by (cause) (increase(trunkline_bus_dropped_total{SCOPE}[10m])) > 0
         for: 15m

@@ -85,13 +85,20 @@ TRUNKLINE_{{ $setting }}_FILE: /etc/trunkline/secrets/{{ $setting }}
 {{- define "trunkline.env" -}}
 {{- range $name, $value := . }}
 - name: {{ $name | quote }}
+  {{- if kindIs "map" $value }}
+  valueFrom: {{ toJson $value }}
+  {{- else }}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+  {{- end }}
 {{- end }}
 {{- end -}}
 
 {{- define "trunkline.mounts" -}}
 - {name: tmp, mountPath: /tmp}
 - {name: secrets, mountPath: /etc/trunkline/secrets, readOnly: true}
+{{- range .Values.extraVolumeMounts }}
+- {{ toJson . }}
+{{- end }}
 {{- end -}}
 
 {{- define "trunkline.volumes" -}}
@@ -106,6 +113,9 @@ TRUNKLINE_{{ $setting }}_FILE: /etc/trunkline/secrets/{{ $setting }}
           name: {{ $source.name | quote }}
           items: [{key: {{ $source.key | quote }}, path: {{ $setting }}}]
       {{- end }}
+{{- range (first .).Values.extraVolumes }}
+- {{ toJson . }}
+{{- end }}
 {{- end -}}
 
 {{/* The jobs service's own variables. Read it with fromYaml. */}}
@@ -121,9 +131,9 @@ TRUNKLINE_KUBERNETES_ALLOWED_IMAGES: {{ join "," $jobs.allowedImages | quote }}
 TRUNKLINE_KUBERNETES_RUNTIME_CLASS: {{ $jobs.runtimeClass | quote }}
 TRUNKLINE_KUBERNETES_ALLOWED_RUNTIME_CLASSES: {{ join "," $jobs.allowedRuntimeClasses | quote }}
 TRUNKLINE_KUBERNETES_CPU: {{ $jobs.resources.cpu | quote }}
-TRUNKLINE_KUBERNETES_MEMORY: {{ $jobs.resources.memory }}B
+TRUNKLINE_KUBERNETES_MEMORY: {{ $jobs.resources.memory }}
 TRUNKLINE_KUBERNETES_MAX_CPU: {{ $jobs.maxResources.cpu | quote }}
-TRUNKLINE_KUBERNETES_MAX_MEMORY: {{ $jobs.maxResources.memory }}B
-TRUNKLINE_KUBERNETES_DISK: {{ $jobs.disk }}B
+TRUNKLINE_KUBERNETES_MAX_MEMORY: {{ $jobs.maxResources.memory }}
+TRUNKLINE_KUBERNETES_DISK: {{ $jobs.disk }}
 TRUNKLINE_KUBERNETES_POD: {{ toJson $jobs.pod | quote }}
 {{- end -}}

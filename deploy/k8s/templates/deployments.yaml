@@ -25,7 +25,7 @@ spec:
     matchLabels: {{- include "trunkline.selector" $role | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "trunkline.labels" $role | nindent 8 }}
+      labels: {{ merge (include "trunkline.labels" $role | fromYaml) $service.podLabels | toJson }}
       annotations: {{ toJson $service.podAnnotations }}
     spec:
       {{- include "trunkline.podBasics" $ | nindent 6 }}
