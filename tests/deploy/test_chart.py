@@ -56,6 +56,7 @@ def test_each_service_scales_on_its_own_and_has_time_to_drain():
     assert "control" not in scalers
     for service in SERVICES:
         pod = pod_specs(objects)[service]
+        assert ("tier" in deployments[service]["spec"]["template"]["metadata"]["labels"]) == (service == "gateway")
         assert pod["terminationGracePeriodSeconds"] > parse_duration(variables(pod)["TRUNKLINE_DRAIN_TIMEOUT"]) == 600
         assert variables(pod)["TRUNKLINE_MAX_MESSAGE"] == "16777216"
         assert ("TRUNKLINE_TRUSTED_PROXIES" in variables(pod)) == (service == "auth")
@@ -101,6 +102,7 @@ def test_a_jobs_network_policy_names_no_way_to_kafka_postgresql_or_private_addre
         ("services.auth.enabled=false", "enabled"),
         ("services.relay.enabled=false", "services.relay"),
         ("jobs.resources.memory=1G", "memory"),
+        ("jobs.resources.cpu=half", "cpu"),
         ("jobs.namespace=mcp", "jobs.namespace"),
         ("httpRoute.enabled=true", "parentRefs"),
     ],

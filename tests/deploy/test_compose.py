@@ -2,10 +2,12 @@
 
 import json
 import re
+import secrets
 import subprocess
 import tomllib
 from pathlib import Path
 
+import jwt
 import pytest
 
 from testbed.background import run_in_background
@@ -16,8 +18,7 @@ from testbed.ports import is_listening
 from testbed.postgres import fresh_database
 from testbed.tools import tool
 from testbed.wait import eventually
-from tests.jobs.hosting import Hosting, value
-from tests.support.checks import assert_works
+from tests.jobs.hosting import Hosting
 from tests.support.otlp import Collector
 from tests.support.upstream import Upstream
 from trunkline_common.host import PREFIXES
@@ -81,8 +82,12 @@ class Composed(Cluster):
         command = [str(entrypoint), *map(moved, service["command"])]
         return Container(name, command, self.folder / f"{name}.log", env, self._addresses[name])
 
-    def finish(self, name):
-        with self._container(name) as container:
+    def finish(self, name, *command):
+        """As `docker compose run` does."""
+        container = self._container(name)
+        container.log_path.unlink(missing_ok=True)
+        container.command[1:] = command or container.command[1:]
+        with container:
             assert container.wait(180) == 0, container.log
         return container.log
 
@@ -103,9 +108,16 @@ async def test_calls_pass_the_front_proxy_and_are_traced(composed, collector):
     with Upstream() as upstream, Hosting(composed, servers={"mock": upstream.spec}) as folder:
         folder.scripted()
         async with folder.client("mock") as remote, folder.client("app") as hosted:
-            await assert_works(remote)
-            assert await value(hosted, "echo", {"text": "hi"}) == "hi"
-    await eventually(lambda: len({span.service for span in collector.spans}) >= 4, "the spans of four services")
+            traces = {"proxy": secrets.token_hex(16), "jobs": secrets.token_hex(16)}
+            for client, trace in zip((remote, hosted), traces.values(), strict=True):
+                reply = await client.call("echo", {"text": "hi"}, headers={"traceparent": f"00-{trace}-{'1' * 16}-01"})
+                assert reply.text.strip('"') == "hi"
+
+    def whole(executor):
+        seen = {span.service.removeprefix("trunkline-") for span in collector.trace(traces[executor])}
+        return seen == {"gateway", "dispatcher", executor}
+
+    await eventually(lambda: all(map(whole, traces)), "each call's trace, through three services")
 
 
 def test_only_the_gateways_paths_reach_the_gateway(composed):
@@ -116,6 +128,16 @@ def test_only_the_gateways_paths_reach_the_gateway(composed):
 
 def test_the_operators_container_finds_all_well(composed):
     assert {line.split("  ", 1)[1].split()[0] for line in composed.finish("operator").splitlines()[1:]} == {"ok"}
+
+
+def test_the_operators_container_rotates_the_signing_key_under_running_services(composed):
+    earlier = composed.token()
+    key_id = re.search(r"with the key (\w+)", composed.finish("operator", "keys", "rotate"))[1]
+    composed.settle()
+    later = composed.token()
+    assert jwt.get_unverified_header(later)["kid"] == key_id
+    for token in (earlier, later):
+        assert composed.http.get("/api/v1/orgs/acme/tenants", headers={"authorization": f"Bearer {token}"}).is_success
 
 
 def test_keys_go_only_where_needed_and_ports_only_to_this_machine(composed):

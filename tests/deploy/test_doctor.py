@@ -4,11 +4,13 @@ import asyncio
 import json
 import re
 import secrets
+import subprocess
 import time
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
+from testbed.cache import program
 from testbed.ports import free_port
 from testbed.postgres import fresh_database
 from trunkline_common.bus.records import frame, seal
@@ -54,6 +56,16 @@ def test_before_the_migration_it_says_to_migrate(cluster, postgres):
         status, faults = doctor(cluster, database_url=url, kafka_prefix="absent")
     assert status == 1 and faults.keys() == {"database", "topics"}
     assert all("trunkline migrate" in text for text in faults.values())
+
+
+def test_a_backup_restores_to_a_store_that_the_same_keys_open(cluster, postgres, tmp_path):
+    def run(name, *arguments):
+        subprocess.run([program(name, "install PostgreSQL's client"), *arguments], cwd=tmp_path, check=True)
+
+    run("pg_dump", "--format=custom", "--file=trunkline.dump", cluster.database_url)
+    with fresh_database(postgres) as url:
+        run("pg_restore", "--no-owner", f"--dbname={url}", "trunkline.dump")
+        assert doctor(cluster, database_url=url) == (0, {})
 
 
 async def test_bad_topics_missing_services_and_a_wrong_clock_are_named(cluster):

@@ -4,12 +4,14 @@ import asyncio
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
 from testbed.cluster import SERVICES
 from testbed.installation import CHART, Installation
 from testbed.ports import free_port
+from testbed.postgres import query
 from testbed.wait import eventually
 from tests.jobs.hosting import Hosting, job_of, mcp_json, value
 from tests.platform.conftest import job_id, samples
@@ -21,9 +23,24 @@ from tests.support.upstream import Upstream
 from .rendering import EXAMPLES, by_component, pod_specs, rendered
 
 LARGE = "x" * 3_000_000
+MAX_AGE = 8
 VALUES = {
     "assets": {"acme": "acme-assets"},
-    "services": {"jobs": {"env": {"TRUNKLINE_JOBS_COMMANDS": "python3,absent-program"}}},
+    "extraVolumes": [
+        {"name": "trust", "secret": {"secretName": "trunkline", "items": [{"key": "ca.crt", "path": "ca"}]}}
+    ],
+    "extraVolumeMounts": [{"name": "trust", "mountPath": "/etc/trust"}],
+    "services": {
+        "gateway": {"env": {"TRUNKLINE_CATALOG_MAX_AGE": MAX_AGE}},
+        "jobs": {
+            "env": {
+                "TRUNKLINE_JOBS_COMMANDS": "python3,absent-program",
+                "NODE_EXTRA_CA_CERTS": "/etc/trust/ca",
+                "TRUNKLINE_JOBS_PASS_ENV": "MIRROR_TOKEN",
+                "MIRROR_TOKEN": {"secretKeyRef": {"name": "manifest", "key": "ROOT_SECRET"}},
+            }
+        },
+    },
     "jobs": {"allowedImages": ["team/*"], "allowedRuntimeClasses": ["absent"], "pod": {"nodeSelector": {"a": "b"}}},
 }
 HTTP_SERVER = """
@@ -82,10 +99,7 @@ def test_the_api_server_accepts_each_example(installed, example):
     for found in [*objects, *pods]:
         if found["kind"] in ("HTTPRoute", "ServiceMonitor", "PrometheusRule"):
             continue
-        text = json.dumps(found).replace(
-            "example-trunkline-jobs", "trunkline-jobs"
-        )  # a namespace and account that exist
-        found = json.loads(text)
+        found = json.loads(json.dumps(found).replace("example-trunkline-jobs", "trunkline-jobs"))  # these exist
         found["metadata"]["name"] += "-trial"
         group = f"/{'apis' if '/' in found['apiVersion'] else 'api'}/{found['apiVersion']}"
         kind = next(kind for kind in http.get(group).json()["resources"] if kind["kind"] == found["kind"])
@@ -151,7 +165,7 @@ def test_the_alerts_and_the_dashboard_use_metrics_that_exist(installed):
 
 
 async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, version, tag):
-    options = {"image": "team/tools:1", "resources": {"cpu": 1.5, "memory": "1GiB"}}
+    options = {"image": "team/tools:1", "resources": {"cpu": "1500m", "memory": "1Gi"}}
     command_server(folder, env={"API_KEY": tag}, job=options)
     async with folder.client("app", version) as client:
         env = await value(client, "env")
@@ -162,7 +176,12 @@ async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, ver
         assert env["API_KEY"] == tag and secret["data"].keys() == {"token"}
         assert not [key for key in installed.secrets.values() if key in json.dumps(env)]
         specs = json.dumps([pod, installed.of_jobs("jobs")])
-        assert not [text for text in (tag, folder.tag, env["TRUNKLINE_ACCESS_TOKEN"]) if text in specs]
+        assert not [
+            text for text in (tag, folder.tag, installed.secret, env["TRUNKLINE_ACCESS_TOKEN"]) if text in specs
+        ]
+        authority = Path(env["NODE_EXTRA_CA_CERTS"])
+        assert authority.parent == Path(env["TMPDIR"]) and authority.read_text() == installed.kafka.ca
+        assert env["MIRROR_TOKEN"] == installed.secret
         assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["tmp", "token"]
         [container] = pod["spec"]["containers"]
         assert (container["image"], pod["spec"]["nodeSelector"]) == ("team/tools:1", {"a": "b"})
@@ -290,3 +309,60 @@ async def test_the_jobs_of_a_dead_instance_are_reconciled_away(installed, folder
         await nothing_left(installed)
     await folder.no_process_left()
     assert (await folder.ended(job))["ending"] == "lost"
+
+
+@pytest.fixture
+async def remote(installed, folder):
+    with Upstream() as upstream:
+        folder.apply(servers={"mock": upstream.spec})
+        async with folder.client("mock", MODERN) as client:
+            await assert_works(client)
+            yield client
+
+
+async def recovery(installed, client):
+    async def works():
+        return (await client.call("echo")).status == 200
+
+    await asyncio.to_thread(installed.replicas_ready)
+    await eventually(works, "calls to work again", timeout=90)
+
+
+async def test_without_the_database_calls_go_on_for_the_stated_time_and_then_fail_closed(installed, postgres, remote):
+    gateway, database = running(installed, "gateway"), installed.secrets["database-url"].rpartition("/")[2]
+
+    async def refusal():
+        reply = await remote.call("echo")
+        return reply.status != 200 and reply
+
+    query(postgres, f"alter database {database} allow_connections false")
+    try:
+        query(postgres, "select pg_terminate_backend(pid) from pg_stat_activity where datname = $1", database)
+        assert_failure(await eventually(refusal), "store_unavailable", status=503)
+        assert gateway.metric("trunkline_catalog_age_seconds") >= MAX_AGE and not gateway.is_ready()
+    finally:
+        query(postgres, f"alter database {database} allow_connections true")
+    await recovery(installed, remote)
+
+
+async def test_without_kafka_calls_are_refused_and_nothing_is_ready_until_it_is_back(installed, remote):
+    [broker], replicas = installed.kafka.brokers, [running(installed, service) for service in SERVICES]
+    with broker.paused():
+        await eventually(lambda: not any(replica.is_ready() for replica in replicas), "readiness to fail")
+        reply = await remote.call("echo")
+        assert installed.metric("trunkline_bus_connected") == 0
+    assert_failure(reply, "bus_unavailable", status=503)
+    assert int(reply.headers["retry-after"]) > 0
+    await recovery(installed, remote)
+    assert [running(installed, service) for service in SERVICES] == replicas
+
+
+async def test_an_upgrade_migrates_again_and_scales_one_service_alone(installed, remote):
+    before = [running(installed, service) for service in SERVICES]
+    scaled = "services.proxy.autoscaling.enabled=false,services.proxy.replicas=2"
+    installed.helm("upgrade", "trunkline", CHART, "--reuse-values", "--set", scaled)
+    [added] = await eventually(lambda: [new for new in installed.replicas if new.running and new not in before])
+    added.wait_ready()
+    assert added.service == "proxy" and all(replica.running for replica in before)
+    assert sum("migrate" in name for name in installed.kubelet.containers) == 2
+    await assert_works(remote)
