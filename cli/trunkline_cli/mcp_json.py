@@ -17,11 +17,11 @@ class Unusable(ValueError):
 
 def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[str, str]) -> dict[str, Any]:
     def filled(values: Mapping[str, str]) -> dict[str, str]:
-        return {name: _fill(value, environ) for name, value in values.items()}
+        return {name: fill(value, environ) for name, value in values.items()}
 
     state = {"disabled": True} if entry.disabled else {}
     if not entry.command:
-        url = _fill(entry.url or "", environ).strip()
+        url = fill(entry.url or "", environ).strip()
         return {"type": "remote", "url": url, "headers": filled(entry.headers), **state}
     if entry.env_file:
         raise Unusable("its variables are in an envFile; move them to env")
@@ -52,7 +52,7 @@ def _program(path: str) -> str:
     return re.sub(r"\.(exe|cmd|bat)$", "", PureWindowsPath(path.strip()).name.lower())
 
 
-def _fill(text: str, environ: Mapping[str, str]) -> str:
+def fill(text: str, environ: Mapping[str, str]) -> str:
     """From the environment: `${NAME}`, `${NAME:-default}`, `${env:NAME}`, and `${input:api-key}` as API_KEY."""
 
     def value(placeholder: re.Match[str]) -> str:

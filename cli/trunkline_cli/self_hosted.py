@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import signal
 import sys
 from collections.abc import AsyncIterator
@@ -32,15 +31,8 @@ from .credentials import Credentials
 from .main import CommandError
 from .output import printable
 
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR", "VIRTUAL_ENV")
 _OWNER = "registration"
 _MOST_PAGES = 100
-
-
-def environment(entry: ServerEntry) -> dict[str, str]:
-    """Little of ours, and never our credentials. A name that `env` lists takes our value if we have one."""
-    names = [*_INHERITED, *entry.env]
-    return entry.env | {name: os.environ[name] for name in names if name in os.environ}
 
 
 def _print_line(line: bytes) -> None:
@@ -51,7 +43,7 @@ def _print_line(line: bytes) -> None:
 async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits, most: int) -> AsyncIterator[Endpoint]:
     async with AsyncExitStack() as stack:
         if entry.command:
-            launcher = CappedLauncher(ChildLauncher(entry.argv, environment(entry), _print_line, folder), most)
+            launcher = CappedLauncher(ChildLauncher(entry.argv, entry.env, _print_line, folder), most)
             hosted = HostedEndpoint(launcher, limits, entry.url if entry.transport == "streamable-http" else None)
             stack.push_async_callback(hosted.close)
             yield hosted

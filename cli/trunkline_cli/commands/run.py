@@ -1,6 +1,5 @@
 """`trunkline run`: serve a server from this machine."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from ..client import Api, FolderOption
 from ..main import CommandError
+from ..output import printable
 
 
 def run(
@@ -25,22 +25,18 @@ def run(
 
     import uvloop
 
-    from trunkline_common.resources.kinds.servers import ServerSpec
     from trunkline_runtime import config
 
+    from ..own_entry import choose
     from ..self_hosted import serve
 
     try:
         with file.open("rb") as opened:
-            servers = config.read_servers(opened.read(config.MAX_SIZE + 1))
-        entry = config.pick_server(servers, name)
+            slug, entry = choose(opened.read(config.MAX_SIZE + 1), name)
     except OSError as error:
         raise CommandError(f"cannot read {file}: {error.strerror}") from None
     except config.ConfigError as error:
-        raise CommandError(str(error)) from None
-    slug = (name or next(iter(servers))).lower()
-    if not re.fullmatch(ServerSpec.kind.name_pattern, slug):
-        raise CommandError(f"{slug!r} cannot be a slug, which is {ServerSpec.kind.name_rule}")
+        raise CommandError(printable(str(error))) from None
     with Api() as api:
         key = api.folder(folder)["key"]
     with suppress(asyncio.CancelledError):  # stopped while it was starting

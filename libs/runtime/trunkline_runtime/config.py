@@ -1,6 +1,6 @@
 """Reads `mcp.json` as editors and their users write it."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 import json5
@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from .wire import as_object
 
 MAX_SIZE = 64 * 1024  # the parser is slow
+T = TypeVar("T")
 
 
 class ConfigError(ValueError):
@@ -94,7 +95,7 @@ def split_entries(data: bytes) -> dict[str, Any]:
     return servers
 
 
-def pick_server(servers: dict[str, ServerEntry], name: str | None) -> ServerEntry:
+def pick_server(servers: dict[str, T], name: str | None) -> T:
     """The server of that name. A file's only server answers to any name. Raises `ConfigError`."""
     if name in servers:
         return servers[name]

@@ -1,0 +1,44 @@
+"""The entry of an `mcp.json` that `trunkline run` serves, as this machine fills it in."""
+
+import os
+import re
+
+from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_runtime.config import ConfigError, ServerEntry, pick_server, read_entry, split_entries
+from trunkline_runtime.network_env import passed_on
+
+from .mcp_json import Unusable, fill
+from .project import slug_of
+
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR", "VIRTUAL_ENV")
+
+
+def choose(data: bytes, name: str | None) -> tuple[str, ServerEntry]:
+    """The slug and its entry, whose `env` is the server's whole environment. Raises `ConfigError`.
+
+    The file's other entries may be of any kind. One named `My Server` answers to `my-server`.
+    """
+    entries = split_entries(data)
+    by_slug = {slug_of(each): each for each in entries}
+    wanted = by_slug[name] if name in by_slug and name not in entries else name
+    chosen = pick_server({each: each for each in entries}, wanted)
+    slug = (name or chosen).lower()
+    if not re.fullmatch(ServerSpec.kind.name_pattern, slug):
+        rule, better = ServerSpec.kind.name_rule, slug_of(slug) or "SLUG"
+        raise ConfigError(f"{slug!r} cannot be a slug, which is {rule}; try `trunkline run {better}`")
+    try:
+        return slug, _filled(read_entry(chosen, entries[chosen]))
+    except Unusable as error:
+        raise ConfigError(f"mcp.json, server {chosen}: {error}") from None
+
+
+def _filled(entry: ServerEntry) -> ServerEntry:
+    """Little of our environment, and never our credentials. A name that `env` lists takes our value if we have one."""
+    if entry.env_file:
+        raise Unusable("its variables are in an envFile; list their names in env, and export them")
+    listed = {name: os.environ.get(name) or fill(value, os.environ) for name, value in entry.env.items()}
+    headers = {name: fill(value, os.environ).strip() for name, value in entry.headers.items()}
+    url = entry.url and fill(entry.url, os.environ).strip()
+    if not (entry.command or re.match(r"https?://[^/]", url or "", re.IGNORECASE)):
+        raise Unusable("its url must start with http:// or https://")
+    return entry.model_copy(update={"env": passed_on(_INHERITED) | listed, "headers": headers, "url": url})
