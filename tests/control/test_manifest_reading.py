@@ -95,7 +95,7 @@ async def test_a_variable_is_only_ever_a_value(tree):
     variables = {"TEXT": "a: [b\n${OTHER}", "N": "42"}
     await tree.apply(in_folder("assets:\n  A: {text: '${TEXT} $${N} $5'}\n  B: {integer: '${N}'}\n# ${NO}"), variables)
     assert tree.spec("asset", "A").text == "a: [b\n${OTHER} ${N} $5"
-    assert tree.spec("asset", "B").integer == 42
+    assert tree.spec("asset", "B").integer == "42"
 
 
 async def test_anchors_and_merges(tree):

@@ -16,7 +16,7 @@ from .resources.secrets import reveal
 from .settings import EnvSettings
 
 ASSET_MISSING = Reason("asset_missing", 502, "The server refers to an asset that its folder does not have.")
-_REFERENCE = re.compile(r"%ASSETS/([^%]+)%", re.IGNORECASE)
+REFERENCE = re.compile(r"%ASSETS/([^%]+)%", re.IGNORECASE)
 ASSET_UNREADABLE = Reason("asset_unreadable", 502, "The file of a `mounted` asset is missing, too large or not text.")
 _LARGEST_FILE = 64 * 2**10
 
@@ -37,14 +37,14 @@ def missing_assets(
     values: Mapping[str, str], path: tuple[str | int, ...], folder: Scope, tree: Tree
 ) -> Iterator[Problem]:
     for key, value in values.items():
-        for name in _REFERENCE.findall(value):
+        for name in REFERENCE.findall(value):
             if tree.get(AssetSpec, folder, name) is None:
                 yield Problem((*path, key), f"the folder {folder.folder} has no asset named {name}")
 
 
 def uses_mounted(values: Mapping[str, str], folder: Scope, tree: Tree) -> bool:
     """Whether the values can change while the catalog does not, so that they must be resolved at each use."""
-    assets = (tree.get(AssetSpec, folder, name) for value in values.values() for name in _REFERENCE.findall(value))
+    assets = (tree.get(AssetSpec, folder, name) for value in values.values() for name in REFERENCE.findall(value))
     return any(asset and asset.spec.mounted for asset in assets)
 
 
@@ -87,8 +87,6 @@ def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: K
         if asset.secret is not None:
             secrets.add(asset.secret)
             return asset.secret
-        if asset.boolean is not None:
-            return str(asset.boolean).lower()
-        return str(asset.integer if asset.text is None else asset.text)
+        return next(str(value) for value in (asset.text, asset.integer, asset.boolean) if value is not None)
 
-    return Resolved({key: _REFERENCE.sub(text_of, value) for key, value in values.items()}, secrets)
+    return Resolved({key: REFERENCE.sub(text_of, value) for key, value in values.items()}, secrets)

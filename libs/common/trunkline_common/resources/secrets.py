@@ -9,17 +9,18 @@ import hmac
 import json
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
 
 from ..keys import Keyring
 from .base import Ref, Resource, S, Spec, parse
 
 MASK = "********"
 Path = tuple[str | int, ...]
+_T = TypeVar("_T")
 _SUSPECT = re.compile(r"secret|token|passw|api[-_ ]?key|access[-_ ]?key|private|credential|auth|bearer|cookie", re.I)
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)  # OWASP's Argon2id settings
 
@@ -37,6 +38,17 @@ class _Sensitive(_Secret):
     pass
 
 
+class _Scalar(_Sensitive):
+    """A number or a truth value, as JSON text."""
+
+    def protect(self, stored: list[str]) -> Any:
+        return json.loads(self)
+
+
+def _as_scalar(value: Any, validate: ValidatorFunctionWrapHandler) -> _Scalar:
+    return _Scalar(MASK if value == MASK else json.dumps(validate(value)))
+
+
 class _Password(_Secret):
     def protect(self, stored: list[str]) -> str:
         return next((old for old in stored if password_matches(old, self)), None) or _hasher.hash(self)
@@ -52,6 +64,8 @@ SecretText = Annotated[str, _NEVER_SHOWN, AfterValidator(_Secret)]
 """Stored encrypted and never shown."""
 SensitiveText = Annotated[str, AfterValidator(_Sensitive)]
 """Stored encrypted; shown unless its name or value looks like a secret."""
+SensitiveScalar = Annotated[_T, WrapValidator(_as_scalar), PlainSerializer(lambda text: text)]
+"""An `int` or a `bool` that is stored encrypted, and shown. The spec holds it as its JSON text."""
 Password = Annotated[str, _NEVER_SHOWN, AfterValidator(_Password)]
 """Stored as an encrypted Argon2 hash."""
 ClientSecret = Annotated[str, _NEVER_SHOWN, AfterValidator(_ClientSecret)]
@@ -161,7 +175,7 @@ def display(resource: Resource[Spec], keys: Keyring) -> dict[str, Any]:
     """The document to show to someone who may view the resource."""
     sensitive = {path for path, secret in _secrets(resource.spec) if isinstance(secret, _Sensitive)}
     values = unseal(resource, keys) if sensitive else {}
-    shown = {path: values[path] for path in sensitive if not looks_secret(str(path[-1]), values[path])}
+    shown = {path: values[path] for path in sensitive if not looks_secret(str(path[-1]), str(values[path]))}
     return replace_at(document(resource.spec), shown)
 
 
@@ -174,5 +188,5 @@ def kept_unseen(spec: Spec, old: Resource[Spec], keys: Keyring) -> list[Path]:
         if secret == MASK
         and path in stored
         and not isinstance(secret, _Password | _ClientSecret)
-        and (not isinstance(secret, _Sensitive) or looks_secret(str(path[-1]), stored[path]))
+        and (not isinstance(secret, _Sensitive) or looks_secret(str(path[-1]), str(stored[path])))
     ]

@@ -5,11 +5,11 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from ..base import Level, Model, Spec, kind
-from ..secrets import SecretText, SensitiveText
+from ..secrets import SecretText, SensitiveScalar, SensitiveText
 
 
 class Credential(Model):
-    username: str
+    username: SensitiveText
     password: SecretText
 
 
@@ -24,8 +24,8 @@ class Credential(Model):
 )
 class AssetSpec(Spec):
     text: SensitiveText | None = Field(None, description="Text.")
-    integer: int | None = Field(None, description="A whole number.")
-    boolean: bool | None = Field(None, description="Used as `true` or `false`.")
+    integer: SensitiveScalar[int] | None = Field(None, description="A whole number.")
+    boolean: SensitiveScalar[bool] | None = Field(None, description="Used as `true` or `false`.")
     secret: SecretText | None = Field(None, description="Text that is never shown.")
     credential: Credential | None = Field(None, description="`username` and `password`; used as `username:password`.")
     mounted: str | None = Field(
