@@ -46,7 +46,8 @@ def _token(credentials: Credentials, refresh: bool) -> str:
         with _RENEWING:
             token = credentials.token(refresh)
     except CommandError as error:
-        if isinstance(error.__context__, oauth.Refused):
+        cause = error.__context__
+        if isinstance(cause, oauth.Refused) and cause.code != "temporarily_unavailable":
             raise
         raise ConnectionError(str(error)) from None
     if not (token.isascii() and token.isprintable()):

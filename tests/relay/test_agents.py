@@ -157,7 +157,8 @@ async def test_a_runtime_dials_through_https_proxy_and_renews_its_token(tmp_path
     ):
         place = f"localhost:{free_port()}"  # nothing listens there
         env = {"TRUNKLINE_URL": f"https://{place}/{up.org}/{site.tenant}", "SSL_CERT_FILE": str(tmp_path / "ca.pem")}
-        env |= {"HTTPS_PROXY": proxy.url, "https_proxy": proxy.url, "NO_PROXY": "", "no_proxy": ""}
+        address = f"me:secret@127.0.0.1:{proxy.port}"  # with no scheme, as people write it
+        env |= {"HTTPS_PROXY": address, "https_proxy": address, "NO_PROXY": "", "no_proxy": ""}
         runtime = site.run("tools", {"url": upstream.url}, env=env)
         first = up.token()
         wait_until(lambda: up.http.get("/api/v1/me", headers={"authorization": f"Bearer {first}"}).status_code == 401)

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import json
 
+import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from trunkline_common.errors import Failure
+from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Request, Response
 from trunkline_common.mcp.message import Message
 from trunkline_runtime.tunnel import frames
@@ -93,7 +95,7 @@ async def tunnel():
         task.cancel()
 
 
-@settings(max_examples=40)
+@settings(max_examples=settings().max_examples // 3)
 @given(st.lists(st.tuples(sizes, st.lists(sizes, max_size=3), st.none() | st.integers(0, 12)), max_size=5))
 def test_concurrent_requests_arrive_whole_and_in_order_whichever_are_cancelled(plans):
     async def one(calling, number, size, says, cancel_after):
@@ -116,27 +118,55 @@ def test_concurrent_requests_arrive_whole_and_in_order_whichever_are_cancelled(p
     asyncio.run(run())
 
 
-def parts(head):
-    bodies = st.sampled_from([b"", b"{", b'{"id":1,"result":1}', b'{"id":[],"result":1}', b'{"method":"m"}', b"[]"])
-    return st.builds(lambda body, last: next(frames.cut(1, head, body, last=last)).encode(), bodies, st.booleans())
+def part(stream, head, body, kind):
+    return Frame(kind, stream, len(head).to_bytes(4) + head + body).encode()
 
 
-heads = [frames.Said(), frames.Opened(), frames.Answered(), frames.Ask("GET", "o"), frames.Answered(401, "a b")]
-noise = st.one_of(
-    st.binary(max_size=12),
-    st.text(max_size=3),
-    st.builds(lambda *frame: Frame(*frame).encode(), st.sampled_from(Type), st.integers(0, 2), st.binary(max_size=8)),
-    *map(parts, heads),
+@st.composite
+def spoiled(draw, *models):
+    """One of these as JSON, perhaps with a field of any other value, or with a byte changed."""
+    fields = msgspec.to_builtins(draw(st.sampled_from(models)))
+    fields |= draw(st.dictionaries(st.sampled_from([*fields, "data", "status", "session"]), values, max_size=1))
+    data = bytearray(json.dumps(fields).encode())
+    if draw(st.integers(0, 5)) == 5:
+        data[draw(st.integers(0, len(data) - 1))] = draw(st.integers(0, 255))
+    return bytes(data)
+
+
+def noise(heads, bodies):
+    streams, pieces = st.sampled_from([1, 1, 1, 2, 0]), st.sampled_from([Type.LAST, Type.PART, Type.MORE])
+    parts = st.builds(part, streams, spoiled(*heads), st.sampled_from(bodies) | st.binary(max_size=6), pieces)
+    notices = spoiled(frames.Ping(), frames.Holds(["a"]), frames.Hello(1, "runtime", "k" * 16), frames.Restart(1))
+    others = st.one_of(
+        st.binary(max_size=12),
+        st.text(max_size=3),
+        st.builds(lambda *frame: Frame(*frame).encode(), st.sampled_from(Type), streams, st.binary(max_size=8)),
+        st.builds(lambda *credit: frames.credit_frame(*credit).encode(), streams, st.integers(0, 2**32 - 1)),
+        notices.map(lambda notice: Frame(Type.NOTICE, 0, notice).encode()),
+    )
+    return st.lists(st.booleans().flatmap(lambda odd: others if odd else parts), max_size=4)
+
+
+odd_values = st.sampled_from([2**64, -(10**30), 1e308, "\ud800", "a\r\nb", 204, 401, json.loads("[" * 80 + "]" * 80)])
+values = st.recursive(
+    odd_values | st.none() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    max_leaves=3,
 )
+ASK, FAILED = frames.Ask("POST", "owner"), frames.Failed("overloaded", 503, 1, "Busy.", "unknown")
+ANSWERS = [frames.Answered(), FAILED, frames.Said(), frames.Opened(), ASK]
+BODIES = [b"", b'{"id":1,"result":1}', b'{"id":[],"result":1}', b'{"id":2,"error":{}}', b'{"method":"m"}', b"[]"]
 
 
-@settings(max_examples=300)
-@given(st.lists(noise, max_size=4))
-def test_whatever_the_other_side_sends_a_call_ends_with_its_answer_or_a_failure(sent):
-    class Anything(Listener):
-        async def send(self, message):
-            pass
+class Anything(Listener):
+    async def send(self, message):
+        pass
 
+
+@settings(max_examples=3 * settings().max_examples)
+@given(noise(ANSWERS, BODIES))
+@example([part(1, msgspec.json.encode(FAILED)[:-1] + b',"data":{"a":%b}}' % (b"[" * 99 + b"]" * 99), b"", Type.LAST)])
+def test_whatever_a_runtime_sends_a_call_ends_with_its_answer_or_an_error_that_can_be_passed_on(sent):
     async def run():
         pipe = Pipe()
         link = Link(pipe)
@@ -147,9 +177,40 @@ def test_whatever_the_other_side_sends_a_call_ends_with_its_answer_or_a_failure(
             pipe.inbox.put_nowait(data)
         assert isinstance(await link.run(calling.take, ignore), Violation)
         try:
-            assert (await asyncio.wait_for(call, 30)).message.key == 1
+            response = await asyncio.wait_for(call, 30)
         except Failure as failure:
-            assert failure.outcome == "unknown"
+            assert failure.outcome == "unknown" and failure.status != 401
+            assert not rawjson.deeper_than(failure.to_json(b"1", "trace"), frames.MAX_HEAD_DEPTH + 1)
+        else:
+            assert response.status != 401 and (response.session or "").isprintable()
+            assert response.status >= 300 or "error" in response.message.fields or response.message.key == 1
+
+    asyncio.run(run())
+
+
+@given(noise([ASK, ASK, frames.Said()], [request(1, 3, [2]).message.raw, request(1, hang=True).message.raw, b""]))
+def test_whatever_a_relay_sends_a_runtime_answers_in_whole_frames_and_keeps_nothing(sent):
+    class Guarded(Talker):
+        async def handle(self, request, stream):
+            return await super().handle(request, stream) if request.message else Response(405)
+
+    async def run():
+        faults, near, far = [], Pipe(), Pipe()
+        near.other = far
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: faults.append(context))
+        link = Link(near)
+        serving = Serving(link, Guarded(), LIMIT)
+        running = asyncio.create_task(link.run(serving.take, ignore))
+        for data in (*sent, b"the end"):
+            near.inbox.put_nowait(data)
+            for _ in range(3):
+                await asyncio.sleep(0)
+        assert isinstance(await running, Violation)
+        await asyncio.wait_for(serving.close(), 30)
+        assert (serving.calls, faults, len(asyncio.all_tasks())) == (0, [], 1)
+        while not far.inbox.empty():
+            frame = Frame.decode(far.inbox.get_nowait())
+            assert frame.type is Type.CANCEL or not isinstance(frames.join([frame.payload])[0], frames.Ask)
 
     asyncio.run(run())
 

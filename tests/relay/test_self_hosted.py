@@ -11,6 +11,8 @@ from testbed.wait import eventually
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import LEGACY, MODERN
 from tests.support.people import Person
+from trunkline_cli.own_entry import choose
+from trunkline_runtime.config import ConfigError
 
 from .sites import Site, connected, refusal, scripted
 from .wires import Wire
@@ -22,8 +24,9 @@ ELICITATION = {"elicitation": {}}
 def shared(up, tmp_path_factory):
     """One runtime of a stdio server that speaks only the handshake era, behind a wire that can be cut."""
     with Site(up, tmp_path_factory.mktemp("site")) as site, Wire(up.url) as site.wire:
-        entry = scripted("--eras=legacy", env={"FIXED": "file", "PASSED": "file"})
+        entry = scripted("--eras=legacy", env={"FIXED": "file", "PASSED": "file", "BUILT": "a ${PART}"})
         env = {"TRUNKLINE_URL": f"{site.wire.url}/{up.org}/{site.tenant}", "PASSED": "shell", "PRIVATE": "shell"}
+        env |= {"PART": "b", "npm_config_registry": "https://mirror.test"}
         site.runtime = site.run("tools", entry, env=env)
         yield site
 
@@ -69,6 +72,7 @@ async def test_the_server_gets_the_variables_of_its_entry_and_no_credential(up, 
     async with shared.client("tools") as client:
         env = json.loads((await client.call("env")).text)
     assert (env["FIXED"], env["PASSED"], env.get("PRIVATE")) == ("file", "shell", None)
+    assert (env["BUILT"], env["npm_config_registry"]) == ("a b", "https://mirror.test")
     assert up.secret not in str(env)
 
 
@@ -186,14 +190,57 @@ def test_neither_the_api_nor_a_manifest_creates_one(up, site):
 
 def test_a_project_that_cannot_run_is_named(site):
     cases = {
-        "cannot be a slug": site.start("run", "my_server", entry=scripted()),
         "cannot read absent.json": site.start("run", "-f", "absent.json"),
-        "needs a command or a url": site.start("run", entry={}),
         "could not be run": site.start("run", entry={"command": "no-such-program"}),
         "server: no licence key": site.start("run", entry=scripted("--start=exit")),
     }
     for cause, process in cases.items():
         assert cause in refusal(process)
+
+
+EDITORS_FILE = b"""{"mcpServers": {
+    "old": {"type": "sse", "url": "http://old.test/sse"},
+    "My Wiki": {"url": "http://${WIKI_HOST}/mcp", "headers": {"X-Key": "${input:wiki-key}"}},
+    "unset": {"command": "x", "env": {"A": "${NEVER_SET}"}},
+    "dotted": {"command": "x", "envFile": ".env"},
+    "bare": {"url": "wiki.test/mcp"},
+}}"""
+
+
+def test_an_entry_of_an_editors_file_runs_whatever_the_others_are(monkeypatch):
+    monkeypatch.setenv("WIKI_HOST", "wiki.test")
+    monkeypatch.setenv("WIKI_KEY", "k\n")
+    slug, entry = choose(EDITORS_FILE, "my-wiki")
+    assert (slug, entry.url, entry.headers) == ("my-wiki", "http://wiki.test/mcp", {"X-Key": "k"})
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("My Wiki", "cannot be a slug.*try `trunkline run my-wiki`"),
+        ("old", "SSE transport is not supported"),
+        ("unset", "set NEVER_SET in the environment"),
+        ("dotted", "envFile"),
+        ("bare", "must start with http"),
+        ("absent", "no server named absent; name one of: old, My Wiki"),
+        (None, "several servers"),
+    ],
+)
+def test_an_entry_that_cannot_run_is_named(name, cause):
+    with pytest.raises(ConfigError, match=cause):
+        choose(EDITORS_FILE, name)
+
+
+async def test_a_runtime_outlasts_a_token_endpoint_that_says_to_try_later(up, site, upstream):
+    with Wire(up.url) as wire:
+        runtime = site.run("tools", {"url": upstream.url}, env={"TRUNKLINE_URL": f"{wire.url}/{up.org}/{site.tenant}"})
+        wire.canned = {b"POST /identity_/": (503, {"error": "temporarily_unavailable"})}
+        up.api.post(f"/orgs/{up.org}/apps/{site.operator}/revoke").raise_for_status()
+        runtime.wait_for(lambda: "temporarily_unavailable" in runtime.log, "a refused renewal")
+        wire.canned = {}
+        connected(runtime, 2)
+        async with site.client("tools") as client:
+            await assert_works(client)
 
 
 async def test_revoking_its_credential_closes_a_tunnel(up, site, upstream):

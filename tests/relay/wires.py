@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from urllib.parse import urlsplit
 
 from testbed.background import run_in_background
@@ -20,6 +21,8 @@ class Wire:
         self.connects = []
         self.frozen = False
         """Nothing passes, and nobody is told."""
+        self.canned = {}
+        """A status and a JSON body, given in the platform's place to a request that starts with these bytes."""
         self._tls, self._proxy, self._path = tls, proxy, path
         self._writers = set()
 
@@ -47,6 +50,12 @@ class Wire:
                 self.connects.append((await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0].decode())
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             head = await reader.read(2**16)
+            for start, (status, fields) in self.canned.items():
+                if head.startswith(start):
+                    body = json.dumps(fields).encode()
+                    writer.write(b"HTTP/1.1 %d No\r\ncontent-length: %d\r\n\r\n%b" % (status, len(body), body))
+                    await reader.read()
+                    return
             for url in (head.startswith(b"GET /relay_/") and self.relays) or [self.target]:
                 with contextlib.suppress(ConnectionRefusedError):
                     answers, onward = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)

@@ -151,16 +151,16 @@ class Dialer:
         return answer
 
     async def _renew(self, link: Link, token: str) -> None:
+        skew = 0.0  # of this machine's clock, as the latest new token showed it
         while True:
-            left = jwt.decode(token, options={"verify_signature": False})["exp"] - time.time()
-            await asyncio.sleep(max(left / 2, 1))
+            await asyncio.sleep(max((_claims(token)["exp"] - time.time() + skew) / 2, 1))
             try:
                 renewed = await asyncio.to_thread(self._token, True)
             except Exception as error:  # the token in use is still good
                 log.warning("cannot renew the token: %s", error)
                 continue
             if renewed != token:
-                token = renewed
+                token, skew = renewed, time.time() - _claims(renewed)["iat"]
                 link.notify(Token(token))
 
     def _owners(self) -> list[str]:
@@ -176,3 +176,7 @@ class Dialer:
                 for link in self._links:
                     link.notify(Holds(owners))
                 await asyncio.sleep(_HOLDS_PAUSE)
+
+
+def _claims(token: str) -> dict[str, Any]:
+    return jwt.decode(token, options={"verify_signature": False})

@@ -13,6 +13,7 @@ receiver gives credit back as it uses what it got. So a slow reader holds up onl
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
 from typing import Annotated, Any, NamedTuple
 
@@ -20,12 +21,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from trunkline_common.errors import Failure, Outcome, Reason
+from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Verb
 
 VERSION = 1
 PATH = "/relay_/tunnel"
 MAX_FRAME = 2**20
 MAX_HEAD = 2**18
+MAX_HEAD_DEPTH = 64
 CHUNK = 2**16
 WINDOW = 2**19
 FRAME_COST = 128
@@ -207,7 +210,8 @@ def join(pieces: list[bytes]) -> tuple[Head, bytes]:
     end = _NUMBER.size + int.from_bytes(data[: _NUMBER.size])
     if end > min(len(data), MAX_HEAD):
         raise Violation("a part with a head of the wrong length")
-    try:
-        return _heads.decode(data[_NUMBER.size : end]), data[end:]
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        raise Violation("a part with a malformed head") from None
+    head = data[_NUMBER.size : end]
+    with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        if not rawjson.deeper_than(head, MAX_HEAD_DEPTH):  # an error's data has to be encoded again
+            return _heads.decode(head), data[end:]
+    raise Violation("a part with a malformed head")

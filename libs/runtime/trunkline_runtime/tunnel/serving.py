@@ -16,6 +16,10 @@ from .link import Channel, Closed, Link
 log = logging.getLogger(__name__)
 
 
+def is_open_ended(request: Request) -> bool:
+    return request.verb == "GET" or (request.message is not None and request.message.method == LISTEN)
+
+
 class Serving:
     """Give `take` to `Link.run`, and call `close` after it."""
 
@@ -64,10 +68,9 @@ class Serving:
             raise Violation("a stream that does not begin with a request")
         finite = False
         try:
-            message = Message(body) if body else None
-            finite = ask.verb != "GET" and not (message and message.method == LISTEN)
+            request = Request(ask.verb, Message(body) if body else None, ask.owner, ask.headers, ask.session, ask.moved)
+            finite = not is_open_ended(request)
             self.calls += finite
-            request = Request(ask.verb, message, ask.owner, ask.headers, ask.session, ask.moved)
             response = await self._endpoint.handle(request, _Replies(channel))
         except Failure as failure:
             return _failed(failure), b""

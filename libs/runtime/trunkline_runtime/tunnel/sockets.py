@@ -4,7 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidProxy, WebSocketException
+from websockets.proxy import get_proxy
+from websockets.uri import parse_uri
 
 from .frames import MAX_FRAME
 from .link import Closed
@@ -29,20 +31,29 @@ class Dialled:
             raise Closed("the connection was closed") from None
 
 
+def _proxy_for(url: str) -> str | None:
+    """People leave out a proxy's scheme, and HTTP clients let them."""
+    proxy = get_proxy(parse_uri(url))
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
 @asynccontextmanager
 async def dial(url: str, token: str, *, direct: bool = False) -> AsyncIterator[Dialled]:
     """`url` starts with http or https. Unless `direct`, `HTTPS_PROXY` and `NO_PROXY` apply. Raises `Closed`."""
+    url = "ws" + url.removeprefix("http")
     try:
         connection = await connect(
-            "ws" + url.removeprefix("http"),
+            url,
             additional_headers={"authorization": f"Bearer {token}"},
             user_agent_header="trunkline",
-            proxy=None if direct else True,
+            proxy=None if direct else _proxy_for(url),
             compression=None,
             max_size=MAX_FRAME,
             ping_interval=None,
             close_timeout=1,
         )
+    except (InvalidProxy, ImportError):  # the first would quote the proxy's password; the second means SOCKS
+        raise Closed("HTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT") from None
     except (OSError, EOFError, WebSocketException) as error:
         raise Closed(str(error) or type(error).__name__) from None
     try:
