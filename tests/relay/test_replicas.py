@@ -12,6 +12,7 @@ from tests.conformance.suite import assert_conforms, fixture_http
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import ERAS, MODERN
 from tests.support.upstream import Upstream
+from trunkline_runtime.tunnel.dialer import MOST_OWNERS, Dialer
 
 from .sites import Site, connected, scripted
 from .wires import Wire
@@ -103,6 +104,35 @@ async def test_sessions_are_shared_fairly_and_outlive_a_killed_replica(two_relay
         answers = {name: {"action": "decline"} for name in asked["inputRequests"]}
         resumed = {"requestState": asked["requestState"], "inputResponses": answers}
         assert json.loads((await stateful[1].call("ask", params=resumed)).text) == {"action": "decline"}
+
+
+async def test_runtimes_that_claim_more_callers_than_a_heartbeat_holds_do_not_silence_their_relay(site, upstream):
+    relay = site.deployment.replicas_of("relay")[0]
+    through = Through(site, relay)
+    runtime = site.run("honest", {"url": upstream.url}, env=through.env)
+    token, params = site.deployment.token(site.operator), {"tenant": site.tenant, "folder": site.key, "slug": "honest"}
+    headers = {"x-uipath-folderkey": site.key}
+
+    def described(slug):
+        url = f"{site.deployment.url}/{site.deployment.org}/{site.tenant}/agenthub_/api/servers/{slug}"
+        return site.deployment.api.get(url, headers=headers).json()
+
+    site.deployment.settle()
+    uid, welcomes = described("honest")["id"], asyncio.Queue()
+    claims = [[f"{uid}/{number}-{each:0150}" for each in range(MOST_OWNERS)] for number in range(4)]
+    dialers = [
+        Dialer(relay.url, "runtime", params, None, lambda _: token, holds=owners.copy, on_connect=welcomes.put_nowait)
+        for owners in claims
+    ]
+    tasks = [asyncio.create_task(dialer.run()) for dialer in dialers]
+    try:
+        await eventually(lambda: welcomes.qsize() >= 4 and described("honest")["runtimesCount"] == 5, "a heartbeat")
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    assert relay.metric("trunkline_bus_dropped_total") == 0
+    assert runtime.log.count("Serving ") == 1
 
 
 async def test_agents_share_a_relay_and_take_over_each_others_sessions(two_relays, site, upstream):

@@ -14,6 +14,7 @@ from tests.support.people import Person
 from .sites import Site
 from .uipath_cli import Project
 
+CLIENT_ID = "36dea5b8-e8bb-423d-8e7b-c808df8f1c00"
 ADD = ("add", {"a": 2, "b": 3})
 
 
@@ -94,6 +95,28 @@ async def test_a_server_that_dies_ends_its_call_and_its_session(site, runtime):
         assert_failure(reply, "server_exited", "unknown")
         assert reply.messages[-1]["id"] == 7
         assert_failure(await client.call(*ADD), "session_not_found")
+
+
+async def test_a_long_call_lasts_while_the_cli_lives_and_fails_when_it_goes_silent(site, runtime):
+    async with site.client("mine", capabilities={"roots": {}}) as client:
+        asking = await client.call("roots", stream=True)
+        await asking.next_message()
+        rung = runtime.log.count("notification...")
+        await eventually(lambda: runtime.log.count("notification...") >= rung + 2, "the relay to check on the CLI")
+        with runtime.paused():
+            reply = await asking.read()
+        assert_failure(reply, "tunnel_lost", "unknown")
+        assert (await client.call(*ADD)).text == "5"  # so it was not the socket's much longer patience that ran out
+
+
+def test_the_token_that_uipath_run_renews_can_still_run_it(site, project, runtime):
+    """The CLI does this five minutes before its token expires, and asks for a scope that the login did not."""
+    saved = json.loads((project.folder / ".uipath/.auth.json").read_text())
+    form = {"grant_type": "refresh_token", "refresh_token": saved["refresh_token"], "scope": "OR.Execution"}
+    http = site.deployment.http
+    token = http.post("/identity_/connect/token", data=form | {"client_id": CLIENT_ID}).json()["access_token"]
+    headers = {"authorization": f"Bearer {token}", "x-uipath-folderkey": site.key}
+    assert http.post(f"{base_url(site)}/agenthub_/wsstunnel/negotiate?slug=mine", headers=headers).status_code == 200
 
 
 def test_its_paths_refuse_those_without_the_right(site, runtime):

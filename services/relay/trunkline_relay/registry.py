@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,9 @@ from .settings import RelaySettings
 REPLACED = Reason("tunnel_replaced", 409, "The same runtime or agent opened a newer tunnel.")
 TUNNELS = Gauge("trunkline_relay_tunnels", "Tunnels that this instance has.")
 _LEFT = "left:"
+_OWNER = re.compile(r"[\w-]+/[\w-]+", re.ASCII)
+# A heartbeat is one Kafka record, of at most 1 MiB. These are its bytes for the names of tunnels, and of owners.
+_TUNNEL_ROOM, _OWNER_ROOM = 800_000, 128_000
 
 
 def tunnel_id(caller_uid: str, group: str, key: str) -> str:
@@ -49,6 +53,11 @@ class Tunnel:
     calls: int = 0
     leaving: bool = False
 
+    @property
+    def weight(self) -> int:
+        """The bytes of a heartbeat that name it and its place in its group."""
+        return len(self.admission.group.encode()) + len(self.id) + 15
+
 
 class Registry:
     def __init__(self, node: Node, settings: RelaySettings) -> None:
@@ -57,6 +66,7 @@ class Registry:
         self._groups: dict[str, list[Tunnel]] = {}
         self._left: TTLCache[str, bool] = TTLCache(1000, 2 * settings.relay_reconnect_grace)
         self._seen: TTLCache[str, bool] = TTLCache(10**6, settings.relay_reconnect_grace)
+        self._weight = 0
         self._began = time.monotonic()
         self._announcement: asyncio.TimerHandle | None = None
 
@@ -79,6 +89,8 @@ class Registry:
             raise Failure(DRAINING, "This relay instance is stopping.")
         if len(self._tunnels) >= self._settings.relay_max_tunnels:
             raise Failure(OVERLOADED, "This relay instance is at TRUNKLINE_RELAY_MAX_TUNNELS.")
+        if self._weight >= _TUNNEL_ROOM:
+            raise Failure(OVERLOADED, "This relay instance cannot announce any more tunnels.")
 
     @contextmanager
     def holding(self, tunnel: Tunnel) -> Iterator[None]:
@@ -88,6 +100,7 @@ class Registry:
             self._remove(older)
             older.close(Failure(REPLACED, "A newer connection took this one's place."))
         self._tunnels[tunnel.id] = tunnel
+        self._weight += tunnel.weight
         self._groups.setdefault(tunnel.admission.group, []).append(tunnel)
         self.changed()
         try:
@@ -98,6 +111,7 @@ class Registry:
 
     def _remove(self, tunnel: Tunnel) -> None:
         del self._tunnels[tunnel.id]
+        self._weight -= tunnel.weight
         group = self._groups[tunnel.admission.group]
         group.remove(tunnel)
         if not group:
@@ -107,7 +121,7 @@ class Registry:
         self.changed()
 
     def set_owners(self, tunnel: Tunnel, owners: Iterable[str]) -> None:
-        tunnel.owners = frozenset(islice(owners, MOST_OWNERS))
+        tunnel.owners = frozenset(filter(_OWNER.fullmatch, islice(owners, MOST_OWNERS)))
         self.changed()
 
     def changed(self) -> None:
@@ -131,12 +145,22 @@ class Registry:
     def _holds(self) -> Iterator[str]:
         for group in self._groups:
             yield from islice(tunnels.share_names(group), len(self.of(group)))
-        for tunnel in self._tunnels.values():
-            yield tunnels.tunnel_key(tunnel.id)
-            for owner in tunnel.owners:
-                if "/" in owner and tunnel.admission.serves(owner.partition("/")[0]):
-                    yield owner
+        yield from map(tunnels.tunnel_key, self._tunnels)
         yield from (_LEFT + name for name in list(self._left))
+        yield from self._owners()
+
+    def _owners(self) -> Iterator[str]:
+        """As many as fit. Tunnels with few come first, and none takes more than its share of what is left."""
+        room = _OWNER_ROOM
+        holders = sorted((t for t in self._tunnels.values() if t.owners), key=lambda tunnel: len(tunnel.owners))
+        for number, tunnel in enumerate(holders):
+            floor = room - room // (len(holders) - number)
+            for owner in tunnel.owners:
+                if (after := room - len(owner) - 3) < floor:
+                    break
+                room = after
+                if tunnel.admission.serves(owner.partition("/")[0]):
+                    yield owner
 
     async def _tick(self) -> None:
         for tunnel in self:

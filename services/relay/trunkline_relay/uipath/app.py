@@ -151,6 +151,7 @@ class Adapter:
         if tunnel.caller.uid != caller.uid:
             raise Failure(access.FORBIDDEN, "The session belongs to someone else's runtime.")
         tunnel.admission.check(caller)
+        hub.heard()
         if name not in hub.sessions:
             hub.close_session(name[:100])
             return None

@@ -16,6 +16,7 @@ from trunkline_runtime.stdio import StdioEndpoint
 from trunkline_runtime.tunnel.calling import TUNNEL_LOST
 from trunkline_runtime.tunnel.frames import Violation
 from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.serving import is_open_ended
 
 from ..sockets import Accepted
 from .sessions import Session
@@ -23,6 +24,7 @@ from .sessions import Session
 _END = "\x1e"
 _INVOCATION, _COMPLETION, _PING, _CLOSE = 1, 3, 6, 7
 _PING_TICKS, _PATIENCE_TICKS = 10, 25  # the CLI pings every 10 s
+_PROBE_TICKS, _CALL_PATIENCE_TICKS = 2, 7  # which is too seldom for calls to wait on
 _ALLOWANCE = 50
 _MOST_SESSIONS = 200
 
@@ -41,19 +43,28 @@ class Hub:
         self._outbox: asyncio.Queue[str] = asyncio.Queue(4 * _MOST_SESSIONS)
         self._ending: asyncio.Future[Exception] = asyncio.Future()
         self._gone = False
-        self._ticks = self._silent = 0
+        self._ticks = self._silent = self._unheard = 0
+        self._calls: set[asyncio.Timeout] = set()
         self._allowance = _ALLOWANCE
 
     def holds(self) -> set[str]:
         return self._bridge.holds()
 
     async def handle(self, request: Request, stream: Stream) -> Response:
+        patience = asyncio.timeout(None)
+        if not is_open_ended(request):
+            self._calls.add(patience)
         try:
-            return await self._bridge.handle(request, stream)
+            async with patience:
+                return await self._bridge.handle(request, stream)
+        except TimeoutError:
+            raise Failure(TUNNEL_LOST, "The runtime went silent.", "unknown") from None
         except Failure as failure:
             if self._ending.done():
                 raise Failure(TUNNEL_LOST, "The connection to the runtime ended.", failure.outcome) from None
             raise
+        finally:
+            self._calls.discard(patience)
 
     async def launch(self, claim: Claim | None) -> Session:
         if len(self.sessions) >= _MOST_SESSIONS:
@@ -87,6 +98,20 @@ class Hub:
             self.end(Closed("the other side went silent"))
         elif self._ticks % _PING_TICKS == 0:
             self._send({"type": _PING})
+        self._watch_calls()
+
+    def heard(self) -> None:
+        """The CLI has made a request."""
+        self._unheard = 0
+
+    def _watch_calls(self) -> None:
+        """The CLI answers no ping. But told of a message that does not exist, it comes to fetch it."""
+        self._unheard = self._unheard + 1 if self._calls else 0
+        if self._unheard > _CALL_PATIENCE_TICKS:
+            while self._calls:
+                self._calls.pop().reschedule(0)
+        elif self._unheard == _PROBE_TICKS and self.sessions:
+            self._invoke("MessageReceived", next(iter(self.sessions)), "0")
 
     async def greet(self) -> None:
         await self._socket.receive()
