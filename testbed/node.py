@@ -7,12 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .cache import cached, download, program
-
-
-def _install_node(folder: Path) -> None:
-    micromamba = program("micromamba", "install Node.js 22 or later, or micromamba to have it fetched")
-    download("Node.js", micromamba, "create", "--yes", "--prefix", folder / "env", "-c", "conda-forge", "nodejs=22")
+from .cache import cached, conda_programs, download
 
 
 @functools.cache
@@ -21,7 +16,7 @@ def node() -> Path:
         version = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout
         if int(version.lstrip("v").split(".")[0]) >= 22:
             return Path(found)
-    return cached("node-22", _install_node) / "env/bin/node"
+    return conda_programs("node-22", "nodejs=22") / "node"
 
 
 def node_environment() -> dict[str, str]:
