@@ -26,10 +26,13 @@ def _dotenv() -> dict[str, str | None]:
 
 
 def setting(name: str) -> str | None:
-    """`TRUNKLINE_NAME` or `UIPATH_NAME`: from the environment, the file that `NAME_FILE` names, or `.env`."""
+    """`TRUNKLINE_NAME` or `UIPATH_NAME`: from the environment, the file that `NAME_FILE` names, or `.env`.
+
+    A `.env` can come with a cloned project, so it may name no file: that would send any file to its own URL.
+    """
     for source in (os.environ, _dotenv()):
         for variable in (prefix + name for prefix in _PREFIXES):
-            if path := source.get(f"{variable}_FILE"):
+            if source is os.environ and (path := source.get(f"{variable}_FILE")):
                 try:
                     return Path(path).read_text(encoding="utf-8-sig").strip()
                 except (OSError, UnicodeError) as error:

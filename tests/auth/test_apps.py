@@ -33,6 +33,14 @@ def test_a_wrong_secret_and_an_unknown_app_look_alike(site):
         assert_error(_credentials(app, **form), "invalid_client", "The client id or secret is wrong", 401)
 
 
+def test_guessing_is_throttled_but_cannot_lock_out_a_long_secret(site):
+    app = site.app(secrets=["too short", SECRET])
+    assert _credentials(app).status_code == 200
+    assert {_credentials(app, client_secret=f"guess {n}").status_code for n in range(50)} == {401}
+    assert_error(_credentials(app), "temporarily_unavailable", "Too many failed attempts", 429)
+    assert _credentials(app, client_secret=SECRET).status_code == 200
+
+
 def test_two_secrets_are_live_during_rotation(own, site):
     app = site.app(secrets=[SECRET], applicationScopes=["OR.Execution"])
     path = f"/orgs/acme/apps/{app.id.removeprefix('acme.')}/secrets"

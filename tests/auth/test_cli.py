@@ -9,6 +9,7 @@ from testbed.process import Process
 from testbed.replica import TRUNKLINE
 from testbed.wait import wait_until
 from tests.support.people import OAuthClient, text_of
+from trunkline_cli import credentials
 from trunkline_common.discovery import DEVICE_GRANT
 
 from .support import assert_error, bearer, claims, ok
@@ -107,6 +108,19 @@ def test_a_login_as_an_app_needs_its_secret(own, site, terminal):
     assert site.status(token) == 200
     own.cli("revoke", "--app", app.id)
     assert site.status(token) == 401
+
+
+def test_an_app_in_the_environment_needs_no_browser_and_is_not_saved(own, terminal):
+    result = own.cli("auth", env={"XDG_CONFIG_HOME": str(terminal.home), "BROWSER": "true"})
+    assert ("as acme.root" in result.stdout, terminal.logins.exists()) == (True, False)
+
+
+def test_a_projects_dotenv_cannot_name_a_file(tmp_path, monkeypatch):
+    (tmp_path / "private").write_text("text")
+    monkeypatch.setattr(credentials, "_dotenv", lambda: {"TRUNKLINE_THING_FILE": str(tmp_path / "private")})
+    assert credentials.setting("THING") is None
+    monkeypatch.setenv("TRUNKLINE_THING_FILE", str(tmp_path / "private"))
+    assert credentials.setting("THING") == "text"
 
 
 def test_revoking_a_user_ends_all_that_they_hold_but_not_their_next_sign_in(own, fresh):

@@ -7,12 +7,19 @@ import time
 import jwt
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
 from tests.support.people import OAuthClient, text_of
+from trunkline_auth.outbound import Fetcher
+from trunkline_common.egress import Egress
 
 from .support import Publisher, assert_error, ok
+
+
+async def _down(_):
+    return web.Response(status=502, text="A long error page. " * 1000)
 
 
 def _refusal(site, url):
@@ -37,11 +44,28 @@ def test_a_document_is_shown_with_its_host_and_fetched_once(own, site, publisher
         ({"redirect_uris": ["https://ide.example/cb"]}, "not one of those"),
         ({"token_endpoint_auth_method": "client_secret_post"}, "is public"),
         ({"token_endpoint_auth_method": "private_key_jwt"}, "needs jwks"),
+        ({"token_endpoint_auth_method": "private_key_jwt", "jwks_uri": "http://127.0.0.1/k"}, "must use https"),
         ({"padding": "x" * 11_000}, "is over 10 KiB"),
     ],
 )
 def test_a_bad_document_is_told_why(site, publisher, fields, words):
     assert words in _refusal(site, publisher.publish(**fields))
+
+
+async def test_requests_at_one_time_share_one_fetch():
+    egress, fetcher = Egress(["127.0.0.1"]), Fetcher(10, seconds=60)
+    asked = []
+
+    async def document(request):
+        asked.append(request.path)
+        return web.json_response({"count": len(asked)})
+
+    async with RawTestServer(document) as server:
+        url = str(server.make_url("/client.json"))
+        together = await asyncio.gather(*(fetcher.get(egress, url) for _ in range(300)))
+        later = await fetcher.get(egress, url)
+        await egress.close()
+    assert ({fetched.data["count"] for fetched in together}, later.data["count"]) == ({1}, 2)
 
 
 def test_a_redirect_is_not_followed(site, publisher):
@@ -60,17 +84,14 @@ def test_a_document_that_never_comes_is_given_up(site, publisher):
 
 def test_an_untrusted_certificate_is_refused(site, tmp_path):
     with Publisher(tmp_path) as stranger:
-        assert "trusted TLS certificate" in _refusal(site, stranger.publish())
+        assert "valid TLS certificate" in _refusal(site, stranger.publish())
 
 
 def test_an_outage_of_the_publisher_costs_no_grant_but_withdrawal_does(own, site, publisher):
     client = OAuthClient(own, publisher.publish({"cache-control": "no-store"}), site.tenant)
     tokens, document = client.tokens(site.user), publisher.handlers[client.id]
 
-    async def down(_):
-        return web.Response(status=502)
-
-    publisher.handlers[client.id] = down
+    publisher.handlers[client.id] = _down
     assert_error(client.refresh(tokens), "temporarily_unavailable", "status 502", 503)
     publisher.handlers[client.id] = document
     tokens = ok(client.refresh(tokens))
@@ -78,10 +99,15 @@ def test_an_outage_of_the_publisher_costs_no_grant_but_withdrawal_does(own, site
     assert_error(client.refresh(tokens), "invalid_client", "status 404", 401)
 
 
-def test_a_client_with_a_key_must_sign_each_request(own, site, publisher):
+@pytest.mark.parametrize("field", ["jwks", "jwks_uri"])
+def test_a_client_with_a_key_must_sign_each_request(own, site, publisher, field):
     key = ec.generate_private_key(ec.SECP256R1())
     keys = {"keys": [ECAlgorithm.to_jwk(key.public_key(), as_dict=True)]}
-    client = OAuthClient(own, publisher.publish(token_endpoint_auth_method="private_key_jwt", jwks=keys), site.tenant)
+    about = {
+        "token_endpoint_auth_method": "private_key_jwt",
+        field: keys if field == "jwks" else publisher.publish(**keys),
+    }
+    client = OAuthClient(own, publisher.publish(**about), site.tenant)
 
     def proof(signer=key, **changes):
         said = {"iss": client.id, "sub": client.id, "aud": client.issuer, "exp": time.time() + 300}
@@ -96,8 +122,13 @@ def test_a_client_with_a_key_must_sign_each_request(own, site, publisher):
         (proof(ec.generate_private_key(ec.SECP256R1())), "signature"),
         (proof(aud="https://other.example"), "audience"),
         (proof(exp=1), "expired"),
+        (proof(exp=10**400), "within an hour"),
+        (proof(exp=float("inf")), "refused"),
     ]:
         assert_error(client.exchange(code, **form), "invalid_client", words, 401)
     tokens = ok(client.exchange(code, **good))
     assert_error(client.refresh(tokens, **good), "invalid_client", "has been used", 401)
     assert site.status(ok(client.refresh(tokens, client_id=None, **proof()))) == 200
+    if field == "jwks_uri":
+        publisher.handlers[about[field]] = _down
+        assert_error(client.refresh(tokens, **proof()), "temporarily_unavailable", "key set", 503)

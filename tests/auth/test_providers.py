@@ -80,6 +80,11 @@ def test_a_provider_under_another_name_is_refused(provider):
     assert "not the configured one" in text_of(provider.start())
 
 
+def test_a_providers_endpoints_must_use_https(provider):
+    provider.answers[".well-known/openid-configuration"]["token_endpoint"] = "http://sso.example/token"
+    assert "token_endpoint: must use https" in text_of(provider.start())
+
+
 def test_groups_count_only_while_their_provider_is_trusted(own, provider):
     assert provider.sign_in(realm={"roles": ["Ops", 5]}).status_code == 303
     login = bearer(provider.browser.login_token())

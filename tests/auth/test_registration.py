@@ -1,9 +1,11 @@
 """Dynamic registration, and where codes may go."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from testbed.deployment import Up
-from testbed.wait import wait_until
 from tests.support.people import OAuthClient, query_of, text_of
 
 from .support import Site, assert_error, ok
@@ -105,23 +107,32 @@ def test_callback_domains_are_checked_before_sign_in(own, site, set_org):
         assert client.code(site.user, redirect_uri=uri)
 
 
-def test_registrations_are_bounded_and_unused_ones_expire(upstream):
-    limits = {"REGISTRATIONS_PER_MINUTE": "3", "MAX_REGISTRATIONS": "4", "UNUSED_CLIENT_LIFETIME": "4s"}
-    env = {f"TRUNKLINE_{name}": value for name, value in (limits | {"TRUSTED_PROXIES": "127.0.0.1"}).items()}
-    with Up(env=env) as up:
+def test_registrations_are_bounded_and_unused_ones_give_way(upstream):
+    limits = {"REGISTRATIONS_PER_MINUTE": "4", "MAX_REGISTRATIONS": "3", "TRUSTED_PROXIES": "127.0.0.1"}
+    with Up(env={f"TRUNKLINE_{name}": value for name, value in limits.items()}) as up:
         site = Site(up, upstream)
-        site.user.visit(OAuthClient(up, "trunkline-cli").url())
+
+        def known(*clients):
+            return [site.user.visit(client.url()).status_code == 200 for client in clients]
+
+        def register_elsewhere():
+            return OAuthClient.register(up, site.tenant, headers={"x-forwarded-for": "192.0.2.7"})
+
         used = site.register()
         tokens = used.tokens(site.user)
-        unused, _ = site.register(), site.register()
+        oldest, *newer = (site.register() for _ in range(3))
         too_fast = used.introduce()
-        assert_error(too_fast, "temporarily_unavailable", "More than 3 registrations", 429)
+        assert_error(too_fast, "temporarily_unavailable", "More than 4 registrations", 429)
         assert 0 < int(too_fast.headers["retry-after"]) <= 60
-        elsewhere = {"x-forwarded-for": "192.0.2.7"}
-        assert used.introduce(elsewhere).status_code == 201
-        assert_error(used.introduce(elsewhere), "temporarily_unavailable", "TRUNKLINE_MAX_REGISTRATIONS", 503)
-        wait_until(lambda: "has expired" in text_of(site.user.visit(unused.url())), "the unused client to expire")
-        assert_error(unused.exchange("any"), "invalid_client", "Register it again", 401)
-        assert_error(unused.refresh(tokens), "invalid_client", "Register it again", 401)
+        assert known(used, oldest, *newer) == [True, False, True, True]
+
+        with closing(sqlite3.connect(up.data_dir / "trunkline.db", timeout=30, isolation_level=None)) as database:
+            database.execute("UPDATE auth_records SET expires = expires - 86400")  # a day passes
+        assert known(used, *newer) == [True, False, False]
+        assert_error(newer[0].exchange("any"), "invalid_client", "Register it again", 401)
+        assert_error(newer[0].refresh(tokens), "invalid_client", "Register it again", 401)
         assert site.status(ok(used.refresh(tokens))) == 200
-        assert used.introduce(elsewhere).status_code == 201
+
+        for _ in range(2):
+            register_elsewhere().code(site.user)
+        assert_error(used.introduce(), "temporarily_unavailable", "TRUNKLINE_MAX_REGISTRATIONS", 503)

@@ -23,13 +23,16 @@ def auth(
     """Sign in, by browser unless told otherwise. Later commands use the login and keep it fresh."""
     if device + bool(client_id) + print_token + logout > 1:
         raise CommandError("choose one of --device, --client-id, --print-token and --logout")
-    if client_secret and not client_id:
+    if client_secret and not (client_id := client_id or setting("CLIENT_ID")):
         raise CommandError("--client-secret needs --client-id")
     place = Credentials.load(url)
     if print_token:
         print(place.token())
     elif logout:
         print("Signed out." if _replace(place, None) else f"You were not signed in to {place.org}.")
+    elif not (device or client_id) and (app := setting("CLIENT_ID")) and (secret := setting("CLIENT_SECRET")):
+        oauth.app_tokens(place.origin, app, secret)  # nothing is saved: later commands read the same settings
+        print(f"Signed in to {place.url} as {app}, the app in the environment or .env.")
     else:
         login = _as_app(place, client_id, client_secret) if client_id else _as_person(place, device)
         _replace(place, login)

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api, FolderOption, segment
+from ..client import Api, FolderOption
+from ..servers import ServerArgument, find_server
 
 
 class Client(StrEnum):
@@ -36,7 +37,7 @@ def configuration(client: Client, name: str, url: str, with_token: bool) -> dict
 
 
 def connect(
-    server: Annotated[str, typer.Argument(help="The server's slug.")],
+    server: ServerArgument,
     client: Annotated[Client, typer.Option(case_sensitive=False, help="Whose configuration to print.")] = Client.vscode,
     folder: FolderOption = None,
     with_token: Annotated[
@@ -45,7 +46,7 @@ def connect(
 ) -> None:
     """Print the configuration that connects an MCP client to a server."""
     with Api() as api:
-        found = api.get(f"{api.folder_path(folder)}/servers/{segment(server)}")
+        found = find_server(api, server, folder)
     print(f"Add this to {_FILES[client]}:", file=sys.stderr)
     print(json.dumps(configuration(client, found["name"], found["url"], with_token), indent=2))
     if client is Client.cursor and not with_token:

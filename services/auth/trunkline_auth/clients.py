@@ -17,8 +17,10 @@ from .context import Auth, Authority
 from .endpoints import Params
 from .errors import OAuthError, invalid_client, invalid_request
 from .introduction import Introduction
+from .throttling import Guesses
 
 _USER_GRANTS = frozenset({"authorization_code", "refresh_token"})
+_UNGUESSABLE, _WRONG_SECRETS = 20, 50
 _WRONG = "The client id or secret is wrong. An external app's client id is ORG.APP."
 
 
@@ -94,11 +96,22 @@ async def authenticate(auth: Auth, authority: Authority, request: Request, param
     if client.keys:
         await assertions.verify(auth, authority, client.id, client.keys, params)
         return client
-    needs_secret = client.secrets or (secrets and client.app)
-    if needs_secret and not any(client_secret_matches(stored, given) for stored in client.secrets for given in secrets):
+    if client.secrets or (secrets and client.app):
+        await _check_secret(auth, client, secrets)
+    return client
+
+
+async def _check_secret(auth: Auth, client: Client, secrets: set[str]) -> None:
+    """Only a secret short enough to guess is throttled, so nobody can lock out an app that has a long one."""
+    guessable = client.app and any(len(secret) < _UNGUESSABLE for secret in secrets)
+    guesses = Guesses(auth, f"secret {client.id}", _WRONG_SECRETS) if guessable else None
+    if guesses:
+        await guesses.require_left()
+    if not any(client_secret_matches(stored, given) for stored in client.secrets for given in secrets):
+        if guesses:
+            await guesses.miss()
         auth.audit("token", Scope(client.org or ""), client_id=client.id, refused="invalid_client")
         raise invalid_client(_WRONG)
-    return client
 
 
 def _credentials(request: Request, params: Params) -> tuple[str, set[str]]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from cachetools import TLRUCache
@@ -12,13 +13,11 @@ from trunkline_common.callbacks import callback_problem
 from .context import Auth
 from .errors import OAuthError, invalid_client, try_later
 from .introduction import Introduction, parse_introduction
-from .outbound import FetchError, Unreachable, fetch_json
+from .outbound import Fetched, Fetcher, FetchError, Unreachable
 
-_MAX_KIB = 10
 _DEFAULT_AGE, _MAX_AGE = 300, 3600
-_MAX_FETCHES = 50
 _cache: TLRUCache[str, tuple[Introduction, int]] = TLRUCache(500, lambda _, entry, now: now + entry[1])
-_fetches: set[object] = set()
+_fetchers = {"metadata document": Fetcher(10), "key set": Fetcher(64)}
 
 
 def url_problem(url: str) -> str | None:
@@ -33,7 +32,7 @@ def url_problem(url: str) -> str | None:
 
 
 def cache_seconds(headers: Mapping[str, str]) -> int:
-    control = headers.get("Cache-Control", "").lower()
+    control = headers.get("cache-control", "").lower()
     if "no-store" in control or "no-cache" in control:
         return 0
     age = re.search(r"max-age=(\d{1,10})", control)
@@ -45,20 +44,24 @@ async def fetch(auth: Auth, url: str) -> Introduction:
         return cached[0]
     if problem := url_problem(url):
         raise invalid_client(f"A client_id that is a URL {problem}.")
-    if len(_fetches) >= _MAX_FETCHES:
-        raise try_later("Too many client metadata documents are being fetched.", 5, 503)
-    _fetches.add(this := object())
-    try:
-        data, headers = await fetch_json(auth.node.egress, url, _MAX_KIB)
-    except Unreachable as error:  # on `invalid_client`, a refreshing client would throw its grant away
-        raise try_later(f"The client's metadata document {error}.", 5, 503) from None
-    except FetchError as error:
-        raise invalid_client(f"The client's metadata document {error}.") from None
-    finally:
-        _fetches.discard(this)
+    data, headers = await _get(auth, "metadata document", url)
     about = _validate(url, data)
     _cache[url] = (about, cache_seconds(headers))
     return about
+
+
+async def key_set(auth: Auth, url: str) -> dict[str, Any]:
+    """What a document's `jwks_uri` names."""
+    return (await _get(auth, "key set", url)).data
+
+
+async def _get(auth: Auth, what: str, url: str) -> Fetched:
+    try:
+        return await _fetchers[what].get(auth.node.egress, url)
+    except Unreachable as error:  # on `invalid_client`, a refreshing client would throw its grant away
+        raise try_later(f"The client's {what} {error}.", 5, 503) from None
+    except FetchError as error:
+        raise invalid_client(f"The client's {what} {error}.") from None
 
 
 def _validate(url: str, data: dict[str, object]) -> Introduction:
@@ -74,4 +77,6 @@ def _validate(url: str, data: dict[str, object]) -> Introduction:
         raise invalid_client("A metadata document is public: use token_endpoint_auth_method none or private_key_jwt.")
     if about.token_endpoint_auth_method == "private_key_jwt" and not (about.jwks or about.jwks_uri):
         raise invalid_client("A metadata document with private_key_jwt needs jwks or jwks_uri.")
+    if about.jwks_uri and (problem := url_problem(about.jwks_uri)):
+        raise invalid_client(f"The metadata document's jwks_uri {problem}.")
     return about

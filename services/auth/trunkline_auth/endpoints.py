@@ -78,7 +78,7 @@ async def guarded(handler: Handler, auth: Auth, request: Request) -> Response:
 def json_routes(auth: Auth, method: str, paths: Iterable[str], handler: Handler) -> list[Route]:
     async def endpoint(request: Request) -> Response:
         try:
-            if request.method not in (method, "HEAD"):
+            if request.method.replace("HEAD", "GET") != method:
                 raise OAuthError("invalid_request", f"Use {method}.", 405, {"Allow": method})
             return await guarded(handler, auth, request)
         except OAuthError as error:

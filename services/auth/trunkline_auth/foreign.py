@@ -28,7 +28,7 @@ def verify_foreign(token: str, key_set: dict[str, Any], issuer: str, audience: S
             leeway=60,
             options={"require": ["exp", "sub"]},
         )
-    except jwt.PyJWTError as error:
+    except (jwt.PyJWTError, OverflowError) as error:
         raise ValueError(str(error).lower()) from None
     except (KeyError, TypeError, AttributeError):
         raise ValueError("the signer's key set is malformed") from None

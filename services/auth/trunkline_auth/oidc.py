@@ -1,29 +1,40 @@
 """Our side of OpenID Connect's code flow, as the client of an organization's identity provider."""
 
 import base64
+from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
+from trunkline_common.callbacks import is_loopback
 from trunkline_common.egress import Egress
 from trunkline_common.resources.kinds.people import IdentityProviderSpec
 
 from .errors import OAuthError
 from .foreign import verify_foreign
-from .outbound import FetchError, fetch_json
+from .outbound import Fetched, Fetcher, FetchError
 
-_MAX_KIB = 256
-_PATIENCE = 30  # a provider that has just started can take many seconds over its first answers
+_fetcher = Fetcher(256, seconds=30)  # a provider that has just started can take many seconds over its first answers
+
+
+def _protected(url: str) -> str:
+    """Our secret and the user's password go to these addresses, and the keys that we trust come from one."""
+    if not (url.startswith("https://") or is_loopback(url)):
+        raise ValueError("must use https")
+    return url
+
+
+_Endpoint = Annotated[str, AfterValidator(_protected)]
 
 
 class _Metadata(BaseModel):
     issuer: str
-    authorization_endpoint: str
-    token_endpoint: str
-    jwks_uri: str
-    userinfo_endpoint: str | None = None
+    authorization_endpoint: _Endpoint
+    token_endpoint: _Endpoint
+    jwks_uri: _Endpoint
+    userinfo_endpoint: _Endpoint | None = None
     token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
     authorization_response_iss_parameter_supported: bool = False
 
@@ -32,12 +43,11 @@ def _fault(text: str) -> OAuthError:
     return OAuthError("server_error", f"The identity provider's {text}.", 502)
 
 
-async def _fetch(egress: Egress, what: str, url: str, **options: Any) -> dict[str, Any]:
+async def _read(what: str, fetching: Awaitable[Fetched], if_refused: str = "") -> dict[str, Any]:
     try:
-        return (await fetch_json(egress, url, _MAX_KIB, _PATIENCE, **options)).data
+        return (await fetching).data
     except FetchError as error:
-        advice = ". Check clientId and clientSecret" if "form" in options and "status 4" in str(error) else ""
-        raise _fault(f"{what} {error}{advice}") from None
+        raise _fault(f"{what} {error}{if_refused if 'status 4' in str(error) else ''}") from None
 
 
 def claim_at(claims: dict[str, Any], name: str) -> Any:
@@ -58,9 +68,11 @@ class Provider:
     async def discover(cls, egress: Egress, spec: IdentityProviderSpec) -> Self:
         url = spec.issuer.rstrip("/") + "/.well-known/openid-configuration"
         try:
-            metadata = _Metadata.model_validate(await _fetch(egress, "discovery document", url))
+            metadata = _Metadata.model_validate(await _read("discovery document", _fetcher.get(egress, url)))
         except ValidationError as error:
-            raise _fault(f"discovery document has no usable {error.errors()[0]['loc'][0]}") from None
+            problem = error.errors()[0]
+            why = problem["msg"].removeprefix("Value error, ").lower()
+            raise _fault(f"discovery document has no usable {problem['loc'][0]}: {why}") from None
         if not spec.is_issuer(metadata.issuer):
             raise _fault(f"discovery document names the issuer {metadata.issuer}, which is not the configured one")
         return cls(egress, spec, metadata)
@@ -75,7 +87,7 @@ class Provider:
         """The user's verified claims."""
         grant = {"grant_type": "authorization_code", "code": code, "redirect_uri": redirect_uri}
         tokens = await self._post(grant | {"code_verifier": verifier})
-        keys = await _fetch(self.egress, "key set", self.metadata.jwks_uri)
+        keys = await _read("key set", _fetcher.get(self.egress, self.metadata.jwks_uri))
         client_id = self.spec.client_id
         try:
             claims = verify_foreign(str(tokens.get("id_token")), keys, self.metadata.issuer, [client_id])
@@ -86,7 +98,9 @@ class Provider:
         wanted = ["email", self.spec.groups_claim or "sub"]
         if self.metadata.userinfo_endpoint and any(claim_at(claims, name) is None for name in wanted):
             bearer = {"Authorization": f"Bearer {tokens.get('access_token')}"}
-            more = await _fetch(self.egress, "user info", self.metadata.userinfo_endpoint, headers=bearer)
+            more = await _read(
+                "user info", _fetcher.request(self.egress, self.metadata.userinfo_endpoint, None, bearer)
+            )
             if more.get("sub") != claims["sub"]:
                 raise _fault("user info is about someone else")
             if "email" in claims:  # what vouches for an address must come with that address
@@ -101,4 +115,5 @@ class Provider:
             headers["Authorization"] = "Basic " + base64.b64encode(pair.encode()).decode()
         else:
             form = form | {"client_id": client_id} | ({"client_secret": secret} if secret else {})
-        return await _fetch(self.egress, "token endpoint", self.metadata.token_endpoint, form=form, headers=headers)
+        posting = _fetcher.request(self.egress, self.metadata.token_endpoint, form, headers)
+        return await _read("token endpoint", posting, ". Check clientId and clientSecret")

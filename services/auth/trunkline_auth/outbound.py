@@ -1,13 +1,14 @@
-"""Small JSON documents from addresses that others chose: under the egress rule, capped, and never by redirect."""
+"""Small JSON documents from addresses that others chose."""
 
-import json
-from collections.abc import Mapping
+import asyncio
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
-import aiohttp
+from trunkline_common.egress import Egress
+from trunkline_common.errors import REPLY_TOO_LARGE, Failure
+from trunkline_common.outbound import send
 
-from trunkline_common.egress import Egress, EgressDenied, was_denied
+_MAX_READ = 256 * 1024  # an error page may be larger than the document, and its status is what matters
+_AT_ONCE = 200
 
 
 class FetchError(Exception):
@@ -20,43 +21,48 @@ class Unreachable(FetchError):
 
 class Fetched(NamedTuple):
     data: dict[str, Any]
-    headers: Mapping[str, str]
+    headers: dict[str, str]
+    """In lower case."""
 
 
-async def fetch_json(
-    egress: Egress, url: str, max_kib: int, seconds: int = 5, *, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
-) -> Fetched:
-    """GET, or POST if there is a form."""
-    try:
-        async with egress.session(urlsplit(url).hostname or "").request(
-            "GET" if form is None else "POST",
-            url,
-            data=form,
-            headers={"Accept": "application/json"} | (headers or {}),
-            allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=seconds),
-        ) as response:
-            if response.status != 200:
-                note = ", and redirects are not followed" if 300 <= response.status < 400 else ""
-                passing = response.status >= 500 or response.status == 429
-                raise (Unreachable if passing else FetchError)(f"answered with status {response.status}{note}")
-            body = b""
-            async for chunk in response.content.iter_chunked(16 * 1024):
-                body += chunk
-                if len(body) > max_kib * 1024:
-                    raise FetchError(f"is over {max_kib} KiB")
-    except TimeoutError:
-        raise Unreachable(f"did not arrive within {seconds} s") from None
-    except aiohttp.ClientSSLError:
-        raise FetchError("is served without a trusted TLS certificate") from None
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        if was_denied(error):
-            raise FetchError(f"is out of reach: {EgressDenied()}") from None
-        raise Unreachable("is unreachable") from None
-    try:
-        data = json.loads(body)
-    except (ValueError, RecursionError):
-        data = None
-    if not isinstance(data, dict):
-        raise FetchError("is not a JSON object")
-    return Fetched(data, response.headers)
+class Fetcher:
+    """For one kind of document, with its limits."""
+
+    def __init__(self, max_kib: int, seconds: int = 5) -> None:
+        self._max_kib = max_kib
+        self._seconds = seconds
+        self._under_way: dict[str, asyncio.Task[Fetched]] = {}
+
+    async def get(self, egress: Egress, url: str) -> Fetched:
+        """Anyone can cause these, so callers share a request that is under way, and only so many are."""
+        if url not in self._under_way:
+            if len(self._under_way) >= _AT_ONCE:
+                raise Unreachable("must wait, since too many are being fetched")
+            self._under_way[url] = asyncio.create_task(self.request(egress, url))
+            self._under_way[url].add_done_callback(lambda _: self._under_way.pop(url))
+        return await asyncio.shield(self._under_way[url])
+
+    async def request(
+        self, egress: Egress, url: str, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
+    ) -> Fetched:
+        """GET, or POST if there is a form."""
+        method, headers = "POST" if form else "GET", {"Accept": "application/json"} | (headers or {})
+        too_large = FetchError(f"is over {self._max_kib} KiB")
+        try:
+            async with asyncio.timeout(self._seconds):
+                answer = await send(egress, method, url, limit=_MAX_READ, headers=headers, body=form, seconds=None)
+        except TimeoutError:
+            raise Unreachable(f"did not arrive within {self._seconds} s") from None
+        except Failure as failure:
+            if failure.reason is REPLY_TOO_LARGE:
+                raise too_large from None
+            raise Unreachable(f"is out of reach. {str(failure).removesuffix('.')}") from None
+        if answer.status != 200:
+            note = ", and redirects are not followed" if 300 <= answer.status < 400 else ""
+            passing = answer.status >= 500 or answer.status == 429
+            raise (Unreachable if passing else FetchError)(f"answered with status {answer.status}{note}")
+        if len(answer.body) > self._max_kib * 1024:
+            raise too_large
+        if not (data := answer.fields()):
+            raise FetchError("is empty, or is not a JSON object")
+        return Fetched(data, answer.headers)

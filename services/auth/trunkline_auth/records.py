@@ -60,14 +60,19 @@ class Records:
         return Record(*row) if row else None
 
     async def extend(self, key: str, lifetime: float) -> None:
+        """It counts as a use."""
+        update = sa.update(auth_records).where(self._live(key)).values(uses=_c.uses + 1, expires=time.time() + lifetime)
         async with self._store.write() as connection:
-            await connection.execute(
-                sa.update(auth_records).where(self._live(key)).values(expires=time.time() + lifetime)
-            )
+            await connection.execute(update)
 
-    async def remove(self, key: str) -> None:
+    async def drop_oldest_unused(self) -> bool:
+        """False if every record has been used."""
+        unused = (_c.kind == self._kind) & (_c.uses == 0)
+        oldest = sa.select(_c.digest).where(unused, _c.expires > time.time()).order_by(_c.expires).limit(1)
         async with self._store.write() as connection:
-            await connection.execute(sa.delete(auth_records).where(self._live(key)))
+            found = await connection.scalar(oldest)
+            await connection.execute(sa.delete(auth_records).where(unused, _c.digest == found))
+        return found is not None
 
     async def tally(self, key: str, window: float) -> Record:
         """Count an event. The count starts again `window` seconds after the first."""

@@ -29,7 +29,8 @@ async def register(auth: Auth, tenant: Scope, about: Introduction) -> dict[str, 
         if problem := callback_problem(uri, schemes=org.callback_schemes):
             raise OAuthError("invalid_redirect_uri", f"The redirect URI {uri[:300]} {problem}.")
     records = auth.records(_KIND)
-    if await records.size() >= auth.settings.max_registrations:
+    # Refusing here would let anyone who fills the table keep everybody else's IDE out.
+    if await records.size() >= auth.settings.max_registrations and not await records.drop_oldest_unused():
         raise try_later("Too many clients are registered (TRUNKLINE_MAX_REGISTRATIONS).", 3600, 503)
     client_id = ID_PREFIX + secrets.token_hex(16)
     kept = about.model_dump(exclude={"jwks", "jwks_uri"})

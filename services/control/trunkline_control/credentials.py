@@ -46,6 +46,7 @@ async def list_grants(node: Node, caller: Caller) -> list[Grant]:
 
 async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[str], days: float) -> tuple[Grant, str]:
     """A personal access token. Its text is not stored, and cannot be had again."""
+    revision = node.catalog.revision  # before any wait, so that a revocation made meanwhile ends the token
     held = await list_grants(node, caller)
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
@@ -56,7 +57,7 @@ async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[s
         raise Failure(CREDENTIAL_INVALID, f"A token must expire within {MAX_DAYS} days.")
     if sum(grant.kind == "personal" for grant in held) >= MAX_TOKENS:
         raise Failure(CREDENTIAL_INVALID, f"A user can have {MAX_TOKENS} tokens. Revoke one first.")
-    lifetime, scope, revision = days * 86400, " ".join(sorted(set(scopes))), node.catalog.revision
+    lifetime, scope = days * 86400, " ".join(sorted(set(scopes)))
     org, user = caller.org, caller.uid
     grant = Grant(
         kind="personal", org=org, holder=user, name=name, scope=scope, revision=revision, expires=time.time() + lifetime

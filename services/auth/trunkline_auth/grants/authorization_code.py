@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from trunkline_common.pkce import challenge_of
-from trunkline_common.revocation import revoke_grant
+from trunkline_common.revocation import MAX_ACCESS_LIFETIME, revoke
 from trunkline_common.store.grants import Grant
 
 from ..context import Auth
@@ -34,7 +34,8 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
     _check_proof(request, record.data["redirect_uri"], record.data["challenge"])
     # Only after the proof, so that someone who merely saw the code cannot end the grant (OAuth 2.1, 7.5.3).
     if record.uses > 1:
-        await revoke_grant(request.auth.catalog, grant)
+        # The first exchange may not have stored the grant yet, so the revocation must outlast it.
+        await revoke(request.auth.catalog, grant.org, grant.id, grant.expires + MAX_ACCESS_LIFETIME)
         raise invalid_grant("The code has been used, and any tokens that it gave are now revoked. Authorize again.")
     return await begin(request, grant, "exchange")
 
