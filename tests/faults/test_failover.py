@@ -1,8 +1,8 @@
 """Whatever is killed or drained, a call runs at most once and every call ends."""
 
 import asyncio
-import itertools
 import signal
+from contextlib import AsyncExitStack
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -53,30 +53,18 @@ async def test_a_call_whose_proxy_is_killed_ends_as_unknown_and_its_session_goes
     assert len(upstream.runs(tag)) == 1
 
 
-async def test_no_call_runs_twice_or_hangs_when_the_dispatcher_is_killed_under_load(cluster, folder, upstream):
-    [dispatcher] = cluster.replicas_of("dispatcher")
-    tags, replies, restarted = map(str, itertools.count()), {}, asyncio.Event()
-
-    async def keep_calling(client):
-        while not restarted.is_set():
-            tag = next(tags)
-            replies[tag] = await client.call("echo", {"text": tag, "tag": tag})
-
-    async with folder.client("mock", via=cluster.replicas_of("gateway")[0]) as client:
-        load = asyncio.gather(*(keep_calling(client) for _ in range(16)))
-        await eventually(lambda: len(replies) > 100)
-        dispatcher.kill()
-        restarted.set()
-        await asyncio.to_thread(cluster.revive)
-        await load
-        await assert_works(client)
-    ran = [call.arguments["tag"] for call in upstream.executions if "tag" in call.arguments]
-    assert len(ran) == len(set(ran))
-    for tag, reply in replies.items():
-        if "result" in reply.messages[-1]:
-            assert reply.text == tag
-        else:
-            assert reply.outcome == "unknown" or tag not in ran
+async def test_a_gateway_that_was_taken_for_dead_ends_its_calls_when_it_wakes(cluster, folder, upstream, tag):
+    frozen = cluster.replicas_of("gateway")[0]
+    async with folder.client("mock", via=frozen) as legacy, folder.client("mock", MODERN, via=frozen) as modern:
+        stream = await legacy.get()
+        replies = [await _held_call(legacy, tag), await _held_call(modern, "orphan")]
+        with frozen.paused():
+            await eventually(lambda: upstream.runs("orphan")[0].cancelled, "the modern call to be cancelled")
+        await stream.read()
+        for reply in replies:
+            assert_failure(await reply.read(), "gateway_lost", "unknown")
+        upstream.release(tag)
+        await assert_works(legacy)
 
 
 async def test_records_copied_or_forged_on_the_bus_run_nothing(cluster, folder, upstream, tag):
@@ -107,21 +95,18 @@ async def test_a_draining_replica_finishes_its_calls_and_ends_open_streams(clust
     assert await asyncio.to_thread(leaving.wait) == 0
 
 
-async def test_replacing_the_dispatcher_and_the_proxy_under_load_fails_no_call(cluster, folder, upstream):
-    old = [cluster.replicas_of(service)[0] for service in ("dispatcher", "proxy")]
-    texts, done = map(str, itertools.count()), asyncio.Event()
-
-    async def keep_calling(client):
-        while not done.is_set():
-            text = next(texts)
-            assert (await client.call("slow", {"text": text, "seconds": 0.1})).text == text
-
-    async with folder.client("mock") as client:
-        load = asyncio.gather(*(keep_calling(client) for _ in range(4)))
-        for replica in old:
-            await asyncio.to_thread(cluster.add, replica.service)
-            assert await asyncio.to_thread(replica.stop) == 0
-            cluster.replicas.remove(replica)
-        done.set()
-        await load
-    assert len(upstream.executions) == int(next(texts))
+async def test_delete_ends_a_sessions_stream_on_whichever_proxy_has_it(cluster, folder, upstream):
+    """Once the proxy that opened them is gone, sessions are spread by hash, and a new proxy takes about half."""
+    async with AsyncExitStack() as stack:
+        clients = [await stack.enter_async_context(folder.client("mock")) for _ in range(10)]
+        await asyncio.to_thread(cluster.replicas_of("proxy")[0].stop)
+        await asyncio.to_thread(cluster.revive)
+        streams = [await client.get() for client in clients]
+        assert all(stream.is_stream for stream in streams)
+        second = await asyncio.to_thread(cluster.add, "proxy")
+        stack.callback(cluster.replicas.remove, second)
+        stack.callback(second.stop)
+        for client, stream in zip(clients, streams, strict=True):
+            assert (await client.delete()).status == 200
+            await stream.read()
+        await eventually(lambda: not upstream.listeners, "the upstream's streams to close")

@@ -113,12 +113,13 @@ class Resume(Envelope):
 
 
 class Cancel(Envelope):
-    """A client cancelled a request that the executor which got the notification does not hold."""
+    """A client cancelled a request or deleted a session, and another executor may hold the request or a stream."""
 
     event: Literal["cancel"] = "cancel"
     owner: str
     session: str
-    request_id: str
+    request_id: str | None = None
+    """As JSON text. None stands for the session's GET streams."""
 
 
 class Heartbeat(Envelope):

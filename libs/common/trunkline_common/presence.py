@@ -15,7 +15,7 @@ from .events import Heartbeat
 
 INTERVAL = 0.5
 MISSED_BEATS = 10
-_BUS_SILENCE = 3.0  # without an echo for this long, the bus counts as down
+_BUS_SILENCE = 6  # heartbeats sent without an echo. Not seconds, so that a pause of this process is not laid to the bus
 
 
 class Presence:
@@ -30,14 +30,16 @@ class Presence:
         self._peers: dict[str, dict[str, Heartbeat]] = {}
         self._heard: dict[str, int] = {}
         self._clock = 0
-        self._ticked_at = self._echo_at = 0.0
+        self._ticked_at = 0.0
+        self._unanswered = _BUS_SILENCE + 1
         self._tick = asyncio.Event()
         self._on_death: list[Callable[[str], None]] = []
+        self._on_silence: list[Callable[[], None]] = []
         self._greeting: asyncio.TimerHandle | None = None
 
     @property
     def connected(self) -> bool:
-        return time.monotonic() - self._echo_at < _BUS_SILENCE
+        return self._unanswered <= _BUS_SILENCE
 
     def instances(self, service: str) -> Iterable[Heartbeat]:
         """The last heartbeat of each living instance of a service, draining ones included."""
@@ -54,6 +56,10 @@ class Presence:
     def on_death(self, callback: Callable[[str], None]) -> None:
         self._on_death.append(callback)
 
+    def on_silence(self, callback: Callable[[], None]) -> None:
+        """Have `callback` called whenever `connected` turns false."""
+        self._on_silence.append(callback)
+
     def expect(self, instance: str) -> None:
         """Have `on_death` report an instance even if no heartbeat of it ever arrives."""
         self._heard.setdefault(instance, self._clock)
@@ -63,6 +69,10 @@ class Presence:
 
     async def run(self) -> None:
         while True:
+            self._unanswered += 1
+            if self._unanswered == _BUS_SILENCE + 1:
+                for callback in self._on_silence:
+                    callback()
             self.beat()
             await asyncio.sleep(INTERVAL)
 
@@ -107,7 +117,7 @@ class Presence:
             self._advance()
 
     def _advance(self) -> None:
-        self._echo_at = now = time.monotonic()
+        self._unanswered, now = 0, time.monotonic()
         if now - self._ticked_at < INTERVAL * 0.8:  # extra beats, or a backlog arriving at once, are not time passing
             return
         self._ticked_at = now

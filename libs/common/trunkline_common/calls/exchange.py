@@ -15,7 +15,10 @@ _GRACE = 3.0
 
 class Exchange:
     def __init__(self, call: Call, server: Ref, limit: float, seq: int | None = 0) -> None:
-        """`limit` is the time that the call may take once it has started; `seq` is the last reply already had."""
+        """`limit` is the time that a started call may take, or an open-ended one may be silent.
+
+        `seq` is the last reply already had.
+        """
         self.call = call
         self.server = server
         self.executor: Address | None = None
@@ -37,7 +40,7 @@ class Exchange:
         return self._seq is None or reply.seq > self._seq
 
     def put(self, reply: Reply) -> None:
-        if reply.executor and not self._heard:
+        if reply.executor and (not self._heard or self.call.open_ended):
             self.executor, self._heard = reply.executor, True
             self._deadline = time.time() + self._limit + 2 * _GRACE
         self._seq = reply.seq or self._seq

@@ -36,17 +36,17 @@ from .outcomes import audit_call, outcome_of
 from .replay import ReplayBuffer
 from .run import Run
 from .seen import Seen
-from .streams import closing_message
+from .streams import RENEW_EVERY, closing_message
 
 log = logging.getLogger(__name__)
 
 CALL_TIMEOUT = Reason("call_timeout", 504, "The call passed its `call` limit.")
+GATEWAY_LOST = Reason("gateway_lost", 502, "The gateway that held the call stalled, and was taken for dead.")
 STREAM_EXPIRED = Reason("stream_expired", 410, "The replies after that event id are no longer kept.")
 CALLS = Counter("trunkline_executor_calls", "Calls that an executor ended.", ["service", "outcome"])
 RUNNING = Gauge("trunkline_executor_running", "Calls and open streams that an executor holds.", ["service"])
 
 _ACCEPT_AFTER = 0.25
-_RENEW_EVERY = 60.0  # how often a listener is made to confirm that it still wants an open-ended stream
 _LINGER = 10.0  # how long a GET stream, or a stopping executor, waits for a client that lost its connection
 
 Resolve = Callable[[Resource[ServerSpec]], Endpoint]
@@ -122,7 +122,7 @@ class Executor:
         run.accept()
         later = asyncio.get_running_loop().call_later
         if run.call.open_ended:
-            run.timer = later(_RENEW_EVERY, self._accept, run)
+            run.timer = later(RENEW_EVERY, self._accept, run)
             return
         server = self._node.catalog.by_uid(ServerSpec, run.call.server)
         limit = (server and server.spec.limits.call) or self._node.settings.call_timeout
@@ -184,16 +184,12 @@ class Executor:
             response = await endpoint.handle(request, run)
         if message and call.method == "notifications/cancelled":
             self._pass_cancel(call, message)
-        if call.verb == "DELETE" and response.status < 300:
-            self._end_streams_of(call)
+        if call.verb == "DELETE" and call.session and response.status < 300:  # a server may leave its streams open
+            deletion = Cancel(owner=call.owner, session=call.session)
+            self._cancel(deletion)
+            self._tell_peers(deletion)
         body = response.message.raw if response.message else b""
         return Reply(call=call.id, part="final", status=response.status, session=response.session, body=body)
-
-    def _end_streams_of(self, deletion: Call) -> None:
-        """A server may leave the GET stream of a deleted session open."""
-        for run in self._by_session.get((deletion.owner, deletion.session), ()):
-            if run.call.verb == "GET":
-                run.interrupt(Failure(SESSION_NOT_FOUND, "The session has ended."))
 
     def _interrupted(self, run: Run) -> Reply:
         call = run.call
@@ -229,8 +225,16 @@ class Executor:
 
     def _detach_from(self, instance: str) -> None:
         for run in self._running:
-            if run.listener and run.listener.reply_to.instance.startswith(f"{instance}/"):
+            if (listener := run.listener) and listener.reply_to.instance.startswith(f"{instance}/"):
                 self._detach(run)
+                # If it has only stalled, it must not wait for replies that will no longer be sent.
+                lost = Failure(GATEWAY_LOST, "The gateway stalled and lost the call. The call may have run.", "unknown")
+                self._turn_away(listener, lost, run.seq)
+
+    def _turn_away(self, listener: Call, failure: Failure, after: int) -> None:
+        final = Reply.of_failure(listener, failure)
+        final.seq, final.executor = after + 1, self._mailbox
+        self._node.bus.send(listener.reply_to, final)
 
     def _end_calls_of_disabled(self) -> None:
         for run in self._running:
@@ -255,9 +259,7 @@ class Executor:
             self._node.bus.send(listener.reply_to, Reply(call=listener.id, part="accepted", executor=self._mailbox))
         else:
             expired = Failure(STREAM_EXPIRED, "The stream's replies are no longer kept.", "unknown")
-            final = Reply.of_failure(listener, expired)
-            final.seq, final.executor = resume.seq + 1, self._mailbox
-            self._node.bus.send(listener.reply_to, final)
+            self._turn_away(listener, expired, resume.seq)
 
     def _adopt(self, call: Call) -> bool:
         """Give a new GET its session's abandoned stream, since a server may refuse to open a second one."""
@@ -277,16 +279,22 @@ class Executor:
         request_id = bytes(notification.params["requestId"])[:1024].decode(errors="replace")
         cancel = Cancel(owner=call.owner, session=call.session, request_id=request_id)
         if not self._cancel(cancel):
-            for peer in self._node.presence.instances(self._node.name):
-                if peer.mailbox and peer.instance != self._node.id:
-                    self._node.bus.send(peer.mailbox, cancel)
+            self._tell_peers(cancel)
+
+    def _tell_peers(self, cancel: Cancel) -> None:
+        for peer in self._node.presence.instances(self._node.name):
+            if peer.mailbox and peer.instance != self._node.id:
+                self._node.bus.send(peer.mailbox, cancel)
 
     def _cancel(self, cancel: Cancel) -> bool:
         found = False
         with suppress(ValueError):
-            target = rawjson.value(cancel.request_id.encode())
+            target = cancel.request_id and rawjson.value(cancel.request_id.encode())
             for run in self._by_session.get((cancel.owner, cancel.session), ()):
-                if run.call.request_id and rawjson.value(run.call.request_id.encode()) == target:
+                if cancel.request_id is None:
+                    if run.call.verb == "GET":
+                        run.interrupt(Failure(SESSION_NOT_FOUND, "The session has ended."))
+                elif run.call.request_id and rawjson.value(run.call.request_id.encode()) == target:
                     run.interrupt(Failure(CANCELLED, "The client cancelled the request."))
                     found = True
         return found

@@ -1,10 +1,13 @@
-"""How an open-ended stream ends when it is we who end it."""
+"""How an open-ended stream is kept, and how it ends when it is we who end it."""
 
 from msgspec import Raw
 
 from ..events import Call
 from ..mcp.message import Message
 from ..mcp.revisions import META
+
+RENEW_EVERY = 60.0
+"""How often the executor says that it still has the stream. A listener that no longer wants it answers so."""
 
 
 def closing_message(call: Call) -> bytes:

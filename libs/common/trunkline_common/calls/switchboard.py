@@ -1,6 +1,5 @@
 """Places calls on the bus and hands each its replies. Every call placed here ends with a final reply."""
 
-import math
 import os
 import time
 
@@ -16,12 +15,12 @@ from ..resources.kinds.servers import ServerSpec
 from ..tokens import Caller
 from .exchange import Exchange
 from .outcomes import audit_call, outcome_of
+from .streams import RENEW_EVERY
 
 EXECUTOR_LOST = Reason("executor_lost", 502, "The instance that was running the call died.")
 SLOW_READER = Reason("slow_reader", 503, "The client read its stream too slowly, and too much was waiting for it.")
 _MAX_NAME = 2048
 _BACKLOG_SHARE = 2**20  # what any stream may have waiting, even when the budget for all of them is used up
-_BACKLOG_BUDGET = 256 * 2**20
 
 
 class Switchboard:
@@ -34,6 +33,7 @@ class Switchboard:
         node = self._node
         self._address = await node.bus.open_mailbox("replies", f"{node.id}/{os.urandom(2).hex()}", self._receive)
         node.presence.on_death(self._fail_calls_of)
+        node.presence.on_silence(self._fail_unheard_calls)
 
     def new_call(
         self,
@@ -102,7 +102,7 @@ class Switchboard:
             raise Failure(OVERLOADED, "Kafka is not keeping up.")
 
     def _open(self, call: Call, server: Resource[ServerSpec], seq: int | None) -> Exchange:
-        limit = math.inf if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
+        limit = 3 * RENEW_EVERY if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
         exchange = self._exchanges[call.id] = Exchange(call, server.ref, limit, seq)
         return exchange
 
@@ -154,10 +154,7 @@ class Switchboard:
             pass
         elif reply.part == "superseded":
             self.end(exchange)
-        elif reply.part == "message" and exchange.backlog > _BACKLOG_SHARE and self._too_far_behind(exchange):
-            exchange.drop_backlog()
-            self.fail(exchange, Failure(SLOW_READER, "The client read too slowly.", "unknown"), cancel=False)
-        else:
+        elif reply.part != "message" or exchange.backlog <= _BACKLOG_SHARE or self._make_room(exchange):
             if reply.executor is None:  # refused by the dispatcher
                 audit_call(self._node.audit, exchange.call, exchange.server, outcome_of(reply), reply.reason)
             elif reply.part != "final":
@@ -166,15 +163,31 @@ class Switchboard:
                 reply = reply.model_copy(update={"session": f"{reply.executor.instance} {reply.session}"})
             exchange.put(reply)
 
-    def _too_far_behind(self, exchange: Exchange) -> bool:
+    def _make_room(self, exchange: Exchange) -> bool:
+        """Give up on whoever is furthest behind, if too much is waiting. False if that is this exchange."""
         self._lagging.add(exchange)
-        own_limit = 2 * self._node.settings.max_message
-        return exchange.backlog > own_limit or sum(other.backlog for other in self._lagging) > _BACKLOG_BUDGET
+        max_message = self._node.settings.max_message
+        if exchange.backlog > 2 * max_message:
+            slowest = exchange
+        elif sum(other.backlog for other in self._lagging) > 8 * max_message:
+            slowest = max(self._lagging, key=lambda other: other.backlog)
+        else:
+            return True
+        slowest.drop_backlog()
+        slowest.ended = False  # a final reply that was waiting has gone with the rest
+        self.fail(slowest, Failure(SLOW_READER, "The client read too slowly.", "unknown"), cancel=False)
+        return slowest is not exchange
 
     def _fail_calls_of(self, instance: str) -> None:
         for exchange in self._exchanges.values():
             if exchange.executor and exchange.executor.instance == instance:
                 self.fail(exchange, _executor_lost())
+
+    def _fail_unheard_calls(self) -> None:
+        """These were placed before the outage was noticed, and would otherwise wait out their start deadline."""
+        for exchange in self._exchanges.values():
+            if exchange.executor is None:
+                self.fail(exchange, Failure(BUS_UNAVAILABLE, "Kafka became unreachable. The call may run.", "unknown"))
 
 
 def _executor_lost() -> Failure:

@@ -1,0 +1,95 @@
+"""How the waiting side ends a call that nobody else will end. The test plays dispatcher and executor."""
+
+import asyncio
+
+import pytest
+
+from trunkline_common import presence
+from trunkline_common.bus.base import Address
+from trunkline_common.bus.memory import MemoryBus
+from trunkline_common.calls import exchange as exchanges
+from trunkline_common.calls import switchboard
+from trunkline_common.events import Reply
+from trunkline_common.node import Node, Shared
+from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.settings import Settings
+from trunkline_common.tokens import Caller
+
+MIB = 2**20
+EXECUTOR = Address("proxy", 0, "proxy-1")
+SPEC = RemoteServer(type="remote", url="https://example.com/mcp")
+SERVER = Resource(Ref("server", Scope("acme", "default", "Shared"), "mock"), "uid", SPEC, None, 1)
+CALLER = Caller(org="acme", principal="app:ci", uid="ci", scheme="personal")
+
+
+@pytest.fixture
+async def node():
+    settings = Settings(
+        database_url="sqlite:///unused", public_url="http://localhost", bus_keys="k" * 32, max_message=4 * MIB
+    )
+    node = Node("gateway", Shared(settings, None, MemoryBus()))
+    await node.bus.start()
+    await node.bus.take_calls(lambda call: None)
+    await node.presence.start()
+    node.spawn(node.presence.run())
+    await node.presence.settle(1)
+    yield node
+    await node.close()
+
+
+@pytest.fixture
+async def board(node):
+    board = switchboard.Switchboard(node)
+    await board.start()
+    return board
+
+
+async def place(board, verb="POST"):
+    call = board.new_call(SERVER, CALLER, verb, None, {}, f"00-{'1' * 32}-{'1' * 16}-01")
+    return await board.place(call, SERVER)
+
+
+async def reply(node, exchange, part, seq=0, size=0):
+    event = Reply(call=exchange.call.id, part=part, seq=seq, executor=EXECUTOR, body=b"x" * size)
+    node.bus.send(exchange.call.reply_to, event)
+    await asyncio.sleep(0)
+
+
+async def final_of(board, exchange):
+    async with asyncio.timeout(10):
+        while not (last := await board.next(exchange, 10)) or last.part != "final":
+            pass
+    return last
+
+
+async def test_when_too_much_is_waiting_the_slowest_reader_goes_and_not_the_latest(node, board):
+    stalled = [await place(board) for _ in range(5)]
+    for exchange, behind in zip(stalled, [6, 6, 7, 6, 6], strict=True):
+        for seq in range(1, behind + 1):
+            await reply(node, exchange, "message", seq, MIB)
+    brisk = await place(board)
+    for seq in range(1, 4):
+        await reply(node, brisk, "message", seq, MIB)
+    assert [(await board.next(brisk, 0)).seq for _ in range(3)] == [1, 2, 3]
+    assert [(await board.next(exchange, 0)).reason for exchange in stalled] == [None, None, "slow_reader", None, None]
+
+
+async def test_when_the_bus_falls_silent_only_calls_that_no_executor_has_named_are_given_up(node, board, monkeypatch):
+    unheard, running = await place(board), await place(board)
+    await reply(node, running, "accepted")
+    monkeypatch.setattr(presence, "INTERVAL", 0.01)
+    monkeypatch.setattr(node.bus, "announce", lambda heartbeat: None)
+    final = await final_of(board, unheard)
+    assert (final.status, final.reason, final.outcome) == (503, "bus_unavailable", "unknown")
+    assert not node.presence.connected
+    await reply(node, running, "final", 1)
+    assert (await final_of(board, running)).reason is None
+
+
+async def test_a_stream_ends_when_its_executor_stops_renewing_it(node, board, monkeypatch):
+    monkeypatch.setattr(switchboard, "RENEW_EVERY", 0.01)
+    monkeypatch.setattr(exchanges, "_GRACE", 0)
+    stream = await place(board, "GET")
+    await reply(node, stream, "opened", 1)
+    assert (await final_of(board, stream)).reason == "no_answer"
