@@ -19,6 +19,7 @@ from trunkline_common.node import Node
 from trunkline_common.packages.files import read_package
 from trunkline_common.resources.secrets import looks_secret
 from trunkline_common.settings import SettingsError
+from trunkline_runtime import network_env
 from trunkline_runtime.background import Background
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.process import Claim
@@ -26,7 +27,6 @@ from trunkline_runtime.process import Claim
 from ..backend import ServerJobs
 from ..job import Job
 from ..ledger import Ledger
-from ..local import host
 from ..recipe import Recipe
 from ..settings import JobsSettings
 from .api import Api, ApiError
@@ -83,7 +83,7 @@ class KubernetesBackend:
 
     async def _start(self, pod: Pod) -> None:
         job, recipe = pod.job, pod.job.recipe
-        identity, passed_on = await job.identity(), host.passed_on(self._settings.jobs_pass_env)
+        identity, passed_on = await job.identity(), network_env.passed_on(self._settings.jobs_pass_env)
         job.log.hide(value for name, value in passed_on.items() if looks_secret(name, ""))
         url = urlsplit(recipe.url) if recipe.url else None
         address = ((url.hostname or "").replace("0.0.0.0", "127.0.0.1"), url.port or 80) if url else None
@@ -137,7 +137,7 @@ class KubernetesBackend:
 
 def _certificates(recipe: Recipe) -> dict[str, bytes]:
     """A pod has none of the service's volumes, so the files travel with its order."""
-    files = {name: Path(os.environ.get(name, "")) for name in host.CA_VARIABLES if name not in recipe.env}
+    files = {name: Path(os.environ.get(name, "")) for name in network_env.CA_VARIABLES if name not in recipe.env}
     return {name: path.read_bytes() for name, path in files.items() if path.is_file()}
 
 
