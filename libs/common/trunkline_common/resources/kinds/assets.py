@@ -9,8 +9,8 @@ from ..secrets import SecretText, SensitiveScalar, SensitiveText
 
 
 class Credential(Model):
-    username: SensitiveText
-    password: SecretText
+    username: SensitiveText = Field(description="The user name.")
+    password: SecretText = Field(description="Never shown.")
 
 
 @kind(

@@ -37,7 +37,7 @@ class ServerSpec(Spec):
     declarable: ClassVar[bool] = True
     """False for a type that registers itself: the manifest and the API neither create nor prune it."""
 
-    type: str
+    type: str = Field(description="Decides the other keys. It cannot change.")
     description: str = Field("", max_length=500, description="Shown in the console.")
     limits: Limits = Field(Limits(), description="`call`, `job` and `idle`, in place of the platform's.")
     rules: list[Rule] = Field(
