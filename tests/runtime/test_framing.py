@@ -1,12 +1,19 @@
+import asyncio
 import itertools
 import json
+from unittest.mock import AsyncMock, Mock
 
-from hypothesis import given, settings
+import pytest
+from hypothesis import given
 from hypothesis import strategies as st
 
+from trunkline_common.mcp.message import Message
+from trunkline_runtime.connection import Connection
 from trunkline_runtime.framing import LineSplitter, parse_line
+from trunkline_runtime.lifetime import Lifetime
+from trunkline_runtime.process import Limits
+from trunkline_runtime.wire import CANCELLED, LOG, PROGRESS, SUBSCRIPTION_KEY, NoStream
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 noise = st.binary(max_size=40).filter(lambda text: b"\n" not in text)
 results = st.recursive(
     st.integers() | st.text(max_size=8), lambda inner: st.dictionaries(st.text(max_size=4), inner), max_leaves=5
@@ -19,7 +26,6 @@ def split(data, cuts, limit):
     return lines, splitter.overflowed
 
 
-@seeded
 @given(st.lists(st.text("ab\r", max_size=12)), st.lists(st.integers(0, 80)), st.integers(1, 12))
 def test_lines_do_not_depend_on_how_the_bytes_arrive(texts, cuts, limit):
     whole = [text.encode().removesuffix(b"\r") for text in texts]
@@ -27,7 +33,6 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(texts, cuts, limit):
     assert split(data, cuts, limit) == ([line[:limit] for line in whole if line], any(len(x) > limit for x in whole))
 
 
-@seeded
 @given(st.lists(st.tuples(noise, noise, results), max_size=4), st.lists(st.integers(0, 400)), st.booleans())
 def test_every_message_is_found_among_any_noise(parts, cuts, crlf):
     sent = [json.dumps({"jsonrpc": "2.0", "id": n, "result": part[2]}).encode() for n, part in enumerate(parts)]
@@ -37,12 +42,64 @@ def test_every_message_is_found_among_any_noise(parts, cuts, crlf):
     assert [message.raw.strip() for line in lines for message in parse_line(line)[1]] == sent
 
 
-@seeded
 @given(st.lists(st.sampled_from([b'{"jsonrpc"', b'"method"', b'"id"', b"\xff", *map(str.encode, ':,{}[]1"')])))
 def test_no_line_raises(tokens):
     line = b"".join(tokens)
     text, messages = parse_line(line)
     assert messages or text == line
+
+
+@pytest.mark.parametrize(
+    "message", ['{"params": {}, "method": "ping", "jsonrpc": "2.0"}', '{ "jsonrpc": "2.0", "result": 1}']
+)
+@pytest.mark.parametrize("ahead", ["\ufeff", "50%\r", '{"id": 1, "level": "info"}'])
+def test_a_message_is_found_behind_text_without_a_line_end(ahead, message):
+    text, [found] = parse_line((ahead + message).encode())
+    assert (text.decode(), found.raw.decode()) == (ahead, message)
+
+
+def test_a_request_that_the_server_prints_for_debugging_is_only_text():
+    line = b'received: {"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}'
+    assert parse_line(line) == (line, [])
+
+
+class Pipes:
+    """A `Process` whose output the test writes."""
+
+    def __init__(self):
+        self.stdin, self.stdout = Mock(drain=AsyncMock()), asyncio.StreamReader()
+        self.log, self.stop = Mock(), AsyncMock()
+
+
+WORDS = ["id", "method", "params", "result", "error", "_meta", "progressToken", "requestId", SUBSCRIPTION_KEY]
+METHODS = [CANCELLED, LOG, PROGRESS, "roots/list", "notifications/tools/list_changed"]
+ODD = [b"null", b"2", b"NaN", b"1e999", b"9" * 5000, b'"\xff"', b'"\\ud800"', b'{"\xff":1}', b"[" * 990 + b"]" * 990]
+
+
+def objects(values):
+    members = st.dictionaries(st.sampled_from(WORDS), values, max_size=4)
+    return members.map(lambda found: b",".join(b'"%b":%b' % (key.encode(), value) for key, value in found.items()))
+
+
+odd_values = st.recursive(st.sampled_from(ODD), lambda inner: objects(inner).map(b"{%b}".__mod__), max_leaves=6)
+odd_lines = st.tuples(st.sampled_from(METHODS).map(str.encode), objects(odd_values)).map(
+    b'{"jsonrpc":"2.0","method":"%b",%b}'.__mod__
+) | objects(odd_values).map(b'{"jsonrpc":"2.0",%b}'.__mod__)
+
+
+@given(st.lists(odd_lines | noise, max_size=5), st.booleans())
+def test_nothing_that_a_server_writes_keeps_a_later_reply_from_its_call(lines, modern):
+    async def exchange():
+        pipes = Pipes()
+        connection = Connection(Lifetime(pipes, Limits()))
+        connection.router.modern = modern
+        request = Message.build(id="mine", method="tools/call", params={"_meta": {"progressToken": 1}})
+        call = asyncio.create_task(connection.call(request, NoStream(), {}, None))
+        await asyncio.sleep(0)
+        pipes.stdout.feed_data(b"\n".join([*lines, b'{"jsonrpc":"2.0","id":1,"result":"right"}\n']))
+        return await call
+
+    assert asyncio.run(exchange()).raw == b'{"jsonrpc":"2.0","id":"mine","result":"right"}'
 
 
 def test_an_endless_line_is_not_kept():

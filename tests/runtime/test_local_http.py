@@ -32,6 +32,17 @@ async def test_sessions_share_the_process_and_end_with_it(host):
         assert (await legacy.call("pid")).reason == "session_not_found"
 
 
+async def test_the_next_configuration_waits_for_the_port_of_the_one_before(host):
+    port = free_port()
+    command, url = [sys.executable, "-I", "-m", "http.server", "-b", "127.0.0.1", str(port)], f"http://127.0.0.1:{port}"
+    old, new = await host(command, url=url), await host(command, url=url)
+    for server in (old, new):
+        async with server.client(MODERN) as client:
+            assert (await client.call("pid")).error["data"]["status"] == 501
+        server.endpoint.retire()
+    assert (list(old.endings.values()), len(new.children)) == (["retired"], 1)
+
+
 async def test_a_port_that_is_taken_gets_no_request(host):
     with socket.create_server(("127.0.0.1", 0)) as stranger:
         server = await host([sys.executable, "-c", "pass"], url=f"http://127.0.0.1:{stranger.getsockname()[1]}/mcp")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from trunkline_common.errors import Failure, Reason
 
-from .framing import LOG_LINE, LineSplitter
+from .framing import LOG_LINE, LineSplitter, LogPace
 from .process import Claim, Ending
 
 if TYPE_CHECKING:
@@ -86,11 +86,12 @@ class Child:
             os.killpg(self.pid, number)
 
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
-        splitter = LineSplitter(LOG_LINE)
+        splitter, pace = LineSplitter(LOG_LINE), LogPace()
         while chunk := await stderr.read(2**13):
             self.tail = (self.tail + chunk)[-_TAIL:]
             for line in splitter.feed(chunk):
                 self._on_line(line)
+                await pace.count()
             await asyncio.sleep(0)  # a flood must not keep the loop to itself
         if rest := splitter.rest():
             self._on_line(rest)

@@ -13,7 +13,7 @@ from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Stream
 from trunkline_common.mcp.message import Message, object_or_empty, one_line
 
-from .framing import LOG_LINE, LineSplitter, parse_line
+from .framing import LOG_LINE, LineSplitter, LogPace, parse_line
 from .lifetime import Lifetime
 from .routing import Channel, Router
 from .wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
@@ -31,6 +31,7 @@ class Connection:
         self.life = life
         self.router = Router()
         self._ids = itertools.count(1)
+        self._pace = LogPace()
         self._reader = asyncio.create_task(self._read())
         life.stopped.add_done_callback(self._wake_all)
 
@@ -145,15 +146,21 @@ class Connection:
     async def _take(self, line: bytes) -> None:
         text, messages = parse_line(line)
         if text:
-            self.life.process.log(text[:LOG_LINE])
+            await self._log(text)
         for message in messages:
-            if not message.is_response:
-                if routed := self.router.route(message):
-                    await routed[0].inbox.put(routed[1])
-            elif channel := self.router.channels.get(message.id or b""):
-                await channel.inbox.put(message)
-            elif message.key is None:  # a complaint about something that it could not read
-                self.life.process.log(message.raw[:LOG_LINE])
+            try:
+                routed = self.router.route(message)
+            except (ValueError, RecursionError):  # parts of a message are decoded only now
+                await self._log(message.raw)
+                continue
+            if routed:
+                await routed[0].inbox.put(routed[1])
+            elif message.is_response and message.id in (None, b"null"):  # about something that it could not read
+                await self._log(message.raw)
+
+    async def _log(self, text: bytes) -> None:
+        self.life.process.log(text[:LOG_LINE])
+        await self._pace.count()
 
     def _wake_all(self, _: object) -> None:
         self._reader.cancel()

@@ -1,10 +1,19 @@
 """The stdio transport's framing: one JSON-RPC message to a line, among whatever else a server prints."""
 
+import asyncio
+import re
+from itertools import islice
+
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message
 
 LOG_LINE = 16 * 1024  # a longer line of a server's log is cut
-_STARTS = (b'{"jsonrpc"', b'{"result"', b'{"method"', b'{"id"', b'{"error"')
+_START = re.compile(rb'\{ ?"(?:jsonrpc|result|method|params|id|error)"')
+_MOST_STARTS = 8  # each costs a pass over the line
+_CLIENTS_OWN = re.compile(
+    r"initialize|notifications/initialized|(server|tools|prompts|resources|completion|logging|subscriptions)/.*"
+)
+_BURST, _BREATHER = 128, 0.005
 
 
 class LineSplitter:
@@ -42,15 +51,28 @@ class LineSplitter:
         return line[: self._limit]
 
 
+class LogPace:
+    """Holds a process to some 20,000 log lines a second, so that a flood slows its writer and nobody else."""
+
+    def __init__(self) -> None:
+        self._lines = 0
+
+    async def count(self) -> None:
+        self._lines += 1
+        if self._lines % _BURST == 0:
+            await asyncio.sleep(_BREATHER)
+
+
 def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
     """Split a line into stray text and messages. Text printed without a line end lands in front of a message."""
     if b'"jsonrpc"' not in line:
         return line, []
     if messages := _messages(line):
         return b"", messages
-    for start in sorted(position for mark in _STARTS if (position := line.find(mark, 1)) > 0):
-        if messages := _messages(line[start:]):
-            return line[:start], messages
+    for start in islice(_START.finditer(line, 1), _MOST_STARTS):
+        if messages := _messages(line[start.start() :]):
+            echoed = _CLIENTS_OWN.fullmatch(messages[0].method or "")  # as in `print("got", request)`
+            return (line, []) if echoed else (line[: start.start()], messages)
     return line, []
 
 

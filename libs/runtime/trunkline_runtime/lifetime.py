@@ -29,7 +29,7 @@ class Lifetime:
         self._loop = asyncio.get_running_loop()
         self._stopping: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._claimed = self._retired = False
+        self._claimed = self.retired = False
         self._calls = 0
         self._began = self._used = self._loop.time()
         self._check()
@@ -50,12 +50,12 @@ class Lifetime:
     def __exit__(self, *_: object) -> None:
         self._calls -= 1
         self._used = self._loop.time()
-        if self._retired:
+        if self.retired:
             self.retire()
 
     def retire(self) -> None:
         """End as soon as no call is in flight."""
-        self._retired = True
+        self.retired = True
         if not self._calls:
             self.end("retired")
 

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 import aiohttp
 
@@ -14,6 +15,7 @@ from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 
 from .background import Background
+from .child import CANNOT_START
 from .http import HttpEndpoint
 from .lifetime import Lifetime
 from .pool import Pool
@@ -24,6 +26,8 @@ PORT_TAKEN = Reason("port_taken", 502, "Something else already listens at the `u
 
 _POLL = 0.05
 _LAST_WORDS = 0.5  # after a broken connection, how long to wait for the exit that would explain it
+_listeners: WeakValueDictionary[int, Lifetime] = WeakValueDictionary()
+"""By port, across endpoints: a server's next configuration needs the port of the one before."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,10 @@ class LocalHttpEndpoint:
     def __init__(self, launcher: Launcher, limits: Limits, url: str, on_change: Callable[[], None]) -> None:
         parts = urlsplit(url)
         self._host = "127.0.0.1" if parts.hostname == "0.0.0.0" else parts.hostname
-        self._port = parts.port or 80
+        try:
+            self._port = parts.port or 80
+        except ValueError:
+            raise Failure(CANNOT_START, "The port of the url in mcp.json must be a number up to 65535.") from None
         self._limits = limits
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),  # servers drop idle ones after 5 s
@@ -100,11 +107,11 @@ class LocalHttpEndpoint:
         return await asyncio.shield(self._starting)
 
     async def _start(self, claim: Claim) -> _Running:
-        if self._running:
-            await asyncio.shield(self._running.life.stopped)
+        if (previous := _listeners.get(self._port)) and (previous.ending or previous.retired):
+            await asyncio.shield(previous.stopped)
         if await self._listening():  # requests would reach a stranger
             raise Failure(PORT_TAKEN, f"Port {self._port} is in use, so the server cannot listen there.")
-        life = (await self._pool.take(claim)).life
+        life = _listeners[self._port] = (await self._pool.take(claim)).life
         deadline = asyncio.get_running_loop().time() + self._limits.start
         with life:
             while life.ending is None and not await self._listening():

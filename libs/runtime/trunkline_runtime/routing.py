@@ -58,7 +58,10 @@ class Router:
             channel.questions.discard(repr(question))
 
     def route(self, message: Message) -> tuple[Channel, Message] | None:
-        """The stream for a request or notification of the server, and the message in the client's own ids."""
+        """The stream for a message of the server. A request or notification comes back in the client's own ids."""
+        if message.is_response:
+            channel = self.channels.get(message.id or b"")
+            return (channel, message) if channel else None
         if message.method == PROGRESS:
             channel = self._named(message.params.get("progressToken"))
             if channel and channel.request and (token := channel.request.meta.get("progressToken")) is not None:

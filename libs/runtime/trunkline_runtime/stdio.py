@@ -38,6 +38,7 @@ class StdioEndpoint:
         self._limits, self._on_change = limits, on_change
         self._pool = Pool(launcher, limits, on_change)
         self._jobs: dict[_Key, _Job] = {}
+        self._sessions: set[str | None] = set()
         self._starting: dict[_Key, asyncio.Task[_Job | None]] = {}
         self._probed: dict[str, Connection] = {}
         self._background = Background()
@@ -53,7 +54,7 @@ class StdioEndpoint:
         return {owner for owner, session in (*self._jobs, *self._starting) if session is None}
 
     def has_session(self, session: str) -> bool:
-        return any(name == session for _, name in self._jobs)
+        return session in self._sessions
 
     def retire(self) -> None:
         self._retired = True
@@ -95,11 +96,13 @@ class StdioEndpoint:
     def _keep(self, key: _Key, connection: Connection) -> _Job:
         def forget() -> None:
             del self._jobs[key]
+            self._sessions.discard(key[1])
             self._on_change()
 
         job = _Job(connection)
         if connection.life.ending is None:
             self._jobs[key] = job
+            self._sessions.add(key[1])
             connection.life.on_ending.append(forget)
         return job
 
