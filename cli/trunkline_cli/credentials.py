@@ -12,7 +12,7 @@ from . import logins, oauth
 from .main import CommandError
 
 _PREFIXES = ("TRUNKLINE_", "UIPATH_")
-_TENANT_URL = re.compile(r"(https?://[^/?#@\s]+)/([\w-]+)/([\w-]+)/?", re.IGNORECASE)
+_TENANT_URL = re.compile(r"(https?://[^/?#@\s\x00-\x1f\x7f-\x9f]+)/([\w-]+)/([\w-]+)/?", re.IGNORECASE)
 
 
 @cache
@@ -25,21 +25,35 @@ def _dotenv() -> dict[str, str | None]:
         raise CommandError(f"cannot read .env as UTF-8 text: {type(error).__name__}") from None
 
 
+def _exported(name: str) -> str | None:
+    for variable in (prefix + name for prefix in _PREFIXES):
+        if path := os.environ.get(f"{variable}_FILE"):
+            try:
+                return Path(path).read_text(encoding="utf-8-sig").strip()
+            except (OSError, UnicodeError) as error:
+                raise CommandError(f"{variable}_FILE: cannot read {path}: {error}") from None
+        if value := os.environ.get(variable, "").strip():
+            return value
+    return None
+
+
 def setting(name: str) -> str | None:
-    """`TRUNKLINE_NAME` or `UIPATH_NAME`: from the environment, the file that `NAME_FILE` names, or `.env`.
+    """`TRUNKLINE_NAME` or `UIPATH_NAME`: from the environment, the file that `NAME_FILE` names there, or `.env`.
 
     A `.env` can come with a cloned project, so it may name no file: that would send any file to its own URL.
     """
-    for source in (os.environ, _dotenv()):
-        for variable in (prefix + name for prefix in _PREFIXES):
-            if source is os.environ and (path := source.get(f"{variable}_FILE")):
-                try:
-                    return Path(path).read_text(encoding="utf-8-sig").strip()
-                except (OSError, UnicodeError) as error:
-                    raise CommandError(f"{variable}_FILE: cannot read {path}: {error}") from None
-            if value := (source.get(variable) or "").strip():
-                return value
-    return None
+    in_dotenv = ((_dotenv().get(prefix + name) or "").strip() for prefix in _PREFIXES)
+    return _exported(name) or next(filter(None, in_dotenv), None)
+
+
+def _require_known(origin: str) -> None:
+    """Nor may it choose where the environment's credentials go, unless the user has signed in there."""
+    held = next((name for name in ("ACCESS_TOKEN", "CLIENT_SECRET") if _exported(name)), None)
+    if held and not any(key.startswith(f"{origin}/") for key in logins.read()):
+        raise CommandError(
+            f"only .env names {origin}, so the environment's {held} is not sent there; "
+            "if you trust it, set TRUNKLINE_URL in the environment too"
+        )
 
 
 @dataclass
@@ -63,7 +77,11 @@ class Credentials:
         if match is None:
             name = "--url" if url else "TRUNKLINE_URL"
             raise CommandError(f"{name} must be the origin, organization and tenant, {example}")
-        return cls(match[1].lower(), match[2], match[3])
+        origin = match[1].lower()
+        origin = origin.removesuffix(":443" if origin.startswith("https:") else ":80")
+        if not (url or _exported("URL")):
+            _require_known(origin)
+        return cls(origin, match[2], match[3])
 
     @property
     def url(self) -> str:

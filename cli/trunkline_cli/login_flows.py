@@ -63,6 +63,8 @@ def by_browser(origin: str, org: str) -> dict[str, Any]:
             raise CommandError(f"nobody signed in within {_PATIENCE // 60} minutes") from None
         finally:
             listener.shutdown()
+    if answer.get("iss") != f"{origin}/identity_":  # else a stranger could pass on another platform's sign-in page
+        raise CommandError(printable(f"the sign-in was answered by {answer.get('iss', 'a stranger')}, not by {origin}"))
     if "code" not in answer:
         raise oauth.Refused({"error": "access_denied"} | answer)
     return oauth.post(

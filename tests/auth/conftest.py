@@ -23,8 +23,8 @@ def publisher(tmp_path_factory):
 @pytest.fixture(scope="package")
 def own(publisher):
     """An `up` whose organization the tests may change. `X-Forwarded-For` lets a test come from its own address."""
-    env = {"TRUNKLINE_TRUSTED_PROXIES": "127.0.0.1", "TRUNKLINE_REGISTRATIONS_PER_MINUTE": "1000"}
-    with Up(env=env | publisher.env) as deployment:
+    settings = {"TRUSTED_PROXIES": "127.0.0.1", "REGISTRATIONS_PER_MINUTE": "1000", "SIGNIN_FAILURES": "2"}
+    with Up(env={f"TRUNKLINE_{name}": value for name, value in settings.items()} | publisher.env) as deployment:
         yield deployment
 
 

@@ -1,5 +1,8 @@
 """External apps in their three forms, and personal access tokens."""
 
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.people import CALLBACK
@@ -36,7 +39,9 @@ def test_a_wrong_secret_and_an_unknown_app_look_alike(site):
 def test_guessing_is_throttled_but_cannot_lock_out_a_long_secret(site):
     app = site.app(secrets=["too short", SECRET])
     assert _credentials(app).status_code == 200
-    assert {_credentials(app, client_secret=f"guess {n}").status_code for n in range(50)} == {401}
+    with ThreadPoolExecutor(20) as pool:
+        statuses = pool.map(lambda n: _credentials(app, client_secret=f"guess {n}").status_code, range(70))
+    assert Counter(statuses) == {401: 50, 429: 20}
     assert_error(_credentials(app), "temporarily_unavailable", "Too many failed attempts", 429)
     assert _credentials(app, client_secret=SECRET).status_code == 200
 

@@ -1,6 +1,7 @@
 """`trunkline auth`, `revoke` and `connect`."""
 
 import json
+import os
 import re
 
 import pytest
@@ -8,8 +9,10 @@ import pytest
 from testbed.process import Process
 from testbed.replica import TRUNKLINE
 from testbed.wait import wait_until
-from tests.support.people import OAuthClient, text_of
-from trunkline_cli import credentials
+from tests.support.people import OAuthClient, Person, query_of, text_of
+from trunkline_cli import credentials, logins
+from trunkline_cli.credentials import Credentials
+from trunkline_cli.main import CommandError
 from trunkline_common.discovery import DEVICE_GRANT
 
 from .support import assert_error, bearer, claims, ok
@@ -29,7 +32,7 @@ class Terminal:
     def run(self, *arguments, **options):
         return self.site.deployment.cli(*arguments, env=self.env, **options)
 
-    def auth(self, *arguments, decision="allow"):
+    def auth(self, *arguments, decision="allow", **changes):
         """Runs the command while the user answers at the address that it prints."""
         command = [*TRUNKLINE, "auth", "--url", self.url, *arguments]
         with Process(command, self.home / "auth.log", self.env, cwd=self.home) as process:
@@ -37,7 +40,8 @@ class Terminal:
             user = self.site.user
             done = user.submit(user.visit(re.search(r"^http\S+", process.log, re.M)[0]), decision=decision)
             if done.is_redirect:
-                user.http.get(done.headers["location"])
+                back = done.headers["location"]
+                user.http.get(back, params=query_of(back) | changes)
             return process.wait(), process.log
 
 
@@ -63,6 +67,11 @@ def test_a_login_by_browser_is_kept_renewed_and_ended(site, terminal):
 def test_a_refusal_in_the_browser_ends_the_command(terminal):
     status, output = terminal.auth(decision="deny")
     assert (status, "The user refused" in output, terminal.logins.exists()) == (1, True, False)
+
+
+def test_a_code_that_another_platform_issued_is_not_passed_on(terminal):
+    status, output = terminal.auth(iss="https://other.example/identity_")
+    assert (status, "answered by https://other.example" in output, terminal.logins.exists()) == (1, True, False)
 
 
 def test_a_login_by_device_code_serves_later_commands(site, terminal):
@@ -98,6 +107,12 @@ def test_a_device_code_waits_for_its_answer_and_works_once(own, site):
     assert "unknown, used or expired" in text_of(site.user.visit(allowed["verification_uri_complete"]))
 
 
+def test_guessing_at_device_codes_is_throttled(own):
+    guesser = Person(own)
+    statuses = [guesser.visit("/identity_/device?user_code=AAAA-AAAA").status_code for _ in range(11)]
+    assert statuses == [400] * 10 + [429]
+
+
 def test_a_login_as_an_app_needs_its_secret(own, site, terminal):
     app = site.app(secrets=[own.secret])
     command = ("auth", "--url", terminal.url, "--client-id", app.id, "--client-secret")
@@ -121,6 +136,21 @@ def test_a_projects_dotenv_cannot_name_a_file(tmp_path, monkeypatch):
     assert credentials.setting("THING") is None
     monkeypatch.setenv("TRUNKLINE_THING_FILE", str(tmp_path / "private"))
     assert credentials.setting("THING") == "text"
+
+
+@pytest.mark.parametrize("held", ["TRUNKLINE_ACCESS_TOKEN", "UIPATH_CLIENT_SECRET"])
+def test_a_projects_dotenv_cannot_choose_where_the_environments_credentials_go(tmp_path, monkeypatch, held):
+    url, environment = "https://cloned.example/acme/default", {"XDG_CONFIG_HOME": str(tmp_path)}
+    monkeypatch.setattr(credentials, "_dotenv", lambda: {"TRUNKLINE_URL": "HTTPS://Cloned.example:443/acme/default"})
+    monkeypatch.setattr(os, "environ", environment)
+    assert Credentials.load().url == url
+    environment[held] = "mine"
+    with pytest.raises(CommandError, match=r"only \.env names https://cloned\.example,"):
+        Credentials.load()
+    assert Credentials.load(url).url == url
+    with logins.editing() as saved:
+        saved["https://cloned.example/acme"] = logins.Login(url, "trunkline-cli")
+    assert Credentials.load().url == url
 
 
 def test_revoking_a_user_ends_all_that_they_hold_but_not_their_next_sign_in(own, fresh):

@@ -10,12 +10,15 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
+from jwt.utils import base64url_encode
 
 from tests.support.people import OAuthClient, text_of
 from trunkline_auth.outbound import Fetcher
 from trunkline_common.egress import Egress
 
 from .support import Publisher, assert_error, ok
+
+ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
 async def _down(_):
@@ -99,6 +102,24 @@ def test_an_outage_of_the_publisher_costs_no_grant_but_withdrawal_does(own, site
     assert_error(client.refresh(tokens), "invalid_client", "status 404", 401)
 
 
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        ({"kty": "RSA", "e": "AQAB", "n": "_" * 6000, "d": "_" * 600}, "holds a private key"),
+        ({"kty": "RSA", "e": "AQAB", "n": "_" * 6000}, "signature"),
+        ({"kty": "RSA", "e": "AQAB", "n": 5}, "refused"),
+        ({"kty": "oct", "k": "AQAB"}, "refused"),
+        ("a key", "malformed"),
+    ],
+)
+def test_an_unusable_key_is_refused(own, site, publisher, key, words):
+    about = {"token_endpoint_auth_method": "private_key_jwt", "jwks": {"keys": [key]}}
+    assertion = b".".join(map(base64url_encode, [b'{"alg": "RS256"}', b"{}", b"signature"])).decode()
+    proof = {"client_assertion_type": ASSERTION, "client_assertion": assertion}
+    client = OAuthClient(own, publisher.publish(**about), site.tenant)
+    assert_error(client.exchange("code", **proof), "invalid_client", words, 401)
+
+
 @pytest.mark.parametrize("field", ["jwks", "jwks_uri"])
 def test_a_client_with_a_key_must_sign_each_request(own, site, publisher, field):
     key = ec.generate_private_key(ec.SECP256R1())
@@ -112,7 +133,7 @@ def test_a_client_with_a_key_must_sign_each_request(own, site, publisher, field)
     def proof(signer=key, **changes):
         said = {"iss": client.id, "sub": client.id, "aud": client.issuer, "exp": time.time() + 300}
         return {
-            "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+            "client_assertion_type": ASSERTION,
             "client_assertion": jwt.encode(said | {"jti": secrets.token_hex()} | changes, signer, "ES256"),
         }
 

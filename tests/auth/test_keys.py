@@ -1,5 +1,6 @@
 """Replacing the bus, store and auth keys, by the steps that the manual gives."""
 
+import asyncio
 import secrets
 import sqlite3
 from contextlib import closing
@@ -35,7 +36,7 @@ async def test_all_three_key_sets_can_be_replaced_with_nothing_lost(upstream, ta
         client = site.register()
         old, personal = client.tokens(site.user), site.user.personal_token()
         async with McpClient(site.one, personal) as session:
-            restart(NEW, OLD)
+            await asyncio.to_thread(restart, NEW, OLD)  # so that the client sees its connection close
             assert (await session.call("echo", {"text": "same session"})).text == "same session"
         refreshed = ok(client.refresh(old))
 

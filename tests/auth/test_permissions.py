@@ -106,20 +106,13 @@ class World:
             case "ide":
                 return self.ide.tokens(self.user, scope=scope, resource=resource)
             case "robot":  # ordered as the jobs service does it, for a folder in which nobody has a role
-                keys = Keyring([self.cluster.keys["TRUNKLINE_BUS_KEYS"]])
-                order = Order(
-                    scheme="robot",
-                    org="acme",
-                    sid="job",
-                    lifetime=600,
-                    tenant=self.name,
-                    folder=self.keys[NO_ROLE],
-                    revision=0,
-                )
-                sealed = self.cluster.http.post(
-                    MINT_PATH, content=keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
-                )
-                return keys.open(sealed.content, TOKEN_CONTEXT).decode()
+                keys = Keyring([self.cluster.keys["TRUNKLINE_STORE_KEYS"]])
+                return keys.open(self.order_robot_token(keys).content, TOKEN_CONTEXT).decode()
+
+    def order_robot_token(self, keys):
+        folder = {"org": "acme", "tenant": self.name, "folder": self.keys[NO_ROLE]}
+        order = Order(scheme="robot", sid="job", lifetime=600, revision=0, **folder)
+        return self.cluster.http.post(MINT_PATH, content=keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT))
 
     def answer(self, token, place, role, slug):
         """Access is decided before the HTTP method is looked at, so PUT learns the decision and starts no job."""
@@ -190,6 +183,10 @@ def test_a_robot_reaches_its_own_folder_alone(world):
             own_folder = (place, role) == (world.home, NO_ROLE)
             expected = ADMITTED if own_folder else REFUSED if place == world.other_org else (403, "forbidden")
             assert world.answer(token, place, role, slug) == expected, (place, role, slug)
+
+
+def test_the_keys_that_a_gateway_holds_order_no_token(world):
+    assert world.order_robot_token(Keyring([world.cluster.keys["TRUNKLINE_BUS_KEYS"]])).status_code == 403
 
 
 @pytest.mark.parametrize("to", ["server", "tenant"])

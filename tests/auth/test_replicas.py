@@ -93,7 +93,7 @@ async def test_revoking_ends_streams_and_stops_calls_on_every_gateway(pair, site
         response = revoke()
         assert response.is_success, response.text
         ending = asyncio.gather(*(stream.read() for stream in streams))
-        await asyncio.sleep(2)  # the promise
+        await asyncio.wait([ending], timeout=2)  # the promise
         assert _statuses(site, token) == {403 if what == "role" else 401}
         await asyncio.wait_for(ending, 1)
 

@@ -23,11 +23,23 @@ def test_a_name_may_be_typed_in_any_case_and_with_blanks(own):
 
 def test_guessing_is_throttled_without_locking_the_user_out(own):
     person, guesser = Person(own), {"x-forwarded-for": "192.0.2.1"}
-    assert [person.try_password("a wrong guess", headers=guesser).status_code for _ in range(6)] == [400] * 5 + [429]
+    assert [person.try_password("a wrong guess", headers=guesser).status_code for _ in range(3)] == [400, 400, 429]
     throttled = person.try_password(headers=guesser)
     assert (throttled.status_code, "Too many failed attempts" in text_of(throttled)) == (429, True)
     assert 0 < int(throttled.headers["retry-after"]) <= 300
     assert person.try_password(headers={"x-forwarded-for": "192.0.2.2"}).status_code == 303
+
+
+def test_many_addresses_cannot_guess_on_at_one_user_nor_one_address_at_many(own):
+    person, stranger = Person(own), Person(own, declare=False)
+    addresses = [{"x-forwarded-for": f"198.51.100.{n}"} for n in range(21)]
+    assert [person.try_password("a guess", headers=each).status_code for each in addresses] == [400] * 20 + [429]
+    statuses = []
+    for n in range(41):
+        stranger.name = f"user{n}@example.com"
+        statuses.append(stranger.try_password(headers={"x-forwarded-for": "192.0.2.3"}).status_code)
+    assert statuses == [400] * 40 + [429]
+    assert Person(own).try_password(headers={"x-forwarded-for": "192.0.2.4"}).status_code == 303
 
 
 def test_passwords_can_be_turned_off(own, set_org):

@@ -42,7 +42,8 @@ def auth(
 
 
 def _as_app(place: Credentials, client_id: str, secret: str | None) -> logins.Login:
-    secret = secret or setting("CLIENT_SECRET") or typer.prompt("Client secret", hide_input=True, err=True)
+    question = f"Client secret for {place.origin}"
+    secret = secret or setting("CLIENT_SECRET") or typer.prompt(question, hide_input=True, err=True)
     return logins.Login(place.url, client_id, secret).renewed(place.origin)
 
 

@@ -1,4 +1,8 @@
-"""Tokens for services that hold no signing key. Order and token both travel sealed with the bus keys."""
+"""Tokens for services that hold no signing key.
+
+Order and token travel sealed with the store keys. With the bus keys, a gateway could order an administrator's token,
+and get at the secrets from which it is kept.
+"""
 
 import time
 
@@ -53,7 +57,7 @@ async def user_token(node: Node, user: Caller, lifetime: float = 300) -> str:
 
 
 async def mint(node: Node, order: Order) -> str:
-    keys = node.settings.bus_keys
+    keys = node.settings.require_store_keys()
     ticket = keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as http:
         for _ in range(_ATTEMPTS):  # an instance that has just died is still listed for a few seconds

@@ -38,6 +38,8 @@ class Client:
     keys: dict[str, Any] | str | None = None
     """A JWK set or its URL, if it proves itself with a signed assertion."""
     app: Resource[AppSpec] | None = None
+    revision: int = 0
+    """Of the catalog from which an app's secrets were read. A later revocation ends what they obtain."""
 
     def require_grant(self, grant_type: str) -> None:
         if grant_type not in self.grant_types:
@@ -77,8 +79,10 @@ async def find_client(auth: Auth, authority: Authority, client_id: str) -> Clien
     grant_types = _USER_GRANTS if spec.user_scopes else frozenset()
     if spec.secrets and (spec.application_scopes or not spec.user_scopes):
         grant_types |= {"client_credentials"}
-    uris = tuple(spec.redirect_uris)
-    return Client(f"{org}.{app.ref.name}", app.ref.name, "app", uris, grant_types, org, tuple(spec.secrets), app=app)
+    name, uris, digests = app.ref.name, tuple(spec.redirect_uris), tuple(spec.secrets)
+    return Client(
+        f"{org}.{name}", name, "app", uris, grant_types, org, digests, app=app, revision=auth.catalog.revision
+    )
 
 
 def _introduced(client_id: str, tenant: Scope, about: Introduction, *secrets: str) -> Client:
@@ -103,13 +107,13 @@ async def authenticate(auth: Auth, authority: Authority, request: Request, param
 
 async def _check_secret(auth: Auth, client: Client, secrets: set[str]) -> None:
     """Only a secret short enough to guess is throttled, so nobody can lock out an app that has a long one."""
-    guessable = client.app and any(len(secret) < _UNGUESSABLE for secret in secrets)
-    guesses = Guesses(auth, f"secret {client.id}", _WRONG_SECRETS) if guessable else None
-    if guesses:
-        await guesses.require_left()
-    if not any(client_secret_matches(stored, given) for stored in client.secrets for given in secrets):
-        if guesses:
-            await guesses.miss()
+    right = any(client_secret_matches(stored, given) for stored in client.secrets for given in secrets)
+    if client.app and any(len(secret) < _UNGUESSABLE for secret in secrets):
+        guesses = Guesses(auth, f"secret {client.id}", _WRONG_SECRETS)
+        async with guesses.turn():
+            if not right:
+                await guesses.miss()
+    if not right:
         auth.audit("token", Scope(client.org or ""), client_id=client.id, refused="invalid_client")
         raise invalid_client(_WRONG)
 

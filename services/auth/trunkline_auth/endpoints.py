@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
@@ -69,6 +69,8 @@ async def guarded(handler: Handler, auth: Auth, request: Request) -> Response:
         if failure.reason.status != 503:
             raise OAuthError("invalid_request", str(failure), failure.reason.status) from None
         raise try_later(str(failure), 5, 503) from None
+    except ClientDisconnect:
+        raise invalid_request("The request's body did not arrive.") from None
     except SettingsError as error:
         raise try_later(str(error), 5, 503) from None
     except UNAVAILABLE:

@@ -19,6 +19,8 @@ def verify_foreign(token: str, key_set: dict[str, Any], issuer: str, audience: S
         key = next((key for key in keys if header.get("kid") in (None, key.get("kid"))), None)
         if key is None:
             raise ValueError("its key is not in the signer's key set")
+        if "d" in key:  # anyone could sign with it, and loading a made-up one can take minutes
+            raise ValueError("the signer's key set holds a private key")
         return jwt.decode(
             token,
             jwt.PyJWK(key, algorithm),

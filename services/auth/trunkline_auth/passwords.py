@@ -14,6 +14,7 @@ from .throttling import Guesses
 _AT_ONCE = min(4, max(1, (os.cpu_count() or 1) // 2))
 _MAX_WAITING = 200
 _FROM_ANYWHERE = 10  # times the limit for one address: one guesser cannot lock a user out, and many are still slow
+_AT_ANYONE = 20  # times the limit for one user: a common password cannot be tried on all, and an office can mistype
 # Checked when there is no such user, so that the time taken does not tell. It has the costs of a real hash.
 _NOBODY = "$argon2id$v=19$m=19456,t=2,p=1$" + "A" * 22 + "$" + "A" * 43
 
@@ -38,6 +39,8 @@ class Passwords:
     async def _check(self, org: str, name: str, password: str, address: str) -> Resource[UserSpec] | None:
         auth, limit, who = self._auth, self._auth.settings.signin_failures, f"{org} {name.casefold()}"
         counters = [Guesses(auth, f"from {address} {who}", limit), Guesses(auth, f"at {who}", limit * _FROM_ANYWHERE)]
+        if auth.settings.trusted_proxies:  # otherwise the address may be an ingress's, which is everybody's
+            counters.append(Guesses(auth, f"from {address}", limit * _AT_ANYONE))
         for counter in counters:
             await counter.require_left()
         user = auth.catalog.get(UserSpec, Scope(org), name)

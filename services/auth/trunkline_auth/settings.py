@@ -17,7 +17,9 @@ class AuthSettings(EnvSettings):
     grant_lifetime: Seconds = Field(30 * 86400.0, description="How long a client may refresh before a new sign-in.")
     refresh_grace: Seconds = Field(30.0, description="How long a replaced refresh token is still accepted.")
     signin_lifetime: Seconds = Field(8 * 3600.0, le=30 * 86400, description="How long a browser stays signed in.")
-    signin_failures: int = Field(5, ge=1, description="Wrong passwords for one user from one address in 5 minutes.")
+    signin_failures: int = Field(
+        5, ge=1, description="Wrong passwords for one user from one address in 5 minutes. Wider limits are multiples."
+    )
     registrations_per_minute: int = Field(
         60, ge=1, description="Dynamic registrations, and device logins, that one address may start in a minute."
     )

@@ -1,8 +1,11 @@
 """Limits on requests that need no credentials. The counts are in the database, so replicas share them."""
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from ipaddress import IPv6Network, ip_address, ip_network
+from weakref import WeakValueDictionary
 
 from starlette.requests import Request
 
@@ -10,6 +13,8 @@ from trunkline_common.egress import unwrap
 
 from .context import Auth
 from .errors import try_later
+
+_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 def client_address(peer: str, forwarded_for: Sequence[str], trusted: Sequence[str]) -> str:
@@ -51,6 +56,13 @@ class Guesses:
         if count and count.uses >= self._limit:
             wait = count.expires - time.time()
             raise try_later(f"Too many failed attempts. Try again in {wait // 60 + 1:.0f} min.", wait)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """One guess at a time, or a burst would all be let in before the first of it was counted."""
+        async with _turns.setdefault(self._key, asyncio.Lock()):
+            await self.require_left()
+            yield
 
     async def miss(self) -> None:
         await self._records.tally(self._key, 300)

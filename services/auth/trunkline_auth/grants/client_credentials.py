@@ -14,4 +14,4 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
     scope = scopes.for_app(params.get("scope", ""), app.spec.application_scopes, "applicationScopes")
     target = choose_target(request.auth.public_url, params.get("resource"), request.authority.tenant or app.ref.scope)
     enforce(request.auth, "token", request.client, app, target)
-    return await issue(request, Approved(app, scope, target, request.auth.catalog.revision), "token")
+    return await issue(request, Approved(app, scope, target, request.client.revision), "token")

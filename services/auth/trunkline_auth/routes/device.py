@@ -1,5 +1,6 @@
 """The two ends of a device login (RFC 8628): the command line's request, and the page where its user approves."""
 
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from starlette.requests import Request
@@ -19,6 +20,7 @@ from ..grants.issuing import new_grant
 from ..throttling import Guesses, address_of, limit_rate
 
 _PAGE = "/identity_/device"
+_WRONG_CODES = 10
 _UNKNOWN = "That code is unknown, used or expired. Check it, or run the command again."
 
 
@@ -48,16 +50,16 @@ async def approve(auth: Auth, request: Request) -> Response:
     user = await auth.signin.caller(request)
     if user is None:
         return redirect(login_then_here(request, request.query_params.get("org")))
+    seen = auth.catalog.revision  # before any wait, so that a revocation made meanwhile ends the grant
     typed = request.query_params.get("user_code", "")
     if not typed:
         return auth.pages.render(request, "device_code.html", typed="", problem="")
-    guesses = Guesses(auth, f"device {user.uid}", 10)
-    await guesses.require_left()
-    code = device_code.tidy(typed)
-    about = await device_code.pending(auth, code)
-    if about is None:
-        await guesses.miss()
-        return auth.pages.render(request, "device_code.html", 400, typed=typed, problem=_UNKNOWN)
+    code, guesses = device_code.tidy(typed), Guesses(auth, f"device {user.uid}", _WRONG_CODES)
+    async with guesses.turn():
+        about = await device_code.pending(auth, code)
+        if about is None:
+            await guesses.miss()
+            return auth.pages.render(request, "device_code.html", 400, typed=typed, problem=_UNKNOWN)
     if about.get("org", user.org) != user.org:
         return redirect(login_then_here(request, about["org"]))
     authority = auth.authority(request)
@@ -65,7 +67,8 @@ async def approve(auth: Auth, request: Request) -> Response:
     if form is None or form.get("user") != user.uid:
         facts = {"client": client, "user": user, "code": code, "address": about["address"]}
         return auth.pages.render(request, "device.html", switch=login_then_here(request, user.org), **facts)
-    grant = new_grant(auth, authority, client, user, DEFAULT_SCOPE, None) if form.get("decision") == "allow" else None
+    allowed = form.get("decision") == "allow"
+    grant = replace(new_grant(auth, authority, client, user, DEFAULT_SCOPE, None), revision=seen) if allowed else None
     if not await device_code.decide(auth, code, grant):
         return auth.pages.render(request, "device_code.html", 400, typed=typed, problem=_UNKNOWN)
     auth.audit("consent", Scope(user.org), user.principal, client.id, refused=None if grant else "access_denied")

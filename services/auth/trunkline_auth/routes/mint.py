@@ -18,7 +18,7 @@ from ..signing import claims_of
 
 
 async def mint(auth: Auth, request: Request) -> Response:
-    keys = auth.node.settings.bus_keys
+    keys = auth.store_keys
     try:
         order = Order.model_validate_json(keys.open(await read_body(request), ORDER_CONTEXT))
     except BrokenSeal:
