@@ -33,10 +33,13 @@ def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbe
     opens_session = call.method == "initialize"
     owner = call.owner
     if not opens_session:
-        keepers = [peer for peer in peers if owner in peer.holds and (call.follow_up or peer.state != "draining")]
-        if keepers:
-            return _rendezvous(owner, keepers)
+        keepers = [peer for peer in peers if owner in peer.holds]
+        staying = [peer for peer in keepers if call.follow_up or peer.state != "draining"]
+        if staying or (group and keepers):
+            return _rendezvous(owner, staying or keepers)
     ready = [peer for peer in peers if peer.state == "ready"]
+    if group and not ready:  # a stopping relay is the only way to its tunnels until they have moved
+        ready = [peer for peer in peers if peer.state == "draining"]
     if ready:
         if group and opens_session:  # each tunnel gets an equal share, however they are spread over instances
             return _mailbox(random.choices(ready, [len(tunnels.shares(peer, group)) for peer in ready])[0])
