@@ -120,6 +120,8 @@ class Executor:
 
     def _accept(self, run: Run) -> None:
         run.accept()
+        if run.listener:  # it may have died, and been forgotten, while the call was on its way
+            self._node.presence.expect(run.listener.reply_to.instance.partition("/")[0])
         later = asyncio.get_running_loop().call_later
         if run.call.open_ended:
             run.timer = later(RENEW_EVERY, self._accept, run)
