@@ -1,5 +1,6 @@
 """A connector's operations as tools, through a platform server."""
 
+import email
 import json
 import socketserver
 import threading
@@ -32,6 +33,15 @@ def client_of(folder):
 async def call(folder, tool, **arguments):
     async with client_of(folder) as client:
         return await client.call(tool, arguments)
+
+
+async def pages_of(client):
+    pages, params = [], {}
+    while params is not None:
+        result = (await client.request("tools/list", params)).result
+        pages.append([tool["name"] for tool in result["tools"]])
+        params = {"cursor": result["nextCursor"]} if "nextCursor" in result else None
+    return pages
 
 
 async def test_the_official_client_lists_and_calls(folder, service):
@@ -138,16 +148,58 @@ async def test_a_thousand_operations_are_paged(up, service, tag):
     document = {"openapi": "3.1.0", "servers": [{"url": "api"}], "paths": paths}
     service.answers |= {f"/old/{tag}": [RedirectResponse(f"/{tag}")], f"/{tag}": [JSONResponse(document)]}
     folder = folder_for(up, connectors={"pets": {"openapi": f"{service.url}/old/{tag}"}}, servers=EVERY)
-    pages, params = [], {}
     async with client_of(folder) as client:
-        while params is not None:
-            result = (await client.request("tools/list", params)).result
-            pages.append([tool["name"] for tool in result["tools"]])
-            params = {"cursor": result["nextCursor"]} if "nextCursor" in result else None
+        pages = await pages_of(client)
         await client.call("op999")
     assert len(pages) > 1
     assert sorted(name for page in pages for name in page) == sorted(f"op{n}" for n in range(1000))
     assert service.requests[-1]["path"] == "/api/things/999"
+
+
+async def test_a_page_of_large_tools_is_shorter(up):
+    fields = {f"field{n}": {"type": "string", "description": "x" * 1000} for n in range(100)}
+    body = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Large"}}}}
+    paths = {f"/{n}": {"post": {"operationId": f"op{n:02}", "requestBody": body}} for n in range(25)}
+    document = {"openapi": "3.1.0", "paths": paths, "components": {"schemas": {"Large": {"properties": fields}}}}
+    folder = folder_for(up, connectors={"pets": {"openapi": document, "baseUrl": up.url}}, servers=EVERY)
+    async with client_of(folder) as client:
+        pages = await pages_of(client)
+    assert list(map(len, pages)) == [10, 10, 5]
+    assert [name for page in pages for name in page] == [f"op{n:02}" for n in range(25)]
+
+
+async def test_files_are_uploaded_alone_or_in_a_form(up, service):
+    form = {"properties": {"photos": {"type": "array", "items": {"type": "string", "format": "binary"}}}}
+    bodies = {"one": {"image/*": {}}, "many": {"multipart/form-data": {"schema": form}}}
+    paths = {f"/{name}": {"post": {"operationId": name, "requestBody": {"content": bodies[name]}}} for name in bodies}
+    connector = {"openapi": {"openapi": "3.0.3", "paths": paths}, "baseUrl": f"{service.url}/api"}
+    folder = folder_for(up, connectors={"pets": connector}, servers=EVERY)
+    photo = {"base64": "AAEC", "contentType": "image/png", "filename": 'a"\r\nX: 1.png'}
+
+    await call(folder, "one", body=photo)
+    seen = service.requests[-1]
+    assert (seen["headers"]["content-type"], seen["body"]) == ("image/png", "\0\1\2")
+
+    await call(folder, "many", body={"photos": [photo, {"base64": ""}], "age": 3, "owner": {"name": "Ann"}})
+    seen = service.requests[-1]
+    parts = email.message_from_string(
+        f"content-type: {seen['headers']['content-type']}\n\n{seen['body']}"
+    ).get_payload()
+    assert [(part.get_filename(), part["content-type"], part.get_payload()) for part in parts] == [
+        ("a%22%0D%0AX: 1.png", "image/png", "\0\1\2"),
+        ("file", "application/octet-stream", ""),
+        (None, None, "3"),
+        (None, "application/json", '{"name":"Ann"}'),
+    ]
+
+    for tool, body, field in (
+        ("one", {"base64": "not Base64!"}, "body.base64:"),
+        ("one", photo | {"contentType": "a/b\r\nX: 1"}, "body.contentType:"),
+        ("many", {"photos": ["AAEC"]}, "body.photos[0]:"),
+        ("many", {"other": photo | {"contentType": "a/b\n"}}, "body.other.contentType:"),
+    ):
+        assert field in (await call(folder, tool, body=body)).text
+    assert service.requests[-1] is seen
 
 
 async def test_a_network_reference_is_never_fetched_and_a_bad_url_is_explained(up, service, tag):

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from trunkline_common.apis.bodies import BadValue
 from trunkline_common.apis.documents import Unusable, read
 from trunkline_common.apis.openapi import read_api
-from trunkline_common.apis.operations import BadValue, Body, Parameter, prepare
+from trunkline_common.apis.operations import Body, Parameter, prepare
 
 from .upstream import PETS
 
@@ -87,7 +88,9 @@ def test_a_huge_schema_is_cut_short(level):
         ("a:\n\tb: 1", "line 2.*a tab"),
         ("a:\xa01\nb: 2", "no-break space"),
         ("```yaml\na: 1\n```", "code fence"),
-        ('{"a": 1,\n}', "line 2"),
+        ('{"a": 1,\n}', "a comma stands before the closing bracket.*line 2"),
+        ('// the API\n{"a": 1}', "JSON has no comments.*line 1"),
+        ('{"a": 1 /* one */}', "JSON has no comments"),
         ("a: 1\na: 2", "appears twice"),
         ('{"a": 1, "a": 2}', "appears twice"),
         ("a: !!python/name:os.system", "not valid YAML"),
@@ -110,7 +113,7 @@ def test_an_unusable_document_is_refused_with_the_cause(source, why):
     [
         (body({"$ref": "other.yaml#/Pet"}), "never fetched"),
         (body(ref("Nothing")), "leads nowhere"),
-        (body({}, "multipart/form-data"), "multipart/form-data is not supported"),
+        (body({}, "multipart/mixed"), "multipart/mixed is not supported"),
         ({"parameters": [{"name": "a", "in": "body"}]}, "Parameter in"),
         ({"parameters": [{"name": "a", "in": "query", "style": "matrix"}]}, "style matrix"),
         ({"parameters": [{"$ref": "#/paths/~1x/post/parameters/0"}]}, "back to itself"),
@@ -120,6 +123,12 @@ def test_one_unusable_operation_leaves_the_others(operation, why):
     api = read_api(document(operation))
     assert list(api.operations) == ["get_ok"]
     assert why in api.refused["x"]
+
+
+def test_an_answer_whose_schema_is_elsewhere_is_left_undescribed():
+    answer = {"content": {"application/json": {"schema": {"$ref": "other.yaml#/Pet"}}}}
+    operation = read_api(document({"responses": {"200": answer}})).operations["x"]
+    assert operation.output_schema["properties"]["body"] == {}
 
 
 _KEYS = st.sampled_from(

@@ -137,6 +137,7 @@ async def test_a_step_uses_the_callers_account(up, service):
         ({"successCriteria": [{"condition": "__import__('os')"}]}, "cannot be read at __import__"),
         ({"requestBody": {"payload": {}, "replacements": []}}, "replacements is not supported"),
         ({"requestBody": {"payload": '{"name": "{$inputs.name}"}'}}, "write it as a mapping"),
+        ({"requestBody": {"contentType": "application/xml", "payload": {}}}, "as application/xml is not supported"),
         ({"parameters": [{"reference": "$components.parameters.x"}]}, "reusable object"),
         ({"outputs": {"x": "$request.body"}}, "$request.body is not supported"),
         ({"outputs": {"x": "$steps.ad.outputs.pet"}}, "not an output of a step"),

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from ..resources.base import Model
+from .bodies import is_file, is_form, is_json, is_multipart, is_text
 from .documents import References, Unusable, explain, read
 from .expressions import Condition, Expression, expressions_in, is_expression
-from .operations import STYLES, TRANSPORT_HEADERS, Parameter, is_form, is_json, is_text
+from .operations import STYLES, TRANSPORT_HEADERS, Parameter
 from .schemas import Schemas
 
 MAX_STEPS = 100
@@ -60,9 +61,12 @@ class RequestBody(_Part):
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:
-        if self.content_type and not any(fits(self.content_type) for fits in (is_json, is_form, is_text)):
-            raise ValueError(f"the content type {self.content_type} is not supported")
-        plain = (self.content_type or "").startswith("text/plain")
+        stated = self.content_type or "application/json"
+        if not any(fits(stated) for fits in (is_json, is_form, is_multipart, is_text, is_file)):
+            raise ValueError(f"the content type {stated} is not supported")
+        if is_text(stated) and isinstance(self.payload, dict | list):
+            raise ValueError(f"a mapping or a list as {stated} is not supported")
+        plain = stated.startswith("text/plain")
         if isinstance(self.payload, str) and not is_expression(self.payload) and not plain:
             raise ValueError("a payload written as text is supported only as text/plain; write it as a mapping")
         return self

@@ -16,6 +16,7 @@ from ..units import format_size
 MAX_SIZE = 16 * 2**20
 _MAX_DEPTH, _MAX_VALUES, _MAX_HOPS = 100, 2_000_000, 20
 _ODD_BLANKS = {"\t": "a tab", "\xa0": "a no-break space"}
+_COMMENTS = ("//", "/*")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -62,7 +63,7 @@ def read(source: bytes | str) -> dict[str, Any]:
     text = text.removeprefix("\ufeff")
     if text.lstrip().startswith("```"):
         raise Unusable("the document is inside a Markdown code fence; remove the lines with ```")
-    data = _json(text) if text.lstrip().startswith("{") else _yaml(text)
+    data = _json(text) if text.lstrip().startswith(("{", *_COMMENTS)) else _yaml(text)
     if not isinstance(data, dict):
         raise Unusable("the document is not a JSON object or a YAML mapping")
     return data
@@ -73,6 +74,13 @@ def _json(text: str) -> Any:
         raise Unusable(f"the document is nested more than {_MAX_DEPTH} deep")
     try:
         return json.loads(text, object_pairs_hook=_unique)
+    except json.JSONDecodeError as error:
+        why = error.msg
+        if text.startswith(_COMMENTS, error.pos):
+            why = "JSON has no comments"
+        elif re.search(r",\s*[\]}]$", text[: error.pos + 1][-200:]):
+            why = "a comma stands before the closing bracket"
+        raise Unusable(f"the document is not valid JSON: {why} (line {error.lineno}, column {error.colno})") from None
     except ValueError as error:
         raise Unusable(f"the document is not valid JSON: {error}") from None
 

@@ -7,13 +7,19 @@ from typing import Any
 from openapi_pydantic.v3 import v3_0, v3_1
 from pydantic import ValidationError
 
+from .bodies import BINARY, FILE_SCHEMA, is_file, is_form, is_json, is_multipart, is_text
 from .documents import References, Unusable, explain, keyword, mapping, read
-from .operations import PLACEHOLDER, TRANSPORT_HEADERS, Operation, Parameter, is_form, is_json, is_text
+from .operations import PLACEHOLDER, TRANSPORT_HEADERS, Operation, Parameter
 from .schemas import Schemas
 
 MAX_OPERATIONS = 10_000
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
 _NOT_ARGUMENTS = ("accept", "authorization", "cookie")
+# For bodies that no schema can build: the type to send in place of one with a `*`, and the argument's schema.
+_UNSTRUCTURED: dict[Any, tuple[str, Any]] = {
+    is_text: ("text/plain", {"type": "string"}),
+    is_file: (BINARY, FILE_SCHEMA),
+}
 _AS_ANSWERED = {"description": "An answer that departs from the API's document is passed on as it is."}
 
 
@@ -43,6 +49,7 @@ class _Reader:
         self._document, self._models, self._supplied = document, models, supplied
         self._references = references = References(document)
         self._inputs, self._outputs = Schemas(references, "readOnly"), Schemas(references, "writeOnly")
+        self._uploads = Schemas(references, "readOnly", files=True)
 
     def read(self) -> Api:
         api = Api()
@@ -95,7 +102,7 @@ class _Reader:
             media_type,
             summary[:200] or None,
             "\n\n".join(dict.fromkeys(filter(None, (summary, description))))[:4000] or f"{method.upper()} {path}",
-            self._input_schema(arguments),
+            _input_schema(self._uploads if is_multipart(media_type or "") else self._inputs, arguments),
             self._output_schema(mapping(raw.get("responses"))),
         )
 
@@ -126,10 +133,10 @@ class _Reader:
         raw = mapping(self._references.follow(entry))
         content = mapping(raw.get("content"))
         declared = self._models.RequestBody.model_validate(_outline(raw) | {"content": {name: {} for name in content}})
-        for fits in (is_json, "*/*".__eq__, is_form, is_text):
+        for fits in (is_json, "*/*".__eq__, is_form, is_multipart, is_text, is_file):
             if media_type := next((name for name in content if fits(name) and name.isprintable()), None):
-                schema = {"type": "string"} if fits is is_text else mapping(content[media_type]).get("schema")
-                wildcard = "text/plain" if fits is is_text else "application/json"
+                stated = mapping(content[media_type]).get("schema")
+                wildcard, schema = _UNSTRUCTURED.get(fits, ("application/json", stated))
                 return wildcard if "*" in media_type else media_type, schema, declared.required
         if content:
             raise Unusable(f"a request body of type {', '.join(content)[:200]} is not supported")
@@ -143,25 +150,29 @@ class _Reader:
         variables = mapping(raw.get("variables"))
         return PLACEHOLDER.sub(lambda name: str(mapping(variables.get(name[1])).get("default", name[0])), url.strip())
 
-    def _input_schema(self, arguments: dict[str, tuple[Any, str | None, bool]]) -> dict[str, Any]:
-        schemas, definitions = self._inputs.bundle([schema for schema, _, _ in arguments.values()])
-        properties = {
-            name: schema | {"description": text[:2000]} if text else schema
-            for (name, (_, text, _)), schema in zip(arguments.items(), schemas, strict=True)
-        }
-        required = [name for name, (_, _, needed) in arguments.items() if needed]
-        schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-        return schema | {"$defs": definitions} if definitions else schema
-
     def _output_schema(self, responses: dict[str, Any]) -> dict[str, Any]:
         """It describes and does not insist, since a call that worked must not be reported as failed."""
         success = next((responses[status] for status in sorted(responses) if status.startswith("2")), None)
-        content = mapping(mapping(self._references.follow(success)).get("content"))
-        stated = [mapping(content[name]).get("schema") for name in content if is_json(name) or name == "*/*"]
-        schemas, definitions = self._outputs.bundle([schema for schema in stated[:1] if schema])
+        try:
+            content = mapping(mapping(self._references.follow(success)).get("content"))
+            stated = [mapping(content[name]).get("schema") for name in content if is_json(name) or name == "*/*"]
+            schemas, definitions = self._outputs.bundle([schema for schema in stated[:1] if schema])
+        except Unusable:  # the request can be made all the same
+            schemas, definitions = [], {}
         body = {"anyOf": [_AS_ANSWERED, *schemas]} if schemas else {}
         schema = {"type": "object", "properties": {"status": {"type": "integer"}, "body": body}, "required": ["status"]}
         return schema | {"$defs": definitions} if definitions else schema
+
+
+def _input_schema(converter: Schemas, arguments: dict[str, tuple[Any, str | None, bool]]) -> dict[str, Any]:
+    schemas, definitions = converter.bundle([schema for schema, _, _ in arguments.values()])
+    properties = {
+        name: schema | {"description": text[:2000]} if text else schema
+        for (name, (_, text, _)), schema in zip(arguments.items(), schemas, strict=True)
+    }
+    required = [name for name, (_, _, needed) in arguments.items() if needed]
+    schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return schema | {"$defs": definitions} if definitions else schema
 
 
 def _outline(raw: dict[str, Any]) -> dict[str, Any]:

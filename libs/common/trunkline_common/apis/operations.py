@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ..mcp import rawjson
+from .bodies import BadValue, file_of, is_form, is_json, is_multipart, is_text, multipart
 from .documents import Unusable
 
-FORM = "application/x-www-form-urlencoded"
 STYLES = {
     "path": ("simple",),
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
@@ -22,10 +22,6 @@ TRANSPORT_HEADERS = re.compile(
 )
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
-
-
-class BadValue(ValueError):
-    """A value cannot be put where its parameter goes. The text names the parameter."""
 
 
 @dataclass(frozen=True)
@@ -76,18 +72,6 @@ class Prepared(NamedTuple):
     body: bytes | None
 
 
-def is_json(media_type: str) -> bool:
-    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
-
-
-def is_form(media_type: str) -> bool:
-    return media_type.lower().startswith(FORM)
-
-
-def is_text(media_type: str) -> bool:
-    return bool(re.match(r"text/|[^;]*[/+](xml|yaml|x-ndjson|graphql)\b", media_type, re.I))
-
-
 def prepare(operation: Operation, values: Iterable[tuple[Parameter, Any]], body: Body | None) -> Prepared:
     in_path: dict[str, str] = {}
     headers: dict[str, str] = {}
@@ -109,10 +93,11 @@ def prepare(operation: Operation, values: Iterable[tuple[Parameter, Any]], body:
             query += _pairs(parameter, value, declared)
     if cookies:
         headers["cookie"] = "; ".join(cookies)
+    content = None
     if body:
-        headers["content-type"] = body.media_type
+        headers["content-type"], content = _encode(*body)
     target = "/".join(_segment(segment, in_path) for segment in operation.path.split("/"))
-    return Prepared(operation.method, f"{target}?{'&'.join(query)}" if query else target, headers, _encode(body))
+    return Prepared(operation.method, f"{target}?{'&'.join(query)}" if query else target, headers, content)
 
 
 def as_text(value: Any) -> str:
@@ -169,14 +154,20 @@ def _pairs(parameter: Parameter, value: Any, declared: set[str]) -> list[str]:
     return [f"{name}={_joined(parameter, value, _DELIMITERS.get(parameter.style, ','))}"]
 
 
-def _encode(body: Body | None) -> bytes | None:
-    if body is None:
-        return None
-    if is_json(body.media_type):
-        return rawjson.encode(body.value)
-    if not is_form(body.media_type):
-        return as_text(body.value).encode(errors="replace")
-    if not isinstance(body.value, dict):
-        raise BadValue("body: a form must be an object")
-    fields = [(Parameter(name, "query", "deepObject", True), value) for name, value in body.value.items()]
-    return "&".join(pair for one, value in fields if value is not None for pair in _pairs(one, value, set())).encode()
+def _encode(media_type: str, value: Any) -> tuple[str, bytes]:
+    if is_json(media_type):
+        return media_type, rawjson.encode(value)
+    if is_form(media_type) or is_multipart(media_type):
+        if not isinstance(value, dict):
+            raise BadValue("body: a form must be an object")
+        if is_multipart(media_type):
+            return multipart(value)
+        fields = [(Parameter(name, "query", "deepObject", True), item) for name, item in value.items()]
+        pairs = (pair for one, item in fields if item is not None for pair in _pairs(one, item, set()))
+        return media_type, "&".join(pairs).encode()
+    if is_text(media_type):
+        if isinstance(value, dict | list):
+            raise BadValue(f"body: must be text, to be sent as {media_type}")
+        return media_type, as_text(value).encode(errors="replace")
+    file = file_of("body", value, media_type)
+    return file.media_type, file.content

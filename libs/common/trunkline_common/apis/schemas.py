@@ -10,6 +10,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from .bodies import FILE_SCHEMA
 from .documents import References, Unusable, keyword, mapping
 
 _PART_NODES, _BUNDLE_NODES, _DOCUMENT_NODES, _DEPTH = 1000, 500, 500_000, 24
@@ -29,9 +30,12 @@ class _Part:
 
 
 class Schemas:
-    def __init__(self, references: References, hidden: str = "readOnly") -> None:
-        """Properties marked `hidden` are never required: `readOnly` in requests, `writeOnly` in responses."""
-        self._references, self._hidden = references, hidden
+    def __init__(self, references: References, hidden: str = "readOnly", *, files: bool = False) -> None:
+        """Properties marked `hidden` are never required: `readOnly` in requests, `writeOnly` in responses.
+
+        With `files`, as in a multipart form, binary strings become files.
+        """
+        self._references, self._hidden, self._files = references, hidden, files
         self._parts: dict[str, _Part] = {}
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
@@ -75,6 +79,8 @@ class Schemas:
         if not isinstance(schema, dict) or depth > _DEPTH or part.nodes > _PART_NODES:
             return {}
         result = _plain_keywords(schema)
+        if self._files and _is_binary(schema):
+            return FILE_SCHEMA | {key: result[key] for key in ("title", "description") if key in result}
         part.nodes += len(result.get("enum", ())) // 10
         if isinstance(properties := schema.get("properties"), dict):
             names = list(properties)[:_PART_NODES]
@@ -141,6 +147,11 @@ def _plain_keywords(schema: dict[str, Any]) -> dict[str, Any]:
     if isinstance(pattern := schema.get("pattern"), str) and _compiles(pattern):
         result["pattern"] = pattern
     return result
+
+
+def _is_binary(schema: dict[str, Any]) -> bool:
+    """As 3.0 says it, or as 3.1 does."""
+    return schema.get("format") == "binary" or ("contentMediaType" in schema and "contentEncoding" not in schema)
 
 
 def _or_null(schema: dict[str, Any]) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from trunkline_runtime.http_replies import UNAUTHORIZED
 
 from .vault import vault_of
 
-USER_REQUIRED = Reason("user_required", 403, "The tool acts as a user, and no user signed in for this token.")
 # Status 200, since clients hide the text of other answers from their users.
+USER_REQUIRED = Reason("user_required", 200, "The tool acts as a user, and no user signed in for this token.")
 CONNECTION_REQUIRED = Reason(
     "connection_required", 200, "No account is connected. `data.url` is a link to connect one, if the caller may."
 )

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from trunkline_common.apis.operations import BadValue, Body, prepare
+from trunkline_common.apis.bodies import BadValue
+from trunkline_common.apis.operations import Body, prepare
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from yarl import URL
 
-from trunkline_common.apis.operations import Operation, Prepared, is_json, is_text
+from trunkline_common.apis.bodies import is_json, is_text
+from trunkline_common.apis.operations import Operation, Prepared
 from trunkline_common.assets import resolve_assets
 from trunkline_common.errors import Failure
 from trunkline_common.mcp import rawjson
@@ -57,11 +58,11 @@ class Connector:
     @classmethod
     async def find(cls, node: Node, library: Library, folder: Scope, name: str, url: str = "") -> "Connector | None":
         if found := node.catalog.get(ConnectorSpec, folder, name):
-            return cls(found.spec, await library.document(f"{found.uid} {found.revision}", found.spec), found)
+            return cls(found.spec, await library.document(found.uid, found.revision, found.spec), found)
         if not is_url(url):
             return None
         spec = ConnectorSpec(openapi=url)
-        return cls(spec, await library.document(str(folder), spec), None)
+        return cls(spec, await library.document(f"{folder} {url}", 0, spec), None)
 
     def operation(self, name: str) -> Operation | None:
         api = self.document.api

@@ -34,6 +34,7 @@ class Document:
 
 @dataclass
 class _Entry:
+    revision: int
     document: Document | None = None
     failure: Failure | None = None
     due: float = 0.0
@@ -43,12 +44,13 @@ class _Entry:
 class Library:
     def __init__(self, node: Node, changed: Callable[[], None]) -> None:
         self._node, self._changed = node, changed
-        self._entries: LRUCache[tuple[str, str, frozenset[str]], _Entry] = LRUCache(512)
+        self._entries: LRUCache[str, _Entry] = LRUCache(512)
 
-    async def document(self, version: str, spec: ConnectorSpec) -> Document:
-        """Another `version` reads the document anew."""
-        key = (version, spec.document_url or "", spec.supplied_headers)
-        entry = self._entries.get(key) or self._entries.setdefault(key, _Entry())
+    async def document(self, key: str, revision: int, spec: ConnectorSpec) -> Document:
+        """Another revision reads the document anew, and takes the last one's place in memory."""
+        entry = self._entries.get(key)
+        if entry is None or entry.revision != revision:
+            entry = self._entries[key] = _Entry(revision)
         if entry.reading is None and entry.due <= time.monotonic():
             entry.reading = self._node.spawn(self._update(entry, spec))
         if entry.document is None and entry.reading:

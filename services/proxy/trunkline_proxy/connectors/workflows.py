@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from trunkline_common.apis.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow
+from trunkline_common.apis.bodies import BadValue
 from trunkline_common.apis.expressions import Facts, fill
-from trunkline_common.apis.operations import BadValue, Body, Parameter, Prepared, prepare
+from trunkline_common.apis.operations import Body, Parameter, Prepared, prepare
 from trunkline_common.assets import resolve_assets
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
