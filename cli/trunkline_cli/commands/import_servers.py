@@ -49,4 +49,4 @@ def import_servers(
 
 
 def register(app: typer.Typer) -> None:
-    app.command("import")(import_servers)
+    app.command("import", rich_help_panel="Hosted servers")(import_servers)

@@ -17,7 +17,7 @@ def list_jobs(
     folder: FolderOption = None,
     server: Annotated[str | None, typer.Option(help="Only this server's.")] = None,
     state: Annotated[str | None, typer.Option(help="Only those starting, warm, running or ended.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most jobs to list.")] = 50,
     format: FormatOption = Format.table,
 ) -> None:
     """List a folder's jobs, the newest first."""
@@ -55,4 +55,4 @@ def register(app: typer.Typer) -> None:
     jobs.command("list")(list_jobs)
     jobs.command()(logs)
     jobs.command()(stop)
-    app.add_typer(jobs, name="jobs")
+    app.add_typer(jobs, name="jobs", rich_help_panel="Hosted servers")

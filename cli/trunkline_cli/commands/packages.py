@@ -10,6 +10,7 @@ from ..main import CommandError
 from ..output import Format, FormatOption, emit
 
 ProjectArgument = Annotated[Path, typer.Argument(file_okay=False, help="The project's folder.")]
+VersionArgument = Annotated[str, typer.Argument(help="A published version, such as 1.0.0.")]
 TenantOption = Annotated[bool, typer.Option("--tenant", help="The tenant's feed, which all of its folders can use.")]
 
 
@@ -108,7 +109,11 @@ def list_packages(
     emit(format, items, ("name", "version", "feed", "published", "processes"), rows)
 
 
-def use(process: str, version: str, folder: FolderOption = None) -> None:
+def use(
+    process: Annotated[str, typer.Argument(help="A process of the folder.")],
+    version: VersionArgument,
+    folder: FolderOption = None,
+) -> None:
     """Roll a process forward or back to a version. Open sessions finish on the version that they began with."""
     with Api() as api:
         base = api.folder_path(folder)
@@ -124,7 +129,12 @@ def use(process: str, version: str, folder: FolderOption = None) -> None:
     print(f"{process} runs {spec['package']} {version}")
 
 
-def delete(name: str, version: str, folder: FolderOption = None, tenant: TenantOption = False) -> None:
+def delete(
+    name: Annotated[str, typer.Argument(help="The package's name.")],
+    version: VersionArgument,
+    folder: FolderOption = None,
+    tenant: TenantOption = False,
+) -> None:
     """Delete a version that no process runs."""
     with Api() as api:
         feed = api.tenant_path if tenant else api.folder_path(folder)
@@ -134,9 +144,9 @@ def delete(name: str, version: str, folder: FolderOption = None, tenant: TenantO
 
 def register(app: typer.Typer) -> None:
     for command in (init, pack, publish):
-        app.command()(command)
+        app.command(rich_help_panel="Hosted servers")(command)
     packages = typer.Typer(no_args_is_help=True, help="List published packages, and roll a process between versions.")
     packages.command("list")(list_packages)
     packages.command()(use)
     packages.command()(delete)
-    app.add_typer(packages, name="packages")
+    app.add_typer(packages, name="packages", rich_help_panel="Hosted servers")
