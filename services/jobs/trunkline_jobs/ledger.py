@@ -52,10 +52,18 @@ class Ledger:
             raise Failure(TOO_MANY_JOBS, text)
         if len(self._jobs) >= most or (caller is None and sum(not j.caller for j in self._jobs.values()) >= most // 2):
             raise Failure(OVERLOADED, f"The jobs service is at its limit of {most} jobs (TRUNKLINE_JOBS_MAX).")
+        spare = most // 10
+        if caller and len(self._jobs) >= most - spare and self._count_of(recipe, caller) >= spare:
+            text = f"The last {spare} of {most} jobs (TRUNKLINE_JOBS_MAX) are kept for other callers. End a session."
+            raise Failure(OVERLOADED, text)
         job = Job(self._node, self._settings, recipe, caller, self._changed)
         self._jobs[job.id] = job
         self._changed(job)
         return job
+
+    def _count_of(self, recipe: Recipe, caller: "Caller") -> int:
+        callers = (job.caller for job in self._jobs.values() if job.recipe.folder.org == recipe.folder.org)
+        return sum(other is not None and other.principal == caller.principal for other in callers)
 
     def _count(self, uid: str) -> int:
         prefix = f"jobs:{uid}:"

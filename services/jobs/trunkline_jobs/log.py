@@ -32,13 +32,15 @@ class JobLog:
 
     def hide(self, secrets: Iterable[str]) -> None:
         spellings = {spelling for secret in secrets if secret.strip() for spelling in _spellings(secret)}
+        spellings = {_TERMINAL_CODES.sub("", spelling) for spelling in spellings} - {""}
         self._hidden = sorted(spellings.union(self._hidden), key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         """Without the job's secrets, passwords in URLs and terminal codes."""
+        text = _TERMINAL_CODES.sub("", text)  # first, since a highlighter puts them inside a secret
         for secret in self._hidden:
             text = text.replace(secret, MASK)
-        return _TERMINAL_CODES.sub("", _URL_PASSWORD.sub(rf"\1{MASK}@", text))
+        return _URL_PASSWORD.sub(rf"\1{MASK}@", text)
 
     def add(self, line: bytes) -> None:
         text = self.mask(line.decode(errors="replace"))[:_LONGEST_LINE] + "\n"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from trunkline_common.assets import resolve_assets, uses_mounted
+from trunkline_common.assets import REFERENCE, resolve_assets, uses_mounted
 from trunkline_common.catalog import Catalog
 from trunkline_common.errors import Failure, Reason
 from trunkline_common.keys import Keyring
@@ -108,9 +108,10 @@ class Recipes:
         for name, value in env.items():
             if "\0" in value:
                 raise Failure(CANNOT_START, f"The variable {name} has a NUL character, which no process can be given.")
-            from_asset = value != declared[name]
-            if (from_asset or looks_secret(name, value)) and len(value) >= _SHORTEST_HIDDEN:
-                secrets.add(value)
+        references = {found[0]: found[0] for text in declared.values() for found in REFERENCE.finditer(text)}
+        assets = resolve_assets(references, recipe.folder, self._catalog, self._keys).values.values()
+        suspects = (value for name, value in env.items() if looks_secret(name, value))
+        secrets |= {text for text in (*assets, *suspects) if len(text) >= _SHORTEST_HIDDEN}
         parent, _, name = recipe.folder.folder.rpartition("/")
         folder = self._catalog.get(FolderSpec, recipe.folder._replace(folder=parent), name)
         return replace(

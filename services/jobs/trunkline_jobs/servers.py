@@ -51,7 +51,9 @@ class Server:
 
     def review(self) -> None:
         """Retire jobs that no longer match the catalog."""
-        self._retired = [jobs for jobs in self._retired if not jobs.empty or jobs.holds()]
+        for jobs in [jobs for jobs in self._retired if jobs.empty and not jobs.holds()]:
+            self._retired.remove(jobs)
+            self._node.spawn(jobs.close())
         try:
             if self._current is None or self._current.recipe == self._recipe():
                 return

@@ -13,7 +13,12 @@ from trunkline_common.units import Seconds, Size
 class JobsSettings(EnvSettings):
     jobs_backend: Literal["local", "kubernetes"] = Field(description="Where jobs run. `trunkline up` uses `local`.")
     jobs_commands: CommaList = Field(list(DEFAULT_COMMANDS), description="The programs that a command server may name.")
-    jobs_max: int = Field(100, ge=1, description="Jobs that one instance runs at one time. Half of them may be warm.")
+    jobs_max: int = Field(
+        120,
+        ge=1,
+        description="Jobs that one instance runs at one time. Half of them may be warm, and the last tenth is kept "
+        "from callers who already have that many.",
+    )
     job_timeout: Seconds = Field(900.0, description="How long a job may live; `limits.job` of a server overrides it.")
     idle_timeout: Seconds = Field(
         390.0, description="How long a job's session may go unused; `limits.idle` of a server overrides it."

@@ -1,4 +1,4 @@
-"""What of the host a job is given: programs, system files, and mirror, proxy and CA settings."""
+"""What of the host a job is given: programs, system files and CA certificates."""
 
 import os
 import re
@@ -10,6 +10,8 @@ from pathlib import Path
 
 import uv
 
+from trunkline_runtime.network_env import CA_VARIABLES
+
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _ETC = (
@@ -18,17 +20,6 @@ _ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
     *("pki/tls/cert.pem", "pki/tls/openssl.cnf"),
 )
-CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
-_NETWORK_VARIABLES = re.compile(
-    r"(https?|all|no)_proxy|npm_config_registry|uv_(default_index|index|index_url|extra_index_url)"
-    r"|uv_(native_tls|system_certs|http_timeout|python_install_mirror|python_downloads)",
-    re.IGNORECASE,
-)
-
-
-def passed_on(extra: Iterable[str]) -> dict[str, str]:
-    names = {*CA_VARIABLES, *extra}
-    return {name: value for name, value in os.environ.items() if name in names or _NETWORK_VARIABLES.fullmatch(name)}
 
 
 def find_programs(commands: Iterable[str]) -> dict[str, Path]:

@@ -16,12 +16,12 @@ from trunkline_common.resources.secrets import looks_secret
 from trunkline_common.store.database import Store
 from trunkline_common.units import format_duration
 from trunkline_runtime.background import Background
+from trunkline_runtime.network_env import passed_on
 
 from ..installing import QUIET, install_steps
 from ..log import JobLog
 from ..recipe import Recipe
 from ..settings import JobsSettings
-from . import host
 from .caches import Caches, locked
 from .sandbox import Command, Mount, Sandbox
 
@@ -31,7 +31,7 @@ INSTALL_FAILED = Reason("install_failed", 502, "The server's package or its depe
 class Installs:
     def __init__(self, sandbox: Sandbox, caches: Caches, store: Store, settings: JobsSettings) -> None:
         self._sandbox, self._caches, self._store, self._settings = sandbox, caches, store, settings
-        self._passed_on = host.passed_on(settings.jobs_pass_env)
+        self._passed_on = passed_on(settings.jobs_pass_env)
         self._running: dict[Path, tuple[asyncio.Task[None], list[JobLog]]] = {}
         self._background = Background()
 
