@@ -71,6 +71,19 @@ async def test_a_handle_cancels_its_run_and_serves_nobody_else(folder):
         assert (await client.call("get_process_result", {"handle": "\0"})).result["isError"]
 
 
+async def test_a_run_whose_call_was_cut_off_is_found_again(folder):
+    token = another_app(folder, "Automation User", "dropped")
+    async with folder.client("long", MODERN, token=token) as client:
+        assert (await client.call("get_process_result")).result["structuredContent"] == {"runs": []}
+        reply = await client.call("long-count", FOR_EVER, meta={"progressToken": 1}, stream=True)
+        await reply.next_message()
+        reply.close()
+        (run,) = (await client.call("get_process_result")).result["structuredContent"]["runs"]
+        assert (run["process"], run["status"]) == ("long-count", "working")
+        await running_job(folder, client, run["handle"])
+        await client.call("cancel_process", {"handle": run["handle"]})
+
+
 async def test_a_task_is_polled_to_its_result(folder):
     async with folder.client("long", MODERN, capabilities=TASKS) as client:
         assert TASKS.items() <= (await client.request("server/discover")).result["capabilities"].items()

@@ -17,7 +17,7 @@ review_claim {"approved": false, "objections": ["the limit for equipment is 1500
 close_month {"approved": 1, "total": 24.0}
 enter_payment {"line": 1}
 find_approver {"approver": "controller@example.com"}
-get_employee {"email": "clerk@example.com", "manager": "e2"}
+get_employee {"status": 200, "body": {"email": "clerk@example.com", "manager": "e2"}}
 """
 
 

@@ -132,9 +132,10 @@ async def test_a_process_ends_at_its_timeout(local):
         ("add", {"a": 1, "c": 2}, "c: is not a known field"),
         ("plan", {"stops": [{"town": 5, "day": "2026-01-01"}]}, "stops[0].town: 5 is not of type 'string'"),
         ("plan", {"stops": [], "home": {"town": "x"}}, "home.day: is required"),
+        ("plan", {"stops": [{"town": "x", "day": "31/01/2026"}]}, "stops[0].day: '31/01/2026' is not a 'date'"),
         ("plan", {"stops": [], "size": "x" * 300_000}, "is not one of ['small', 'large']"),
     ],
-    ids=["missing", "type", "unknown", "nested", "optional", "huge"],
+    ids=["missing", "type", "unknown", "nested", "optional", "date", "huge"],
 )
 async def test_bad_arguments_name_the_field_and_start_nothing(local, tool, arguments, complaint):
     before = local.deployment.metric("trunkline_executor_calls_total", service="jobs")

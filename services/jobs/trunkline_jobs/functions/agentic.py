@@ -75,6 +75,7 @@ class AgenticRuns:
             "id": run_id,
             "owner": owner_of(run.server.uid, run.caller),
             "folder": run.recipe.folder.folder,
+            "process": run.recipe.name,
             "instance": self._node.id,
             "status": "working",
             "created": now,

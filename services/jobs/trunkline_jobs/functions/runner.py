@@ -6,6 +6,7 @@ It reads the arguments as one line of JSON, and writes lines that each have one 
 
 from __future__ import annotations
 
+import collections
 import collections.abc
 import dataclasses
 import datetime
@@ -17,6 +18,7 @@ import json
 import logging
 import os
 import pathlib
+import re
 import sys
 import threading
 import traceback
@@ -28,6 +30,9 @@ from typing import Any
 PROGRESS = "progress"
 _FROM_TEXT = (uuid.UUID, decimal.Decimal, pathlib.PurePath)
 _MOMENTS = (datetime.date, datetime.time)
+_DURATION = r"(-?)P(?:(\d+)Y)?(?:(\d+)M)?(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?"
+_SECONDS = (365 * 86400, 30 * 86400, 7 * 86400, 86400, 3600, 60, 1)
+_COLLECTIONS = (tuple, set, frozenset, collections.deque)
 
 
 def load(target: str) -> Any:
@@ -49,6 +54,9 @@ def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
 
 
 def _bare(hint: Any) -> Any:
+    for alias in ("__supertype__", "__value__"):  # of a NewType, and of a `type` statement
+        if not inspect.isclass(hint) and hasattr(hint, alias):
+            return _bare(getattr(hint, alias))
     wrappers = ("Annotated", "Required", "NotRequired")
     origin = typing.get_origin(hint)
     wrapped = origin is not None and any(origin is getattr(typing, name, None) for name in wrappers)
@@ -80,35 +88,67 @@ def from_json(hint: Any, value: Any) -> Any:
     kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
     if kind in (typing.Union, types.UnionType):
         return _from_union(inner, value)
-    if value is None or not inspect.isclass(kind):
+    if kind is typing.Literal:
+        return inner[[getattr(choice, "value", choice) for choice in inner].index(value)]
+    if value is None or kind is Any or not inspect.isclass(kind):
         return value
     if hasattr(kind, "model_validate"):
         return kind.model_validate(value)
     if issubclass(kind, enum.Enum):
         return kind(value)
-    if issubclass(kind, _MOMENTS):
-        return kind.fromisoformat(value)
-    if issubclass(kind, _FROM_TEXT):
-        return kind(str(value))
     if isinstance(value, list):
-        if kind is tuple and inner and inner[-1] is not ...:
-            return tuple(map(from_json, inner, value))
-        items = [from_json(inner[0] if inner else Any, item) for item in value]
-        return kind(items) if kind in (tuple, set, frozenset) else items
-    if isinstance(value, dict) and is_record(kind):
-        if inner and issubclass(kind, collections.abc.Mapping):
-            key_type = int if inner[0] is int else lambda key: from_json(inner[0], key)
-            return {key_type(key): from_json(inner[-1], item) for key, item in value.items()}
+        return _from_list(kind, inner, value)
+    if isinstance(value, dict):
+        return _from_object(kind, inner, value) if is_record(kind) else value
+    if isinstance(value, str):
+        return _from_text(kind, value)
+    if kind is decimal.Decimal:
+        return kind(str(value))
+    return kind(value) if kind in (int, float) else value
+
+
+def _from_text(kind: Any, text: str) -> Any:
+    if issubclass(kind, _MOMENTS):
+        return kind.fromisoformat(text)
+    if kind is datetime.timedelta:
+        if (found := re.fullmatch(_DURATION, text)) is None:
+            raise ValueError(f"{text!r} is not a duration such as P1DT2H")
+        sign, *counts = found.groups()
+        seconds = sum(float(count or 0) * unit for count, unit in zip(counts, _SECONDS, strict=True))
+        return kind(seconds=-seconds if sign else seconds)
+    if kind is bytes:
+        return text.encode()
+    plain = kind.__module__ in ("builtins", "collections", "collections.abc") or is_record(kind)
+    return text if plain else kind(text)  # a UUID, a path, an address and the like
+
+
+def _from_list(kind: Any, inner: tuple[Any, ...], items: list[Any]) -> Any:
+    if hasattr(kind, "_fields"):
         fields = typing.get_type_hints(kind)
-        if issubclass(kind, collections.abc.Mapping):
-            return {key: from_json(fields.get(key), item) for key, item in value.items()}
-        return kind(**{key: from_json(fields[key], item) for key, item in value.items() if key in fields})
-    return kind(value) if kind in (int, float) and isinstance(value, (int, float)) else value
+        return kind(*map(from_json, map(fields.get, kind._fields), items))
+    if kind is tuple and inner and inner[-1] is not ...:
+        return tuple(map(from_json, inner, items))
+    if kind not in _COLLECTIONS and not issubclass(list, kind):
+        return items
+    converted = [from_json(inner[0] if inner else Any, item) for item in items]
+    return kind(converted) if kind in _COLLECTIONS else converted
+
+
+def _from_object(kind: Any, inner: tuple[Any, ...], members: dict[str, Any]) -> Any:
+    if inner and issubclass(kind, collections.abc.Mapping):
+        key_type = int if inner[0] is int else lambda key: from_json(inner[0], key)
+        return {key_type(key): from_json(inner[-1], item) for key, item in members.items()}
+    fields = typing.get_type_hints(kind)
+    if issubclass(kind, collections.abc.Mapping):
+        return {key: from_json(fields.get(key), item) for key, item in members.items()}
+    return kind(**{key: from_json(fields[key], item) for key, item in members.items() if key in fields})
 
 
 def _from_union(choices: tuple[Any, ...], value: Any) -> Any:
     if value is None or type(value) in choices:
         return value
+    if isinstance(value, dict):
+        choices = tuple(sorted(choices, key=lambda choice: _lost_keys(_bare(choice), value)))
     for choice in choices:
         try:
             converted = from_json(choice, value)
@@ -119,6 +159,11 @@ def _from_union(choices: tuple[Any, ...], value: Any) -> Any:
     return value
 
 
+def _lost_keys(kind: Any, members: dict[str, Any]) -> int:
+    """How many of the members a class has no field for."""
+    return len(members.keys() - typing.get_type_hints(kind).keys()) if isinstance(kind, type) else 0
+
+
 def to_json(value: Any) -> Any:
     """For what `json` cannot write by itself."""
     if hasattr(value, "model_dump"):
@@ -127,9 +172,13 @@ def to_json(value: Any) -> Any:
         return value.value
     if isinstance(value, _MOMENTS):
         return value.isoformat()
-    if isinstance(value, _FROM_TEXT):
+    if isinstance(value, datetime.timedelta):
+        return f"{'-' if value.days < 0 else ''}PT{abs(value).total_seconds():f}".rstrip("0").rstrip(".") + "S"
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, _FROM_TEXT) or type(value).__module__ in ("ipaddress", "fractions"):
         return str(value)
-    if isinstance(value, (set, frozenset)):
+    if isinstance(value, _COLLECTIONS):
         return list(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -193,6 +242,7 @@ def call(function: Any, arguments: dict[str, Any], channel: Channel) -> Any:
 
 def returns_record(hint: Any) -> bool:
     """Whether a function's value is its output as it is, or goes into `result`."""
+    hint = _bare(hint)
     if typing.get_origin(hint) in (typing.Union, types.UnionType):
         return all(is_record(choice) or choice is type(None) for choice in typing.get_args(hint))
     return is_record(hint)

@@ -8,6 +8,7 @@ from trunkline_common.resources.kinds.platform import CANCEL_TOOL, RESULT_TOOL
 
 from .stored_runs import StoredRun, StoredRuns
 from .targets import Artifact, Invocation, Result, output, tool_error
+from .tasks import moment
 
 _HANDLE = {"type": "string", "description": "The handle that the process's tool answered with."}
 _WAIT = {"type": "boolean", "default": True, "description": "Wait a while for the process to end."}
@@ -19,8 +20,9 @@ _STILL_WORKING = {
 }
 _TOOLS = {
     RESULT_TOOL: Artifact(
-        "Get the result of a process that answered with a handle. If it is still running, the answer says so.",
-        {"type": "object", "properties": {"handle": _HANDLE, "wait": _WAIT}, "required": ["handle"]},
+        "Get the result of a process that answered with a handle. If it is still running, the answer says so. "
+        "Without a handle, list your latest runs and their handles: do that when a call was cut off.",
+        {"type": "object", "properties": {"handle": _HANDLE, "wait": _WAIT}, "additionalProperties": False},
         annotations={"readOnlyHint": True},
     ),
     CANCEL_TOOL: Artifact(
@@ -50,6 +52,10 @@ def result_of(run: StoredRun) -> Result:
     return output({"status": "working", "handle": run.id, **job, **run.progress, "next": advice})
 
 
+def _summary(run: StoredRun) -> dict[str, str]:
+    return {"handle": run.id, "process": run.process, "status": run.status, "started": moment(run.created)}
+
+
 class Handles:
     """A `Target`. The rights that count are those in each run's own folder, which `StoredRuns` checks."""
 
@@ -65,7 +71,9 @@ class Handles:
         return ()
 
     async def call(self, invocation: Invocation) -> Result:
-        handle, server, caller = invocation.arguments["handle"], invocation.server, invocation.caller
+        handle, server, caller = invocation.arguments.get("handle"), invocation.server, invocation.caller
+        if handle is None:
+            return output({"runs": list(map(_summary, await self._runs.latest(server, caller)))})
         waits = invocation.name == RESULT_TOOL and invocation.arguments.get("wait", True)
         run = await self._runs.wait(invocation, handle, server.spec.wait if waits else 0)
         if run and invocation.name == CANCEL_TOOL:

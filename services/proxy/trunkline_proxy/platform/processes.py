@@ -33,7 +33,8 @@ class Processes:
         found = runnable(self._node.catalog, folder, name)
         entry, agentic = found.entry, found.type == "agentic"
         output = handles.or_handle(entry.output) if agentic and entry.output else entry.output
-        return Artifact(entry.description or found.package.spec.description, entry.input, output, long_running=agentic)
+        description = entry.description or found.package.spec.description
+        return Artifact(description, entry.input, output, long_running=agentic, parses_formats=found.type != "rpa")
 
     async def members(self, folder: Scope, name: str) -> Sequence[str]:
         return ()

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from msgspec import Raw
+
 from trunkline_common import access
 from trunkline_common.errors import SERVER_NOT_FOUND, Failure
 from trunkline_common.mcp import rawjson
@@ -28,7 +30,7 @@ from .targets import Artifact, Invocation, Result, Target, tool_error
 from .tools import Tools
 from .validation import misfits
 
-PAGE = 200
+_PAGE_TOOLS, _PAGE_BYTES = 200, 2**20
 _CAPABILITIES = {"tools": {"listChanged": True}, "logging": {}, "extensions": {tasks.EXTENSION: {}}}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
@@ -118,15 +120,16 @@ class _Server:
     async def _list(self, server: Resource[PlatformServer], caller: Caller, cursor: Any) -> Result:
         """A cursor is the last name given out, so it stays good while tools come and go."""
         after = "" if cursor is None else _name_in(cursor)
-        page: list[dict[str, Any]] = []
+        page: list[Raw] = []
+        room = min(_PAGE_BYTES, self._shared.node.settings.max_message // 2)
         for tool in await self._shared.tools.all(server):
             if tool.name > after and tool.visible_to(self._catalog, caller) and (entry := await tool.listing()):
-                if len(page) == PAGE:
-                    return {
-                        "tools": page,
-                        "nextCursor": base64.b64encode(f"after {page[-1]['name']}".encode()).decode(),
-                    }
-                page.append(entry)
+                encoded = rawjson.encode(entry)
+                room -= len(encoded)
+                if len(page) == _PAGE_TOOLS or (page and room < 0):
+                    return {"tools": page, "nextCursor": base64.b64encode(f"after {after}".encode()).decode()}
+                page.append(Raw(encoded))
+                after = tool.name
         return {"tools": page}
 
     async def _call(
@@ -142,7 +145,7 @@ class _Server:
         arguments = {} if arguments is None else arguments
         if not isinstance(arguments, dict):
             raise _Refusal(wire.INVALID_PARAMS, "The arguments must be an object.")
-        if wrong := await misfits(artifact.input_schema, arguments):
+        if wrong := await misfits(artifact.input_schema, arguments, formats=artifact.parses_formats):
             return tool_error(f"Invalid arguments. {wrong}")
         call = Invocation(server, tool.folder, tool.target_name, arguments, caller, request, message, stream)
         return await _checked(artifact, await tool.target.call(call))

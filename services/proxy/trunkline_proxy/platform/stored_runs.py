@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ from trunkline_common.tokens import Caller
 from .targets import Invocation
 
 _FIRST_PAUSE, _LAST_PAUSE = 0.05, 0.5
+_LISTED = 50
 _LOST = {
     "code": EXECUTOR_LOST.code,
     "message": "The instance that was running the process died.",
@@ -38,6 +39,7 @@ _table = process_runs.c
 @dataclass(frozen=True)
 class StoredRun:
     id: str
+    process: str
     status: RunStatus
     created: float
     updated: float
@@ -69,18 +71,35 @@ class StoredRuns:
     async def find(self, server: Resource[PlatformServer], caller: Caller, run_id: Any) -> StoredRun | None:
         if not (isinstance(run_id, str) and run_id.isascii() and run_id.isalnum()):
             return None
-        theirs = (_table.id == run_id, _table.owner == owner_of(server.uid, caller), _table.expires > time.time())
+        theirs = (_table.id == run_id, *_of(server, caller))
         with _reaching_store():
             async with self._node.store.read() as connection:
                 row = (await connection.execute(sa.select(process_runs).where(*theirs))).first()
         if row is None:
             return None
-        access.require(self._node.catalog, caller, server.ref.scope._replace(folder=row.folder), *PERMISSIONS)
+        self._require(server, caller, row.folder)
         try:
             state = rawjson.value(self._keys.open(row.state, seal_context(run_id))) if row.state else {}
         except BrokenSeal:  # its key has been dropped
             return None
-        return StoredRun(run_id, row.status, row.created, row.updated, row.expires, state)
+        return StoredRun(run_id, row.process, row.status, row.created, row.updated, row.expires, state)
+
+    async def latest(self, server: Resource[PlatformServer], caller: Caller) -> list[StoredRun]:
+        """The newest first, without their state. It is how a client finds a run whose call was cut off."""
+        columns = [column for column in _table if column is not _table.state]
+        query = sa.select(*columns).where(*_of(server, caller)).order_by(_table.created.desc()).limit(_LISTED)
+        with _reaching_store():
+            async with self._node.store.read() as connection:
+                rows = await connection.execute(query)
+        runs = []
+        for row in rows:
+            with suppress(Failure):
+                self._require(server, caller, row.folder)
+                runs.append(StoredRun(row.id, row.process, row.status, row.created, row.updated, row.expires, {}))
+        return runs
+
+    def _require(self, server: Resource[PlatformServer], caller: Caller, folder: str) -> None:
+        access.require(self._node.catalog, caller, server.ref.scope._replace(folder=folder), *PERMISSIONS)
 
     async def wait(self, call: Invocation, run_id: Any, seconds: float) -> StoredRun | None:
         """The run once it has ended, or as it is after that long. Its progress goes to the client meanwhile."""
@@ -102,6 +121,10 @@ class StoredRuns:
         with _reaching_store():
             async with self._node.store.write() as connection:
                 await connection.execute(working.values(status="cancelled", updated=time.time()))
+
+
+def _of(server: Resource[PlatformServer], caller: Caller) -> tuple[sa.ColumnElement[bool], ...]:
+    return _table.owner == owner_of(server.uid, caller), _table.expires > time.time()
 
 
 @contextmanager

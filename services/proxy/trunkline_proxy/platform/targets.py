@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from trunkline_common.mcp.endpoint import Request, Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.results import Result, output, tool_error
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY
 from trunkline_common.resources.base import Resource, Scope
 from trunkline_common.resources.kinds.platform import PlatformServer
 from trunkline_common.tokens import Caller
@@ -29,6 +28,8 @@ class Artifact:
     """Such as `readOnlyHint`."""
     long_running: bool = False
     """Whether a call may end with a handle in place of the output."""
+    parses_formats: bool = False
+    """Whether dates, times and UUIDs among the arguments must be well formed. An API judges its own."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,6 @@ class Invocation:
     message: Message
     """Modern, whatever the client's era. A repeated call has `requestState` and `inputResponses` in its params."""
     stream: Stream
-
-    @property
-    def capabilities(self) -> dict[str, Any]:
-        return wire.as_object(self.message.meta_value(CAPABILITIES_KEY))
 
     async def progress(self, done: float, total: float | None = None, text: str | None = None) -> None:
         """Tell the client, if it asked. `done` must rise."""

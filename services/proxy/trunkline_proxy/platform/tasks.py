@@ -33,12 +33,12 @@ def _task(run: StoredRun) -> dict[str, Any]:
     return {
         "taskId": run.id,
         "status": run.status,
-        "createdAt": _moment(run.created),
-        "lastUpdatedAt": _moment(run.updated),
+        "createdAt": moment(run.created),
+        "lastUpdatedAt": moment(run.updated),
         "ttlMs": round((run.expires - run.created) * 1000),
         "pollIntervalMs": _POLL_INTERVAL_MS,
     } | ({"statusMessage": text} if text else {})
 
 
-def _moment(seconds: float) -> str:
+def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -68,15 +68,12 @@ class Tools:
             with suppress(Failure):
                 tools |= {tool.name: tool for tool in await self._declared(server, name)}
         tools = {name: tool for name, tool in tools.items() if not _disabled(server, name)}
-        for name, declared in server.spec.tools.items():
+        processes = [tools[name] for name, tool in server.spec.tools.items() if tool.process and tool.enabled]
+        for process in processes:
             with suppress(Failure):
-                if (
-                    declared.process
-                    and name in tools
-                    and (found := await tools[name].describe())
-                    and found.long_running
-                ):
+                if (found := await process.describe()) and found.long_running:
                     tools |= {name: self._handle_tool(server, name) for name in (RESULT_TOOL, CANCEL_TOOL)}
+                    break
         return [tools[name] for name in sorted(tools)]
 
     async def find(self, server: Resource[PlatformServer], name: str) -> Tool | None:

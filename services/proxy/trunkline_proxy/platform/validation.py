@@ -1,17 +1,19 @@
 """Checks values against schemas that users wrote, in bounded time and without fetching anything."""
 
 import asyncio
+import datetime
 import json
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from jsonschema.exceptions import UnknownType, best_match
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
@@ -26,7 +28,23 @@ _slow_lane = ThreadPoolExecutor(1, "schemas")  # slow checks wait only for each 
 _SHOWN = 5
 _deadline: ContextVar[float] = ContextVar("deadline")
 
+_PARSERS: dict[str, Callable[[str], object]] = {  # those of a function's runner
+    "date": datetime.date.fromisoformat,
+    "date-time": datetime.datetime.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "uuid": uuid.UUID,
+}
+_FORMATS = FormatChecker(())
+
 _Keyword = Callable[[Any, Any, Any, Any], Iterable[ValidationError] | None]
+
+
+def _parses(parser: Callable[[str], object], value: object) -> bool:
+    return not isinstance(value, str) or parser(value) is not None
+
+
+for _name, _parser in _PARSERS.items():
+    _FORMATS.checks(_name, raises=ValueError)(partial(_parses, _parser))
 
 
 @lru_cache(1024)
@@ -101,18 +119,20 @@ _Validator = validators.create(
 
 def _evolve(self: Any, **changes: Any) -> Any:
     """The library's own would turn to its unbounded validator at any part that has a `$schema`."""
-    return _Validator(**{"schema": self.schema, "_resolver": self._resolver} | changes)
+    kept = {"schema": self.schema, "_resolver": self._resolver, "format_checker": self.format_checker}
+    return _Validator(**kept | changes)
 
 
 _Validator.evolve = _evolve  # type: ignore[method-assign]
 
 
-async def misfits(schema: Mapping[str, Any], value: Any) -> str | None:
+async def misfits(schema: Mapping[str, Any], value: Any, *, formats: bool = False) -> str | None:
     """What is wrong with the value, field by field. None if it fits."""
+    check = partial(_misfits, schema, value, _FORMATS if formats else None)
     try:
         with suppress(TimeoutError, RecursionError):
-            return _misfits(schema, value, _QUICK)
-        return await asyncio.get_running_loop().run_in_executor(_slow_lane, _misfits, schema, value, _BUDGET)
+            return check(_QUICK)
+        return await asyncio.get_running_loop().run_in_executor(_slow_lane, check, _BUDGET)
     except (TimeoutError, RecursionError):
         text = f"The value is too large or too deep to be checked against the tool's schema in {_BUDGET:g} s."
     except Unresolvable as error:
@@ -122,9 +142,9 @@ async def misfits(schema: Mapping[str, Any], value: Any) -> str | None:
     raise Failure(SCHEMA_UNUSABLE, text)
 
 
-def _misfits(schema: Mapping[str, Any], value: Any, budget: float) -> str | None:
+def _misfits(schema: Mapping[str, Any], value: Any, formats: FormatChecker | None, budget: float) -> str | None:
     _deadline.set(time.thread_time() + budget)
-    errors = islice(_Validator(schema, registry=Registry()).iter_errors(value), _SHOWN)
+    errors = islice(_Validator(schema, registry=Registry(), format_checker=formats).iter_errors(value), _SHOWN)
     return "; ".join(_describe(best_match([error]) or error) for error in errors) or None
 
 
