@@ -7,7 +7,7 @@ from .errors import Failure, Reason
 from .resources.base import Resource, Scope, Tree
 from .resources.kinds.places import key_of
 from .resources.kinds.roles import ROLES, RoleSpec
-from .resources.kinds.servers import ServerSpec, server_path
+from .resources.kinds.servers import ServerSpec
 from .tokens import TOKEN_INVALID, Caller
 
 FORBIDDEN = Reason("forbidden", 403, "No role of the caller in that folder has the permission.")
@@ -68,14 +68,6 @@ def require_call(tree: Tree, caller: Caller, server: Resource[ServerSpec]) -> No
     """The check for any MCP request. Being an administrator does not pass it."""
     needs = ("MCPServers.View", "Jobs.Create") if server.spec.starts_jobs else ("MCPServers.View",)
     require(tree, caller, server.ref.scope, *needs)
-
-
-def require_binding(tree: Tree, caller: Caller, public_url: str, server: Resource[ServerSpec]) -> None:
-    """A token of the MCP OAuth flow opens one server, or the servers of one tenant."""
-    scope = server.ref.scope
-    bound = caller.resource
-    if bound and bound not in (public_url + server_path(tree, server), f"{public_url}/{scope.org}/{scope.tenant}"):
-        raise Failure(TOKEN_INVALID, "The token was issued for another server.")
 
 
 def is_admin(caller: Caller, org: str) -> bool:

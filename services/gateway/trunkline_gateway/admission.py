@@ -40,7 +40,6 @@ class Admission:
             # Only someone who may view the folder's servers learns that one is missing.
             access.require(catalog, caller, folder, "MCPServers.View")
             raise Failure(SERVER_NOT_FOUND, f"The folder has no server named {address.slug[:60]}.")
-        access.require_binding(catalog, caller, public_url, server)
         access.require_call(catalog, caller, server)
         if server.spec.disabled:
             raise disabled(server)

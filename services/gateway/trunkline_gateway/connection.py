@@ -63,19 +63,24 @@ class Connection:
     async def write(self, data: bytes) -> None:
         """In pieces, so that the rest waits here, where it is accounted for, and not in the socket's buffer."""
         for start in range(0, len(data), _WRITE_SIZE):
-            piece = {"type": "http.response.body", "body": data[start : start + _WRITE_SIZE], "more_body": True}
-            try:
-                async with asyncio.timeout(_STALL):
-                    await self._send(piece)
-            except TimeoutError:
-                raise ClientGone from None
+            await self._write_piece(data[start : start + _WRITE_SIZE], more=True)
+
+    async def _write_piece(self, piece: bytes, *, more: bool) -> None:
+        try:
+            async with asyncio.timeout(_STALL):
+                await self._send({"type": "http.response.body", "body": piece, "more_body": more})
+        except TimeoutError:
+            raise ClientGone from None
 
     async def finish(self, data: bytes = b"") -> None:
         self.stop_watching()
         if len(data) > _WRITE_SIZE:
             await self.write(data)
-            data = b""
-        await self._send({"type": "http.response.body", "body": data})
+            await self._write_piece(b"", more=False)
+        elif self.streaming:
+            await self._write_piece(data, more=False)
+        else:  # nothing of this response waits to be read, so it needs no timer
+            await self._send({"type": "http.response.body", "body": data})
 
     def on_disconnect(self, callback: Callable[[], None]) -> None:
         """Takes a task, so it is asked for only once a call turns out to be slow."""
