@@ -74,7 +74,8 @@ class Presence:
                 for callback in self._on_silence:
                     callback()
             self.beat()
-            await asyncio.sleep(INTERVAL)
+            # All instances beat at the same moments, so that a reader gets a round in a few fetches and not one each.
+            await asyncio.sleep(1.5 * INTERVAL - (time.time() + INTERVAL / 2) % INTERVAL)
 
     async def settle(self, beats: int) -> None:
         """Wait for that many heartbeats to come back. After two, every living peer has been heard."""
