@@ -15,7 +15,12 @@ async def main(port: str, key: str, url: str) -> None:
     async with Client(url, mode="legacy") as upstream:
         proxy = create_proxy(upstream, auth=JWTVerifier(public_key=key, algorithm="HS256"))
         await proxy.run_http_async(
-            host="127.0.0.1", port=int(port), json_response=True, show_banner=False, log_level="warning"
+            host="127.0.0.1",
+            port=int(port),
+            json_response=True,
+            show_banner=False,
+            log_level="warning",
+            uvicorn_config={"timeout_keep_alive": 300},  # a thousand sessions take a while to open
         )
 
 

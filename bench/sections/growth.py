@@ -4,7 +4,8 @@ import asyncio
 import dataclasses
 import functools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import uvloop
 
@@ -17,14 +18,14 @@ from ..subjects import KAFKA, UP, Subject
 
 async def _spread(targets: Sequence[Target]) -> list[Session]:
     """A session for each target, on the usual number of connections."""
-    connections = await open_sessions(targets[0], CONNECTIONS)
 
-    async def join(number: int) -> None:
-        for target in targets[CONNECTIONS + number :: CONNECTIONS]:
-            await connections[number].join(target)
+    async def connect(first: Target, *others: Target) -> Session:
+        connection = await Session.open(first)
+        for target in others:
+            await connection.join(target)
+        return connection
 
-    await asyncio.gather(*map(join, range(CONNECTIONS)))
-    return connections
+    return await asyncio.gather(*(connect(*targets[number::CONNECTIONS]) for number in range(CONNECTIONS)))
 
 
 async def _costs(bench: Bench, few: Subject, many: Subject, count: int) -> dict[str, tuple[float, float]]:
@@ -60,7 +61,11 @@ def run(bench: Bench) -> None:
     with subjects.direct(bench) as upstream:
         server = {"type": "remote", "url": upstream.target.url}
         copies = [{f"echo{number}": server for number in range(total)} for total in (count, 10 * count)]
-        for form, start in {UP: subjects.up, KAFKA: functools.partial(subjects.cluster, bench)}.items():
+        forms: dict[str, Callable[..., AbstractContextManager[Subject]]] = {
+            UP: subjects.up,
+            KAFKA: functools.partial(subjects.cluster, bench),
+        }
+        for form, start in forms.items():
             with start(server, others=copies[0]) as few, start(server, others=copies[1]) as many:
                 costs = uvloop.run(_costs(bench, few, many, count))
             rows += [(f"{form}: per {name}", small, large, large / small) for name, (small, large) in costs.items()]
