@@ -73,6 +73,13 @@ async def test_a_program_that_the_package_does_not_have(folder):
     assert "no-such-program: not found" in reply.error["data"]["stderr"]
 
 
+async def test_a_url_whose_port_is_no_number(folder):
+    folder.coded("app", folder.scripted_files(transport="streamable-http", url="http://localhost:${PORT}/mcp"))
+    reply = await first_reply(folder)
+    assert_failure(reply, "server_cannot_start")
+    assert "port of the url in mcp.json" in reply.error["message"]
+
+
 async def test_a_missing_asset(folder):
     folder.coded("app", folder.scripted_files(env={"KEY": "%ASSETS/Absent%"}))
     reply = await first_reply(folder)

@@ -1,15 +1,8 @@
 """What a job can see and use. Each attempt is made from inside one."""
 
 import json
-import shutil
 
-import pytest
-
-from testbed.deployment import Up
-from testbed.replica import Replica
-from tests.support.checks import assert_failure
-
-from .hosting import Hosting, job_of, shell, value
+from .hosting import Hosting, job_of, shell
 
 EVERY_PROCESS = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; ls -l /proc/[0-9]*/fd/"
 
@@ -75,35 +68,3 @@ async def test_a_job_cannot_change_its_code_and_has_limits(folder):
         assert await shell(client, f"python -c '{threads % 100}' && python -c '{mapping % 100}'") == (0, "")
         assert "can't start new thread" in (await shell(client, f"python -c '{threads % 600}'"))[1]
         assert "Cannot allocate memory" in (await shell(client, f"python -c '{mapping % 2100}'"))[1]
-
-
-@pytest.fixture
-def no_bubblewrap(tmp_path):
-    """A `PATH` with nothing on it but a shell."""
-    (tmp_path / "sh").symlink_to(shutil.which("sh"))
-    return {"PATH": str(tmp_path)}
-
-
-async def test_without_bubblewrap_up_says_so_and_runs_plain_processes_within_its_settings(no_bubblewrap, tag):
-    passed = {"HTTPS_PROXY": "http://proxy.invalid", "npm_config_registry": "http://mirror.invalid", "EXTRA": "yes"}
-    settings = {"TRUNKLINE_JOBS_MAX": "2", "TRUNKLINE_JOBS_PASS_ENV": "EXTRA", "TRUNKLINE_JOBS_START_TIMEOUT": "5s"}
-    with Up(env=no_bubblewrap | passed | settings | {"OTHER": tag}) as up, Hosting(up) as folder:
-        assert "jobs run as plain processes" in up.logs()
-        folder.scripted()
-        folder.scripted("--start", "mute", slug="mute")
-        async with folder.client("app") as first, folder.client("mute", handshake=False) as mute:
-            env = await value(first, "env")
-            assert passed.items() <= env.items()
-            assert "OTHER" not in env
-            silent = await mute.initialize()
-            assert_failure(silent, "server_silent", status=504)
-            assert (await folder.ended(silent.error["data"]["jobId"]))["ending"] == "unresponsive"
-            async with folder.client("app"), folder.client("app", handshake=False) as third:
-                assert_failure(await third.initialize(), "overloaded", status=503)
-
-
-def test_without_bubblewrap_serve_needs_an_opt_in(cluster, no_bubblewrap, tmp_path):
-    with Replica("jobs", ["serve", "jobs"], tmp_path / "log", cluster.settings("jobs") | no_bubblewrap) as replica:
-        assert replica.wait() != 0
-    assert "bubblewrap is not installed. Set TRUNKLINE_JOBS_SANDBOX=off" in replica.log
-    assert "Traceback" not in replica.log

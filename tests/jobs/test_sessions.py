@@ -146,26 +146,33 @@ async def test_a_robot_token_opens_its_folder_only_and_dies_with_its_job(folder,
 async def test_assets_reach_the_job_and_are_blanked_in_its_log(folder, tag):
     assets = {
         "Greeting": {"text": "good morning"},
-        "Count": {"integer": 7},
+        "Count": {"integer": 86753091},
         "On": {"boolean": True},
         "ApiKey": {"secret": f'se"cret {tag}'},
-        "Login": {"credential": {"username": "ann", "password": f"pass-{tag}"}},
+        "Login": {"credential": {"username": "ann-smith", "password": f"pass-{tag}"}},
     }
     folder.apply(assets=assets)
     literal = 'it\'s $HOME `id` "a"\nb'
-    folder.scripted(env={name.upper(): f"%assets/{name.swapcase()}%" for name in assets} | {"LITERAL": literal})
+    variables = {name.upper(): f"%assets/{name.swapcase()}%" for name in assets}
+    folder.scripted(env=variables | {"LITERAL": literal, "GREETING": "Say %ASSETS/Greeting%"})
     async with folder.client("app") as client:
         env = await value(client, "env")
         given = [env[name.upper()] for name in assets]
-        assert (given, env["LITERAL"]) == (["good morning", "7", "true", f'se"cret {tag}', f"ann:pass-{tag}"], literal)
+        assert given == ["Say good morning", "86753091", "true", f'se"cret {tag}', f"ann-smith:pass-{tag}"]
+        assert env["LITERAL"] == literal
+        await client.call("print", {"text": f"good morning, pass-\x1b[1m{tag}"})
         await client.call("print", {"text": f"{given} {json.dumps(given)} {env['TRUNKLINE_ACCESS_TOKEN']} the end"})
         log = await folder.log_with(env["TRUNKLINE_JOB_KEY"], "the end")
-        assert not [secret for secret in (tag, "good morning", env["TRUNKLINE_ACCESS_TOKEN"]) if secret in log]
+        assert not [
+            secret for secret in (tag, "good morning", "86753091", env["TRUNKLINE_ACCESS_TOKEN"]) if secret in log
+        ]
         folder.apply(assets={"ApiKey": {"secret": "rotated"}})
         async with folder.client("app") as later:
             assert (await value(later, "env"))["APIKEY"] == "rotated"
         assert (await value(client, "env"))["APIKEY"] == env["APIKEY"]
     stored = b"".join(file.read_bytes() for file in folder.deployment.data_dir.glob("trunkline.db*"))
     assert b"ApiKey" in stored
-    assert tag.encode() not in stored
+    assert not [text for text in (tag, "good morning", "86753091", "ann-smith") if text.encode() in stored]
+    shown = {item["name"]: item["spec"] for item in folder.api.get(f"{folder.path}/assets").json()["items"]}
+    assert (shown["Count"], shown["On"]) == (assets["Count"], assets["On"])
     assert tag not in folder.deployment.logs()

@@ -1,0 +1,72 @@
+"""What an operator sets for every job, on a machine without bubblewrap."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from testbed.deployment import Up
+from testbed.replica import Replica
+from tests.support.checks import assert_failure
+
+from .hosting import value
+
+PASSED = {"HTTPS_PROXY": "http://proxy.invalid", "npm_config_registry": "http://mirror.invalid", "EXTRA": "yes"}
+SETTINGS = {"TRUNKLINE_JOBS_MAX": "10", "TRUNKLINE_JOBS_PASS_ENV": "EXTRA", "TRUNKLINE_JOBS_START_TIMEOUT": "5s"}
+
+
+@pytest.fixture(scope="module")
+def no_bubblewrap(tmp_path_factory):
+    """A `PATH` with nothing on it but a shell."""
+    programs = tmp_path_factory.mktemp("programs")
+    (programs / "sh").symlink_to(shutil.which("sh"))
+    return {"PATH": str(programs)}
+
+
+@pytest.fixture(scope="module")
+def up(no_bubblewrap):
+    with Up(env=no_bubblewrap | PASSED | SETTINGS | {"OTHER": "private"}) as deployment:
+        yield deployment
+
+
+async def test_one_caller_cannot_take_an_instances_last_jobs(folder, up):
+    folder.scripted()
+    folder.apply(roles={"Automation User": ["app:root"]})
+
+    async def refusal(**options):
+        async with folder.client("app", handshake=False, **options) as client:
+            reply = await client.initialize()
+        assert_failure(reply, "overloaded", status=503)
+        return reply.error["message"]
+
+    async with contextlib.AsyncExitStack() as stack:
+        for _ in range(9):
+            await stack.enter_async_context(folder.client("app"))
+        assert "kept for other callers" in await refusal()
+        async with folder.client("app", token=up.token()) as other:
+            assert await value(other, "echo", {"text": "in"}) == "in"
+            assert "kept for other callers" not in await refusal(token=up.token())
+
+
+async def test_up_says_that_it_runs_plain_processes_and_passes_on_only_what_it_should(folder, up):
+    assert "jobs run as plain processes" in up.logs()
+    folder.scripted()
+    async with folder.client("app") as client:
+        env = await value(client, "env")
+    assert PASSED.items() <= env.items()
+    assert "OTHER" not in env
+
+
+async def test_a_server_that_never_answers_is_ended_at_the_start_limit(folder):
+    folder.scripted("--start", "mute")
+    async with folder.client("app", handshake=False) as client:
+        silent = await client.initialize()
+    assert_failure(silent, "server_silent", status=504)
+    assert (await folder.ended(silent.error["data"]["jobId"]))["ending"] == "unresponsive"
+
+
+def test_serve_needs_an_opt_in(cluster, no_bubblewrap, tmp_path):
+    with Replica("jobs", ["serve", "jobs"], tmp_path / "log", cluster.settings("jobs") | no_bubblewrap) as replica:
+        assert replica.wait() != 0
+    assert "bubblewrap is not installed. Set TRUNKLINE_JOBS_SANDBOX=off" in replica.log
+    assert "Traceback" not in replica.log
