@@ -31,4 +31,4 @@ def pod_specs(objects):
 
 
 def variables(pod):
-    return {variable["name"]: variable.get("value") for variable in pod["containers"][0]["env"]}
+    return {entry["name"]: entry.get("value", entry.get("valueFrom")) for entry in pod["containers"][0]["env"]}

@@ -1,6 +1,7 @@
 """What the chart renders. `test_installed` gives it to a real API server."""
 
 import ipaddress
+import json
 from importlib.metadata import version
 
 import pytest
@@ -44,6 +45,15 @@ def test_each_key_goes_only_to_those_who_need_it():
         "kafka-operator": {"migrate", "doctor"},
         **{f"kafka-{service}": {service} for service in SERVICES},
     }
+
+
+def test_a_services_own_secret_variable_replaces_the_shared_one_for_it_alone():
+    shared, own = {"secretKeyRef": {"name": "shared", "key": "k"}}, {"secretKeyRef": {"name": "own", "key": "k"}}
+    plain = {"configMapKeyRef": {"name": "plain", "key": "k"}}
+    values = {"env.KEY": shared, "services.auth.env.KEY": own, "services.proxy.env.KEY": plain}
+    pods = pod_specs(rendered("minimal", *(f"--set-json={key}={json.dumps(value)}" for key, value in values.items())))
+    sources = {role: variables(pod)["KEY"] for role, pod in pods.items()}
+    assert sources == dict.fromkeys(pods, shared) | {"auth": own, "proxy": plain}
 
 
 def test_each_service_scales_on_its_own_and_has_time_to_drain():

@@ -81,9 +81,14 @@ TRUNKLINE_{{ $setting }}_FILE: /etc/trunkline/secrets/{{ $setting }}
 {{- end }}
 {{- end -}}
 
-{{/* Takes a map. JSON spells a large number in full, where `quote` would use an exponent. */}}
+{{/*
+Takes a list of maps, of which the last wins. `mergeOverwrite` would blend two sources of one variable, and change the
+shared values in place. JSON spells a large number in full, where `quote` would use an exponent.
+*/}}
 {{- define "trunkline.env" -}}
-{{- range $name, $value := . }}
+{{- $env := dict }}
+{{- range . }}{{ range $name, $value := . }}{{ $_ := set $env $name $value }}{{ end }}{{ end }}
+{{- range $name, $value := $env }}
 - name: {{ $name | quote }}
   {{- if kindIs "map" $value }}
   valueFrom: {{ toJson $value }}

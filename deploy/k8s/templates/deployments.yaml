@@ -51,7 +51,7 @@ spec:
             - name: TRUNKLINE_ADVERTISE_HOST
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
-            {{- include "trunkline.env" (mergeOverwrite $env $.Values.env $service.env) | indent 12 }}
+            {{- include "trunkline.env" (list $env $.Values.env $.Values.defaults.env (get $.Values.services $name).env) | indent 12 }}
           ports:
             {{- if or $service.public (eq $name "jobs") }}
             - {name: http, containerPort: 8080}

@@ -17,7 +17,7 @@ spec:
       {{- include "trunkline.containerBasics" . | nindent 6 }}
       args: [doctor]
       env:
-        {{- include "trunkline.env" (mergeOverwrite (include "trunkline.settings" $role | fromYaml) .Values.env) | indent 8 }}
+        {{- include "trunkline.env" (list (include "trunkline.settings" $role | fromYaml) .Values.env) | indent 8 }}
       resources: {{ toJson .Values.defaults.resources }}
       volumeMounts: {{- include "trunkline.mounts" . | nindent 8 }}
   volumes: {{- include "trunkline.volumes" $role | nindent 4 }}

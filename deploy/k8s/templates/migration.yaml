@@ -50,7 +50,7 @@ spec:
             - /etc/trunkline/manifest/manifest.yaml
             {{- end }}
           env:
-            {{- include "trunkline.env" (mergeOverwrite (include "trunkline.settings" $role | fromYaml) .Values.env) | indent 12 }}
+            {{- include "trunkline.env" (list (include "trunkline.settings" $role | fromYaml) .Values.env) | indent 12 }}
           {{- with .Values.manifest.variablesSecret }}
           envFrom:
             - secretRef: {name: {{ . | quote }}}
