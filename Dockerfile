@@ -1,7 +1,7 @@
 # One image for every service, and for the pods of jobs.
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
-COPY pyproject.toml requirements.txt README.md ./
+COPY pyproject.toml requirements.txt README.md LICENSE ./
 COPY cli cli
 COPY libs libs
 COPY services services
