@@ -557,6 +557,12 @@ components:
           - type: 'null'
           default: null
           title: Client Id
+        tenant:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Tenant
         folder:
           anyOf:
           - type: string
@@ -577,7 +583,7 @@ components:
       title: Caller
       type: object
     Cancel:
-      description: A client cancelled a request that the executor which got the notification does not hold.
+      description: A client cancelled a request or deleted a session, and another executor may hold the request or a stream.
       properties:
         stowed:
           anyOf:
@@ -596,12 +602,14 @@ components:
           title: Session
           type: string
         request_id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
           title: Request Id
-          type: string
       required:
       - owner
       - session
-      - request_id
       title: Cancel
       type: object
     Detach:
