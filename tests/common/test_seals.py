@@ -57,3 +57,10 @@ def test_a_record_opens_only_where_it_was_sent(bodies):
     for place in (("proxy", "gateway-1"), ("replies", "gateway-2")):
         with pytest.raises(BrokenSeal):
             list(records.events(record, KEYS, *place))
+
+
+@given(st.text() | st.text("ABCabc012-_=", min_size=40))
+def test_any_other_text_is_refused_as_an_id(text):
+    for open_id in (sealed_ids.open_session, sealed_ids.open_position):
+        with pytest.raises(Failure, match="not issued"):
+            open_id(KEYS, "owner", text)

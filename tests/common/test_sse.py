@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from trunkline_common.mcp import sse
 
 FRAGMENTS = [b"data", b"event", b"id", b"retry", b":", b" ", b"\n", b"\r", b"\r\n", b"\xef\xbb\xbf", b"7", b"\0"]
+FRAGMENTS += [b"\ndata:", b"\nid:", b"\nretry:", b"\n\n"]  # so that most streams have events
 streams = st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=3), max_size=60).map(b"".join)
 cuts = st.lists(st.integers(0, 200), max_size=12)
 lines = st.text(st.characters(exclude_characters="\r\n", codec="utf-8"), max_size=8).map(
@@ -24,6 +26,18 @@ def parse(data, at=()):
 @given(streams, cuts)
 def test_any_bytes_read_the_same_however_they_are_cut(data, at):
     assert parse(data, at) == parse(data)
+
+
+@given(streams)
+def test_any_bytes_give_the_data_that_the_standard_says(data):
+    expected, values = [], []
+    for line in re.split(rb"\r\n|\r|\n", data.removeprefix(b"\xef\xbb\xbf"))[:-1]:
+        if field := re.fullmatch(rb"data(?:: ?(.*))?", line):
+            values.append(field[1] or b"")
+        elif not line:
+            expected.append(b"\n".join(values))
+            values = []
+    assert [event.data for event in parse(data)[0]] == [each for each in expected if each.strip()]
 
 
 @given(st.lists(st.lists(lines, min_size=1, max_size=3), max_size=4), st.sampled_from([b"\n", b"\r", b"\r\n"]), cuts)

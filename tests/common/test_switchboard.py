@@ -2,52 +2,20 @@
 
 import asyncio
 
-import pytest
-
 from trunkline_common import presence
 from trunkline_common.bus.base import Address
-from trunkline_common.bus.memory import MemoryBus
 from trunkline_common.calls import exchange as exchanges
 from trunkline_common.calls import switchboard
 from trunkline_common.events import Reply
-from trunkline_common.node import Node, Shared
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.settings import Settings
-from trunkline_common.tokens import Caller
+
+from .calls import SERVER, new_call
 
 MIB = 2**20
 EXECUTOR = Address("proxy", 0, "proxy-1")
-SPEC = RemoteServer(type="remote", url="https://example.com/mcp")
-SERVER = Resource(Ref("server", Scope("acme", "default", "Shared"), "mock"), "uid", SPEC, None, 1)
-CALLER = Caller(org="acme", principal="app:ci", uid="ci", scheme="personal")
-
-
-@pytest.fixture
-async def node():
-    settings = Settings(
-        database_url="sqlite:///unused", public_url="http://localhost", bus_keys="k" * 32, max_message=4 * MIB
-    )
-    node = Node("gateway", Shared(settings, None, MemoryBus()))
-    await node.bus.start()
-    await node.bus.take_calls(lambda call: None)
-    await node.presence.start()
-    node.spawn(node.presence.run())
-    await node.presence.settle(1)
-    yield node
-    await node.close()
-
-
-@pytest.fixture
-async def board(node):
-    board = switchboard.Switchboard(node)
-    await board.start()
-    return board
 
 
 async def place(board, verb="POST"):
-    call = board.new_call(SERVER, CALLER, verb, None, {}, f"00-{'1' * 32}-{'1' * 16}-01")
-    return await board.place(call, SERVER)
+    return await board.place(new_call(board, verb), SERVER)
 
 
 async def reply(node, exchange, part, seq=0, size=0):

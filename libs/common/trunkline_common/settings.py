@@ -1,6 +1,8 @@
 """Settings that every service shares. A service keeps its own in a subclass of `EnvSettings`."""
 
+import ipaddress
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -12,6 +14,9 @@ from .keys import Keyring
 from .units import Seconds, Size
 
 PREFIX = "TRUNKLINE_"
+_POSTGRESQL_URL = re.compile(
+    r"postgres(ql)?://([^@/?#\[\]]*@)?([\w.%,-]*|\[[\w:.%]+\])(:[0-6]?\d{1,4})?(/[^@?#]*)?(\?[^#]*)?"
+)
 
 
 class SettingsError(Exception):
@@ -36,9 +41,20 @@ def _origin(value: str) -> str:
 
 
 def _database_url(value: SecretStr) -> SecretStr:
-    if not value.get_secret_value().startswith(("postgresql://", "postgres://", "sqlite:///")):
-        raise ValueError("must start with postgresql://")
+    text = value.get_secret_value()
+    if not (text.startswith("sqlite:///") or _POSTGRESQL_URL.fullmatch(text)):
+        raise ValueError("must be postgresql://user:password@host:port/name, with any of @/?#[] in a password as %XX")
     return value
+
+
+def _hosts_or_networks(entries: list[str]) -> list[str]:
+    for place, entry in enumerate(entries, 1):
+        try:
+            ipaddress.ip_network(entry, strict=False)
+        except ValueError:
+            if not re.fullmatch(r"[\w.*-]+", entry):
+                raise ValueError(f"entry {place} must be a host name or a CIDR, with no scheme or port") from None
+    return entries
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]
@@ -108,7 +124,7 @@ class KafkaSettings(EnvSettings):
 class Settings(StoreSettings):
     public_url: Origin = Field(description="The origin that clients use, such as `https://mcp.example.com`.")
     bus_keys: Keys = Field(description="Keys for events and session ids. Every service needs the same ones.")
-    egress_allow: CommaList = Field(
+    egress_allow: Annotated[CommaList, AfterValidator(_hosts_or_networks)] = Field(
         [], description="Hosts (`*.corp.example` too) and CIDRs that outbound URLs may reach besides public addresses."
     )
     allowed_hosts: CommaList = Field([], description="`Host` values accepted besides the public URL's.")
@@ -129,6 +145,10 @@ class Settings(StoreSettings):
     start_timeout: Seconds = Field(20.0, description="A call that has not started by then never starts.")
     resume_window: Seconds = Field(600.0, description="How long an executor keeps a stream's replies for resumption.")
     resume_buffer: Size = Field(128 * 2**20, description="Memory of one executor for those replies.")
-    max_executor_calls: int = Field(20_000, ge=1, description="Calls and open streams that one executor holds.")
+    max_executor_calls: int = Field(
+        20_000,
+        ge=1,
+        description="Calls and open streams that one executor holds. A tenth may be calls that one caller hung up on.",
+    )
     drain_timeout: Seconds = Field(215.0, description="How long a stopping service waits for its calls.")
     catalog_max_age: Seconds = Field(300.0, description="How long calls go on while the database is unreachable.")

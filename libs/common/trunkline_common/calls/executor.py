@@ -32,6 +32,7 @@ from ..resources.kinds.servers import ServerSpec
 from ..telemetry import logs
 from ..telemetry.tracing import Span
 from ..units import format_duration
+from .abandoned import Abandoned
 from .outcomes import audit_call, outcome_of
 from .replay import ReplayBuffer
 from .run import Run
@@ -65,6 +66,7 @@ class Executor:
         self._by_listener: dict[str, Run] = {}
         self._by_session: dict[tuple[str, str | None], set[Run]] = {}
         self._awaited: dict[Run, float] = {}  # finished with nobody listening
+        self._abandoned = Abandoned(max(1, node.settings.max_executor_calls // 10))
 
     @property
     def full(self) -> bool:
@@ -112,6 +114,8 @@ class Executor:
         run = Run(call, self._node.bus, self._mailbox, self._replay, self._forget)
         if self.full and not call.follow_up:
             run.interruption = Failure(OVERLOADED, "The executor is at TRUNKLINE_MAX_EXECUTOR_CALLS.")
+        elif not call.follow_up:
+            run.interruption = self._abandoned.refusal(call)
         self._runs[call.id] = self._by_listener[call.id] = run
         self._running.add(run)
         self._by_session.setdefault((call.owner, call.session), set()).add(run)
@@ -213,6 +217,7 @@ class Executor:
             self._by_listener.pop(run.listener.id, None)
         elif call.resumable and not call.open_ended:
             self._awaited[run] = time.monotonic()
+            self._abandoned.discard(call)
         run.finish(final)
 
     def _forget(self, run: Run) -> None:
@@ -224,6 +229,8 @@ class Executor:
         run.detach()
         if cancel or not run.call.resumable:
             run.interrupt(Failure(CANCELLED, "The client went away."))
+        elif not run.call.open_ended:
+            self._abandoned.add(run.call)
 
     def _detach_from(self, instance: str) -> None:
         for run in self._running:
@@ -248,6 +255,7 @@ class Executor:
         if not run.attach(listener, after):
             return False
         self._awaited.pop(run, None)
+        self._abandoned.discard(run.call)
         if not run.finished:
             if previous:
                 self._by_listener.pop(previous.id, None)

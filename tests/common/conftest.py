@@ -1,0 +1,32 @@
+import pytest
+
+from trunkline_common.bus.memory import MemoryBus
+from trunkline_common.calls.switchboard import Switchboard
+from trunkline_common.node import Node, Shared
+from trunkline_common.settings import Settings
+
+
+@pytest.fixture
+async def node():
+    settings = Settings(
+        database_url="sqlite:///unused",
+        public_url="http://localhost",
+        bus_keys="k" * 32,
+        max_message=4 * 2**20,
+        max_executor_calls=20,
+    )
+    node = Node("gateway", Shared(settings, None, MemoryBus()))
+    await node.bus.start()
+    await node.bus.take_calls(lambda call: None)
+    await node.presence.start()
+    node.spawn(node.presence.run())
+    await node.presence.settle(1)
+    yield node
+    await node.close()
+
+
+@pytest.fixture
+async def board(node):
+    board = Switchboard(node)
+    await board.start()
+    return board

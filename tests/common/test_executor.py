@@ -1,0 +1,78 @@
+"""What an executor does with calls that come late, twice, or from a gateway that is gone. The test plays the rest."""
+
+import asyncio
+import time
+
+import pytest
+
+from testbed.wait import eventually
+from trunkline_common import presence
+from trunkline_common.bus.base import Address
+from trunkline_common.calls import executor as executors
+from trunkline_common.mcp.endpoint import Response
+from trunkline_common.tokens import Caller
+
+from .calls import SERVER, new_call
+
+
+class Waiting:
+    """An endpoint that answers only once it is released."""
+
+    def __init__(self):
+        self.started = self.ended = 0
+        self.released = asyncio.Event()
+
+    async def handle(self, request, stream):
+        self.started += 1
+        stream.open()
+        try:
+            await self.released.wait()
+            return Response()
+        finally:
+            self.ended += 1
+
+
+@pytest.fixture
+async def endpoint(node, monkeypatch):
+    monkeypatch.setattr(node.catalog, "by_uid", lambda kind, uid: SERVER)
+    endpoint = Waiting()
+    executor = executors.Executor(node, lambda server: endpoint)
+    await executor.start()
+    yield endpoint
+    await executor.stop()
+
+
+async def test_a_stream_ends_if_its_gateway_was_dead_before_it_began(node, board, endpoint, monkeypatch):
+    monkeypatch.setattr(presence, "INTERVAL", 0.01)
+    monkeypatch.setattr(executors, "_LINGER", 0)
+    call = new_call(board, "GET")
+    call.reply_to = Address("replies", 0, "gateway-forgotten/0000")
+    node.bus.send(node.presence.mailbox, call)
+    await eventually(lambda: endpoint.ended, "the stream to end")
+
+
+async def test_a_copy_of_a_call_and_a_call_past_its_deadline_run_nothing(node, board, endpoint):
+    first, late = new_call(board, "GET"), new_call(board, "GET")
+    late.start_by = time.time() - 1
+    exchange = await board.place(late, SERVER)
+    for call in (first, first, late):
+        node.bus.send(node.presence.mailbox, call)
+    final = await board.next(exchange, 10)
+    assert (final.reason, final.outcome) == ("start_timeout", "not_started")
+    assert endpoint.started == 1
+
+
+async def test_a_caller_that_keeps_hanging_up_is_refused_before_it_fills_the_executor(node, board, endpoint):
+    async def call_and_hang_up(**options):
+        exchange = await board.place(new_call(board, **options), SERVER)
+        node.bus.send(node.presence.mailbox, exchange.call)
+        first = await board.next(exchange, 10)
+        board.release(exchange)
+        return first.reason, first.outcome
+
+    refused = ("too_many_abandoned", "not_started")
+    assert [await call_and_hang_up() for _ in range(3)] == [(None, None), (None, None), refused]
+    assert await call_and_hang_up(caller=Caller(org="acme", principal="app:b", uid="b", scheme="personal")) != refused
+    endpoint.released.set()
+    await eventually(lambda: endpoint.ended == 3)
+    assert await call_and_hang_up() != refused
