@@ -31,11 +31,11 @@ class Balancer:
                 self.ready[replica] = False
             await asyncio.sleep(_PROBE_EVERY)
 
-    async def post(self, path: str, **options: Any) -> aiohttp.ClientResponse:
+    async def request(self, verb: str, path: str, **options: Any) -> aiohttp.ClientResponse:
         """With no replica ready, any is tried. Only a refused connection, which sent nothing, moves on to another."""
         choices = [replica for replica, ready in self.ready.items() if ready] or self._replicas
         first = choices[next(self._turns) % len(choices)]
         with suppress(aiohttp.ClientConnectorError):
-            return await self._http.post(first.url + path, **options)
+            return await self._http.request(verb, first.url + path, **options)
         other = next(replica for replica in self._replicas if replica is not first)
-        return await self._http.post(other.url + path, **options)
+        return await self._http.request(verb, other.url + path, **options)

@@ -17,9 +17,10 @@ from testbed.wait import eventually
 
 from .balancer import Balancer
 from .ledger import Ledger
-from .load import HANG, Caller
+from .load import HANG, RESUMER, Caller, Load
 
 _FROZEN = 8.0  # past the 5 s after which peers take it for dead
+_RESUMED_CALLS = 8
 ROLLED_UNNOTICED = ("gateway", "dispatcher", "proxy", "auth")
 
 
@@ -30,16 +31,20 @@ class Faults:
     postgres: Postgres
     ledger: Ledger
     gateways: Balancer
+    load: Load
+    resumer: Caller
     stranger: Caller
     """Stalls and floods. Its own calls may be refused; nobody else's may."""
     chance: random.Random
     downtime: float
     caller_limit: int
+    killed_at: float = 0.0
     mended_at: float = 0.0
     """When the last killed replica was started again."""
 
     async def play(self, name: str) -> None:
         whole_names = {
+            "kill gateway": self.kill_gateway,
             "roll four at once": self.roll_together,
             "restart Kafka": self.restart_kafka,
             "kill Kafka's leader": self.kill_leader,
@@ -63,11 +68,28 @@ class Faults:
 
     async def kill(self, service: str) -> None:
         victim = self._victim(service)
+        self.killed_at = time.monotonic()
         victim.kill(descendants=False)
         await asyncio.sleep(self.downtime)
         self.mended_at = time.monotonic()
         victim.start()
         await self._whole()
+
+    async def kill_gateway(self) -> None:
+        """Each gateway has calls whose clients hold an event id, and the victim's must go on through the other."""
+        await self.resumer.call(seconds=0)  # for its session
+        self.ledger.hold()
+        first = len(self.load.attempts)
+        calls = [asyncio.create_task(self.resumer.call(held=True)) for _ in range(_RESUMED_CALLS)]
+
+        def all_have_ids() -> bool:
+            attempts = [each for each in self.load.attempts[first:] if each.lane == RESUMER]
+            return sum(bool(each.event_id or each.ended) for each in attempts) == len(calls)
+
+        await eventually(all_have_ids, "the held calls to get event ids")
+        await self.kill("gateway")
+        self.ledger.release()
+        await asyncio.gather(*calls)
 
     async def freeze(self, service: str) -> None:
         with self._victim(service).paused():
@@ -110,6 +132,7 @@ class Faults:
             for broker in self.kafka.brokers
             if any(led.topic.endswith(".presence") for led in metadata.partitions_for_broker(broker.id) or ())
         ]
+        self.killed_at = time.monotonic()
         leader.kill()
         await asyncio.sleep(2 * self.downtime)  # Kafka itself takes 9 s to notice
         self.mended_at = time.monotonic()
@@ -128,8 +151,9 @@ class Faults:
     async def flood(self) -> None:
         """Half as many calls again as the gateways allow it, held until some have been refused."""
         count = self.caller_limit * len(self.gateways.ready) * 3 // 2
+        self.ledger.hold()
         calls = [asyncio.create_task(self.stranger.call(held=True)) for _ in range(count)]
         await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
         await asyncio.sleep(self.downtime / 2)
-        self.ledger.released.set()
+        self.ledger.release()
         await asyncio.gather(*calls)

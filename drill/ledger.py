@@ -21,10 +21,16 @@ class Ledger:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/mcp"
         self.runs: Counter[str] = Counter()
-        self.released = asyncio.Event()
-        """Calls with the argument `held` wait for this."""
+        self._released = asyncio.Event()
         self.hung_up = asyncio.Event()
         """Set when a call with the argument `endless`, which reports progress without pause, is hung up on."""
+
+    def release(self) -> None:
+        """Let the calls with the argument `held` finish, now and until `hold`."""
+        self._released.set()
+
+    def hold(self) -> None:
+        self._released.clear()
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -51,7 +57,7 @@ class Ledger:
         self.runs[arguments["tag"]] += 1
         if arguments.get("endless"):
             return await self._stream_without_end(request)
-        await (self.released.wait() if arguments.get("held") else asyncio.sleep(arguments["seconds"]))
+        await (self._released.wait() if arguments.get("held") else asyncio.sleep(arguments["seconds"]))
         content = [{"type": "text", "text": arguments["tag"]}]
         return web.json_response(_result(message, {"resultType": "complete", "content": content}))
 

@@ -12,14 +12,16 @@ from typing import Any, Literal
 import aiohttp
 
 from testbed.wait import eventually
+from trunkline_common.mcp.sse import SseParser
 
 from .balancer import Balancer
 
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
 HANG = 90.0
 """A call that has not ended by then hangs. No fault lasts half as long."""
-STRANGER, TOKENS = "stranger", "tokens"
-"""Two lanes apart from the steady callers: whoever stalls and floods, and the requests for tokens."""
+STRANGER, RESUMER, TOKENS = "stranger", "resumer", "tokens"
+"""The lanes beside the steady callers: whoever stalls and floods, calls that must outlive a gateway, and tokens."""
+RESUMED = "resumed"
 _PATIENCE = 1.0
 _CLEAN = 1.0
 _META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
@@ -36,6 +38,8 @@ class Attempt:
     ended: float = 0.0
     ending: Ending = "hung"
     detail: str = ""
+    tool_seconds: float = 0.0
+    event_id: str | None = None
 
 
 class Load:
@@ -60,7 +64,7 @@ class Load:
 
     async def run_clean(self) -> float:
         """Wait for a span in which every caller begins a call and all those calls succeed. Returns its end."""
-        lanes = {attempt.lane for attempt in self.attempts} - {STRANGER}
+        lanes = {attempt.lane for attempt in self.attempts} - {STRANGER, RESUMER}
         first = len(self.attempts)
 
         def end_of_clean_span() -> float | None:
@@ -102,6 +106,7 @@ class Caller:
     async def call(self, stall: asyncio.Event | None = None, **arguments: float) -> None:
         """With `stall`, the reply is not read until the event is set."""
         attempt, session = self._load.attempt(self._lane), self._session
+        attempt.tool_seconds = arguments.get("seconds", 0)
         try:
             async with asyncio.timeout(HANG):
                 if self._modern or session or (session := await self._initialize(attempt)):
@@ -119,8 +124,8 @@ class Caller:
             await asyncio.sleep(0.1)
 
     async def _post(self, message: dict[str, Any], headers: dict[str, str]) -> aiohttp.ClientResponse:
-        return await self._gateways.post(
-            self._path, json={"jsonrpc": "2.0", **message}, headers=self._headers | headers
+        return await self._gateways.request(
+            "POST", self._path, json={"jsonrpc": "2.0", **message}, headers=self._headers | headers
         )
 
     async def _initialize(self, attempt: Attempt) -> dict[str, str]:
@@ -142,16 +147,22 @@ class Caller:
         response = await self._post({"id": attempt.tag, "method": "tools/call", "params": params}, headers)
         if stall:
             await stall.wait()
-        if (result := await _result(attempt, response)) is not None:
+        try:
+            result = await _result(attempt, response)
+        except aiohttp.ClientError:
+            if attempt.event_id is None:
+                raise
+            attempt.detail, headers = RESUMED, self._headers | session | {"last-event-id": attempt.event_id}
+            await asyncio.sleep(0.25)  # the least that a gateway asks for in `retry`
+            result = await _result(attempt, await self._gateways.request("GET", self._path, headers=headers))
+        if result is not None:
             own = result.get("content") == [{"type": "text", "text": attempt.tag}]
-            attempt.ending, attempt.detail = ("ok", "") if own else ("wrong", str(result)[:200])
+            attempt.ending, attempt.detail = ("ok", attempt.detail) if own else ("wrong", str(result)[:200])
 
 
 async def _result(attempt: Attempt, response: aiohttp.ClientResponse) -> dict[str, Any] | None:
     """If there is no result, the attempt is told why."""
-    body = await response.read()
-    if response.content_type == "text/event-stream":
-        body = body.rpartition(b"data: ")[2].partition(b"\n")[0]
+    body = await (_last_event(attempt, response) if response.content_type == "text/event-stream" else response.read())
     reply = json.loads(body or b"{}")
     facts = reply.get("error", {}).get("data", {})
     if "result" in reply and reply["id"] == attempt.tag:
@@ -163,13 +174,23 @@ async def _result(attempt: Attempt, response: aiohttp.ClientResponse) -> dict[st
     return None
 
 
+async def _last_event(attempt: Attempt, response: aiohttp.ClientResponse) -> bytes:
+    parser, last = SseParser(2**20), b""
+    async for chunk in response.content.iter_any():
+        for event in parser.feed(chunk):
+            last = event.data
+        attempt.event_id = parser.last_id
+    return last
+
+
 async def keep_fetching_tokens(load: Load, auth: Balancer, form: dict[str, str]) -> None:
     """Calls need no auth service, so it gets load of its own."""
 
     async def fetch() -> None:
         attempt = load.attempt(TOKENS)
         try:
-            async with asyncio.timeout(HANG), await auth.post("/identity_/connect/token", data=form) as response:
+            async with asyncio.timeout(HANG):
+                response = await auth.request("POST", "/identity_/connect/token", data=form)
                 await response.read()
             attempt.ending, attempt.detail = ("ok", "") if response.ok else ("not_started", f"HTTP {response.status}")
         except aiohttp.ClientError as error:

@@ -24,7 +24,7 @@ from . import stage
 from .balancer import Balancer
 from .faults import ROLLED_UNNOTICED, Faults
 from .ledger import Ledger
-from .load import LEGACY, MODERN, STRANGER, Attempt, Caller, Load, keep_fetching_tokens
+from .load import LEGACY, MODERN, RESUMER, STRANGER, Attempt, Caller, Load, keep_fetching_tokens
 
 _MOST_SECONDS = 1800
 _OTHER_FAULTS = ("roll four at once", "restart Kafka", "restart PostgreSQL", "stall a reader", "flood")
@@ -86,10 +86,11 @@ class Phase:
 
     name: str
     began: float
-    struck: float
-    ended: float
-    mended: float | None
-    """If something was killed, when it was started again."""
+    ended: float = math.inf
+    down: tuple[float, float] | None = None
+    """If something was killed: when, and when it was started again."""
+    stuck: str | None = None
+    """Why the cluster did not become whole again. No phase follows."""
 
 
 @dataclass
@@ -138,8 +139,10 @@ async def _play(
             for version in (LEGACY, MODERN):
                 one = caller(app, slug, version, f"{app}/{slug}/{version}")
                 work.append(one.keep_calling(random.Random(chance.random()), plan.pause))
-        stranger = caller(STRANGER, "remote", MODERN, STRANGER)
-        faults = Faults(cluster, kafka, postgres, ledger, gateways, stranger, chance, plan.downtime, plan.caller_limit)
+        extras = caller(RESUMER, "remote", LEGACY, RESUMER), caller(STRANGER, "remote", MODERN, STRANGER)
+        faults = Faults(
+            cluster, kafka, postgres, ledger, gateways, load, *extras, chance, plan.downtime, plan.caller_limit
+        )
         callers = [group.create_task(each) for each in work]
         phases = await _run_phases(plan, faults, load)
         load.stopping = True
@@ -156,14 +159,19 @@ async def _run_phases(plan: Plan, faults: Faults, load: Load) -> list[Phase]:
     phases: list[Phase] = []
     for name in ("warm up", *faults.chance.sample(plan.faults, len(plan.faults)), "calm"):
         print(f"{time.strftime('%H:%M:%S')} {name}, after {len(load.attempts):,} calls", file=sys.stderr)
-        struck = time.monotonic()
-        if name == "warm up":
-            await asyncio.sleep(1)
-        elif name == "calm":
-            await eventually(lambda: load.succeeded >= plan.least_calls, "enough calls", _MOST_SECONDS)
-        else:
-            await faults.play(name)
-        mended = faults.mended_at if name.startswith("kill") else None
-        phases.append(Phase(name, phases[-1].ended if phases else 0, struck, await load.run_clean(), mended))
+        phases.append(phase := Phase(name, phases[-1].ended if phases else 0))
+        try:
+            if name == "warm up":
+                await asyncio.sleep(1)
+            elif name == "calm":
+                await eventually(lambda: load.succeeded >= plan.least_calls, "enough calls", _MOST_SECONDS)
+            else:
+                await faults.play(name)
+            if name.startswith("kill"):
+                phase.down = faults.killed_at, faults.mended_at
+            phase.ended = await load.run_clean()
+        except (TimeoutError, RuntimeError) as error:
+            phase.stuck = str(error)
+            break
     phases[-1].ended = math.inf
     return phases

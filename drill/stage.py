@@ -13,7 +13,7 @@ from testbed.process import Process
 from testbed.replica import TRUNKLINE
 
 from .ledger import Ledger
-from .load import STRANGER
+from .load import RESUMER, STRANGER
 
 _FOLDER_KEY = "d4111000-0000-4000-8000-000000000001"
 _APPS = [f"caller-{number}" for number in range(6)]
@@ -44,7 +44,7 @@ def cluster(
         "relay": {"type": "remote", "url": ledger.url, "relay": "lab"},
         "jobs": {"type": "command", "command": "python3", "args": ["-c", source, str(ledger.port)]},
     }
-    apps = [*_APPS, STRANGER]
+    apps = [*_APPS, RESUMER, STRANGER]
     folder = {"key": _FOLDER_KEY, "servers": servers, "roles": {"Automation User": [f"app:{app}" for app in apps]}}
     tenant: dict[str, Any] = {"relays": {"lab": {"endpoints": [ledger.url]}}, "folders": {"Drill": folder}}
     env = {"TRUNKLINE_JOBS_COMMANDS": "python3", "TRUNKLINE_KAFKA_PARTITIONS": "3", **settings}

@@ -7,14 +7,19 @@ from dataclasses import dataclass
 from bench.run import markdown_table
 
 from .faults import ROLLED_UNNOTICED
-from .load import STRANGER, TOKENS, Attempt
+from .load import RESUMED, RESUMER, STRANGER, TOKENS, Attempt
 from .plan import Phase, Record
 
-_COLUMNS = ("Fault", "Calls", "Succeeded", "`not_started`", "`unknown`", "Connection cut", "Recovery s", "Reasons")
+_COLUMNS = ("Fault", "Calls", "Succeeded", "`not_started`", "`unknown`", "Cut", "p99 ms", "Recovery s", "Reasons")
 _HARMLESS = {"roll four at once", "restart PostgreSQL", "stall a reader", "flood", "calm"}
 _HARMLESS |= {f"roll {service}" for service in ROLLED_UNNOTICED}
 """The phases in which every call but the stranger's must succeed."""
-_MUST_SEE = {"restart Kafka": "bus_unavailable", "stall a reader": "slow_reader", "flood": "too_many_requests"}
+_MUST_SEE = {
+    "kill gateway": RESUMED,
+    "restart Kafka": "bus_unavailable",
+    "stall a reader": "slow_reader",
+    "flood": "too_many_requests",
+}
 
 
 @dataclass
@@ -32,12 +37,17 @@ def judge(record: Record, recovery_limit: float | None) -> Verdict:
         "got a reply that was not theirs": [call for call in calls if call.ending == "wrong"],
         "were `not_started` and ran": [call for call in calls if call.ending == "not_started" and runs[call.tag]],
         "succeeded and never ran": [call for call in calls if call.ending == "ok" and not runs[call.tag]],
+        "held an event id and died with their gateway": [
+            call for call in calls if call.lane == RESUMER and call.ending != "ok"
+        ],
     }
     broken = [f"{len(found)} calls {what}, such as {found[0]}" for what, found in offences.items() if found]
     rows = []
     for phase in record.phases:
         during = [attempt for attempt in attempts if phase.began <= attempt.began < phase.ended]
-        others = [attempt for attempt in during if attempt.lane != STRANGER]
+        others = [attempt for attempt in during if attempt.lane not in (STRANGER, RESUMER)]
+        if phase.stuck:
+            broken.append(f"{phase.name} was not recovered from: {phase.stuck}")
         reasons = Counter(attempt.detail for attempt in during if attempt.detail)
         if phase.name in _HARMLESS and (failed := [attempt for attempt in others if attempt.ending != "ok"]):
             broken.append(f"{phase.name} failed {len(failed)} calls, such as {failed[0]}")
@@ -46,24 +56,34 @@ def judge(record: Record, recovery_limit: float | None) -> Verdict:
         recovery = _recovery(phase, others)
         if recovery and recovery_limit and recovery > recovery_limit and "Kafka" not in phase.name:
             broken.append(f"after {phase.name}, new calls took {recovery:.1f} s to succeed again")
-        endings = Counter(attempt.ending for attempt in during)
+        endings = Counter(attempt.ending for attempt in during if attempt.lane != TOKENS)
         counts = [endings["ok"], endings["not_started"], endings["unknown"], endings["cut"]]
-        shown = recovery if recovery_limit else None
-        rows.append([phase.name, len(during), *counts, shown, ", ".join(name for name, _ in reasons.most_common(3))])
+        times = [_delay(others), recovery] if recovery_limit else [None, None]
+        commonest = ", ".join(name for name, _ in reasons.most_common(3))
+        rows.append([phase.name, endings.total(), *counts, *times, commonest])
     totals = "; ".join(f"{len(found)} {what}" for what, found in offences.items())
     return Verdict(f"{markdown_table(_COLUMNS, rows)}\n\nOf {len(calls):,} calls: {totals}.", broken)
 
 
+def _delay(attempts: list[Attempt]) -> int | None:
+    """The 99th percentile of what the steady callers' successes took beyond the tool's own time, in ms."""
+    delays = sorted(
+        each.ended - each.began - each.tool_seconds for each in attempts if each.ending == "ok" and each.lane != TOKENS
+    )
+    return round(1000 * delays[len(delays) * 99 // 100]) if delays else None
+
+
 def _recovery(phase: Phase, attempts: list[Attempt]) -> float | None:
     """From the kill until every caller has had a success that no failure follows, with the victim still down."""
-    if phase.mended is None:
+    if phase.down is None:
         return None
+    killed, mended = phase.down
     lanes = defaultdict(list)
     for attempt in attempts:
-        if phase.struck <= attempt.began < phase.mended:
+        if killed <= attempt.began < mended:
             lanes[attempt.lane].append(attempt)
-    slowest = phase.struck
+    slowest = killed
     for lane in lanes.values():
         last_failure = max((attempt.began for attempt in lane if attempt.ending != "ok"), default=0)
         slowest = max(slowest, min((each.ended for each in lane if each.began > last_failure), default=math.inf))
-    return slowest - phase.struck
+    return slowest - killed

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from drill.load import Attempt
+from drill.load import RESUMER, Attempt
 from drill.plan import SHORT, Phase, Record, rehearse
 from drill.verdict import judge
 
@@ -32,7 +32,15 @@ def test_the_short_drill_breaks_no_promise(tmp_path):
     ],
 )
 def test_the_verdict_names_each_broken_promise(fault, ending, runs, took, finding):
-    phase = Phase(fault, began=0, struck=1, ended=20, mended=14 if fault.startswith("kill") else None)
+    phase = Phase(fault, began=0, ended=20, down=(1, 14) if fault.startswith("kill") else None)
     attempt = Attempt("lane", "tag", began=1, ended=1 + took, ending=ending)
     [broken] = judge(Record([phase], [attempt], Counter(tag=runs)), recovery_limit=10).broken
     assert finding in broken
+
+
+def test_the_verdict_names_a_call_that_died_with_its_gateway_and_a_cluster_that_stayed_broken():
+    phase = Phase("kill gateway", began=0, stuck="waited 90 s")
+    attempt = Attempt(RESUMER, "tag", began=1, ended=2, ending="cut", detail="resumed")
+    died, stuck = judge(Record([phase], [attempt], Counter(tag=1)), recovery_limit=10).broken
+    assert "died with their gateway" in died
+    assert stuck == "kill gateway was not recovered from: waited 90 s"
