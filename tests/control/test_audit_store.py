@@ -49,13 +49,14 @@ async def test_filters_and_pages(node):
         event(1, principal="app:ci", name="add", trace_id="t1"),
         event(2, principal="app:ci", outcome="refused", tenant="test", folder="Other"),
         event(3, type="trunkline.change", action="create", target="server docs"),
-        event(4, NOW - DAY),
+        event(4, NOW - DAY, principal="user:ann@example.com"),
         event(5, org="other", principal="app:ci"),
     ]
     await save(node.store, odd)
     for wanted, expected in [
         ({"principal": "App:CI"}, [2, 1]),
         ({"principal": "app:ci", "outcome": "ok"}, [1]),
+        ({"principal": " Ann@example.com"}, [4]),
         ({"outcome": "refused"}, [2]),
         ({"tenant": "test", "folder": "Other"}, [2]),
         ({"type": "change"}, [3]),

@@ -1,7 +1,15 @@
 import csv
 import io
+import json
 
+from aiokafka import AIOKafkaProducer
+
+from testbed.deployment import Up
+from testbed.wait import eventually, wait_until
 from tests.support.mcp_client import MODERN
+from tests.support.topics import read_topics
+
+from .support import Site
 
 
 async def test_calls_refusals_and_changes_are_each_recorded_once(site, upstream):
@@ -31,6 +39,53 @@ async def test_calls_refusals_and_changes_are_each_recorded_once(site, upstream)
         ("app:other", "delete", None, "refused", "forbidden"),
         ("app:owner", "disable", None, "ok", None),
     ]
+
+
+async def test_an_event_that_kafka_delivers_again_is_stored_once(site, upstream):
+    site.serve(mock=upstream.spec)
+    cluster = site.deployment
+    async with site.client("mock", MODERN) as client:
+        await client.call("echo")
+    first = await site.audited(1, type="call")
+    [record] = [r for r in (await read_topics(cluster, "audit"))["audit"] if first[0]["id"].encode() in r.value]
+    async with AIOKafkaProducer(bootstrap_servers=cluster.kafka) as producer:
+        for _ in range(3):
+            await producer.send_and_wait(record.topic, record.value, partition=0, headers=list(record.headers))
+
+    async def a_later_event_of_that_partition_is_stored():
+        async with site.client("mock", MODERN) as client:
+            await client.request("tools/list")
+        stored = {event["id"] for event in await site.audited(1, action="tools/list")}
+        records = (await read_topics(cluster, "audit"))["audit"]
+        return any(r.partition == 0 and json.loads(r.value)["id"] in stored for r in records)
+
+    await eventually(a_later_event_of_that_partition_is_stored)
+    assert await site.audited(1, action="tools/call") == first
+
+
+async def test_a_strangers_attempt_on_a_folder_is_recorded_for_its_administrator(local):
+    local.serve()
+    stranger = Site(local.deployment)
+    stranger.serve()
+    stranger.path = local.path
+    assert stranger.ask("owner", "POST", "servers/mock/disable").status_code == 403
+    [event] = await local.audited(1, outcome="refused")
+    assert [event[key] for key in ("principal", "folder", "action", "name", "reason")] == [
+        f"app:{stranger.app_of('owner')}",
+        "Shared",
+        "POST",
+        f"/api/v1{local.path}/servers/mock/disable",
+        "forbidden",
+    ]
+
+
+def test_events_go_when_their_retention_ends(up):
+    def first_changes(deployment):
+        return deployment.api.get("/orgs/acme/audit", params={"principal": "operator"}).json()["items"]
+
+    assert first_changes(up)
+    with Up(env={"TRUNKLINE_AUDIT_RETENTION": "1s"}) as forgetful:
+        wait_until(lambda: not first_changes(forgetful), "the first manifest's events to expire")
 
 
 async def test_a_callers_text_stays_text_in_an_export_and_on_a_terminal(local, upstream):

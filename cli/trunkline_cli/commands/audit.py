@@ -27,7 +27,7 @@ def audit(
     until: Annotated[str | None, typer.Option(help="Like --since.")] = None,
     tenant: Annotated[str | None, typer.Option(help="Default: the whole organization.")] = None,
     folder: Annotated[str | None, typer.Option(help="A folder's path; those inside it are included.")] = None,
-    principal: Annotated[str | None, typer.Option(help="user:NAME or app:NAME.")] = None,
+    principal: Annotated[str | None, typer.Option(help="A user's name, or app:NAME.")] = None,
     type: Annotated[str | None, typer.Option(help="call, change or auth.")] = None,
     action: Annotated[str | None, typer.Option(help="An MCP method, or create, update or delete.")] = None,
     target: Annotated[str | None, typer.Option("--server", "--target", help="A server, or 'KIND NAME'.")] = None,

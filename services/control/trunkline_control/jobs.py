@@ -7,15 +7,14 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from trunkline_common import access
-from trunkline_common.audit import AuditData
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
-from trunkline_common.resources.base import Model, Scope
+from trunkline_common.resources.base import Model, Ref, Scope
 from trunkline_common.revocation import revoke
 from trunkline_common.store.jobs import JobEnding, JobState, jobs
-from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.tokens import Caller
 
+from .audit.changes import record_change
 from .declarations import container_of
 from .problems import CONFLICT, NOT_FOUND
 
@@ -72,20 +71,8 @@ async def stop_job(node: Node, caller: Caller, folder: Scope, job_id: str) -> Jo
     row = await _find(node, folder, job_id)
     if row.ended is None:
         await revoke(node.catalog, folder.org, row.id, row.token_expires)
-        record_change(node, caller, folder, "stop", f"job {row.id}")
+        record_change(node, caller, Ref("job", folder, row.id), "stop")
     return _record(row)
-
-
-def record_change(node: Node, caller: Caller, scope: Scope, action: str, target: str) -> None:
-    data = AuditData(
-        **scope._asdict(),
-        principal=caller.principal,
-        client_id=caller.client_id,
-        action=action,
-        target=target,
-        trace_id=trace_id.get(),
-    )
-    node.audit.record("trunkline.change", data)
 
 
 def _in_folder(node: Node, folder: Scope) -> sa.ColumnElement[bool]:

@@ -58,11 +58,15 @@ def visible_folders(node: Node, caller: Caller, org: str, tenant: str = "") -> l
     return sorted(cast("list[Resource[FolderSpec]]", found), key=lambda folder: str(folder.ref.inside).split("/"))
 
 
+def folder_named(node: Node, org: str, tenant: str, key_or_path: str) -> Scope:
+    """It need not exist."""
+    path = key_or_path.replace(":", "/").strip("/")
+    return node.catalog.folder_by_key(org, tenant, key_or_path) or Scope(org, tenant, path)
+
+
 def find_folder(node: Node, caller: Caller, org: str, tenant: str, key_or_path: str) -> Scope:
     """A folder that the caller has a role in. To anyone else, it answers as one that does not exist."""
-    catalog = node.catalog
-    path = key_or_path.replace(":", "/").strip("/")
-    scope = catalog.folder_by_key(org, tenant, key_or_path) or Scope(org, tenant, path)
+    catalog, scope = node.catalog, folder_named(node, org, tenant, key_or_path)
     exists = bool(scope.folder and catalog.find(container_of(scope)))
     if access.is_admin(caller, org) and not exists:
         raise Failure(NOT_FOUND, f"The tenant {tenant} has no folder {key_or_path}.")
@@ -103,9 +107,9 @@ async def apply_manifest(
     node: Node, caller: Caller, text: str, variables: Lookup, prune: bool = False, dry_run: bool = False
 ) -> list[Difference]:
     request = await asyncio.to_thread(read_manifest, text, variables, prune, dry_run)
-    if request.org != caller.org:
-        raise Failure(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
     with refusals_recorded(node, caller, request.declared[0].ref, "apply"):
+        if request.org != caller.org:
+            raise Failure(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
         return await _change(node, caller, request)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,6 +17,7 @@ from trunkline_common.telemetry.tracing import valid_traceparent
 from trunkline_common.tokens import TOKEN_INVALID, Caller, bearer_token
 from trunkline_common.units import format_size
 
+from ..audit.refusals import record_refused_request
 from ..problems import BODY_TOO_LARGE, as_failure
 
 OPENAPI_PATH = "/api/v1/openapi.json"
@@ -93,7 +95,10 @@ class Guard:
         except Exception as error:
             if status:
                 raise
-            await failure_response(as_failure(error))(scope, receive, send_uncached)
+            failure = as_failure(error)
+            if "caller" in state:
+                record_refused_request(self._node, state["caller"], HTTPConnection(scope), failure)
+            await failure_response(failure)(scope, receive, send_uncached)
         finally:
             span.end(str(status) if status >= 500 else None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakSet
 
 from trunkline_common.audit import AuditData
 from trunkline_common.errors import Failure
@@ -13,6 +14,10 @@ from trunkline_common.tokens import Caller
 from ..declarations import CONTAINERS
 from ..difference import Difference
 
+OPERATOR = "operator"
+"""Stands for whoever applies a manifest straight to the store."""
+_recorded: WeakSet[Failure] = WeakSet()
+
 
 def _record(caller: Caller | None, ref: Ref, action: str, name: str | None = None) -> AuditData:
     scope = ref.inside if ref.kind in CONTAINERS else ref.scope
@@ -20,7 +25,7 @@ def _record(caller: Caller | None, ref: Ref, action: str, name: str | None = Non
         org=scope.org,
         tenant=scope.tenant,
         folder=scope.folder,
-        principal=caller.principal if caller else "operator",
+        principal=caller.principal if caller else OPERATOR,
         client_id=caller.client_id if caller else None,
         action=action,
         target=f"{ref.kind} {ref.name}",
@@ -39,16 +44,24 @@ def record_change(node: Node, caller: Caller, ref: Ref, action: str, name: str |
     node.audit.record("trunkline.change", _record(caller, ref, action, name))
 
 
+def record_refusal(
+    node: Node, caller: Caller, ref: Ref, action: str, failure: Failure, name: str | None = None
+) -> None:
+    """Once for each failure, and in the caller's own organization, so that nobody can write to another's trail."""
+    if failure.status != 403 or failure in _recorded:
+        return
+    _recorded.add(failure)
+    data = _record(caller, ref, action, name)
+    if data.org != caller.org:
+        data.org, data.tenant, data.folder = Scope(caller.org)
+    data.outcome, data.reason = "refused", failure.reason.name
+    node.audit.record("trunkline.change", data)
+
+
 @contextmanager
 def refusals_recorded(node: Node, caller: Caller, ref: Ref, action: str) -> Iterator[None]:
-    """Always in the caller's own organization, so that a stranger cannot write to another's trail."""
     try:
         yield
     except Failure as failure:
-        if failure.status == 403:
-            data = _record(caller, ref, action)
-            if data.org != caller.org:
-                data.org, data.tenant, data.folder = Scope(caller.org)
-            data.outcome, data.reason = "refused", failure.reason.name
-            node.audit.record("trunkline.change", data)
+        record_refusal(node, caller, ref, action, failure)
         raise

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common import access
@@ -17,10 +17,11 @@ from trunkline_common.store.database import Store
 from trunkline_common.tokens import Caller
 
 from ..problems import Invalid
+from .changes import OPERATOR
 from .tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual
 
 PERMISSION = "Audit.View"
-_SAMPLE = 20_000
+_SAMPLE = 1000
 Text = Annotated[str, StringConstraints(max_length=600, pattern=r"^[^\x00]*$")]
 EventType = Annotated[
     Literal["call", "change", "auth"], BeforeValidator(lambda text: str(text).removeprefix("trunkline."))
@@ -29,10 +30,15 @@ Match = dict[str, list[str]]
 """The values that each column may have."""
 
 
+def _principal(text: str) -> str:
+    text = text.strip().casefold()
+    return text if ":" in text or text in ("", OPERATOR) else f"user:{text}"
+
+
 class AuditFilter(Model):
     tenant: Text | None = None
     folder: Text | None = Field(None, description="A folder's path; the folders inside it are included.")
-    principal: Annotated[Text, BeforeValidator(str.casefold)] | None = Field(None, description="Such as `app:ci`.")
+    principal: Annotated[Text, AfterValidator(_principal)] | None = Field(None, description="`app:NAME`, or a user.")
     type: EventType | None = None
     action: Text | None = Field(None, description="An MCP method, `create`, `update`, `delete` or a sign-in step.")
     target: Text | None = Field(None, description="A call's server, or the kind and name of what changed.")
@@ -114,10 +120,8 @@ async def read_page(
         time = int(place[1])
         conditions = [*conditions, events.c.time <= time, (events.c.time < time) | (events.c.id < place[2])]
     async with store.read() as connection:
-        indexed = await _rarest(connection, match)
-        # An expression hides a column's index. Left to choose, SQLite may walk a million rows of a poor one.
-        others = [events.c[name].concat("").in_(values) for name, values in match.items() if name != indexed]
-        query = sa.select(events).where(_by_index(indexed, match[indexed]), *others, *conditions)
+        matching = await (_for_sqlite if store.is_sqlite else _for_postgresql)(connection, match)
+        query = sa.select(events).where(*matching, *conditions)
         rows = (
             await connection.execute(query.order_by(events.c.time.desc(), events.c.id.desc()).limit(limit + 1))
         ).all()
@@ -127,17 +131,32 @@ async def read_page(
 
 def _by_index(column: str, values: list[str]) -> sa.ColumnElement[bool]:
     matches = events.c[column].in_(values) if len(values) > 1 else events.c[column] == values[0]
-    return sa.and_(matches, unusual(column)) if column in USUAL else matches
+    return sa.and_(matches, unusual(column)) if column in USUAL and values != [USUAL[column]] else matches
+
+
+async def _for_postgresql(connection: AsyncConnection, match: Match) -> list[sa.ColumnElement[bool]]:
+    """Its planner knows how common each value is, but a prepared statement would soon keep one plan for all values."""
+    await connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
+    return [_by_index(name, values) for name, values in match.items()]
+
+
+async def _for_sqlite(connection: AsyncConnection, match: Match) -> list[sa.ColumnElement[bool]]:
+    """Left to choose, SQLite may walk a million rows of a poor index. An expression hides a column's index from it."""
+    indexed = await _rarest(connection, match)
+    others = [events.c[name].concat("").in_(values) for name, values in match.items() if name != indexed]
+    return [_by_index(indexed, match[indexed]), *others]
 
 
 async def _rarest(connection: AsyncConnection, match: Match) -> str:
-    """The filtered column whose index has the fewest rows to offer, as far as a quick count tells."""
+    """The filtered column with the fewest rows; of those with many, the one whose newest rows reach furthest back."""
     columns = [name for name in ("trace_id", *USUAL, *INDEXED) if name in match and match[name] != [USUAL.get(name)]]
-    counts = {}
+    found = {}
     for name in columns:
-        sample = sa.select(sa.literal(1)).where(_by_index(name, match[name])).limit(_SAMPLE).subquery()
-        counts[name] = (await connection.execute(sa.select(sa.func.count()).select_from(sample))).scalar_one()
-    return min(columns, key=counts.__getitem__)
+        newest = sa.select(events.c.time).where(_by_index(name, match[name])).order_by(events.c.time.desc())
+        sample = newest.limit(_SAMPLE).subquery().c.time
+        count, oldest = (await connection.execute(sa.select(sa.func.count(sample), sa.func.min(sample)))).one()
+        found[name] = (count, oldest or 0)
+    return min(columns, key=found.__getitem__)
 
 
 async def usage(
