@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import importlib.util
 import os
 import socket
 from contextlib import AsyncExitStack
@@ -68,12 +67,7 @@ async def run(data_dir: Path, host: str, port: int, admin_port: int | None, file
             elif not shared.catalog.all(OrgSpec, Scope()):
                 print("It has no organization yet: start it with -f MANIFEST, or with --demo.", flush=True)
 
-        modules = {name: f"trunkline_{name}.service" for name in SERVICES}
-        builders = {
-            name: importlib.import_module(module).build
-            for name, module in modules.items()
-            if importlib.util.find_spec(module)
-        }
+        builders = {name: importlib.import_module(f"trunkline_{name}.service").build for name in SERVICES}
         services = Host(shared, builders, public, admin)
         gc.freeze()
         gc.enable()

@@ -1,7 +1,7 @@
 import pytest
 
 from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Ref, Scope
+from trunkline_common.resources.base import Ref, Scope, parse
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.resources.kinds.trust import IdentitySpec
 from trunkline_common.resources.secrets import password_matches
@@ -63,12 +63,19 @@ async def test_prune_leaves_other_organizations_and_what_made_itself(tree):
     assert await tree.apply(FULL.replace("acme", "other")) == []
 
 
-async def test_a_type_that_registers_itself_is_neither_declared_nor_pruned(tree, monkeypatch):
-    await tree.apply(FULL)
-    monkeypatch.setattr(ServerSpec.types["remote"], "declarable", False)
+async def test_a_type_that_registers_itself_is_neither_created_nor_pruned_but_takes_controls(tree):
+    await tree.apply(in_folder(""))
+    pinned = in_folder("servers:\n  desk: {type: self-hosted, pinTools: true}")
     with pytest.raises(Failure, match="registers itself"):
-        await tree.apply(FULL)
-    assert "delete server docs" not in await tree.apply(in_folder(""), prune=True)
+        await tree.apply(pinned)
+    async with tree.catalog.change() as change:
+        await change.put(
+            Ref("server", SHARED, "desk"), parse("server", {"type": "self-hosted", "tools": [{"name": "a"}]})
+        )
+    assert await tree.apply(pinned) == ["update server desk"]
+    assert await tree.apply(in_folder(""), prune=True) == []
+    desk = tree.spec("server", "desk")
+    assert (desk.pin_tools, [tool.name for tool in desk.tools]) == (True, ["a"])
 
 
 async def test_a_servers_type_is_fixed(tree):

@@ -42,7 +42,7 @@ def schema(connection):
     found = sa.inspect(connection)
     return {
         table: {
-            "columns": [(c["name"], str(c["type"]), c["nullable"], c["default"]) for c in found.get_columns(table)],
+            "columns": {c["name"]: (str(c["type"]), c["nullable"], c["default"]) for c in found.get_columns(table)},
             "key": found.get_pk_constraint(table)["constrained_columns"],
             "unique": found.get_unique_constraints(table),
             "references": found.get_foreign_keys(table),

@@ -59,6 +59,7 @@ async def test_no_spelling_of_a_call_slips_past_a_rule(site, upstream):
         f'{{{call},"params":{{"name":["big"]}}}}': "tool_denied",
         f'{{{call},"params":["big"]}}': "tool_denied",
         f'{{{call},"params":{{"name":" BIG "}}}}': "tool_denied",
+        f'{{{call},"params":{{"name":"{" " * 5000}big"}}}}': "invalid_message",
         '{"jsonrpc":"2.0","method":"tools/call","params":{"name":"big"}}': "tool_denied",
         f'{{{call},"params":{{"name":"echo","Name":"big"}}}}': "invalid_message",
         f'{{{call},"params":{{"name":"echo"}},"PARAMS":{{"name":"big"}}}}': "invalid_message",
@@ -166,6 +167,9 @@ async def test_the_controls_hold_for_a_server_that_runs_as_a_job(up, version):
         ({"rules": [{"tools": [], "effect": "allow"}]}, "rules.0.tools"),
         ({"rateLimit": {"calls": 0, "per": "1m"}}, "rateLimit.calls"),
         ({"rateLimit": {"calls": 1, "per": "minute"}}, "must be a duration"),
+        ({"rateLimit": {"calls": 1, "per": True}}, "must be a duration"),
+        ({"rateLimit": {"calls": 1, "per": 0.00001}}, "rateLimit.per: must be from 1ms to 36500d"),
+        ({"limits": {"call": 1e300}}, "limits.call: must be from 1ms to 36500d"),
     ],
 )
 def test_a_control_that_would_not_do_what_it_says_is_refused(local, keys, words):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, ByteSize, Field, PlainSerializer, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PlainSerializer, TypeAdapter
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
@@ -29,7 +29,14 @@ def format_size(size: int) -> str:
 
 
 def _duration(value: object) -> object:
-    return parse_duration(value) if isinstance(value, str) else value
+    return parse_duration(str(value)) if isinstance(value, str | bool) else value
+
+
+def _in_range(seconds: float) -> float:
+    """Beyond these, `format_duration` would write an exponent, which nothing reads back."""
+    if not _UNITS["ms"] <= seconds <= 36500 * _UNITS["d"]:
+        raise ValueError("must be from 1ms to 36500d")
+    return seconds
 
 
 def _size(value: object) -> int:
@@ -46,6 +53,7 @@ Seconds = Annotated[
     float,
     Field(gt=0, allow_inf_nan=False),
     BeforeValidator(_duration, json_schema_input_type=str | float),
+    AfterValidator(_in_range),
     PlainSerializer(format_duration, return_type=str),
 ]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_size)]

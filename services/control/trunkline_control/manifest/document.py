@@ -24,7 +24,12 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,100}\.[0-9]*|\.[0-9]+|[0-9]{1,100}(?=[eE]))([eE][-+]?[0-9]{1,2})?")
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_HINTS = {
+    r"\t": "indent with spaces, not tabs",
+    r"[\u00a0\u201c\u201d\u2018\u2019]": "the line has a no-break space or a curly quote, as from a word processor",
+    r"([:,-] |[\[{]) *[*%@]": "a value that starts with *, % or @ needs quotes",
+    r"[\[{].*\$\{": "inside [ ] or { }, a value with a variable needs quotes",
+}
 
 
 class _Node(NamedTuple):
@@ -84,7 +89,7 @@ class _Reader:
         if len(text) > MAX_SIZE:
             raise _fault(0, f"the manifest is larger than {format_size(MAX_SIZE)}")
         source = text.encode(errors="surrogatepass")
-        self._events = yaml.parse(source, _Loader)
+        self._events = yaml.parse(source, yaml.CSafeLoader)
         try:
             roots = [
                 self._node(next(self._events), 0)
@@ -94,7 +99,7 @@ class _Reader:
         except yaml.MarkedYAMLError as error:  # its own text would quote the line
             mark = error.problem_mark or error.context_mark
             begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-            hint = "; indent with spaces, not tabs" if mark and "\t" in _line(text, mark.line) else ""
+            hint = _hint(text, mark.line) if mark else ""
             raise _fault(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{begun}{hint}") from None
         except yaml.reader.ReaderError as error:
             raise _fault(source.count(b"\n", 0, error.position) + 1, f"not valid YAML: {error.reason}") from None
@@ -183,5 +188,6 @@ class _Reader:
         return value or ""
 
 
-def _line(text: str, index: int) -> str:
-    return "".join(text.splitlines()[index : index + 1])
+def _hint(text: str, index: int) -> str:
+    line = "".join(text.splitlines()[index : index + 1])
+    return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
