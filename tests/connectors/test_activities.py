@@ -1,5 +1,6 @@
 """A connector's operations as tools, through a platform server."""
 
+import asyncio
 import email
 import json
 import socketserver
@@ -9,6 +10,7 @@ import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from testbed.ports import free_port
+from testbed.wait import eventually
 from tests.support.checks import assert_failure
 from tests.support.mcp_client import MODERN
 from tests.support.official import official_client
@@ -109,6 +111,10 @@ async def test_what_an_api_may_answer(folder, service):
     assert service.requests[-1]["path"] == "/api/pets/1"
     for response, expected in (
         (Response(status_code=204), {"status": 204}),
+        (
+            Response(status_code=201, headers={"Location": "/pets/2", "Set-Cookie": "a=b"}),
+            {"status": 201, "headers": {"location": "/pets/2"}},
+        ),
         (Response(b"caf\xe9", media_type="text/plain; charset=latin-1"), {"status": 200, "body": "café"}),
         (Response(b"{oops", media_type="application/json"), {"status": 200, "body": "{oops"}),
         (
@@ -164,7 +170,7 @@ async def test_a_page_of_large_tools_is_shorter(up):
     folder = folder_for(up, connectors={"pets": {"openapi": document, "baseUrl": up.url}}, servers=EVERY)
     async with client_of(folder) as client:
         pages = await pages_of(client)
-    assert list(map(len, pages)) == [10, 10, 5]
+    assert list(map(len, pages)) == [9, 9, 7]
     assert [name for page in pages for name in page] == [f"op{n:02}" for n in range(25)]
 
 
@@ -216,6 +222,35 @@ async def test_a_network_reference_is_never_fetched_and_a_bad_url_is_explained(u
     assert "never fetched" in bad.error["message"]
     assert "status 404" in lost.error["message"]
     assert f"/{tag}.json" not in [seen["path"] for seen in service.requests]
+
+
+async def test_a_documents_host_that_has_failed_holds_up_no_list(up, service, tag):
+    asked, released = threading.Event(), threading.Event()
+
+    class Held(Response):
+        async def __call__(self, *exchange):
+            asked.set()
+            await asyncio.to_thread(released.wait, 60)
+            await super().__call__(*exchange)
+
+    service.answers[f"/{tag}"] = [Response(status_code=503), Held(PETS)]
+    folder = folder_for(up, connectors={"pets": {"openapi": f"{service.url}/{tag}"}}, servers=EVERY)
+    async with client_of(folder) as client:
+        wanted = {"notifications": {"toolsListChanged": True}}
+        changes = await client.request("subscriptions/listen", wanted, stream=True)
+        await changes.next_message()
+
+        async def refused_while_it_is_asked_again():
+            assert "status 503" in (await client.call("whoami")).error["message"]
+            return asked.is_set()
+
+        try:
+            await eventually(refused_while_it_is_asked_again, "the next attempt")
+            assert await pages_of(client) == [[]]
+        finally:
+            released.set()
+        assert (await changes.next_message())["method"] == "notifications/tools/list_changed"
+        assert "whoami" in (await pages_of(client))[0]
 
 
 def test_an_inline_document_is_checked_when_applied(folder):

@@ -38,6 +38,7 @@ async def test_tokens_survive_a_new_key_and_go_with_their_user_terms_or_folder(t
             await accounts.connect(slot, f"user:{user}", TOKENS)
             uids.append(slot.account(catalog).uid)
 
+        assert await accounts_of(store, tree, Keyring(["n" * 32])).load(uids[0]) is None
         await reseal(catalog, Keyring(["n" * 32, "k" * 32]))
         accounts = accounts_of(store, tree, Keyring(["n" * 32]))
         assert (await accounts.load(uids[0])).tokens == TOKENS

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from .bodies import BINARY, FILE_SCHEMA, is_file, is_form, is_json, is_multipart, is_text
 from .documents import References, Unusable, explain, keyword, mapping, read
-from .operations import PLACEHOLDER, TRANSPORT_HEADERS, Operation, Parameter
+from .operations import PLACEHOLDER, TOLD_HEADERS, TRANSPORT_HEADERS, Operation, Parameter
 from .schemas import Schemas
 
 MAX_OPERATIONS = 10_000
@@ -20,6 +20,7 @@ _UNSTRUCTURED: dict[Any, tuple[str, Any]] = {
     is_text: ("text/plain", {"type": "string"}),
     is_file: (BINARY, FILE_SCHEMA),
 }
+_HEADERS = {"type": "object", "description": f"Any of: {', '.join(TOLD_HEADERS)}."}
 _AS_ANSWERED = {"description": "An answer that departs from the API's document is passed on as it is."}
 
 
@@ -160,7 +161,8 @@ class _Reader:
         except Unusable:  # the request can be made all the same
             schemas, definitions = [], {}
         body = {"anyOf": [_AS_ANSWERED, *schemas]} if schemas else {}
-        schema = {"type": "object", "properties": {"status": {"type": "integer"}, "body": body}, "required": ["status"]}
+        properties = {"status": {"type": "integer"}, "headers": _HEADERS, "body": body}
+        schema = {"type": "object", "properties": properties, "required": ["status"]}
         return schema | {"$defs": definitions} if definitions else schema
 
 

@@ -20,6 +20,8 @@ STYLES = {
 TRANSPORT_HEADERS = re.compile(
     r"host|content-(length|type|encoding)|transfer-encoding|connection|upgrade|te|trailer|expect|proxy-.*", re.I
 )
+TOLD_HEADERS = ("etag", "link", "location")
+"""Those of an answer that a caller needs for its next request."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 

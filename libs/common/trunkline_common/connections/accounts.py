@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from ..audit import AuditData
 from ..catalog import Catalog
+from ..keys import BrokenSeal
 from ..node import Node
 from ..resources.base import Ref, Resource, Scope
 from ..resources.kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
@@ -92,13 +93,16 @@ class Accounts:
             self._node.audit.record("trunkline.auth", data)
 
     async def load(self, uid: str) -> Stored | None:
+        """None also if their key has been dropped, so that the user is asked to connect again."""
         async with self._store.read() as connection:
             row = (await connection.execute(sa.select(_c.version, _c.sealed).where(_c.uid == uid))).first()
         if row is None:
             return None
-        return Stored(
-            uid, row.version, msgspec.json.decode(self._keys.open(row.sealed, seal_context(uid)), type=Tokens)
-        )
+        try:
+            opened = self._keys.open(row.sealed, seal_context(uid))
+        except BrokenSeal:
+            return None
+        return Stored(uid, row.version, msgspec.json.decode(opened, type=Tokens))
 
     async def lease(self, stored: Stored, seconds: float) -> bool:
         """Win the sole right to refresh these tokens. No transaction stays open while the upstream answers."""

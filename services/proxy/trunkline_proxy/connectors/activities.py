@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trunkline_common.apis.bodies import BadValue
-from trunkline_common.apis.operations import Body, prepare
+from trunkline_common.apis.operations import TOLD_HEADERS, Body, prepare
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -53,4 +53,6 @@ class Activities:
         reply = await call.send(request)
         if not reply.ok:
             return tool_error(str(reply))
-        return output({"status": reply.status} | ({} if reply.body is None else {"body": reply.body}))
+        headers = {name: reply.headers[name] for name in TOLD_HEADERS if name in reply.headers}
+        parts = {"status": reply.status, "headers": headers or None, "body": reply.body}
+        return output({name: part for name, part in parts.items() if part is not None})

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 CONNECTOR_UNUSABLE = Reason("connector_unusable", 502, "A connector's document, or that operation of it, is unusable.")
 _FRESH_FOR, _RETRY_AFTER, _REDIRECTS, _FETCH_TIME = 300, 3, 5, 20
+_PATIENCE_AFTER_FAILURE = 1
 _ACCEPT = {"accept": "application/json, application/yaml, */*;q=0.5"}
 
 
@@ -38,6 +39,7 @@ class _Entry:
     document: Document | None = None
     failure: Failure | None = None
     due: float = 0.0
+    began: float = 0.0
     reading: asyncio.Task[None] | None = None
 
 
@@ -52,9 +54,11 @@ class Library:
         if entry is None or entry.revision != revision:
             entry = self._entries[key] = _Entry(revision)
         if entry.reading is None and entry.due <= time.monotonic():
-            entry.reading = self._node.spawn(self._update(entry, spec))
+            entry.began, entry.reading = time.monotonic(), self._node.spawn(self._update(entry, spec))
         if entry.document is None and entry.reading:
-            await asyncio.shield(entry.reading)
+            # A host that has failed before must not hold up each list of a server's other tools.
+            patience = entry.began + _PATIENCE_AFTER_FAILURE - time.monotonic() if entry.failure else None
+            await asyncio.wait([entry.reading], timeout=patience)
         if entry.document is None:
             failure = entry.failure or Failure(CONNECTOR_UNUSABLE, "It could not be read.")
             raise Failure(failure.reason, f"The OpenAPI document cannot be used. {failure}")

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from threading import Lock
 from typing import Annotated, Any, Self
 
+from cachetools import LRUCache, cached
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
 from ...assets import missing_assets
@@ -86,7 +87,8 @@ class ConnectorSpec(Spec):
         return known.get(operation, "the document has no such operation")
 
 
-@lru_cache(maxsize=16)
+# A change may judge every connector of a tenant. The key keeps no replaced document in memory.
+@cached(LRUCache(512), key=lambda text: (len(text), hash(text)), lock=Lock())
 def _outline(text: str) -> tuple[frozenset[str], dict[str, str | None]]:
     from ...apis.openapi import read_api
 
