@@ -8,7 +8,7 @@ import uvloop
 from testbed.deployment import Up
 
 from .. import subjects
-from ..load import Session, Target
+from ..load import Session, Target, WrongReply
 from ..run import Bench
 
 _PROJECT = {
@@ -21,8 +21,10 @@ async def _milliseconds(target: Target, count: int) -> list[float]:
     session, times = await Session.open(target), []
     for _ in range(count):
         began = time.perf_counter()
-        await session.echo("hello")
+        result = await session.request("tools/call", {"name": target.tool, "arguments": {"text": "hello"}})
         times.append(1000 * (time.perf_counter() - began))
+        if result.get("structuredContent") != {"result": "hello"}:
+            raise WrongReply(f"the function answered {str(result)[:500]}")
     session.close()
     return times
 

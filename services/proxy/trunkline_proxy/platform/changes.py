@@ -58,4 +58,4 @@ class Changes:
 
     async def _list(self, uid: str) -> _Listings | None:
         server = self._node.catalog.by_uid(PlatformServer, uid)
-        return server and [(tool, await tool.listing()) for tool in await self._tools.all(server)]
+        return [(tool, await tool.listing()) for tool in await self._tools.all(server)] if server else None

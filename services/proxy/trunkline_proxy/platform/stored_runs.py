@@ -104,7 +104,8 @@ class StoredRuns:
     async def wait(self, call: Invocation, run_id: Any, seconds: float) -> StoredRun | None:
         """The run once it has ended, or as it is after that long. Its progress goes to the client meanwhile."""
         limit = call.server.spec.limits.call or self._node.settings.call_timeout
-        until, pause, told = time.monotonic() + min(seconds, limit / 2), _FIRST_PAUSE, {}
+        until, pause = time.monotonic() + min(seconds, limit / 2), _FIRST_PAUSE
+        told: dict[str, Any] = {}
         while run := await self.find(call.server, call.caller, run_id):
             if run.progress != told:
                 told = run.progress
