@@ -8,7 +8,7 @@ from contextlib import closing
 from testbed.deployment import Up
 from tests.support.mcp_client import McpClient
 from trunkline_common.keys import Keyring
-from trunkline_common.store.process_runs import seal_context
+from trunkline_common.store.process_runs import process_runs, seal_context
 
 from .support import Site, assert_error, ok
 
@@ -42,7 +42,8 @@ async def test_all_three_key_sets_can_be_replaced_with_nothing_lost(upstream, ta
 
         with closing(sqlite3.connect(up.data_dir / "trunkline.db", isolation_level=None)) as database:
             state = Keyring([OLD["STORE"]]).seal(b"{}", seal_context("run"))
-            database.execute("INSERT INTO process_runs VALUES ('run', '', '', '', 'completed', 0, 0, 1e12, ?)", [state])
+            run = {column.name: 0 for column in process_runs.c} | {"id": "run", "expires": 1e12, "state": state}
+            database.execute(f"INSERT INTO process_runs ({', '.join(run)}) VALUES (:{', :'.join(run)})", run)
         too_early = rotate(NEW)
         assert (too_early.returncode, "nothing changed" in too_early.stderr) == (1, True)
         assert "Sealed 4 stored secrets" in rotate(NEW, OLD).stdout

@@ -2,9 +2,10 @@
 
 import pytest
 
+from testbed.wait import wait_until
 from tests.support.people import Person, text_of
 
-from .support import bearer
+from .support import bearer, ok
 
 
 def test_a_wrong_password_and_an_unknown_user_look_alike(own, site):
@@ -75,3 +76,22 @@ def test_the_cookie_and_a_bearer_token_cannot_stand_in_for_each_other(own, fresh
     assert fresh.status(cookie) == own.http.get("/api/v1/me", headers=bearer(cookie)).status_code == 401
     response = own.http.get(client.url(), headers={"cookie": f"trunkline_session={token}"})
     assert response.headers["location"].startswith("/identity_/login")
+
+
+def test_each_step_is_in_the_audit_trail(own, fresh):
+    user, client = fresh.user, fresh.register()
+    user.try_password("a wrong guess")
+    user.answer(client.url(), "deny")
+    ok(client.refresh(client.tokens(user, resource=fresh.one)))
+
+    def trail():
+        items = ok(own.api.get("/orgs/acme/audit", params={"principal": user.principal}))["items"]
+        return [(item["action"], item["outcome"], item.get("clientId")) for item in items]
+
+    wait_until(lambda: len(trail()) >= 6, "the audit records")
+    assert set(trail()) == {
+        ("signin", "refused", None),
+        ("signin", "ok", None),
+        ("consent", "refused", client.id),
+        *((step, "ok", client.id) for step in ("consent", "exchange", "refresh")),
+    }

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from trunkline_common import access
-from trunkline_common.audit import AuditData
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.resources import secrets
@@ -11,6 +10,7 @@ from trunkline_common.resources.base import Resource, Scope
 from trunkline_common.resources.kinds.people import AppSpec
 from trunkline_common.tokens import Caller
 
+from .audit.changes import record_change
 from .credentials import CREDENTIAL_INVALID, CREDENTIAL_NOT_FOUND, new_client_secret
 from .operations import put_resource
 
@@ -44,5 +44,4 @@ async def remove_secret(node: Node, caller: Caller, org: str, name: str, index: 
         spec = app.spec.model_copy(update={"secrets": app.spec.secrets[:1]})
         sealed = secrets.seal(app.ref, app.uid, {("secrets", 0): kept}, keys)
         change.edits[app.ref] = replace(app, spec=spec, sealed=sealed, revision=change.revision)
-    data = AuditData(org=org, principal=caller.principal, action="update", target=f"app {app.ref.name}")
-    node.audit.record("trunkline.change", data)
+    record_change(node, caller, app.ref, "update", "secrets")

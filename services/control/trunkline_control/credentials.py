@@ -14,6 +14,7 @@ from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.people import AppSpec, GrantedScope, UserSpec
 from trunkline_common.store import grants
 from trunkline_common.store.grants import Grant
+from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.tokens import Caller, Holder
 
 CREDENTIAL_INVALID = Reason("credential_invalid", 422, "A token or an app's secret would be outside its limits.")
@@ -31,9 +32,9 @@ def _require_person(node: Node, caller: Caller) -> None:
 
 
 def _audit(node: Node, caller: Caller, action: str, target: str) -> None:
-    node.audit.record(
-        "trunkline.auth", AuditData(org=caller.org, principal=caller.principal, action=action, target=target)
-    )
+    data = AuditData(org=caller.org, principal=caller.principal, action=action, target=target)
+    data.client_id, data.trace_id = caller.client_id, trace_id.get()
+    node.audit.record("trunkline.auth", data)
 
 
 async def list_grants(node: Node, caller: Caller) -> list[Grant]:
