@@ -151,7 +151,9 @@ async def test_agents_share_a_relay_and_take_over_each_others_sessions(two_relay
 async def test_a_stopping_replica_finishes_its_calls_while_its_tunnels_move(two_relays, site, upstream, tag):
     stopping, other = two_relays.replicas_of("relay")
     wire = Through(site, stopping, other)
+    stuck = site.start("run", "stuck", entry={"url": upstream.url}, env=Through(site, stopping).env)
     runtime = site.run("tools", {"url": upstream.url}, env=wire.env)
+    connected(stuck)
     two_relays.settle()
     async with site.client("tools") as client, site.client("tools", MODERN) as sessionless:
         held = await client.call("hold", {"tag": tag}, meta={"progressToken": 1}, stream=True)
@@ -164,7 +166,13 @@ async def test_a_stopping_replica_finishes_its_calls_while_its_tunnels_move(two_
             await assert_works(sessionless)
             return runtime.log.count("Serving ") == 2
 
+        async def turned_away():
+            async with site.client("stuck", MODERN) as unlucky:
+                reply = await unlucky.call("echo")
+            return reply.status != 200 and reply
+
         await eventually(moved)
+        assert_failure(await eventually(turned_away), "draining", "not_started", 503)
         assert stopping.running
         upstream.release(tag)
         assert (await held.read()).text == tag

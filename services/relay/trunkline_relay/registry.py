@@ -61,6 +61,8 @@ class Tunnel:
 
 class Registry:
     def __init__(self, node: Node, settings: RelaySettings) -> None:
+        self.closing = False
+        """Only what belongs to calls in flight still passes: notifications, and answers to a server's questions."""
         self._node, self._settings = node, settings
         self._tunnels: dict[str, Tunnel] = {}
         self._groups: dict[str, list[Tunnel]] = {}
@@ -170,6 +172,8 @@ class Registry:
 
     async def handle(self, group: str, request: Request, stream: Stream) -> Response:
         """Pass a request to a tunnel of the group."""
+        if self.closing and (request.message is None or request.message.is_request):
+            raise Failure(DRAINING, "The relay instance is stopping, and the tunnel has not moved to another.")
         if request.session is None:
             tunnel = self._choose(group, request)
             onward = request

@@ -50,6 +50,7 @@ class Relay(Service):
             tunnel.on_drain()
         if any(self._registry) and any(peer.state == "ready" for peer in self._node.presence.instances("relay")):
             await asyncio.sleep(_MOVING)
+        self._registry.closing = True
         await self._executor.drain()
         while self._inner.busy:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
