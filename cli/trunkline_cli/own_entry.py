@@ -2,6 +2,8 @@
 
 import os
 import re
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_runtime.config import ConfigError, ServerEntry, pick_server, read_entry, split_entries
@@ -39,6 +41,14 @@ def _filled(entry: ServerEntry) -> ServerEntry:
     listed = {name: os.environ.get(name) or fill(value, os.environ) for name, value in entry.env.items()}
     headers = {name: fill(value, os.environ).strip() for name, value in entry.headers.items()}
     url = entry.url and fill(entry.url, os.environ).strip()
-    if not (entry.command or re.match(r"https?://[^/]", url or "", re.IGNORECASE)):
-        raise Unusable("its url must start with http:// or https://")
+    if not entry.command or entry.transport == "streamable-http":
+        _require_dialable(url or "")
     return entry.model_copy(update={"env": passed_on(_INHERITED) | listed, "headers": headers, "url": url})
+
+
+def _require_dialable(url: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    raise Unusable("its url must start with http:// or https:// and a host, and its port be a number up to 65535")

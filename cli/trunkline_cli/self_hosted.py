@@ -9,8 +9,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-import aiohttp
-
 from trunkline_common.errors import Failure
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Endpoint, Request
@@ -23,6 +21,7 @@ from trunkline_runtime.config import ServerEntry
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.http import HttpEndpoint
 from trunkline_runtime.process import Limits
+from trunkline_runtime.tunnel.agent import private_pool
 from trunkline_runtime.tunnel.capped import CappedLauncher
 from trunkline_runtime.tunnel.frames import MAX_FRAME, Welcome
 
@@ -52,12 +51,8 @@ async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits, most: int)
         async def headers(request: Request) -> dict[str, str]:
             return entry.headers
 
-        pool = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(connect=5),
-        )
-        bridge = Bridge(HttpEndpoint(entry.url or "", await stack.enter_async_context(pool), limits.message, headers))
+        pool = await stack.enter_async_context(private_pool())
+        bridge = Bridge(HttpEndpoint(entry.url or "", pool, limits.message, headers))
         stack.push_async_callback(bridge.close)
         yield bridge
 

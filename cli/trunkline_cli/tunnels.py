@@ -46,7 +46,7 @@ def _token(credentials: Credentials, refresh: bool) -> str:
         with _RENEWING:
             token = credentials.token(refresh)
     except CommandError as error:
-        cause = error.__context__
+        cause = error if isinstance(error, oauth.Refused) else error.__context__
         if isinstance(cause, oauth.Refused) and cause.code != "temporarily_unavailable":
             raise
         raise ConnectionError(str(error)) from None

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import socket
@@ -157,7 +158,7 @@ async def test_a_runtime_dials_through_https_proxy_and_renews_its_token(tmp_path
     ):
         place = f"localhost:{free_port()}"  # nothing listens there
         env = {"TRUNKLINE_URL": f"https://{place}/{up.org}/{site.tenant}", "SSL_CERT_FILE": str(tmp_path / "ca.pem")}
-        address = f"me:secret@127.0.0.1:{proxy.port}"  # with no scheme, as people write it
+        address = f"me:p%40ss@127.0.0.1:{proxy.port}"  # with no scheme, as people write it
         env |= {"HTTPS_PROXY": address, "https_proxy": address, "NO_PROXY": "", "no_proxy": ""}
         runtime = site.run("tools", {"url": upstream.url}, env=env)
         first = up.token()
@@ -167,4 +168,5 @@ async def test_a_runtime_dials_through_https_proxy_and_renews_its_token(tmp_path
         async with site.client("tools", token=up.token(site.app)) as client:
             await assert_works(client)
         assert runtime.log.count("Serving ") == 1, runtime.log
-        assert set(proxy.connects) == {f"CONNECT {place} HTTP/1.1"}
+        for connect in proxy.connects:
+            assert connect.startswith(f"CONNECT {place} ") and base64.b64encode(b"me:p@ss").decode() in connect

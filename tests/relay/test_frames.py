@@ -16,7 +16,7 @@ from trunkline_common.mcp.message import Message
 from trunkline_runtime.tunnel import frames
 from trunkline_runtime.tunnel.calling import Calling
 from trunkline_runtime.tunnel.frames import CHUNK, WINDOW, Frame, Type, Violation
-from trunkline_runtime.tunnel.link import PATIENCE_TICKS, Link
+from trunkline_runtime.tunnel.link import Link
 from trunkline_runtime.tunnel.serving import Serving
 
 LIMIT = 4 * WINDOW
@@ -237,13 +237,15 @@ async def test_a_message_over_the_limit_fails_only_its_call():
         assert talker.cancelled == 1
 
 
-async def test_a_silent_link_ends_and_a_request_that_never_got_through_has_not_started():
+async def test_a_silent_link_ends_within_ten_seconds_and_a_request_that_never_got_through_has_not_started():
     link = Link(Pipe())
     calling = Calling(link, LIMIT)
     calls = [asyncio.create_task(calling.handle(request(1, size), Listener())) for size in (10, 2 * WINDOW)]
     await asyncio.sleep(0)
-    for _ in range(PATIENCE_TICKS + 1):
-        assert link.ending is None
+    seconds = 0
+    while link.ending is None:
         link.tick()
+        seconds += 1
+    assert 5 < seconds < 10
     failures = await asyncio.gather(*calls, return_exceptions=True)
     assert [failure.outcome for failure in failures] == ["unknown", "not_started"]

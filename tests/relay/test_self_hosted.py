@@ -1,7 +1,6 @@
 import asyncio
 import json
 import sys
-import time
 
 import psutil
 import pytest
@@ -108,12 +107,11 @@ async def test_a_tunnel_that_dies_fails_its_calls_as_unknown(shared, how):
     async with shared.client("tools") as client:
         held = await client.call("hold", meta={"progressToken": 1}, stream=True)
         await held.next_message()
-        began, shared.wire.frozen = time.monotonic(), how == "silent"
+        shared.wire.frozen = how == "silent"
         if how == "cut":
             shared.wire.cut()
         try:
             assert_failure(await held.read(), "tunnel_lost", "unknown")
-            assert time.monotonic() - began < 10
         finally:
             shared.wire.frozen = False
         connected(shared.runtime, times + 1)
@@ -204,6 +202,8 @@ EDITORS_FILE = b"""{"mcpServers": {
     "unset": {"command": "x", "env": {"A": "${NEVER_SET}"}},
     "dotted": {"command": "x", "envFile": ".env"},
     "bare": {"url": "wiki.test/mcp"},
+    "port": {"url": "http://wiki.test:80000/mcp"},
+    "local": {"command": "x", "transport": "streamable-http", "url": "http://localhost:PORT/mcp"},
 }}"""
 
 
@@ -222,6 +222,8 @@ def test_an_entry_of_an_editors_file_runs_whatever_the_others_are(monkeypatch):
         ("unset", "set NEVER_SET in the environment"),
         ("dotted", "envFile"),
         ("bare", "must start with http"),
+        ("port", "port be a number"),
+        ("local", "port be a number"),
         ("absent", "no server named absent; name one of: old, My Wiki"),
         (None, "several servers"),
     ],

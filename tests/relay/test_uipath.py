@@ -126,7 +126,7 @@ def test_its_paths_refuse_those_without_the_right(site, runtime):
     operator = folder | {"authorization": f"Bearer {site.deployment.token(site.operator)}"}
     upload = f"{base_url(site)}/orchestrator_/odata/Processes/UiPath.Server.Configuration.OData.UploadPackage()"
     session = wait_until(lambda: runtime.log.partition("notification... ")[2].split()[:1], "a session")[0]
-    site.apply(servers={"taken": {"type": "remote", "url": "https://example.com/mcp"}})
+    site.apply(servers={"taken": {"type": "remote", "url": "http://wiki.test/mcp"}})
     package = {"params": {"feedId": site.key}, "files": {"file": ("a.nupkg", b"not a zip")}}
     answers = {
         "token_missing": http.post(f"{hub}/mcp/new/runtime/start", json={}, headers=folder),

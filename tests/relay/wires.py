@@ -47,7 +47,7 @@ class Wire:
     async def _serve(self, reader, writer):
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
             if self._proxy:
-                self.connects.append((await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0].decode())
+                self.connects.append((await reader.readuntil(b"\r\n\r\n")).decode())
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
             head = await reader.read(2**16)
             for start, (status, fields) in self.canned.items():

@@ -18,6 +18,17 @@ _HEADER = "trunkline-target"
 _NOT_THE_PLATFORMS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 
 
+def private_pool(*middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+    """For servers in this machine's own network, so it uses no proxy."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(connect=5),
+        headers={"User-Agent": "trunkline"},
+        middlewares=middlewares,
+    )
+
+
 class Target(msgspec.Struct):
     """Where a request is to go. It crosses the tunnel as one of the request's headers."""
 
@@ -51,13 +62,7 @@ class Agent:
         self.max_message = max_message
         self._allow = allow
         self._servers = _Servers(1000)
-        self._pool = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(connect=5),
-            headers={"User-Agent": "trunkline"},
-            middlewares=[self._guard],
-        )
+        self._pool = private_pool(self._guard)
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         target = msgspec.json.decode(request.headers.pop(_HEADER), type=Target)

@@ -1,11 +1,11 @@
 """Dialling a WebSocket."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidProxy, WebSocketException
-from websockets.proxy import get_proxy
+from websockets.proxy import get_proxy, parse_proxy
 from websockets.uri import parse_uri
 
 from .frames import MAX_FRAME
@@ -31,10 +31,15 @@ class Dialled:
             raise Closed("the connection was closed") from None
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """People leave out a proxy's scheme, and HTTP clients let them."""
-    proxy = get_proxy(parse_uri(url))
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    if (proxy := get_proxy(parse_uri(url))) is None:
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(InvalidProxy, ValueError):  # these would quote the proxy's password
+        if parse_proxy(proxy).scheme in ("http", "https"):
+            return proxy
+    raise Closed("HTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT")
 
 
 @asynccontextmanager
@@ -46,14 +51,12 @@ async def dial(url: str, token: str, *, direct: bool = False) -> AsyncIterator[D
             url,
             additional_headers={"authorization": f"Bearer {token}"},
             user_agent_header="trunkline",
-            proxy=None if direct else _proxy_for(url),
+            proxy=None if direct else proxy_for(url),
             compression=None,
             max_size=MAX_FRAME,
             ping_interval=None,
             close_timeout=1,
         )
-    except (InvalidProxy, ImportError):  # the first would quote the proxy's password; the second means SOCKS
-        raise Closed("HTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT") from None
     except (OSError, EOFError, WebSocketException) as error:
         raise Closed(str(error) or type(error).__name__) from None
     try:
