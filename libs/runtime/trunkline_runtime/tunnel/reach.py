@@ -60,11 +60,6 @@ class Reach:
     def connected(self, group: str) -> int:
         return tunnels.connected(self._node.presence, group)
 
-    async def wait(self, group: str) -> None:
-        """Until a tunnel of the group is connected. Put a timeout around it."""
-        while not self.connected(group):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-
     def endpoint(self, group: str) -> Endpoint:
         """Served by some tunnel of the group; a session, by the one that opened it. `Request.caller` stays behind."""
         return _Group(self, group)
