@@ -59,6 +59,26 @@ def test_a_server_is_disabled_enabled_and_deleted(console, office):
     console.submit("Delete", "No servers yet")
 
 
+def test_a_virtual_server_offers_the_chosen_tools_and_names_a_sick_member(console, office, upstream):
+    describe(upstream, echo={}, fail={})
+    office.apply(servers={"other": upstream.spec})
+    console.open(f"{office.page}/servers/+new?type=virtual")
+    console.tick("mock")
+    console.fill({"Name": "both", "Only these tools": "ec*"})
+    console.tick("other")
+    console.submit("Create", "Created.")
+    expect(listed(console)).to_have_text(["mock__echo", "other__echo", "other__fail"])
+
+    console.follow("Overview")
+    link = console.row("mock").get_by_role("link")
+    link.focus()
+    office.apply(servers={"other": upstream.spec | {"disabled": True}})
+    console.sees("The tools of other may be missing.")
+    expect(console.row("other")).to_contain_text("Disabled")
+    expect(link).to_be_focused()
+    expect(listed(console)).to_have_text(["mock__echo"])
+
+
 def test_runtimes_and_agents_come_and_go_without_a_reload(up, console, upstream, tmp_path):
     with Site(up, tmp_path) as site:
         folder = f"/tenants/{site.tenant}/folders/{site.key}"
@@ -82,5 +102,16 @@ def test_runtimes_and_agents_come_and_go_without_a_reload(up, console, upstream,
         console.submit("Create", f"trunkline relay lan --allow {upstream.url}")
         site.agent(upstream.url)
         expect(console.row(site.operator)).to_be_visible()
+        site.apply(
+            servers={"inner": upstream.spec | {"relay": "lan"}},
+            processes={site.tenant: {"package": "p", "type": "rpa"}},
+        )
+        console.page.reload()
+        console.sees("Reached through it: inner.")
         console.menu("Relays and runtimes")
         expect(console.row(upstream.url)).to_contain_text("1 agent is connected.")
+        workflow = console.page.locator("#robots").get_by_role("row").filter(has_text=site.tenant)
+        expect(workflow).to_contain_text("No robot is connected.")
+        (tmp_path / "robot.yaml").write_text(f"processes: {{{site.tenant}: {{command: [echo]}}}}")
+        site.start("robot", "--file", str(tmp_path / "robot.yaml"))
+        expect(workflow).to_contain_text("1 robot is connected.")

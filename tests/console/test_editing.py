@@ -148,7 +148,7 @@ def test_connectors_and_workflows_are_made_and_picked_as_tools(console, office):
         console.follow(f"New {noun}")
         console.fill({"Name": name, label: json.dumps(document, indent=2)})
         console.submit("Create", "Created.")
-    office.apply(processes={"left-out": {"package": "p"}})
+    office.apply(processes={f"left-out-{n}": {"package": "p"} for n in range(170)})  # over 1,000 fields
     console.open(f"{office.page}/servers/+new?type=platform")
     console.tick("count")
     console.fill({"Name": "shop", "Tool name": "count_pets"})

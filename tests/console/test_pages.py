@@ -1,5 +1,7 @@
 """What holds for every page."""
 
+import re
+
 from playwright.sync_api import expect
 
 from trunkline_common.resources.base import kinds
@@ -28,12 +30,7 @@ def test_every_linked_page_opens_fits_a_phone_and_labels_its_fields(browser, adm
             assert console.page.evaluate(FLAWS) == [], address
             for link in console.page.locator("a[href]").evaluate_all("links => links.map((a) => a.href)"):
                 path, _, query = link.removeprefix(console.home).partition("#")[0].partition("?")
-                ours = (
-                    path.startswith(f"/tenants/{office.tenant}/")
-                    or path.count("/") == 1
-                    or path.count("/") == 2
-                    and path.endswith("+new")
-                )
+                ours = re.fullmatch(rf"/tenants/{office.tenant}/.*|/[^/]*(/\+new)?", path)
                 if ours and (not query or query.startswith("type=")) and "#" not in link and link not in queue:
                     queue.append(link)
         assert len(queue) > 40

@@ -16,6 +16,7 @@ from trunkline_common.signin import SignIn, login_url
 from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.web.pages import Pages
 
+from ..audit.refusals import record_refused_request
 from ..problems import NOT_FOUND, as_failure
 from . import pages, wording
 from .routes import ORG, Page
@@ -61,6 +62,7 @@ class _Console:
         title = _TITLES.get(status) or HTTPStatus(status).phrase.capitalize()
         if visit is None:
             return self.pages.message(request, status, title, str(failure))
+        record_refused_request(self._node, visit.caller, request, failure)
         return visit.render(
             "error.html", status, title=title, text=str(failure), trace=status >= 500 and trace_id.get()
         )

@@ -10,12 +10,13 @@ from trunkline_common.resources.kinds.virtual import VirtualServer
 
 from .forms.shape import Offer, Shape
 from .visit import Visit
+from .wording import type_label
 
 
 def offer_members(visit: Visit, members: Shape) -> None:
     servers = [item for item in visit.resources(ServerSpec) if not isinstance(item.spec, VirtualServer)]
     members.offers = [
-        Offer(item.ref.name, {}, item.ref.name, item.spec.type, item.spec.description) for item in servers
+        Offer(item.ref.name, {}, item.ref.name, type_label(item.spec.type), item.spec.description) for item in servers
     ]
 
 
@@ -37,9 +38,9 @@ def _artifacts(visit: Visit) -> Iterator[Offer]:
         package = find_package(catalog, visit.scope, process.spec.package, process.spec.version)
         if package is None or package.spec.entry_points:  # else it holds only a server
             about = package.spec.description if package else "Its package is not published yet."
-            yield Offer("", {"process": process.ref.name}, process.ref.name, "process", about)
+            yield Offer("", {"process": process.ref.name}, process.ref.name, "Process", about)
     for flow in visit.viewable(ApiWorkflowSpec):
         yield Offer("", {"apiWorkflow": flow.ref.name}, flow.ref.name, "API workflow", "")
     for connector in visit.viewable(ConnectorSpec):
         name = connector.ref.name
-        yield Offer("_*", {"activity": f"{name}.*"}, name, "connector", "Every activity, each as a tool.")
+        yield Offer("_*", {"activity": f"{name}.*"}, name, "Connector", "Every activity, each as a tool.")

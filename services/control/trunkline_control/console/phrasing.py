@@ -26,6 +26,7 @@ _WORDS: dict[str, dict[str, Any]] = {
     "remote.url": {"hint": "https://docs.example.com/mcp"},
     "headers": {"noun": "header", "help": f"Sent with every request. {_ASSET_HELP}"},
     "env": {"label": "Environment variables", "noun": "variable", "help": _ASSET_HELP},
+    "process.package": {"help": "The name of a package on the folder's Packages tab."},
     "command.command": {"hint": "uvx", "help": "`uvx` for a package from PyPI, or `npx` for one from npm."},
     "args": {"label": "Arguments", "noun": "argument", "help": "One in each box, the package among them. No secrets."},
     "coded.process": {"help": "Made on the folder's Processes tab, from a published package."},

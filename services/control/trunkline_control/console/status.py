@@ -12,6 +12,7 @@ from trunkline_common.resources.base import Ref, Resource, Scope
 from trunkline_common.resources.kinds.remote import RemoteServer
 from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
 from trunkline_common.resources.kinds.servers import ServerSpec, pins_of
+from trunkline_common.resources.kinds.virtual import VirtualServer
 
 from ..audit.query import read_page
 from ..audit.tables import minutes, to_micros
@@ -32,10 +33,22 @@ class Status(NamedTuple):
 
 async def statuses(node: Node, servers: Sequence[Resource[ServerSpec]]) -> dict[Ref, Status]:
     errors = await _recent_errors(node, {server.ref.scope for server in servers})
-    return {
-        server.ref: _standing(node, server) or await _by_calls(node, server.ref, errors.get(server.ref))
-        for server in servers
-    }
+    return {server.ref: await _status(node, server, errors) for server in servers}
+
+
+def members_of(node: Node, server: Resource[ServerSpec]) -> list[Resource[ServerSpec]]:
+    slugs = server.spec.members if isinstance(server.spec, VirtualServer) else ()
+    return [member for slug in slugs if (member := node.catalog.get(ServerSpec, server.ref.scope, slug))]
+
+
+async def _status(node: Node, server: Resource[ServerSpec], errors: dict[Ref, int]) -> Status:
+    if standing := _standing(node, server):
+        return standing
+    if sick := [
+        each.ref.name for each in members_of(node, server) if (await _status(node, each, errors)).tone == "bad"
+    ]:
+        return Status("Degraded", "warn", f"The tools of {', '.join(sick)} may be missing.")
+    return await _by_calls(node, server.ref, errors.get(server.ref))
 
 
 def _standing(node: Node, server: Resource[ServerSpec]) -> Status | None:

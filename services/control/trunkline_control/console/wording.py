@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from trunkline_common.units import format_size
+from trunkline_common.units import format_duration, format_size
 
 from . import navigation
 from .forms.fields import spell
@@ -60,6 +60,10 @@ def pretty(value: object, indent: int | None = 2) -> str:
     return json.dumps(value, indent=indent, ensure_ascii=indent is None)
 
 
+def who(principal: str | None) -> str:
+    return (principal or "").removeprefix("user:")
+
+
 def type_label(name: str) -> str:
     return label_of(name).replace(" ", "-")
 
@@ -69,12 +73,13 @@ def teach(environment: Environment) -> None:
     environment.filters.update(
         {
             function.__name__: function
-            for function in (ticks, sentence, moment, millis, brief, clipped, pretty, type_label)
+            for function in (ticks, sentence, moment, millis, brief, clipped, pretty, who, type_label)
         },
         mapping=mapping,
         sequence=sequence,
         label=label_of,
         shell=shlex.quote,
         size=format_size,
+        duration=format_duration,
         count_of="{:,.0f}".format,
     )

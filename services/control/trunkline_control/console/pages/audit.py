@@ -7,13 +7,16 @@ from pydantic import ValidationError
 from starlette.responses import Response, StreamingResponse
 
 from trunkline_common.resources.base import Problem
+from trunkline_common.resources.kinds.servers import ServerSpec
 
 from ...audit.export import MEDIA_TYPES, ExportFormat, export
 from ...audit.query import AuditFilter, search
 from ...declarations import word
 from ...problems import Invalid
 from ..routes import ORG, Routes
+from ..suggestions import principals
 from ..visit import Visit
+from ..wording import who
 
 routes = Routes()
 
@@ -26,9 +29,6 @@ def _filters(visit: Visit) -> dict[str, str]:
 
 
 def _parse(filters: dict[str, str]) -> AuditFilter:
-    principal = filters.get("principal", "")
-    if "@" in principal and ":" not in principal:
-        filters = filters | {"principal": f"user:{principal}"}
     try:
         return AuditFilter.model_validate(filters)
     except ValidationError as error:
@@ -45,7 +45,13 @@ async def listing(visit: Visit) -> Response:
         """The trace in the tracing system or, without one, the other events that belong to it."""
         return template.replace("{traceId}", quote(trace_id)) if template else "?" + urlencode({"traceId": trace_id})
 
-    return visit.render("audit.html", page=page, filters=filters, trace_link=trace_link)
+    known = {
+        "principal": [who(each) for each in principals(visit, "user", "app")],
+        "target": sorted({server.ref.name for server in visit.resources(ServerSpec, below=True)}),
+        "tenant": sorted({folder.tenant for folder in visit.folders}),
+        "folder": sorted({folder.folder for folder in visit.folders}),
+    }
+    return visit.render("audit.html", page=page, filters=filters, known=known, trace_link=trace_link)
 
 
 @routes.get(ORG + "/audit/export")

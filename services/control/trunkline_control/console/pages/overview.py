@@ -18,8 +18,9 @@ _SHOWN = 50
 async def overview(visit: Visit) -> Response:
     servers = visit.resources(ServerSpec, below=True)
     used = await usage(visit, visit.folders)
-    if used:
-        servers.sort(key=lambda item: -used.servers[item.ref].total.calls if item.ref in used.servers else 0)
-    shown = servers[:_SHOWN]
-    context = {"servers": shown, "statuses": await statuses(visit.node, shown), "count": len(servers)}
+    found = await statuses(visit.node, servers)
+    calls = {ref: series.total.calls for ref, series in used.servers.items()} if used else {}
+    troubled = {item.ref for item in servers if found[item.ref].tone in ("bad", "warn") and not item.spec.disabled}
+    servers.sort(key=lambda item: (item.ref not in troubled, -calls.get(item.ref, 0)))
+    context = {"servers": servers[:_SHOWN], "statuses": found, "count": len(servers), "troubled": len(troubled)}
     return visit.render("overview.html", usage=used, periods=PERIODS, **context)

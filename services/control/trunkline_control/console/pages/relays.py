@@ -1,11 +1,16 @@
-"""What is connected through tunnels: relays with their agents, and self-hosted servers with their runtimes."""
+"""What is connected through tunnels: the agents of relays, the runtimes of self-hosted servers, and robots."""
 
 from starlette.responses import Response
 
 from trunkline_common import tunnels
-from trunkline_common.resources.base import Ref
+from trunkline_common.errors import Failure
+from trunkline_common.packages.entry_points import runnable
+from trunkline_common.processes import robots_of
+from trunkline_common.resources.base import Ref, Resource
 from trunkline_common.resources.kinds.places import TenantSpec
+from trunkline_common.resources.kinds.processes import ProcessSpec
 from trunkline_common.resources.kinds.relays import RelaySpec
+from trunkline_common.resources.kinds.remote import RemoteServer
 from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
 from trunkline_runtime.tunnel.reach import describe
 
@@ -42,7 +47,19 @@ async def listing(visit: Visit) -> Response:
         relays=[(relay, by_tunnels(visit.node, _group(relay.ref), "agent")) for relay in relays],
         servers=servers,
         statuses=await statuses(visit.node, servers),
+        workflows=[
+            (process, by_tunnels(visit.node, robots_of(process.ref.scope, process.ref.name), "robot"))
+            for process in visit.resources(ProcessSpec, below=True)
+            if _needs_robot(visit, process)
+        ],
     )
+
+
+def _needs_robot(visit: Visit, process: Resource[ProcessSpec]) -> bool:
+    try:
+        return runnable(visit.node.catalog, process.ref.scope, process.ref.name).type == "rpa"
+    except Failure:
+        return process.spec.type == "rpa"
 
 
 @routes.form(TENANT + "/relays" + NEW, TENANT + "/relays/{name}")
@@ -51,7 +68,10 @@ async def edit(visit: Visit) -> Response:
     if saved := await editor.save():
         return visit.redirect(visit.link(saved.ref), "saved" if editor.old else "created")
     agents = await describe(visit.node, _group(editor.ref)) if editor.old else []
-    return editor.render("relay.html", collection=_RELAYS, section="relays", back=f"{visit.home}/relays", agents=agents)
+    remote = visit.resources(RemoteServer, below=True) if editor.old else []
+    servers = [server for server in remote if (server.spec.relay or "").casefold() == editor.name.casefold()]
+    back = f"{visit.home}/relays"
+    return editor.render("relay.html", collection=_RELAYS, section="relays", back=back, agents=agents, servers=servers)
 
 
 @routes.post(TENANT + "/relays/{name}/delete")

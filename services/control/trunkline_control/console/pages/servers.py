@@ -12,7 +12,7 @@ from ... import operations
 from ..editor import Editor, shape_for
 from ..routes import FOLDER, NEW, SERVER, Routes
 from ..server_types import CONTROLS, creatable
-from ..status import statuses
+from ..status import members_of, statuses
 from ..usage import PERIODS, usage
 from ..visit import Visit
 
@@ -40,14 +40,15 @@ async def create(visit: Visit) -> Response:
 @routes.get(SERVER)
 async def show(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
-    runtimes = None
+    runtimes, members = None, members_of(visit.node, server)
     if isinstance(server.spec, SelfHostedServer) and visit.may("Runtimes.View"):
         runtimes = await describe(visit.node, tunnels.runtimes_of(server.uid))
     return visit.render(
         "server_overview.html",
         runtimes=runtimes,
         server=server,
-        status=(await statuses(visit.node, [server]))[server.ref],
+        members=members,
+        statuses=await statuses(visit.node, [server, *members]),
         usage=await usage(visit, [visit.scope], server.ref.name),
         periods=PERIODS,
     )

@@ -18,9 +18,14 @@ async function copy(button) {
   const source = button.previousElementSibling;
   getSelection().selectAllChildren(source);
   await navigator.clipboard?.writeText(source.textContent); // absent on plain HTTP, where the selection must do
-  const label = (button.dataset.label ??= button.textContent);
+  if (navigator.clipboard) getSelection().removeAllRanges(); // a selection holds up a live part
+  if (button.dataset.label) return;
+  const label = (button.dataset.label = button.textContent);
   button.textContent = navigator.clipboard ? "Copied" : "Selected";
-  setTimeout(() => (button.textContent = label), 1500);
+  setTimeout(() => {
+    button.textContent = label;
+    delete button.dataset.label;
+  }, 1500);
 }
 
 document.addEventListener("click", ({ target }) => {
@@ -33,6 +38,11 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+});
+
+// A form may hold 1,000 fields, which the offers of a large folder would use up.
+document.addEventListener("formdata", ({ target, formData }) => {
+  for (const field of target.querySelectorAll(".offer:not(:has(> .heading :checked)) > .parts [name]")) formData.delete(field.name);
 });
 
 // Not `scrollIntoView`, which would also move the place where the Tab key starts.
@@ -52,6 +62,19 @@ for (const part of document.querySelectorAll("[data-load]")) {
   );
 }
 
+// The focus and a table's sideways scroll pass to their counterparts. With none for the focus, the part waits.
+function refresh(part, fresh) {
+  const focused = part.contains(document.activeElement) ? document.activeElement : null;
+  const row = (element) => element.closest("tr")?.querySelector("a")?.href;
+  const same = (each) => (focused.matches(".sheet") ? each.matches(".sheet") : each.isEqualNode(focused) && row(each) === row(focused));
+  const heir = focused && [...fresh.querySelectorAll(focused.tagName)].find(same);
+  if (focused && !heir) return;
+  const scrolled = part.querySelector(".sheet")?.scrollLeft;
+  part.replaceWith(fresh);
+  fresh.querySelector(".sheet")?.scrollTo(scrolled, 0);
+  heir?.focus({ preventScroll: true });
+}
+
 async function keepFresh() {
   for (let live; (live = document.querySelector("[data-live]")); ) {
     await new Promise((resume) => setTimeout(resume, 1000 * (live.dataset.live || 3)));
@@ -59,7 +82,7 @@ async function keepFresh() {
     for (const part of document.querySelectorAll("[data-live]")) {
       const fresh = page?.getElementById(part.id);
       const selecting = !getSelection().isCollapsed && getSelection().containsNode(part, true);
-      if (fresh && !selecting && !part.contains(document.activeElement)) part.replaceWith(fresh);
+      if (fresh && !selecting && !fresh.isEqualNode(part)) refresh(part, fresh);
     }
   }
 }

@@ -12,7 +12,10 @@ function note(text) {
 
 async function call(address, body, signal) {
   const reply = await fetch(address, { method: "POST", body, signal, redirect: "manual" });
-  if (!reply.ok) return note("The console refused the form. Reload the page and try again.");
+  if (!reply.ok) {
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    return note(page.querySelector("[role=alert]")?.textContent ?? "You are signed out. Reload the page and try again.");
+  }
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done; ) {
