@@ -15,6 +15,10 @@ spec:
     - {port: admin, path: /metrics}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
+{{- $absent := list }}
+{{- range $service, $_ := include "trunkline.services" . | fromYaml }}
+{{- $absent = append $absent (printf "absent(up{namespace='%s',service='%s-%s'})" $.Release.Namespace $name $service) }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -22,7 +26,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{ toJson $labels }}
-spec: {{- .Files.Get "files/alerts.yaml" | replace "SCOPE" $scope | nindent 2 }}
+spec: {{- .Files.Get "files/alerts.yaml" | replace "SCOPE" $scope | replace "ABSENT" (join " or " $absent) | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 {{- $panels := list }}
