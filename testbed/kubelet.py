@@ -9,8 +9,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
+
+import httpx
 
 from .containers import Container, loopback_address
 from .kubernetes import Kubernetes, Object
@@ -41,22 +44,26 @@ class Kubelet:
             container.kill()
 
     def _run(self) -> None:
-        while not self._done.wait(0.25):
-            self._data = dict(self._read_data())
-            pods = self._kubernetes.items("/api/v1/pods")
-            wanted = {pod["metadata"]["name"]: pod for pod in pods if "deletionTimestamp" not in pod["metadata"]}
-            for name, pod in wanted.items():
-                if (status := self._sync(name, pod)) != self._reported.get(name):
-                    self._reported[name] = status
-                    path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name}/status"
-                    response = self._kubernetes.patch(path, {"status": status})
-                    assert response.status_code in (200, 404), response.text
-            for name in self.containers.keys() - wanted.keys():
-                if name not in self._deadlines:
-                    self._deadlines[name] = time.monotonic() + self._graces[name]
-                    self.containers[name].signal(signal.SIGTERM)
-                elif time.monotonic() > self._deadlines[name]:
-                    self.containers[name].kill()
+        while not self._done.wait(0.4):
+            with suppress(httpx.TransportError):  # a test may end the API server
+                self._round()
+
+    def _round(self) -> None:
+        self._data = dict(self._read_data())
+        pods = self._kubernetes.items("/api/v1/pods")
+        wanted = {pod["metadata"]["name"]: pod for pod in pods if "deletionTimestamp" not in pod["metadata"]}
+        for name, pod in wanted.items():
+            if (status := self._sync(name, pod)) != self._reported.get(name):
+                path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name}/status"
+                response = self._kubernetes.patch(path, {"status": status})
+                assert response.status_code in (200, 404), response.text
+                self._reported[name] = status
+        for name in self.containers.keys() - wanted.keys():
+            if name not in self._deadlines:
+                self._deadlines[name] = time.monotonic() + self._graces[name]
+                self.containers[name].signal(signal.SIGTERM)
+            elif time.monotonic() > self._deadlines[name]:
+                self.containers[name].kill()
 
     def _read_data(self) -> Iterator[tuple[tuple[str, str, str], dict[str, bytes]]]:
         for kind, plural in (("secret", "secrets"), ("configMap", "configmaps")):

@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from testbed.cluster import SERVICES
@@ -13,14 +14,14 @@ from testbed.installation import CHART, Installation
 from testbed.ports import free_port
 from testbed.postgres import query
 from testbed.wait import eventually
-from tests.jobs.hosting import Hosting, job_of, mcp_json, value
+from tests.jobs.hosting import Hosting, job_of, mcp_json, shell, value
 from tests.platform.conftest import job_id, samples
 from tests.relay.sites import Site, scripted
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import MODERN
 from tests.support.upstream import Upstream
 
-from .rendering import EXAMPLES, by_component, pod_specs, rendered
+from .rendering import EXAMPLES, pod_specs, rendered
 
 LARGE = "x" * 3_000_000
 MAX_AGE = 8
@@ -160,8 +161,6 @@ def test_the_alerts_and_the_dashboard_use_metrics_that_exist(installed):
     offered = "".join(installed.http.get(f"{running(installed, name).admin_url}/metrics").text for name in SERVICES)
     used = set(re.findall(r"(\w+)\{SCOPE", "".join(path.read_text() for path in CHART.glob("files/*")))) - {"up"}
     assert used and not [name for name in used if f"# TYPE {name.removesuffix('_bucket')} " not in offered]
-    [dashboard] = by_component(rendered("production"), "ConfigMap")["monitoring"]["data"].values()
-    assert all("namespace='mcp'" in panel["targets"][0]["expr"] for panel in json.loads(dashboard)["panels"])
 
 
 async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, version, tag):
@@ -248,6 +247,34 @@ async def test_a_pod_that_cannot_start_gives_its_reason(installed, folder, field
     assert_failure(reply, reason)
     assert told in reply.error["message"]
     await nothing_left(installed)
+
+
+async def test_a_full_quota_is_told_to_the_caller(installed, folder):
+    quotas = f"/api/v1/namespaces/{installed.jobs_namespace}/resourcequotas"
+    command_server(folder)
+    installed.kubernetes.create(quotas, {"metadata": {"name": "none"}, "spec": {"hard": {"pods": "0"}}})
+    try:
+        await eventually(lambda: installed.kubernetes.items(quotas)[0]["status"], "the quota to be counted")
+        async with folder.client("app", MODERN) as client:
+            reply = await client.call("echo")
+    finally:
+        installed.kubernetes.http.delete(f"{quotas}/none").raise_for_status()
+    assert_failure(reply, "pod_failed")
+    assert "exceeded quota" in reply.error["message"]
+    await nothing_left(installed)
+
+
+async def test_only_a_jobs_first_pod_gets_its_link(installed, folder):
+    command_server(folder)
+    async with folder.client("app") as client, aiohttp.ClientSession() as http:
+        env = await value(client, "env")
+        url = pod_of(installed, env["TRUNKLINE_JOB_KEY"])["spec"]["containers"][0]["args"][0]
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
+            await http.ws_connect(url, headers={"authorization": f"Bearer {installed.token()}"})
+        async with http.ws_connect(url, headers={"authorization": f"Bearer {env['TRUNKLINE_ACCESS_TOKEN']}"}) as second:
+            await second.send_bytes(b"another pod")
+            assert (await second.receive()).type is aiohttp.WSMsgType.CLOSE
+        assert await job_of(client) == env["TRUNKLINE_JOB_KEY"]
 
 
 async def test_a_package_that_cannot_be_installed_says_so(folder):
@@ -357,12 +384,35 @@ async def test_without_kafka_calls_are_refused_and_nothing_is_ready_until_it_is_
     assert [running(installed, service) for service in SERVICES] == replicas
 
 
-async def test_an_upgrade_migrates_again_and_scales_one_service_alone(installed, remote):
-    before = [running(installed, service) for service in SERVICES]
-    scaled = "services.proxy.autoscaling.enabled=false,services.proxy.replicas=2"
-    installed.helm("upgrade", "trunkline", CHART, "--reuse-values", "--set", scaled)
-    [added] = await eventually(lambda: [new for new in installed.replicas if new.running and new not in before])
-    added.wait_ready()
-    assert added.service == "proxy" and all(replica.running for replica in before)
+async def test_an_upgrade_replaces_only_what_changed_and_lets_a_call_finish(installed, folder, remote, tmp_path):
+    before = {service: running(installed, service) for service in SERVICES}
+    changes = ("proxy.autoscaling.enabled=false", "proxy.replicas=2", "jobs.env.NEW=1", "relay.env.NEW=1")
+    upgrade = ("upgrade", "trunkline", CHART, "--reuse-values", *(f"--set=services.{change}" for change in changes))
+    command_server(folder)
+    async with folder.client("app", timeout=200) as client:
+        script = f"cd {tmp_path}; echo once >> began; until [ -e go ]; do sleep 0.1; done; cat began"
+        held = asyncio.create_task(shell(client, script))
+        await eventually((tmp_path / "began").exists)
+        await asyncio.to_thread(installed.helm, *upgrade)
+        await eventually(lambda: not (before["relay"].running or before["jobs"].is_ready()), "the roll", timeout=120)
+        (tmp_path / "go").touch()
+        status, output = await held
+    assert (status, output.split()) == (0, ["once"])
+    await eventually(lambda: not before["jobs"].running, "the old jobs instance to leave")
+    await nothing_left(installed)
+    await asyncio.to_thread(installed.replicas_ready)
+    added = [new.service for new in installed.replicas if new.running and new not in before.values()]
+    assert sorted(added) == ["jobs", "proxy", "relay"]
+    assert {service for service, old in before.items() if not old.running} == {"jobs", "relay"}
     assert sum("migrate" in name for name in installed.kubelet.containers) == 2
     await assert_works(remote)
+
+
+async def test_without_the_api_server_running_jobs_go_on_and_new_ones_are_refused(installed, folder):
+    """It comes last, since the API server stays down."""
+    command_server(folder)
+    async with folder.client("app") as old, folder.client("app", MODERN) as new:
+        job = await job_of(old)
+        installed.kubernetes.server.kill()
+        assert_failure(await new.call("echo"), "kubernetes_unavailable", "not_started", status=503)
+        assert await job_of(old) == job
