@@ -48,6 +48,15 @@ async def test_a_server_that_locks_to_an_era_serves_both_natively(scripted):
         assert await received(legacy, "server/discover") == []
 
 
+@pytest.mark.parametrize("eras", ["legacy", "modern", "legacy,modern"])
+async def test_initialize_is_no_method_of_the_modern_era(scripted, eras):
+    server = await scripted("--eras", eras)
+    async with server.client(MODERN) as client:
+        refused = await client.request("initialize")
+        assert (refused.status, refused.error["code"]) == (404, -32601)
+        assert await value(client, "echo", {"text": "on"}) == "on"
+
+
 async def test_a_refusal_of_initialize_is_remembered(scripted):
     server = await scripted("--eras", "modern")
     async with server.client() as first, server.client() as second:

@@ -145,6 +145,8 @@ class StdioEndpoint:
     async def _serve_modern(self, request: Request, message: Message, stream: Stream) -> Response:
         if not message.is_request:
             return Response(202)  # the era gives a client nothing to tell; it cancels by hanging up
+        if message.method == "initialize":  # on a pipe, the server would take it for a legacy client's
+            return Response(404, wire.error_for(message, wire.METHOD_NOT_FOUND, "Method not found"))
         if request.session and message.method != wire.DISCOVER:
             job: _Job | None = self._session(request)
         else:
