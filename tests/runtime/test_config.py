@@ -16,6 +16,12 @@ def test_a_file_as_people_save_it(key):
     assert (entry.argv, entry.env, entry.transport) == (["uvx", "a//b", "/* c */"], {"PORT": "80"}, "stdio")
 
 
+@pytest.mark.parametrize("number", ["1.10", "1e3", "NaN", "-Infinity", "12345678901234567890"])
+def test_a_number_in_a_variable_stays_as_it_was_typed(number):
+    data = b'{"servers": {"a": {"command": "x", "env": {"N": %b}}}}' % number.encode()
+    assert read_servers(data)["a"].env == {"N": number}
+
+
 def test_one_of_several_servers_needs_its_name():
     servers = read_servers(b'{"servers": {"a": {"command": "x"}, "b": {"url": "https://example.com/mcp"}}}')
     assert pick_server(servers, "b").url == "https://example.com/mcp"
@@ -26,7 +32,8 @@ def test_one_of_several_servers_needs_its_name():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"", "not valid JSON"),
+        (b"", "no server under"),
+        (b"\xef\xbb\xbf\r\n", "no server under"),
         (b'{\n"servers": {', "line 2"),
         (b"[" * 5000, "not valid JSON"),
         (b" " * 70_000, "larger than 64 KiB"),

@@ -79,7 +79,8 @@ def split_entries(data: bytes) -> dict[str, Any]:
     if len(data) > MAX_SIZE:
         raise ConfigError(f"mcp.json is larger than {MAX_SIZE // 1024} KiB")
     try:
-        document = json5.loads(data.decode("utf-8-sig"), parse_float=str, allow_duplicate_keys=False)
+        text = data.decode("utf-8-sig").rstrip() or "{}"
+        document = json5.loads(text, parse_float=str, parse_constant=str, allow_duplicate_keys=False)
     except UnicodeDecodeError:
         raise ConfigError("mcp.json is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
