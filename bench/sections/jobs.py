@@ -4,20 +4,17 @@ import contextlib
 import statistics
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 import uvloop
 
 from testbed.deployment import Up
 from testbed.node import node, npm_packages
-from testbed.ports import free_port, is_listening
-from testbed.process import Process
+from testbed.ports import free_port
 from testbed.wait import eventually
 
 from .. import subjects
-from ..load import Session, Target, open_sessions
+from ..load import Session, open_sessions
 from ..measure import compare
 from ..run import Bench
 
@@ -32,16 +29,11 @@ _ECHO_SETTINGS = {
 }
 
 
-@contextlib.contextmanager
-def _mcp_proxy(bench: Bench) -> Iterator[subjects.Subject]:
+def _mcp_proxy(bench: Bench) -> contextlib.AbstractContextManager[subjects.Subject]:
     """It takes its key in a header of its own, so here it checks none."""
     script, port = npm_packages(f"mcp-proxy@{MCP_PROXY}") / ".bin/mcp-proxy", free_port()
     options = ["--host", "127.0.0.1", "--port", str(port), "--server", "stream", "--no-eventStore"]
-    command: list[str | Path] = [node(), script, *options, "--", *subjects.ECHO, "stdio"]
-    began = time.perf_counter()
-    with Process(command, bench.folder / f"mcp-proxy-{port}.log", {"PYTHONSAFEPATH": "1"}) as process:
-        process.wait_for(lambda: is_listening(port))
-        yield subjects.Subject(Target(f"http://127.0.0.1:{port}/mcp"), [process.pid], time.perf_counter() - began)
+    return subjects.listening(bench, [node(), script, *options, "--", *subjects.ECHO, "stdio"], port)
 
 
 async def _opening_ms(up: Up, count: int) -> float:

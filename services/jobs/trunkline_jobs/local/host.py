@@ -57,6 +57,7 @@ def readable_paths(programs: dict[str, Path], extra: Iterable[str]) -> list[Path
     paths = [Path("/etc", name) for name in _ETC]
     for prefix in (Path(sys.base_prefix), Path(sys.base_prefix).resolve()):
         paths += [prefix / part for part in ("lib", "lib64", "include", "ssl")]
+        paths += [prefix / "bin" / name for name in ("python", "python3")]  # a virtual environment links to one
     for program in programs.values():
         module = next((folder for folder in program.parents if folder.parent.name == "node_modules"), None)
         paths.append(module or program)
