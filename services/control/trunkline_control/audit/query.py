@@ -121,12 +121,19 @@ async def read_page(
         conditions = [*conditions, events.c.time <= time, (events.c.time < time) | (events.c.id < place[2])]
     async with store.read() as connection:
         matching = await (_for_sqlite if store.is_sqlite else _for_postgresql)(connection, match)
-        query = sa.select(events).where(*matching, *conditions)
-        rows = (
-            await connection.execute(query.order_by(events.c.time.desc(), events.c.id.desc()).limit(limit + 1))
-        ).all()
+        rows = await _newest(connection, sa.select(events).where(*matching, *conditions), limit + 1)
     items = [AuditEntry.model_validate({**row._mapping, "time": from_micros(row.time)}) for row in rows[:limit]]
     return AuditPage(items=items, next=f"{rows[limit - 1].time}.{rows[limit - 1].id}" if len(rows) > limit else None)
+
+
+async def _newest(connection: AsyncConnection, query: sa.Select[Any], count: int) -> list[sa.Row[Any]]:
+    """By time, then id. Asked for that order at once, SQLite sorts every row of several folders to find the first."""
+    rows = list(await connection.execute(query.order_by(events.c.time.desc()).limit(count)))
+    if len(rows) == count:
+        edge = rows[-1].time
+        tied = query.where(events.c.time == edge).order_by(events.c.id.desc()).limit(count)
+        rows = [*(row for row in rows if row.time > edge), *await connection.execute(tied)]
+    return sorted(rows, key=lambda row: (row.time, row.id), reverse=True)[:count]
 
 
 def _by_index(column: str, values: list[str]) -> sa.ColumnElement[bool]:
