@@ -92,7 +92,7 @@ def _unique_items(validator: Any, wanted: Any, value: Any, schema: Any) -> Itera
         yield ValidationError("has an item twice")
 
 
-def _timed(keyword: _Keyword) -> _Keyword:
+def _timed(keyword: _Keyword) -> Callable[..., Any]:
     def check(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterable[ValidationError] | None:
         if time.thread_time() > _deadline.get():
             raise TimeoutError
