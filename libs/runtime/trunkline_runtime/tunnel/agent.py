@@ -1,6 +1,7 @@
 """What a relay's agent serves: HTTP servers that the platform names, as far as the agent's own list allows."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import aiohttp
 import msgspec
@@ -60,7 +61,7 @@ class Agent:
 
     def __init__(self, allow: Sequence[str], max_message: int) -> None:
         self.max_message = max_message
-        self._allow = allow
+        self._allows = lru_cache(1000)(lambda url: lies_under(url, allow))
         self._servers = _Servers(1000)
         self._pool = private_pool(self._guard)
 
@@ -82,7 +83,7 @@ class Agent:
         return await send(request)
 
     def _require_allowed(self, url: str) -> None:
-        if not lies_under(url, self._allow):
+        if not self._allows(url):
             raise Failure(NOT_ALLOWED, "The relay's agent was not started with --allow for this URL.")
 
     async def close(self) -> None:
