@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
+_REPEAT_AFTER = 10.0
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
@@ -27,10 +28,26 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
+class QuietRetries(logging.Filter):
+    """While a broker is down, Kafka's client logs each retry: over 100 lines a second. One of a kind will do."""
+
+    def __init__(self) -> None:
+        self._shown: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("aiokafka"):
+            origin = record.pathname, record.lineno
+            if 0 <= record.created - self._shown.get(origin, 0) < _REPEAT_AFTER:
+                return False
+            self._shown[origin] = record.created
+        return True
+
+
 def configure(level: str) -> None:
     """`level` is for Trunkline's own loggers. Libraries stay at warnings: below that they log URLs and frames."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
+    handler.addFilter(QuietRetries())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     for package in ("cli", "common", "runtime", "auth", "control", "dispatcher", "gateway", "jobs", "proxy", "relay"):
