@@ -129,7 +129,7 @@ class Kubelet:
             data = self._data["secret", pod["metadata"]["namespace"], reference["name"]]
             return {key: value.decode() for key, value in data.items()}
 
-        env = {}
+        env: dict[str, str] = {}
         for source in spec.get("envFrom", ()):
             env |= secret(source["secretRef"])
         for variable in spec["env"]:
