@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from io import TextIOWrapper
+from typing import Annotated, cast
 
 import typer
 
@@ -40,6 +41,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     from trunkline_common.settings import SettingsError
 
+    # Names and descriptions may hold any character, and a server's text even half of a surrogate pair.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         build_app()(prog_name="trunkline")
     except (CommandError, SettingsError) as error:

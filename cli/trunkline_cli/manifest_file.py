@@ -51,7 +51,7 @@ def faults_in(path: Path | str) -> Iterator[None]:
 
 
 def summary(changes: "list[Difference]", dry_run: bool = False) -> str:
-    counts = Counter(change.action for change in changes)
+    counts: Counter[str] = Counter(change.action for change in changes)
     parts = [f"{counts[action]} {f'to {action}' if dry_run else f'{action}d'}" for action in _SIGNS if counts[action]]
     return (", ".join(parts) or "No changes") + (". Nothing was applied." if dry_run and changes else ".")
 

@@ -67,7 +67,8 @@ class McpSession:
         return result
 
     def _exchange(self, request: Json) -> Json:
-        options = {"json": request, "headers": self._headers, "timeout": None}  # the gateway ends every call
+        headers = self._headers | {"content-type": "application/json"}
+        options = {"content": json.dumps(request), "headers": headers, "timeout": None}  # the gateway ends every call
         with self._api.stream("POST", self._url, check=False, **options) as response:
             if session := response.headers.get(revisions.SESSION_HEADER):
                 self._headers[revisions.SESSION_HEADER] = session

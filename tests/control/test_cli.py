@@ -36,6 +36,8 @@ def folder(own):
 
 def test_call_lists_tools_and_calls_one(folder):
     assert "mirror" in folder.cli("call", "mock").stdout.split()
+    odd = folder.cli("call", "mock", "echo", r'{"text": "\u00eb \ud83d"}', env={"PYTHONIOENCODING": "ascii"})
+    assert odd.stdout == "ë \\ud83d\n"
     done = folder.cli("call", folder.url("mock"), "mirror", '{"big": 12345678901234567890}', "n=2", "text=a=b é")
     assert json.loads(done.stdout) == {"big": 12345678901234567890, "n": 2, "text": "a=b é"}
     assert done.stderr == "[1/2] half way\n"

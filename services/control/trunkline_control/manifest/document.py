@@ -24,11 +24,13 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,100}\.[0-9]*|\.[0-9]+|[0-9]{1,100}(?=[eE]))([eE][-+]?[0-9]{1,2})?")
+_QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 _HINTS = {
+    r"^```": "remove the lines of backticks around the manifest",
     r"\t": "indent with spaces, not tabs",
-    r"[\u00a0\u201c\u201d\u2018\u2019]": "the line has a no-break space or a curly quote, as from a word processor",
-    r"([:,-] |[\[{]) *[*%@]": "a value that starts with *, % or @ needs quotes",
-    r"[\[{].*\$\{": "inside [ ] or { }, a value with a variable needs quotes",
+    r"[\u00a0\u201c\u201d\u2018\u2019]": "replace the no-break space or curly quote here or on the line before",
+    r"([:,-] |[\[{]) {0,20}[*%@]": "a value that starts with *, % or @ needs quotes",
+    r"[\[{,][^\[{,]*\$\{": "inside [ ] or { }, a value with a variable needs quotes",
 }
 
 
@@ -189,5 +191,6 @@ class _Reader:
 
 
 def _hint(text: str, index: int) -> str:
-    line = "".join(text.splitlines()[index : index + 1])
-    return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+    """The parser may notice a fault only on the next line."""
+    lines = [_QUOTED.sub("", line) for line in reversed(text.splitlines()[max(0, index - 1) : index + 1])]
+    return next((f"; {hint}" for line in lines for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")

@@ -71,7 +71,7 @@ def compose(org: str, resources: Iterable[tuple[Ref, dict[str, Any]]]) -> dict[s
             holder.update(fields)
         else:
             body = fields["members"] if set(fields) == {"members"} else fields
-            holder.setdefault(kinds()[ref.kind].key, {})[ref.name] = _escape(body)
+            holder.setdefault(str(kinds()[ref.kind].key), {})[ref.name] = _escape(body)
     return root
 
 
