@@ -21,7 +21,8 @@ SUITE_VERSION = "0.2.0-alpha.12"
 REVISIONS = {"2026-07-28": (40, 152), "2025-11-25": (33, 84), "2025-06-18": (27, 56)}
 """The scenarios and checks that the fixture passes when called directly."""
 OPTIONAL = {"server-sse-streams-functional", "server-sse-disconnect-resume"}
-"""Checks of what a server may do and the gateway does not: stream a quick reply, and hang up in mid-call."""
+"""What a server may do, the fixture does before 2026-07-28, and the gateway does not: stream a quick reply, and hang
+up in mid-call."""
 
 
 def _fixture_python():
@@ -94,7 +95,8 @@ def assert_conforms(url, token, revision):
         if check["status"] == "FAILURE"
     ]
     assert not failures, "\n".join(failures)
-    waived = [check for check in checks if check["id"] in OPTIONAL and check["status"] == "INFO"]
+    optional = OPTIONAL if revision < "2026-07-28" else ()
+    waived = [check for check in checks if check["id"] in optional and check["status"] == "INFO"]
     statuses = Counter("SUCCESS" if check in waived else check["status"] for check in checks)
     others = [(check["id"], check["status"]) for check in checks if check["status"] not in ("SUCCESS", "INFO")]
     assert (len(scenarios), statuses["SUCCESS"]) == REVISIONS[revision], (len(scenarios), statuses, others)
