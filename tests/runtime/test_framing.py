@@ -39,7 +39,7 @@ def test_every_message_is_found_among_any_noise(parts, cuts, crlf):
     end = b"\r\n" if crlf else b"\n"
     data = b"".join(own + end + ahead + message + end for (own, ahead, _), message in zip(parts, sent, strict=True))
     lines, _ = split(data, cuts, 10**6)
-    assert [message.raw.strip() for line in lines for message in parse_line(line)[1]] == sent
+    assert [message.raw.strip(b" \t\r") for line in lines for message in parse_line(line)[1]] == sent
 
 
 @given(st.lists(st.sampled_from([b'{"jsonrpc"', b'"method"', b'"id"', b"\xff", *map(str.encode, ':,{}[]1"')])))
@@ -52,7 +52,7 @@ def test_no_line_raises(tokens):
 @pytest.mark.parametrize(
     "message", ['{"params": {}, "method": "ping", "jsonrpc": "2.0"}', '{ "jsonrpc": "2.0", "result": 1}']
 )
-@pytest.mark.parametrize("ahead", ["\ufeff", "50%\r", '{"id": 1, "level": "info"}'])
+@pytest.mark.parametrize("ahead", ["\ufeff", "\x1c", "\xa0", "50%\r", '{"id": 1, "level": "info"}'])
 def test_a_message_is_found_behind_text_without_a_line_end(ahead, message):
     text, [found] = parse_line((ahead + message).encode())
     assert (text.decode(), found.raw.decode()) == (ahead, message)

@@ -42,7 +42,7 @@ def items(data: bytes | Raw) -> list[Raw]:
 
 
 def _scan(data: bytes | Raw, expected: type) -> list[Raw]:
-    text = bytes(data).decode().strip()
+    text = bytes(data).decode().strip(" \t\r\n")
     try:
         if not isinstance(_scanner.decode(text), expected):
             raise ValueError(f"expected a JSON {'object' if expected is dict else 'array'}")
