@@ -47,6 +47,8 @@ def _listener(state: str, answers: "SimpleQueue[dict[str, str]]") -> ThreadingHT
 
 
 def by_browser(origin: str, org: str) -> dict[str, Any]:
+    if (public := oauth.public_origin(origin)) != origin:  # its forms and its answers know no other name
+        raise CommandError(printable(f"this platform's address is {public}; use that in the URL, in place of {origin}"))
     state, verifier = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
     answers: SimpleQueue[dict[str, str]] = SimpleQueue()
     with _listener(state, answers) as listener:

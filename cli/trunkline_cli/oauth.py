@@ -13,10 +13,19 @@ class Refused(CommandError):
 
 
 def post(origin: str, endpoint: str, **form: str) -> dict[str, Any]:
+    return _request(origin, "POST", f"connect/{endpoint}", form)
+
+
+def public_origin(origin: str) -> str:
+    """What the platform that answers at `origin` calls itself."""
+    return str(_request(origin, "GET", ".well-known/openid-configuration").get("issuer")).removesuffix("/identity_")
+
+
+def _request(origin: str, method: str, path: str, form: dict[str, str] | None = None) -> dict[str, Any]:
     import httpx
 
     try:
-        response = httpx.post(f"{origin}/identity_/connect/{endpoint}", data=form, timeout=30)
+        response = httpx.request(method, f"{origin}/identity_/{path}", data=form, timeout=30)
         answer = response.json()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise CommandError(f"cannot reach {origin}: {error}") from None

@@ -74,6 +74,12 @@ def test_a_code_that_another_platform_issued_is_not_passed_on(terminal):
     assert (status, "answered by https://other.example" in output, terminal.logins.exists()) == (1, True, False)
 
 
+def test_another_name_for_the_platform_is_refused_before_the_browser_opens(own, terminal):
+    refused = terminal.run("auth", "--url", terminal.url.replace("127.0.0.1", "localhost"), check=False)
+    assert (refused.returncode, "authorize" in refused.stderr) == (1, False)
+    assert f"address is {own.url}; use that in the URL" in refused.stderr
+
+
 def test_a_login_by_device_code_serves_later_commands(site, terminal):
     assert terminal.auth("--device")[0] == 0
     for client, expected in {

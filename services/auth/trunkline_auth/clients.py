@@ -85,7 +85,7 @@ async def find_client(auth: Auth, authority: Authority, client_id: str) -> Clien
     )
 
 
-def _introduced(client_id: str, tenant: Scope, about: Introduction, *secrets: str) -> Client:
+def _introduced(client_id: str, tenant: Scope, about: Introduction, secrets: tuple[str, ...] = ()) -> Client:
     keys = (about.jwks or about.jwks_uri) if about.token_endpoint_auth_method == "private_key_jwt" else None
     grant_types = _USER_GRANTS.intersection(about.grant_types)
     return Client(

@@ -37,20 +37,21 @@ async def register(auth: Auth, tenant: Scope, about: Introduction) -> dict[str, 
     answer = kept | {"client_id": client_id, "client_id_issued_at": int(time.time())}
     digests = []
     if about.token_endpoint_auth_method != "none":
-        answer |= {"client_secret": secrets.token_urlsafe(32), "client_secret_expires_at": 0}
-        digests.append("sha256:" + digest(answer["client_secret"]))
+        secret = secrets.token_urlsafe(32)
+        answer |= {"client_secret": secret, "client_secret_expires_at": 0}
+        digests.append("sha256:" + digest(secret))
     await records.add(
         f"{tenant} {client_id}", {"about": kept, "secrets": digests}, auth.settings.unused_client_lifetime
     )
     return answer
 
 
-async def find(auth: Auth, tenant: Scope, client_id: str) -> tuple[Introduction, *tuple[str, ...]]:
-    """A registration, then the digest of its secret if it has one."""
+async def find(auth: Auth, tenant: Scope, client_id: str) -> tuple[Introduction, tuple[str, ...]]:
+    """A registration, and the digest of its secret if it has one."""
     record = await auth.records(_KIND).get(f"{tenant} {client_id}")
     if record is None:
         raise invalid_client("This client is not registered with this tenant, or has expired. Register it again.")
-    return Introduction(**record.data["about"]), *record.data["secrets"]
+    return Introduction(**record.data["about"]), tuple(record.data["secrets"])
 
 
 async def keep(auth: Auth, tenant: Scope, client_id: str) -> None:
