@@ -31,7 +31,7 @@ async def status_of(api: Api, name: str, *, has_run: bool) -> Status:
 
 
 def _of_pod(status: Object) -> Status:
-    state = next((container["state"] for container in status.get("containerStatuses", ())), {})
+    state: Object = next((container["state"] for container in status.get("containerStatuses", ())), {})
     if status.get("phase") == "Failed" and status.get("reason"):  # evicted, or refused by its node
         return Status(_told(status), final=True)
     if ended := state.get("terminated"):
