@@ -44,7 +44,7 @@ class Connection:
         self._link.end(why)
         failure = as_failure(why)
         ENDED.labels(failure.reason.name if failure else "closed").inc()
-        await self._socket.close(failure and frames.notice_frame(Goodbye.of(failure)).encode())
+        await self._socket.close(frames.notice_frame(Goodbye.of(failure)).encode() if failure else None)
 
     async def _carry(self) -> Exception:
         node, link, registry = self._node, self._link, self._registry

@@ -46,7 +46,7 @@ class Tunnel:
     endpoint: Endpoint
     tick: Callable[[], None]
     """Called once a second."""
-    close: Callable[[Failure], None]
+    close: Callable[[Exception], None]
     on_drain: Callable[[], None]
     since: float = field(default_factory=time.time)
     owners: frozenset[str] = frozenset()
