@@ -78,8 +78,7 @@ def test_saving_any_form_unchanged_changes_nothing_and_shows_no_secret(up, conso
         revision = console.main.locator("[name=revision]").input_value()
         console.submit("Save")
         assert "done=saved" in console.page.url, console.main.inner_text()
-        console.open(page)
-        assert console.main.locator("[name=revision]").input_value() == revision, page
+        assert f'name="revision" value="{revision}"' in admin.visit(console.home + page).text, page
 
 
 def test_a_header_is_masked_and_kept_while_another_changes(console, office, upstream):

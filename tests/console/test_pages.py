@@ -4,6 +4,10 @@ import re
 
 from playwright.sync_api import expect
 
+from testbed.background import run_in_background
+from testbed.wait import wait_until
+from tests.support.mcp_client import MODERN
+from tests.support.people import Person
 from trunkline_common.resources.base import kinds
 from trunkline_common.resources.kinds.servers import ServerSpec
 
@@ -85,17 +89,48 @@ def test_a_server_is_made_by_keyboard_alone(console, office, upstream):
                 return keyboard.press("Enter")
         raise AssertionError(f"the Tab key does not reach {text}")
 
+    def type_in(first, second):
+        keyboard.type(first)
+        keyboard.press("Tab")
+        keyboard.type(second)
+
     console.open(f"{office.page}/servers")
     enter("Skip to content")
     enter("New server")
     console.page.wait_for_url("**/+new")
     enter("Remote")
     expect(console.field("Name")).to_be_focused()
-    keyboard.type(f"typed\t{upstream.url}")
+    type_in("typed", upstream.url)
     enter("Add header")
-    keyboard.type("X-Team\tsales\n")
+    type_in("X-Team", "sales")
+    keyboard.press("Enter")
     console.sees("Created.")
     assert office.stored("servers/typed") == upstream.spec | {"headers": {"X-Team": "sales"}}
+
+
+def test_the_overview_counts_calls_and_puts_a_troubled_server_first(up, browser, office, upstream):
+    person = Person(up)
+    members = {"type": "virtual", "members": {"off": {}}}
+    servers = {"off": upstream.spec | {"disabled": True}, "sick": members}
+    office.apply(servers=servers, roles={"Folder Administrator": [person.principal]})
+
+    async def calls():
+        async with office.client("mock", MODERN) as client:
+            for tool in ("echo", "fail", "fail"):
+                await client.call(tool)
+
+    run_in_background(calls())
+    with Console(browser, person) as console:
+
+        def counted():
+            console.open("?period=24h")
+            return console.row("mock").locator(".figure").all_inner_texts()[1:2] == ["2"]
+
+        wait_until(counted, "both errors to be counted")
+        expect(console.main.locator("tbody a")).to_have_text(["sick", "mock", "off"])
+        console.sees("1 needs attention")
+        expect(console.main.get_by_role("figure", name="Errors").locator("strong")).to_have_text("2")
+        expect(console.page.get_by_role("img", name="Mean latency over time").locator("rect")).not_to_have_count(0)
 
 
 def test_the_colours_follow_the_system(console):

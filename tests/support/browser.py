@@ -10,7 +10,8 @@ TIMEOUT_MS = 60_000
 
 
 def _options():
-    return {"executable_path": program("chromium", "install the package chromium")}
+    """The flag keeps Chromium from emulating a graphics card on the CPU."""
+    return {"executable_path": program("chromium", "install the package chromium"), "args": ["--disable-gpu"]}
 
 
 @contextmanager
