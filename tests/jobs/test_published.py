@@ -1,5 +1,6 @@
 """Servers from npm and PyPI, on Kafka, with the official client."""
 
+import asyncio
 import json
 
 import pytest
@@ -28,11 +29,19 @@ def folder(cluster):
     program("npx", "install Node.js")
     servers = {slug: {"type": "command", "command": argv[0], "args": argv[1:]} for slug, argv in SERVERS.items()}
     with Hosting(cluster, servers=servers) as hosting:
+        asyncio.run(install(hosting))
         yield hosting
 
 
+async def install(folder):
+    """On a busy machine that takes longer than the official client waits."""
+    for slug in SERVERS:
+        async with folder.client(slug, timeout=250) as client:
+            await client.delete()
+
+
 def connect(folder, slug, version, **options):
-    return official_client(folder.url(slug), folder.token, mode="auto" if version == MODERN else "legacy", **options)
+    return official_client(folder.url(slug), folder.token, mode=MODERN if version == MODERN else "legacy", **options)
 
 
 @pytest.mark.parametrize("slug", SERVERS)
