@@ -49,6 +49,8 @@ def failure_response(failure: Failure) -> Response:
 class _BodyRefused(HTTPException, Failure):
     """FastAPI lets only an `HTTPException` out of its reading of a body."""
 
+    headers: dict[str, str]
+
     def __init__(self, reason: Reason, text: str) -> None:
         self.status_code, self.detail = reason.status, text
         Failure.__init__(self, reason, text)

@@ -84,7 +84,7 @@ async def search(
     node: Node, caller: Caller, org: str, wanted: AuditFilter, limit: int = 100, cursor: str | None = None
 ) -> AuditPage:
     match = {name: [value] for name, value in wanted if isinstance(value, str) and value} | {"org": [org]}
-    conditions = []
+    conditions: list[sa.ColumnElement[bool]] = []
     if not access.is_admin(caller, org):
         folders = _readable_folders(node, caller, org, wanted)
         match["folder"] = sorted({scope.folder for scope in folders})
@@ -184,5 +184,5 @@ async def usage(
     async with node.store.read() as connection:
         return [
             Minute(time=from_micros(time), calls=calls, errors=errors, mean_ms=total / int(calls), max_ms=longest)
-            for time, calls, errors, total, longest in await connection.execute(query)
+            for time, calls, errors, total, longest in map(list, await connection.execute(query))
         ]
