@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument(
         "--only", action="append", choices=FULL.faults, metavar="FAULT", help="play just this fault; may be repeated"
     )
-    parser.add_argument("--gentle", action="store_true", help="few calls, for a small or busy machine")
+    parser.add_argument("--gentle", action="store_true", help="a light steady load, for a small or busy machine")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the services' logs in this folder")
     arguments = parser.parse_args()
     plan = SHORT if arguments.short else FULL
@@ -27,7 +27,7 @@ def main() -> None:
             parser.error(f"the short form has only these faults: {', '.join(plan.faults)}")
         plan = replace(plan, faults=tuple(dict.fromkeys(arguments.only)), least_calls=0)
     if arguments.gentle:
-        plan = replace(plan, pause=0.5, least_calls=0, caller_limit=SHORT.caller_limit)
+        plan = replace(plan, pause=0.5, least_calls=0)
     try:
         verdict = judge(rehearse(plan, arguments.seed, arguments.logs), plan.recovery_limit)
     except Missing as missing:

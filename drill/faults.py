@@ -21,6 +21,8 @@ from .load import HANG, RESUMER, Caller, Load
 
 _FROZEN = 8.0  # past the 5 s after which peers take it for dead
 _RESUMED_CALLS = 8
+_WORK_DONE = dict.fromkeys(("proxy", "jobs", "relay"), "trunkline_executor_calls_total")
+_WORK_DONE["dispatcher"] = "trunkline_dispatched_total"
 ROLLED_UNNOTICED = ("gateway", "dispatcher", "proxy", "auth")
 
 
@@ -58,8 +60,24 @@ class Faults:
         else:
             await {"kill": self.kill, "freeze": self.freeze, "roll": self.roll}[verb](service)
 
-    def _victim(self, service: str) -> Replica:
-        return self.chance.choice(self.cluster.replicas_of(service))
+    async def _victim(self, service: str) -> Replica:
+        """One that has work now. Sessions and tunnels can all sit on one replica, and the other would prove nothing."""
+        replicas = self.chance.sample(self.cluster.replicas_of(service), 2)
+        if service not in _WORK_DONE:
+            return replicas[0]
+
+        async def counts() -> list[float]:
+            return [await asyncio.to_thread(replica.metric, _WORK_DONE[service]) for replica in replicas]
+
+        before = await counts()
+
+        async def busy() -> Replica | None:
+            await asyncio.sleep(0.5)
+            return next(
+                (one for one, old, new in zip(replicas, before, await counts(), strict=True) if new > old), None
+            )
+
+        return await eventually(busy, f"a {service} replica to have work")
 
     async def _whole(self) -> None:
         for replica in self.cluster.replicas:
@@ -67,7 +85,7 @@ class Faults:
         await eventually(lambda: all(self.gateways.ready.values()), "the gateways to be ready")
 
     async def kill(self, service: str) -> None:
-        victim = self._victim(service)
+        victim = await self._victim(service)
         self.killed_at = time.monotonic()
         victim.kill(descendants=False)
         await asyncio.sleep(self.downtime)
@@ -92,7 +110,7 @@ class Faults:
         await asyncio.gather(*calls)
 
     async def freeze(self, service: str) -> None:
-        with self._victim(service).paused():
+        with (await self._victim(service)).paused():
             await asyncio.sleep(_FROZEN)
         await self._whole()
 
