@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 
 import psutil
 import uvloop
@@ -15,7 +16,7 @@ from testbed.wait import eventually
 
 from .. import subjects
 from ..load import Session, open_sessions
-from ..measure import compare
+from ..measure import compare, warm_up
 from ..run import Bench
 
 MCP_PROXY = "6.7.19"
@@ -29,11 +30,14 @@ _ECHO_SETTINGS = {
 }
 
 
-def _mcp_proxy(bench: Bench) -> contextlib.AbstractContextManager[subjects.Subject]:
+@contextlib.contextmanager
+def _mcp_proxy(bench: Bench) -> Iterator[subjects.Subject]:
     """It takes its key in a header of its own, so here it checks none."""
     script, port = npm_packages(f"mcp-proxy@{MCP_PROXY}") / ".bin/mcp-proxy", free_port()
     options = ["--host", "127.0.0.1", "--port", str(port), "--server", "stream", "--no-eventStore"]
-    return subjects.listening(bench, [node(), script, *options, "--", *subjects.ECHO, "stdio"], port)
+    with subjects.listening(bench, [node(), script, *options, "--", *subjects.ECHO, "stdio"], port) as subject:
+        uvloop.run(warm_up(subject.target, 2 * bench.seconds))  # Node takes thousands of calls to reach its speed
+        yield subject
 
 
 async def _opening_ms(up: Up, count: int) -> float:
