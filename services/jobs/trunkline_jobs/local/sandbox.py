@@ -146,7 +146,7 @@ def _in_memory(text: str) -> Iterator[int]:
 class NoSandbox:
     """A job gets a clean environment, and otherwise all that the service's user has."""
 
-    owner = None
+    owner: int | None = None
 
     def __init__(self, settings: JobsSettings) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="trunkline-jobs-")
