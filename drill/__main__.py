@@ -27,7 +27,7 @@ def main() -> None:
             parser.error(f"the short form has only these faults: {', '.join(plan.faults)}")
         plan = replace(plan, faults=tuple(dict.fromkeys(arguments.only)), least_calls=0)
     if arguments.gentle:
-        plan = replace(plan, pause=0.5, least_calls=0)
+        plan = replace(plan, pause=0.5, depth=1, least_calls=0)
     try:
         verdict = judge(rehearse(plan, arguments.seed, arguments.logs), plan.recovery_limit)
     except Missing as missing:

@@ -40,6 +40,8 @@ class Plan:
     """Between two calls of one caller."""
     least_calls: int
     recovery_limit: float | None
+    depth: int = 1
+    """The calls that each caller of the remote server has going at a time."""
     start_timeout: int = 20
     caller_limit: int = 1000
     max_message: int = 32 * 2**20
@@ -65,6 +67,7 @@ FULL = Plan(
     pause=0.01,
     least_calls=100_000,
     recovery_limit=10,
+    depth=4,
 )
 SHORT = Plan(
     ROLLED_UNNOTICED,
@@ -138,7 +141,8 @@ async def _play(
         for app, slug in stage.lanes(plan.services):
             for version in (LEGACY, MODERN):
                 one = caller(app, slug, version, f"{app}/{slug}/{version}")
-                work.append(one.keep_calling(random.Random(chance.random()), plan.pause))
+                depth = plan.depth if slug == "remote" else 1
+                work += [one.keep_calling(random.Random(chance.random()), plan.pause) for _ in range(depth)]
         extras = caller(RESUMER, "remote", LEGACY, RESUMER), caller(STRANGER, "remote", MODERN, STRANGER)
         faults = Faults(
             cluster, kafka, postgres, ledger, gateways, load, *extras, chance, plan.downtime, plan.caller_limit
