@@ -13,7 +13,7 @@ from testbed.cluster import Cluster
 from testbed.kafka import Broker, Kafka
 from testbed.postgres import Postgres
 from testbed.replica import Replica
-from testbed.wait import eventually
+from testbed.wait import eventually, wait_until
 
 from .balancer import Balancer
 from .ledger import Ledger
@@ -81,7 +81,7 @@ class Faults:
 
     async def _whole(self) -> None:
         for replica in self.cluster.replicas:
-            await eventually(partial(asyncio.to_thread, replica.is_ready), f"{replica.log_path.stem} to be ready", HANG)
+            await asyncio.to_thread(wait_until, replica.is_ready, f"{replica.log_path.stem} to be ready", HANG)
         await eventually(lambda: all(self.gateways.ready.values()), "the gateways to be ready")
 
     async def kill(self, service: str) -> None:

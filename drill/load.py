@@ -59,8 +59,12 @@ class Load:
         """Waits a moment only, so that a call caught by a fault does not hold back new ones."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(lambda task: task.exception() or self._tasks.discard(task))
+        task.add_done_callback(self._forget_unless_failed)
         await asyncio.wait([task], timeout=_PATIENCE)
+
+    def _forget_unless_failed(self, task: asyncio.Task[None]) -> None:
+        if not task.exception():
+            self._tasks.discard(task)
 
     async def run_clean(self) -> float:
         """Wait for a span in which every caller begins a call and all those calls succeed. Returns its end."""

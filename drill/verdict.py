@@ -42,7 +42,7 @@ def judge(record: Record, recovery_limit: float | None) -> Verdict:
         ],
     }
     broken = [f"{len(found)} calls {what}, such as {found[0]}" for what, found in offences.items() if found]
-    rows = []
+    rows: list[list[str | float | None]] = []
     for phase in record.phases:
         during = [attempt for attempt in attempts if phase.began <= attempt.began < phase.ended]
         others = [attempt for attempt in during if attempt.lane not in (STRANGER, RESUMER)]

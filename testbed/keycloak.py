@@ -32,6 +32,11 @@ def _install(folder: Path) -> None:
     subprocess.run([home / "bin/kc.sh", "build", "--db=dev-file"], check=True, stdout=subprocess.DEVNULL)
 
 
+def installed() -> Path:
+    program("java", _ADVICE)
+    return cached(f"keycloak-{VERSION}", _install) / f"keycloak-{VERSION}"
+
+
 class Keycloak(Process):
     def __init__(self, home: Path, *options: str) -> None:
         port = free_port()
@@ -46,8 +51,7 @@ class Keycloak(Process):
 @contextlib.contextmanager
 def keycloak(realm: Mapping[str, Any]) -> Iterator[str]:
     """Runs it with a realm imported, and yields the realm's issuer."""
-    program("java", _ADVICE)
-    built = cached(f"keycloak-{VERSION}", _install) / f"keycloak-{VERSION}"
+    built = installed()
     with tempfile.TemporaryDirectory(prefix="trunkline-keycloak-") as folder:
         home = Path(shutil.copytree(built, Path(folder, "home")))
         (home / "data/import").mkdir(parents=True, exist_ok=True)

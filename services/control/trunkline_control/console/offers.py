@@ -22,7 +22,8 @@ def offer_members(visit: Visit, members: Shape) -> None:
 
 def offer_tools(visit: Visit, tools: Shape) -> None:
     tools.identity = ("process", "apiWorkflow", "activity", "folder")
-    tools.offers, taken = [], set()
+    tools.offers = []
+    taken: set[str] = set()
     for offer in _artifacts(visit):
         stem, star = re.sub(r"[^A-Za-z0-9_-]", "_", offer.title)[: 28 if offer.key else 60], offer.key
         names = (f"{stem}{number if number > 1 else ''}{star}" for number in range(1, len(taken) + 2))

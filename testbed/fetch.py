@@ -1,0 +1,18 @@
+"""`python -m testbed.fetch` downloads the large components side by side, so that no test waits for one."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from . import kafka, keycloak
+from .node import node
+from .tools import promtool, tool
+
+_CHAINS: tuple[Callable[[], object], ...] = (
+    lambda: (kafka.classpath(), keycloak.installed()),  # in turn, because they share Maven's folder
+    lambda: (node(), tool("helm")),  # and these share micromamba's
+    promtool,
+)
+
+with ThreadPoolExecutor() as pool:
+    for download in [pool.submit(chain) for chain in _CHAINS]:
+        download.result()
