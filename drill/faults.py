@@ -5,7 +5,6 @@ import random
 import signal
 import time
 from dataclasses import dataclass
-from functools import partial
 
 from aiokafka import AIOKafkaClient
 
