@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 2
+WORKERS ?= 3
 BIN := .venv/bin
 READY := .venv/.installed
 # The tests start hundreds of processes, and each would compile the sources again.
@@ -10,8 +10,10 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(READY)
 	$(BIN)/trunkline up --demo $(ARGS)
 
+# The tests' brokers carry too little to repay the JVM's optimizing compiler.
+test: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1
 test: $(READY)
-	$(BIN)/python -m testbed $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/python -m testbed $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)

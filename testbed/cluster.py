@@ -1,7 +1,6 @@
 """Each service in its own process, on Kafka and PostgreSQL."""
 
 import contextlib
-import importlib.util
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +25,7 @@ _KEY_HOLDERS = {
 
 def every_service(**counts: int) -> dict[str, int]:
     """One replica of each service, or as many as `counts` says."""
-    return {name: 1 for name in SERVICES if importlib.util.find_spec(f"trunkline_{name}.service")} | counts
+    return dict.fromkeys(SERVICES, 1) | counts
 
 
 class Cluster(Deployment):

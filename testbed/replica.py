@@ -47,10 +47,11 @@ class Replica(Process):
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples with this name and at least these labels."""
+        lines = [line for line in self._admin("/metrics").splitlines() if line.startswith(name)]  # parsing is slow
         return float(
             sum(
                 sample.value
-                for family in text_string_to_metric_families(self._admin("/metrics"))
+                for family in text_string_to_metric_families("\n".join(lines))
                 for sample in family.samples
                 if sample.name == name and labels.items() <= sample.labels.items()
             )

@@ -11,6 +11,7 @@ from testbed.cluster import Cluster, every_service
 from testbed.deployment import Deployment, Up
 from testbed.kafka import kafka_bootstrap
 from testbed.postgres import postgres_url
+from tests.lanes import pytest_collection_modifyitems, pytest_runtest_teardown, shared_lane  # noqa: F401
 
 pytest.register_assert_rewrite("tests.support")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -41,8 +42,8 @@ def up():
 
 @pytest.fixture(scope="session")
 def cluster(kafka, postgres):
-    with Cluster(kafka, postgres, every_service(gateway=2)) as deployment:
-        yield deployment
+    with shared_lane:
+        yield shared_lane.enter_context(Cluster(kafka, postgres, every_service(gateway=2)))
 
 
 @pytest.fixture(scope="module", params=["up", "cluster"])

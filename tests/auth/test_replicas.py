@@ -79,7 +79,7 @@ async def test_revoking_ends_streams_and_stops_calls_on_every_gateway(pair, site
         "token": lambda: client.post("revoke", token=token),
         "personal token": lambda: pair.api.delete(f"/me/grants/{claims(token)['sid']}", headers=login),
         "user": lambda: pair.api.post(f"{path}/revoke"),
-        "deleted user": lambda: pair.api.delete(role).raise_for_status() and pair.api.delete(path),
+        "deleted user": lambda: pair.api.delete(path),
         "role": lambda: pair.api.delete(role),
     }[what]
     urls = [site.url("one", gateway) for gateway in pair.replicas_of("gateway")]

@@ -41,4 +41,4 @@ def test_every_variable_that_the_manual_names_exists():
     sources = [path for top in ("cli", "libs", "services", "testbed") for path in (ROOT / top).rglob("*.py")]
     code = "".join(path.read_text() for path in (*sources, ROOT / "compose.yaml", ROOT / "docs/reference.md"))
     named = {name for page in PAGES for name in re.findall(r"TRUNKLINE_(\w*[A-Z])\b", page.read_text())}
-    assert not {name for name in named if not re.search(rf'[_"]{name.removesuffix("_FILE")}\b', code)}
+    assert not {name for name in named if not re.search(rf'[_"]{name.removesuffix("_FILE")}(_FILE)?\b', code)}

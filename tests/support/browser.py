@@ -1,5 +1,6 @@
 """Headless Chromium. Playwright's blocking API holds the thread's event loop, so async tests use `async_page`."""
 
+import shutil
 from contextlib import asynccontextmanager, contextmanager
 
 from playwright import async_api, sync_api
@@ -11,7 +12,9 @@ TIMEOUT_MS = 60_000
 
 def _options():
     """The flag keeps Chromium from emulating a graphics card on the CPU."""
-    return {"executable_path": program("chromium", "install the package chromium"), "args": ["--disable-gpu"]}
+    lean = shutil.which("chromium-headless-shell")  # half the CPU of the whole browser
+    path = lean or program("chromium", "install the package chromium-headless-shell")
+    return {"executable_path": path, "args": ["--disable-gpu"]}
 
 
 @contextmanager
