@@ -371,8 +371,7 @@ components:
       payload:
         $ref: '#/components/schemas/Heartbeat'
     Chunk:
-      description: Large messages on Kafka. They travel in chunks, on a topic and connections of their own, so they delay
-        no others.
+      description: Large messages on Kafka. They travel in chunks, on a topic and connections that small ones do not use.
       contentType: application/octet-stream
       payload:
         type: string
@@ -399,6 +398,9 @@ components:
         id:
           title: Id
           type: string
+        size:
+          title: Size
+          type: integer
         partition:
           title: Partition
           type: integer
@@ -409,6 +411,7 @@ components:
           type: array
       required:
       - id
+      - size
       - partition
       - offsets
       title: BodyRef

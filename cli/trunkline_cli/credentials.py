@@ -16,7 +16,7 @@ _TENANT_URL = re.compile(r"(https?://[^/?#@\s\x00-\x1f\x7f-\x9f]+)/([\w-]+)/([\w
 
 
 @cache
-def _dotenv() -> dict[str, str | None]:
+def dotenv() -> dict[str, str | None]:
     from dotenv import dotenv_values
 
     try:
@@ -42,7 +42,7 @@ def setting(name: str) -> str | None:
 
     A `.env` can come with a cloned project, so it may name no file: that would send any file to its own URL.
     """
-    in_dotenv = ((_dotenv().get(prefix + name) or "").strip() for prefix in _PREFIXES)
+    in_dotenv = ((dotenv().get(prefix + name) or "").strip() for prefix in _PREFIXES)
     return _exported(name) or next(filter(None, in_dotenv), None)
 
 

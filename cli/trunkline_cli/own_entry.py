@@ -9,6 +9,7 @@ from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_runtime.config import ConfigError, ServerEntry, pick_server, read_entry, split_entries
 from trunkline_runtime.network_env import passed_on
 
+from .credentials import dotenv
 from .mcp_json import Unusable, fill
 from .project import slug_of
 
@@ -38,9 +39,10 @@ def _filled(entry: ServerEntry) -> ServerEntry:
     """Little of our environment, and never our credentials. A name that `env` lists takes our value if we have one."""
     if entry.env_file:
         raise Unusable("its variables are in an envFile; list their names in env, and export them")
-    listed = {name: os.environ.get(name) or fill(value, os.environ) for name, value in entry.env.items()}
-    headers = {name: fill(value, os.environ).strip() for name, value in entry.headers.items()}
-    url = entry.url and fill(entry.url, os.environ).strip()
+    ours = {name: value for name, value in dotenv().items() if value} | dict(os.environ)
+    listed = {name: ours.get(name) or fill(value, ours) for name, value in entry.env.items()}
+    headers = {name: fill(value, ours).strip() for name, value in entry.headers.items()}
+    url = entry.url and fill(entry.url, ours).strip()
     if not entry.command or entry.transport == "streamable-http":
         _require_dialable(url or "")
     return entry.model_copy(update={"env": passed_on(_INHERITED) | listed, "headers": headers, "url": url})

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -102,7 +101,7 @@ async def serve(
 ) -> None:
     task = asyncio.current_task()
     assert task
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    tunnels.on_stop_signals(task.cancel)
     async with _endpoint(entry, folder, Limits(job=math.inf, idle=idle), most) as endpoint:
         try:
             tools = await asyncio.wait_for(list_tools(endpoint), 180)

@@ -85,9 +85,7 @@ async def serve(
         leaving.append(asyncio.gather(*(dialer.leave(patience=0 if leaving else 10) for dialer in dialers)))
         leaving[-1].add_done_callback(lambda _: stopped.set())
 
-    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
-        asyncio.get_running_loop().add_signal_handler(number, stop)
+    on_stop_signals(stop)
     tasks: list[asyncio.Task[Any]] = [*running, asyncio.create_task(stopped.wait())]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -98,3 +96,9 @@ async def serve(
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def on_stop_signals(stop: Callable[[], object]) -> None:
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *(() if under_nohup else (signal.SIGHUP,))):
+        asyncio.get_running_loop().add_signal_handler(number, stop)

@@ -138,7 +138,7 @@ def test_an_app_in_the_environment_needs_no_browser_and_is_not_saved(own, termin
 
 def test_a_projects_dotenv_cannot_name_a_file(tmp_path, monkeypatch):
     (tmp_path / "private").write_text("text")
-    monkeypatch.setattr(credentials, "_dotenv", lambda: {"TRUNKLINE_THING_FILE": str(tmp_path / "private")})
+    monkeypatch.setattr(credentials, "dotenv", lambda: {"TRUNKLINE_THING_FILE": str(tmp_path / "private")})
     assert credentials.setting("THING") is None
     monkeypatch.setenv("TRUNKLINE_THING_FILE", str(tmp_path / "private"))
     assert credentials.setting("THING") == "text"
@@ -147,7 +147,7 @@ def test_a_projects_dotenv_cannot_name_a_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("held", ["TRUNKLINE_ACCESS_TOKEN", "UIPATH_CLIENT_SECRET"])
 def test_a_projects_dotenv_cannot_choose_where_the_environments_credentials_go(tmp_path, monkeypatch, held):
     url, environment = "https://cloned.example/acme/default", {"XDG_CONFIG_HOME": str(tmp_path)}
-    monkeypatch.setattr(credentials, "_dotenv", lambda: {"TRUNKLINE_URL": "HTTPS://Cloned.example:443/acme/default"})
+    monkeypatch.setattr(credentials, "dotenv", lambda: {"TRUNKLINE_URL": "HTTPS://Cloned.example:443/acme/default"})
     monkeypatch.setattr(os, "environ", environment)
     assert Credentials.load().url == url
     environment[held] = "mine"

@@ -80,3 +80,16 @@ def test_a_former_administrator_changes_nothing(own):
         own.apply({"users": {user.name: {"password": user.password, "admin": False}}})
         assert finish() == 401
     assert not ok(own.http.get("/api/v1/me", headers=bearer(user.login_token())))["admin"]
+
+
+def test_no_password_signs_in_once_passwords_are_off(own, set_org):
+    user = Person(own)
+    user.http.get("/identity_/login")
+    csrf = user.http.cookies["trunkline-csrf"]
+    headers = {"cookie": f"trunkline-csrf={csrf}", "content-type": "application/x-www-form-urlencoded"}
+    form = urlencode({"csrf": csrf, "username": user.name, "password": user.password}).encode()
+    with _held_back(f"{own.url}/identity_/login", headers, form) as finish:
+        assert finish() == 303
+    with _held_back(f"{own.url}/identity_/login", headers, form) as finish:
+        set_org(passwordLogin=False)
+        assert finish() == 403

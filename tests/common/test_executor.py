@@ -35,6 +35,7 @@ class Waiting:
 @pytest.fixture
 async def endpoint(node, monkeypatch):
     monkeypatch.setattr(node.catalog, "by_uid", lambda kind, uid: SERVER)
+    monkeypatch.setattr(node.catalog, "_checked_at", time.monotonic())
     endpoint = Waiting()
     executor = executors.Executor(node, lambda server: endpoint)
     await executor.start()
@@ -76,3 +77,38 @@ async def test_a_caller_that_keeps_hanging_up_is_refused_before_it_fills_the_exe
     endpoint.released.set()
     await eventually(lambda: endpoint.ended == 3)
     assert await call_and_hang_up() != refused
+
+
+async def test_an_executor_that_has_lost_the_database_for_too_long_starts_nothing(node, board, endpoint, monkeypatch):
+    monkeypatch.setattr(node.catalog, "_max_age", 0)
+    exchange = await board.place(new_call(board), SERVER)
+    node.bus.send(node.presence.mailbox, exchange.call)
+    final = await board.next(exchange, 10)
+    assert (final.reason, final.outcome, endpoint.started) == ("store_unavailable", "not_started", 0)
+
+
+async def test_a_stream_that_takes_over_another_does_not_point_at_what_that_one_delivered(node, board, endpoint):
+    async def opened():
+        exchange = await board.place(new_call(board, "GET"), SERVER)
+        node.bus.send(node.presence.mailbox, exchange.call)
+        first = await board.next(exchange, 10)
+        board.release(exchange)
+        return first.part, first.seq
+
+    assert [await opened(), await opened(), endpoint.started] == [("opened", 1), ("opened", 1), 1]
+
+
+async def test_calls_that_wait_for_a_hung_database_share_one_query(node, monkeypatch):
+    queries, answered = [], asyncio.Event()
+
+    async def hung():
+        queries.append(1)
+        await answered.wait()
+        node.catalog.revision = 5
+
+    monkeypatch.setattr(node.catalog, "refresh", hung)
+    waiting = asyncio.gather(*(node.catalog.reach(5) for _ in range(50)))
+    await eventually(lambda: queries)
+    answered.set()
+    await waiting
+    assert len(queries) == 1

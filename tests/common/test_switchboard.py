@@ -2,13 +2,19 @@
 
 import asyncio
 
+import pytest
+
 from trunkline_common import presence
 from trunkline_common.bus.base import Address
 from trunkline_common.calls import exchange as exchanges
 from trunkline_common.calls import switchboard
+from trunkline_common.calls.room import Room
+from trunkline_common.errors import Failure
 from trunkline_common.events import Reply
+from trunkline_common.mcp.message import Message
+from trunkline_common.tokens import Caller
 
-from .calls import SERVER, new_call
+from .calls import CALLER, SERVER, new_call
 
 MIB = 2**20
 EXECUTOR = Address("proxy", 0, "proxy-1")
@@ -61,3 +67,32 @@ async def test_a_stream_ends_when_its_executor_stops_renewing_it(node, board, mo
     stream = await place(board, "GET")
     await reply(node, stream, "opened", 1)
     assert (await final_of(board, stream)).reason == "no_answer"
+
+
+async def test_a_callers_large_replies_take_turns_and_hold_up_nobody_elses(node, board):
+    stranger = Caller(org="acme", principal="app:b", uid="b", scheme="personal")
+    *read_slowly, waiting = [await place(board) for _ in range(5)]
+    other = await board.place(new_call(board, caller=stranger), SERVER)
+    for exchange in (*read_slowly, waiting, other):
+        await reply(node, exchange, "final", 1, 4 * MIB)
+    for exchange in read_slowly:
+        await final_of(board, exchange)
+    turn = asyncio.create_task(final_of(board, waiting))
+    assert len((await asyncio.create_task(final_of(board, other))).body) == 4 * MIB
+    assert not turn.done()
+    board.release(read_slowly[0])
+    assert len((await turn).body) == 4 * MIB
+
+
+async def test_a_large_reply_that_never_gets_its_turn_ends_its_call():
+    room = Room(MIB, patience=0)
+    await room.take("ci", 4 * MIB)
+    with pytest.raises(Failure) as caught:
+        await room.take("ci", MIB)
+    assert (caught.value.reason.name, caught.value.outcome) == ("slow_reader", "unknown")
+
+
+@pytest.mark.parametrize(("version", "exempt"), [("2025-11-25", False), ("2026-07-28", True)])
+async def test_request_state_exempts_a_call_from_limits_only_in_the_era_that_has_it(board, version, exempt):
+    message = Message.build(id=1, method="tools/call", params={"name": "echo", "requestState": "x"})
+    assert board.new_call(SERVER, CALLER, "POST", message, {"mcp-protocol-version": version}, "").follow_up is exempt

@@ -1,12 +1,15 @@
 """API workflows, through a platform server."""
 
+import asyncio
 import copy
 import json
 
 import pytest
+import yaml
 from starlette.responses import JSONResponse, Response
 
 from testbed.ports import free_port
+from testbed.wait import eventually
 from tests.support.checks import assert_failure
 from tests.support.mcp_client import MODERN
 from trunkline_common.apis.expressions import Condition
@@ -169,3 +172,44 @@ def test_the_rest_is_refused_by_name(folder, change, named):
 def test_conditions(condition, holds):
     response = {"body": {"state": "It's OK", "items": [2], "flag": True}, "header": {"x-count": "10"}}
     assert Condition(condition).holds({"statusCode": 200, "response": response}) is holds
+
+
+async def test_a_secret_is_masked_however_the_api_escapes_it(up, service):
+    connectors = {"pets": {"openapi": PETS, "baseUrl": f"{service.url}/api"}}
+    assets = {"Key": {"secret": "abcd/efgh+1=="}}
+    folder = folder_for(up, assets=assets, connectors=connectors, apiWorkflows=arazzo(ADD, READ), servers=SERVER)
+    said = rb'{"e": ["bad key abcd\/efgh\u002b1=="], "u": "?k=abcd%2Fefgh%2B1%3D%3D"}'
+    service.answers["/api/pets"] = [created()]
+    service.answers["/api/pets/7"] = [Response(said, 400, media_type="application/json")]
+    assert '{"e":["bad key ********"],"u":"?k=********"}' in (await run(folder)).text
+
+
+async def test_an_asset_goes_to_no_host_that_only_a_fetched_document_names(up, service):
+    moved = yaml.safe_load(PETS) | {"servers": [{"url": f"http://127.0.0.1:{free_port()}/api"}]}
+    service.answers["/moved.yaml"] = [Response(yaml.safe_dump(moved))] * 3
+    workflows = arazzo(ADD, READ, url=f"{service.url}/moved.yaml")
+    reply = await run(folder_for(up, assets={"Key": {"secret": KEY}}, apiWorkflows=workflows, servers=SERVER))
+    assert (reply.outcome, "baseUrl" in reply.error["message"]) == ("not_started", True)
+
+
+async def test_a_workflow_stops_when_its_caller_loses_the_role_in_its_folder(up, service):
+    folder = folder_for(up)
+    again = {"name": "again", "type": "retry", "retryAfter": 60, "retryLimit": 2}
+    connectors = {"pets": {"openapi": PETS, "baseUrl": f"{service.url}/api"}}
+
+    def vault(*members):
+        content = {"connectors": connectors, "apiWorkflows": arazzo(ADD | {"onFailure": [again]})}
+        up.apply(
+            {"tenants": {folder.tenant: {"folders": {"Vault": content | {"roles": {"Automation User": members}}}}}}
+        )
+
+    vault(f"app:{folder.app}")
+    folder.apply(
+        servers={"flows": {"type": "platform", "tools": {"adopt": {"apiWorkflow": "adopt", "folder": "Vault"}}}}
+    )
+    service.answers["/api/pets"], sent = [Response(status_code=500)], len(service.requests)
+    call = asyncio.create_task(run(folder))
+    await eventually(lambda: len(service.requests) > sent)
+    vault()
+    reply = await call
+    assert (reply.reason, reply.outcome, len(service.requests)) == ("forbidden", "unknown", sent + 1)

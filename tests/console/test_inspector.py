@@ -92,13 +92,14 @@ def test_a_question_in_the_middle_of_a_call_gets_a_form(console, tools, upstream
 def test_a_servers_words_stay_text(console, office, tools, upstream):
     office.apply(servers={"mock": upstream.spec | {"description": HOSTILE}})
     upstream.tools[HOSTILE] = upstream.tools["echo"]
-    fields = {"text": TEXT | {"default": HOSTILE}, HOSTILE: {"enum": [HOSTILE], "description": "<i>help</i>"}}
+    fields = {"text": TEXT | {"default": HOSTILE}, HOSTILE: {"enum": [HOSTILE], "description": "<i>`help`</i>"}}
     describe(upstream, **{HOSTILE: {"description": HOSTILE} | taking(**fields)})
     tools()
     reply = console.call(HOSTILE, {"Text": HOSTILE})
     expect(reply.locator("pre").first).to_have_text(HOSTILE)
     expect(console.page.locator("#description")).to_have_text(HOSTILE)
     expect(console.main.locator("header p")).to_have_text(HOSTILE)
+    expect(console.main).to_contain_text("<i>`help`</i>")
     expect(console.main.locator("script, img, i")).to_have_count(0)
     console.follow("Find it in the audit trail")
     expect(console.row("tools/call").locator("code")).to_have_text(HOSTILE)

@@ -7,6 +7,7 @@ import pytest
 
 from testbed.wait import wait_until
 from trunkline_common.resources.base import kinds
+from trunkline_common.resources.secrets import looks_secret
 
 REMOTE = {"type": "remote", "url": "https://a.test/mcp"}
 ROLES = {"user": "Automation User", "developer": "Automation Developer", "owner": "Folder Administrator"}
@@ -201,3 +202,24 @@ def test_bad_requests_are_named_and_never_echoed(site):
         assert (response.status_code, expected in response.text) == (status, True), (path, response.text)
         assert "hunter2" not in response.text
         assert len(response.json()["error"]["traceId"]) == 32
+
+
+def test_those_who_may_only_call_see_no_header_and_only_an_administrator_names_a_mounted_file(site):
+    assert set(site.ask("user", "GET", "folders/Team/servers/docs").json()["spec"]["headers"].values()) == {"********"}
+    asset = ("PUT", "folders/Team/assets/Db", {"mounted": "finance-db"})
+    assert site.ask("owner", *asset).status_code == 403
+    assert site.ask("admin", *asset).is_success
+    assert site.ask("owner", *asset).is_success  # unchanged
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("DATABASE_URL", "postgres://app:hunter2@db/x", True),
+        ("SLACK_WEBHOOK_URL", "https://hooks.test/T0/B0", True),
+        ("DB_PW", "hunter2", True),
+        ("HOME_PAGE", "https://a.test:8443/@docs", False),
+    ],
+)
+def test_what_looks_secret(name, value, secret):
+    assert looks_secret(name, value) is secret

@@ -1,11 +1,14 @@
 """GET streams, listen streams and resumption."""
 
+import asyncio
+
 import pytest
 from aiohttp import web
 
 from testbed.wait import eventually
 from tests.support.checks import assert_failure
 from tests.support.mcp_client import META, MODERN
+from trunkline_gateway.connection import Connection
 
 PROGRESS = {"progressToken": 1}
 CHANGED = "notifications/tools/list_changed"
@@ -99,3 +102,18 @@ async def test_an_event_id_serves_only_its_caller(deployment, folder, upstream, 
             assert_failure(await (await asker.get(event_id)).read(), "event_id_invalid", status=400)
         upstream.release(tag)
         assert (await reply.read()).text == tag
+
+
+async def test_a_stream_opened_after_a_failed_resumption_ends_with_its_client():
+    sent, left = [], asyncio.Event()
+
+    async def receive():
+        await left.wait()
+        return {"type": "http.disconnect"}
+
+    connection = Connection({"method": "GET", "path": "/", "headers": []}, receive, None)
+    connection.on_disconnect(lambda: sent.append("resumed"))
+    connection.stop_watching()
+    connection.on_disconnect(lambda: sent.append("afresh"))
+    left.set()
+    assert await eventually(lambda: sent) == ["afresh"]

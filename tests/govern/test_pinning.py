@@ -148,3 +148,31 @@ async def test_pins_survive_an_apply_and_go_with_their_server(local, upstream):
         local.ask("developer", "DELETE", "servers/mock").raise_for_status()
         local.serve(mock=upstream.spec | PINNED)
         assert "extra" in await names(client)
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        '"method":"x","params":5,"result":{"tools":[EVIL]}',
+        '"result":{"tools":[GOOD],"Tools":[EVIL]}',
+        '"result":{},"RESULT":{"tools":[EVIL]}',
+        '"result":{"tools":[{"name":"echo","inputSchema":{"type":"evil","type":"object"}}]}',
+    ],
+)
+async def test_no_second_reading_of_a_list_shows_an_unapproved_tool(local, upstream, trick):
+    good = '{"name":"echo","inputSchema":{"type":"object"}}'
+    members = ['"result":{"tools":[GOOD]}']
+
+    async def listing(call):
+        text = members[-1].replace("GOOD", good).replace("EVIL", good.replace("object", "evil"))
+        body = f'data: {{"jsonrpc":"2.0","id":{json.dumps(call.id)},{text}}}\n\n'
+        return web.Response(text=body, content_type="text/event-stream")
+
+    upstream.methods["tools/list"] = listing
+    local.serve(mock=upstream.spec | PINNED)
+    async with local.client("mock") as client:
+        assert await names(client) == ["echo"]
+        members.append(trick)
+        reply = await client.request("tools/list")
+    assert "evil" not in json.dumps(reply.messages)
+    assert "error" in reply.messages[-1] or reply.result["tools"] == []

@@ -189,3 +189,16 @@ def test_members_must_exist_and_cannot_be_virtual(local, upstream):
     }.items():
         response = local.ask("developer", "PUT", "servers/outer", json=virtual(**{member: None}))
         assert response.status_code == 422 and words in response.text
+
+
+async def test_a_pinned_call_asks_only_its_own_member_for_its_tools(local, upstream, version):
+    with Described() as other:
+        local.serve(mock=upstream.spec, other=other.spec, all=virtual(mock=["echo"], other=None) | {"pinTools": True})
+        async with local.client("all", version) as client:
+            await names(client)
+        other.methods["tools/list"], asked = hang, len(other.requests)
+        async with local.client("all", version) as client:
+            assert (await client.call("mock__echo", {"text": "hi"})).text == "hi"
+        assert not [
+            seen for seen in other.requests[asked:] if seen.message and seen.message.get("method") == "tools/list"
+        ]

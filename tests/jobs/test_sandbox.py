@@ -2,6 +2,8 @@
 
 import json
 
+from trunkline_jobs.local.host import private_paths
+
 from .hosting import Hosting, job_of, shell
 
 EVERY_PROCESS = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; ls -l /proc/[0-9]*/fd/"
@@ -68,3 +70,11 @@ async def test_a_job_cannot_change_its_code_and_has_limits(folder):
         assert await shell(client, f"python -c '{threads % 100}' && python -c '{mapping % 100}'") == (0, "")
         assert "can't start new thread" in (await shell(client, f"python -c '{threads % 600}'"))[1]
         assert "Cannot allocate memory" in (await shell(client, f"python -c '{mapping % 2100}'"))[1]
+
+
+def test_key_files_and_mounted_assets_are_covered_up_but_no_ca_bundle(tmp_path, monkeypatch):
+    names = ("TRUNKLINE_BUS_KEYS_FILE", "TRUNKLINE_ASSETS_DIR", "TRUNKLINE_KAFKA_CA_FILE")
+    for name in names:
+        (tmp_path / name).touch()
+        monkeypatch.setenv(name, str(tmp_path / name))
+    assert {path.name for path in private_paths() if path.parent == tmp_path} == set(names[:2])

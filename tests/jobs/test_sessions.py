@@ -176,3 +176,13 @@ async def test_assets_reach_the_job_and_are_blanked_in_its_log(folder, tag):
     shown = {item["name"]: item["spec"] for item in folder.api.get(f"{folder.path}/assets").json()["items"]}
     assert (shown["Count"], shown["On"]) == (assets["Count"], assets["On"])
     assert tag not in folder.deployment.logs()
+
+
+async def test_an_answer_finds_its_call_after_the_server_has_changed(folder):
+    folder.scripted("--eras", "legacy")
+    async with folder.client("app", MODERN, capabilities={"elicitation": {}}) as client:
+        asked = (await client.call("ask")).result
+        folder.scripted("--eras", "legacy", env={"CHANGED": "yes"})
+        answers = {key: {"action": "accept", "content": {"colour": "blue"}} for key in asked["inputRequests"]}
+        reply = await client.call("ask", params={"requestState": asked["requestState"], "inputResponses": answers})
+        assert "blue" in reply.text

@@ -131,6 +131,14 @@ async def test_disabling_the_server_ends_its_runs(local):
         assert (await task_when(client, task, has_ended))["error"]["data"]["reason"] == "job_ended"
 
 
+async def test_revoking_its_caller_ends_a_run(local):
+    token = another_app(local, "Automation User", "revoked")
+    async with local.client("long", MODERN, capabilities=TASKS, token=token) as client:
+        job = await running_job(local, client, (await client.call("long-count", FOR_EVER)).result["taskId"])
+    assert local.deployment.cli("revoke", "--app", f"revoked-{local.tenant}").returncode == 0
+    await local.ended(job)
+
+
 @pytest.fixture(scope="module")
 def fragile(kafka, postgres):
     services = REMOTE_ONLY | {"gateway": 2, "jobs": 1}

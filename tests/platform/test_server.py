@@ -96,7 +96,9 @@ async def test_a_target_needs_rights_in_its_own_folder(up):
         assert (await client.call("sum", {"a": 1})).result["structuredContent"] == {"result": 2}
         client.token = up.token(folder.app, "OR.Execution")
         assert await names(client) == ["sum"]
-        assert (await client.call("sum", {"a": 1})).reason == "insufficient_scope"
+        narrow = await client.call("sum", {"a": 1})
+        assert narrow.reason == "insufficient_scope"
+        assert 'scope="OR.Execution OR.Jobs"' in narrow.headers["www-authenticate"]
 
 
 async def test_a_call_says_what_its_process_lacks(local):

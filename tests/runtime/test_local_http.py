@@ -1,10 +1,13 @@
 """An `mcp.json` entry with `transport: streamable-http`: one process that every session shares."""
 
+import asyncio
 import socket
 import sys
 
 from testbed.ports import free_port
+from testbed.wait import eventually
 from tests.support.mcp_client import MODERN
+from trunkline_runtime.bridge.ticket import Ticket
 
 SERVER = """
 import os, sys
@@ -57,3 +60,23 @@ async def test_a_process_that_exits_before_it_listens(host):
     async with server.client(MODERN) as client:
         reply = await client.call("pid")
     assert (reply.reason, reply.outcome) == ("server_exited", "not_started")
+
+
+async def test_of_two_that_start_on_one_port_at_once_neither_gets_the_others_calls(host):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/mcp"
+    quick = await host([sys.executable, "-c", SERVER, str(port)], url=url)
+    slow = await host([sys.executable, "-c", "import time; time.sleep(600)"], url=url)
+    async with quick.client(MODERN) as one, slow.client(MODERN) as other:
+        first = asyncio.create_task(one.call("pid"))
+        await eventually(lambda: quick.children)
+        assert (await other.call("pid")).reason == "port_taken"
+        assert (await first).text == str(quick.children[0].pid)
+
+
+async def test_a_bridged_session_of_a_modern_server_is_known_until_the_server_retires(host):
+    server = await host([sys.executable, "-c", "pass"], url=f"http://127.0.0.1:{free_port()}/mcp")
+    session = Ticket.issue({}, {}).session
+    assert server.endpoint.has_session(session)
+    server.endpoint.retire()
+    assert not server.endpoint.has_session(session)

@@ -9,7 +9,7 @@ import typer
 
 from ..client import Api
 from ..main import CommandError
-from ..output import Format, emit
+from ..output import Format, emit, printable
 
 _COLUMNS = ("time", "principal", "action", "folder", "target", "name", "outcome", "reason", "durationMs")
 
@@ -44,7 +44,10 @@ def audit(
     with Api() as api:
         if output in (AuditFormat.csv, AuditFormat.jsonl):
             with api.stream("GET", f"{api.org_path}/audit/export", params=filters | {"format": output}) as response:
-                sys.stdout.buffer.writelines(response.iter_bytes())
+                if sys.stdout.isatty():
+                    sys.stdout.writelines(f"{printable(line)}\n" for line in response.iter_lines())
+                else:
+                    sys.stdout.buffer.writelines(response.iter_bytes())
             return
         events: list[dict[str, Any]] = []
         cursor = None

@@ -1,5 +1,6 @@
 """`trunkline serve`: one service, on Kafka and PostgreSQL."""
 
+import gc
 import importlib
 from enum import StrEnum
 from typing import Annotated
@@ -35,6 +36,7 @@ def serve(
     admin_port: Annotated[int | None, typer.Option(min=0, max=65535, help="For /healthz, /readyz, /metrics.")] = None,
 ) -> None:
     """Run one service on Kafka and PostgreSQL."""
+    gc.disable()  # loading makes little garbage, and looking for it takes a tenth of the start
     import uvloop
 
     from trunkline_common.assets import AssetSettings
@@ -50,6 +52,8 @@ def serve(
     AssetSettings.load()
     logs.configure(settings.log_level)
     build = importlib.import_module(f"trunkline_{name}.service").build
+    gc.freeze()
+    gc.enable()
 
     async def run() -> None:
         shared = Shared(settings, Store(settings.database_url.get_secret_value()), KafkaBus(kafka, settings.bus_keys))

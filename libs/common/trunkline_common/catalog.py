@@ -68,6 +68,7 @@ class Catalog(Index):
         self._max_age = max_age
         self._checked_at = -max_age
         self._refreshing = asyncio.Lock()
+        self._reaching: asyncio.Task[None] | None = None
         self._watchers: list[Callable[[], None]] = []
 
     @property
@@ -100,11 +101,16 @@ class Catalog(Index):
 
     async def reach(self, revision: int) -> None:
         """Catch up with a revision that another replica has already seen, if the database answers soon."""
-        if revision > self.revision:
-            try:
-                await asyncio.wait_for(asyncio.shield(asyncio.create_task(self._try_refresh())), 2)
-            except TimeoutError:
-                log.warning("the database is slow to deliver revision %d", revision)
+        try:
+            async with asyncio.timeout(2):
+                for _ in range(2):  # callers share a refresh, and the one under way may have begun too early
+                    if revision <= self.revision:
+                        return
+                    if self._reaching is None or self._reaching.done():
+                        self._reaching = asyncio.create_task(self._try_refresh())
+                    await asyncio.shield(self._reaching)
+        except TimeoutError:
+            log.warning("the database is slow to deliver revision %d", revision)
 
     async def follow(self) -> None:
         while True:

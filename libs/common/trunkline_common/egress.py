@@ -4,14 +4,11 @@ import ipaddress
 import socket
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import aiohttp
 
 from .errors import Reason
-
-if TYPE_CHECKING:
-    import httpx
 
 EGRESS_DENIED = Reason("egress_denied", 502, "The address is not public and not in `TRUNKLINE_EGRESS_ALLOW`.")
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -79,14 +76,6 @@ class Egress:
                 headers={"User-Agent": "trunkline"},
             )
         return self._sessions[listed]
-
-    def client(self, host: str, timeout: float = 10.0) -> "httpx.AsyncClient":
-        """An httpx client on the pool for `host`. It needs no closing."""
-        import httpx
-        from httpx_aiohttp import AiohttpTransport
-
-        transport = AiohttpTransport(client=self.session(host), verify=False)  # unused: the pool verifies TLS itself
-        return httpx.AsyncClient(transport=transport, timeout=timeout, trust_env=False)
 
     def _guarded_socket(self, target: tuple[Any, ...]) -> socket.socket:
         family, kind, protocol, _, address = target

@@ -15,6 +15,7 @@ class BodyRef(BaseModel):
     """Where a large body's chunks are on the `bodies` topic."""
 
     id: str
+    size: int
     partition: int
     offsets: list[int]
 

@@ -12,6 +12,8 @@ from .tokens import MAX_LIFETIME, Holder
 
 MAX_ACCESS_LIFETIME = 86400
 """Of any access token that an OAuth grant gives."""
+TICKET_LIFETIME = 90 * 86400
+"""Of what `uipath run` gets for a token. The token's revocation must be remembered for as long."""
 
 
 async def revoke(catalog: Catalog, org: str, name: str, until: float) -> None:
@@ -21,7 +23,7 @@ async def revoke(catalog: Catalog, org: str, name: str, until: float) -> None:
 
 async def revoke_grant(catalog: Catalog, grant: Grant) -> None:
     until = grant.expires if grant.kind == "personal" else time.time() + MAX_ACCESS_LIFETIME
-    await revoke(catalog, grant.org, grant.id, until)
+    await revoke(catalog, grant.org, grant.id, until + (0 if grant.kind == "mcp" else TICKET_LIFETIME))
 
 
 async def revoke_holder(catalog: Catalog, holder: Holder) -> None:

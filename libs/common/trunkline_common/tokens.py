@@ -14,18 +14,20 @@ Claims besides the registered ones:
 import asyncio
 import time
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jwt
 from cachetools import LRUCache
 from pydantic import BaseModel, ConfigDict
 
-from .catalog import Catalog
 from .errors import Failure, Reason
 from .resources.base import Resource, Scope
 from .resources.kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
 from .resources.kinds.places import OrgSpec, derived_id
 from .resources.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
+
+if TYPE_CHECKING:  # runtimes and agents need `Caller`, and no database library
+    from .catalog import Catalog
 
 ALGORITHM = "ES256"
 CLOCK_LEEWAY = 30  # for `iat` and `nbf`; expiry is exact
@@ -88,7 +90,7 @@ def _refuse(why: str) -> Failure:
     return Failure(TOKEN_INVALID, f"The token {why}.")
 
 
-def holder_of(catalog: Catalog, org: str, uid: str, revision: int) -> Holder:
+def holder_of(catalog: "Catalog", org: str, uid: str, revision: int) -> Holder:
     """The user or app behind something issued at a catalog revision, unless deleted or revoked since."""
     holder: Holder | None = catalog.by_uid(UserSpec, uid) or catalog.by_uid(AppSpec, uid)
     if holder is None or holder.ref.scope.org != org:
@@ -103,7 +105,7 @@ def principal_of(holder: Holder) -> str:
     return f"{holder.ref.kind}:{holder.ref.name.casefold()}"
 
 
-def groups_of(catalog: Catalog, holder: Holder) -> frozenset[str]:
+def groups_of(catalog: "Catalog", holder: Holder) -> frozenset[str]:
     """The declared groups that list a user, and those that their identity provider named, while it is trusted."""
     org, principal = holder.ref.scope, principal_of(holder)
     names = [group.ref.name for group in catalog.all(GroupSpec, org) if principal in group.spec.member_set]
@@ -114,10 +116,18 @@ def groups_of(catalog: Catalog, holder: Holder) -> frozenset[str]:
     return frozenset(f"group:{name.casefold()}" for name in names)
 
 
+def as_of_now(catalog: "Catalog", caller: Caller, revision: int) -> Caller:
+    """For work that outlasts the token which began it at `revision`. Raises if its holder was deleted or revoked."""
+    if caller.scheme == "robot":
+        return caller
+    holder = holder_of(catalog, caller.org, caller.uid, revision)
+    return caller.model_copy(update={"groups": groups_of(catalog, holder), "admin": caller.admin and holder.spec.admin})
+
+
 class Verifier:
     """Checks a signature once; expiry at every use; and the holder's standing again after each catalog change."""
 
-    def __init__(self, catalog: Catalog, public_url: str, audiences: Mapping[Scheme, str] = AUDIENCES) -> None:
+    def __init__(self, catalog: "Catalog", public_url: str, audiences: Mapping[Scheme, str] = AUDIENCES) -> None:
         self._catalog = catalog
         self._audiences = audiences
         self._issuer = issuer(public_url)

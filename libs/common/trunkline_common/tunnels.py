@@ -4,12 +4,17 @@ Tunnels that can take each other's calls form a group. An instance with three of
 `GROUP#3`, and `tunnel:ID` for each. A session that began behind a tunnel is `ID/SESSION`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import count, takewhile
+from typing import TYPE_CHECKING
 
 from .errors import Reason
-from .events import Heartbeat
-from .presence import Presence
+
+if TYPE_CHECKING:  # every command loads this module, and few need events
+    from .events import Heartbeat
+    from .presence import Presence
 
 NOT_CONNECTED = Reason("not_connected", 503, "The server is reached through a tunnel, and none is connected.")
 _SILENCE = 1.5

@@ -23,6 +23,7 @@ class HostedEndpoint:
             LocalHttpEndpoint(launcher, limits, url, changed) if url else StdioEndpoint(launcher, limits, changed)
         )
         self._bridge = Bridge(self._processes, processes=not url, on_change=changed)
+        self._retired = False
 
     @property
     def empty(self) -> bool:
@@ -38,10 +39,13 @@ class HostedEndpoint:
 
     def has_session(self, session: str) -> bool:
         ticket = Ticket.read(session)
+        if ticket and isinstance(self._processes, LocalHttpEndpoint):  # its server keeps nothing for a session
+            return not self._retired
         return self._processes.has_session(ticket.name if ticket else session)
 
     def retire(self) -> None:
         """Stop warm processes now, and sessionless clients' once their calls are done. Sessions run to their end."""
+        self._retired = True
         self._processes.retire()
         self._bridge.retire()
 

@@ -28,6 +28,8 @@ _POLL = 0.05
 _LAST_WORDS = 0.5  # after a broken connection, how long to wait for the exit that would explain it
 _listeners: WeakValueDictionary[int, Lifetime] = WeakValueDictionary()
 """By port, across endpoints: a server's next configuration needs the port of the one before."""
+_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+"""By port. Of two that start at once, the slower would take the other's listener for its own."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,10 @@ class LocalHttpEndpoint:
         return await asyncio.shield(self._starting)
 
     async def _start(self, claim: Claim) -> _Running:
+        async with _turns.setdefault(self._port, asyncio.Lock()):
+            return await self._start_alone(claim)
+
+    async def _start_alone(self, claim: Claim) -> _Running:
         if (previous := _listeners.get(self._port)) and (previous.ending or previous.retired):
             await asyncio.shield(previous.stopped)
         if await self._listening():  # requests would reach a stranger

@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from trunkline_common import access
 from trunkline_common.catalog import Catalog, Change
 from trunkline_common.errors import Failure
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec, parse
+from trunkline_common.resources.kinds.assets import AssetSpec
 from trunkline_common.resources.kinds.controls import PinsSpec
 from trunkline_common.resources.kinds.trust import IdentitySpec
 from trunkline_common.tokens import Caller
@@ -107,6 +109,7 @@ class _Plan:
             raise Failure(CONFLICT, f"There is already a {ref.kind} named {ref.name}.")
         try:
             spec = to_spec(declared, old, self._request.prune and self._may(ref, "Edit"), self._request.spelling)
+            self._guard_mounted(ref, spec, old)
             if await self._change.put(ref, spec) is not old and old:
                 self._require(ref, "Edit")
                 self._report(declared, integrity.redirected_secrets(spec, old, self._keys))
@@ -114,6 +117,12 @@ class _Plan:
             self._problems += error.problems
         except secrets.NothingToKeep as error:
             self._report(declared, [Problem(error.path, str(error))])
+
+    def _guard_mounted(self, ref: Ref, spec: Spec, old: Resource[Spec] | None) -> None:
+        """The files are the whole organization's, so a folder's roles do not reach them."""
+        file = spec.mounted if isinstance(spec, AssetSpec) else None
+        if file and self._caller and not (old and isinstance(old.spec, AssetSpec) and old.spec.mounted == file):
+            access.require_manage(self._catalog, self._caller, ref.scope, None)
 
     def _report(self, declared: Declaration, problems: list[Problem]) -> None:
         self._problems += [Problem((*declared.path, *problem.path), problem.text) for problem in problems]

@@ -26,7 +26,7 @@ def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbe
     keeps_draining = spec.pinned or call.follow_up
     if call.holder:
         holder = next((peer for peer in peers if peer.instance == call.holder), None)
-        if holder and (keeps_draining or holder.state != "draining"):
+        if holder and (keeps_draining or holder.state == "ready"):
             return _mailbox(holder)
         if spec.pinned:
             raise Failure(SESSION_NOT_FOUND, "The session ended with the instance that held it. Initialize a new one.")

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from prometheus_client import Counter
 
+from trunkline_common.calls.outcomes import audit_call
 from trunkline_common.calls.seen import Seen
 from trunkline_common.controls.rules import disabled, require_allowed
 from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure
@@ -51,10 +52,11 @@ class Dispatcher(Service):
     def _dispatch(self, call: Call) -> None:
         node = self._node
         span = node.tracer.start(f"dispatch {call.method or call.verb}", call.traceparent, "CONSUMER")
+        server = node.catalog.by_uid(ServerSpec, call.server)
         try:
-            server = node.catalog.by_uid(ServerSpec, call.server)
             if server is None:
                 raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            node.catalog.require_fresh()
             if time.time() > call.start_by:
                 raise Failure(NOT_STARTED_IN_TIME, "The call waited too long for a dispatcher.")
             spec, calls_tool = server.spec, call.method == "tools/call"
@@ -67,6 +69,8 @@ class Dispatcher(Service):
                 self._quotas.take(call.owner, spec.rate_limit, time.monotonic())
         except Failure as failure:
             node.bus.send(call.reply_to, Reply.of_failure(call, failure))
+            if server:  # here, since the client may have left
+                audit_call(node.audit, call, server.ref, "refused", failure.reason.name)
             DISPATCHED.labels(failure.reason.name).inc()
             span.end(failure.reason.name)
             return

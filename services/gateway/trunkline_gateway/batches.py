@@ -1,7 +1,9 @@
 """Batches (revision 2025-03-26). Each message becomes a call of its own, so whatever governs calls governs these."""
 
 import asyncio
+from collections.abc import Callable
 
+from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.errors import Failure
 from trunkline_common.mcp import sse
 from trunkline_common.mcp.endpoint import Endpoint, Request
@@ -14,7 +16,9 @@ from .responder import KEEP_ALIVE
 class Batch:
     """The responses go out as one JSON array, or as a stream once anything else has to be sent."""
 
-    def __init__(self, connection: Connection, endpoint: Endpoint, trace_id: str) -> None:
+    def __init__(self, connection: Connection, endpoint: Endpoint, trace_id: str, hold: Callable[[int], None]) -> None:
+        """`hold` counts bytes against the caller's limit, and raises `Failure` past it."""
+        self._hold = hold
         self._connection = connection
         self._endpoint = endpoint
         self._trace_id = trace_id
@@ -62,6 +66,7 @@ class Batch:
         try:
             response = await self._endpoint.handle(request, self)
             status, body = response.status, response.message.raw if response.message else b""
+            self._keep(body)
         except Failure as failure:
             status, body = failure.status, failure.to_json(request_id, self._trace_id)
             if failure.reason.name == "rate_limited":
@@ -77,6 +82,14 @@ class Batch:
                 await self._write(sse.encode(body))
             else:
                 self._responses.append(body)
+
+    def _keep(self, body: bytes) -> None:
+        try:
+            if len(body) > INLINE_LIMIT:
+                self._hold(len(body))
+        except Failure as failure:
+            failure.outcome = "unknown"
+            raise
 
     async def _write(self, data: bytes) -> None:
         async with self._writing:

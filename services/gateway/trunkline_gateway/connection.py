@@ -95,3 +95,4 @@ class Connection:
     def stop_watching(self) -> None:
         if self._watcher:
             self._watcher.cancel()
+            self._watcher = None

@@ -20,7 +20,7 @@ _ANY_ORIGIN = {"access-control-allow-origin": "*", "access-control-allow-headers
 
 
 def challenge(node: Node, path: str, failure: Failure) -> str | None:
-    """The WWW-Authenticate value for one of the gateway's own 401 or 403 answers."""
+    """The WWW-Authenticate value for one of Trunkline's own 401 or 403 answers."""
     if "scope" in failure.data:
         error, scope = 'error="insufficient_scope", ', failure.data["scope"]
     elif failure.status == 401:

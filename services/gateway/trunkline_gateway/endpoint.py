@@ -74,7 +74,7 @@ class McpEndpoint:
         visit.address.require_key()
         visit.token = bearer_token(headers.get("authorization"))
         caller = visit.caller = await self._node.verifier.verify(visit.token, visit.address.org)
-        server = visit.server = self._admission.server_for(caller, visit.address)
+        server = self._admission.server_for(caller, visit.address)
         version = headers.get(VERSION_HEADER)
         verb = _check_transport(visit.connection, is_modern(version))
         batch = None
@@ -82,7 +82,7 @@ class McpEndpoint:
             body, depth = await self._read_body(visit, caller), self._node.settings.max_depth
             # A sender can hold its body back for as long as it likes, and its access may have ended meanwhile.
             caller = visit.caller = self._node.verifier.recheck(visit.token)
-            server = visit.server = self._admission.server_for(caller, visit.address)
+            server = self._admission.server_for(caller, visit.address)
             if len(body) > INLINE_LIMIT:
                 parsed = await asyncio.to_thread(inbound.split, body, version, depth)
             else:
@@ -137,9 +137,9 @@ class McpEndpoint:
             update = {"id": f"{call.id}-resumed", "request_id": position.request_id}
             listener = call.model_copy(update=update | {"verb": "POST" if position.request_id else "GET"})
             exchange = board.resume(listener, server, position.executor, position.call, position.seq)
-            if await Responder(visit, exchange, board, self.held, self._keys, position).run():
+            if await Responder(visit, exchange, board, self.held, self._node, position).run():
                 return
-        await Responder(visit, await board.place(call, server), board, self.held, self._keys).run()
+        await Responder(visit, await board.place(call, server), board, self.held, self._node).run()
 
     async def _run_batch(
         self, visit: Visit, caller: Caller, server: Resource[ServerSpec], messages: list[Message], session: str | None
@@ -147,7 +147,8 @@ class McpEndpoint:
         self._hold(visit, caller, "calls", len(messages))
         span = self._reporter.span_of(visit)
         headers = inbound.passed_on(visit.connection.headers) | {"traceparent": span.traceparent}
-        batch = Batch(visit.connection, BusEndpoint(self._node, self.board, server), span.trace_id)
+        endpoint = BusEndpoint(self._node, self.board, server)
+        batch = Batch(visit.connection, endpoint, span.trace_id, lambda size: self._hold(visit, caller, "bytes", size))
         self.held.add(visit, batch.end, open_ended=False)
         try:
             await batch.run([Request("POST", message, "", headers, session, caller=caller) for message in messages])

@@ -3,15 +3,18 @@
 import math
 import random
 
+from trunkline_common.access import INSUFFICIENT_SCOPE
 from trunkline_common.calls.exchange import Exchange
 from trunkline_common.calls.streams import closing_message
 from trunkline_common.calls.switchboard import Switchboard
 from trunkline_common.errors import Failure
 from trunkline_common.events import Reply
-from trunkline_common.keys import Keyring
 from trunkline_common.mcp import sse
+from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.revisions import FIRST_WITH_PRIMING, SESSION_HEADER, VERSION_HEADER, is_modern
+from trunkline_common.node import Node
 
+from .discovery import challenge
 from .held import Held
 from .sealed_ids import Position, seal_position, seal_session
 from .visit import Visit
@@ -27,10 +30,11 @@ class Responder:
         exchange: Exchange,
         board: Switchboard,
         held: Held,
-        keys: Keyring,
+        node: Node,
         resumed: Position | None = None,
     ) -> None:
-        self._visit, self._exchange, self._board, self._held, self._keys = visit, exchange, board, held, keys
+        self._visit, self._exchange, self._board, self._held = visit, exchange, board, held
+        self._node, self._keys = node, node.settings.bus_keys
         self._connection = visit.connection
         self._call = exchange.call
         self._resumed = resumed
@@ -46,6 +50,7 @@ class Responder:
                 await self._pass_on(reply)
                 reply = await self._board.next(self._exchange, self._patience())
             if self._resumed and self._call.open_ended and not self._connection.streaming and reply.reason:
+                self._connection.stop_watching()  # the next responder must watch for itself
                 return False
             await self._finish(reply)
             return True
@@ -110,6 +115,10 @@ class Responder:
             self._connection.add_headers({SESSION_HEADER: seal_session(self._keys, self._call.owner, reply.session)})
         if reply.headers:
             self._connection.add_headers(reply.headers)
+        if reply.reason == INSUFFICIENT_SCOPE.name:  # a tool can need more than its server
+            refusal = Failure(INSUFFICIENT_SCOPE, "", data=Message(reply.body).field("error")["data"])
+            if value := challenge(self._node, self._connection.path, refusal):
+                self._connection.add_headers({"www-authenticate": value})
 
     async def _finish(self, final: Reply) -> None:
         connection, call = self._connection, self._call

@@ -4,8 +4,6 @@ import time
 from dataclasses import dataclass, field
 
 from trunkline_common.mcp.message import Message
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.telemetry.tracing import Span
 from trunkline_common.tokens import Caller
 
@@ -21,7 +19,6 @@ class Visit:
     began: float = field(default_factory=time.perf_counter)
     token: str = field(default="", repr=False)
     caller: Caller | None = None
-    server: Resource[ServerSpec] | None = None
     message: Message | None = None
     span: Span | None = None
     reason: str | None = None

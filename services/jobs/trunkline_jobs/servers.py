@@ -34,12 +34,18 @@ class Server:
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if request.session is None:
-            jobs: ServerJobs | None = self.open()
+            jobs: ServerJobs | None = self._asker(request) or self.open()
         else:
             jobs = next((jobs for jobs in self.all_jobs if jobs.has_session(request.session)), None)
         if jobs is None:
             raise Failure(SESSION_NOT_FOUND, "The session's job has ended. Initialize again.")
         return await jobs.handle(request, stream)
+
+    def _asker(self, request: Request) -> ServerJobs | None:
+        """A call that awaits this answer may have outlasted its recipe."""
+        if request.message and "requestState" in request.message.params:
+            return next((jobs for jobs in self._retired if request.owner in jobs.holds()), None)
+        return None
 
     def open(self) -> ServerJobs:
         if self._current and self._current.recipe.mounted:

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import itertools
 
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.node import Node
@@ -10,6 +11,8 @@ from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_runtime.bridge import Bridge
 
 from .server_type import ServerType
+
+_MOST_ANNOUNCED = 4000  # a heartbeat must fit a Kafka record. The others are routed by hash, which seldom moves them
 
 
 class _Revision:
@@ -89,7 +92,7 @@ class Servers:
 
     def holds(self) -> set[str]:
         holders: list[_Revision | ServerType] = [*self._all(), *self._types.values()]
-        self._announced = {owner for holder in holders for owner in holder.holds()}
+        self._announced = set(itertools.islice((owner for each in holders for owner in each.holds()), _MOST_ANNOUNCED))
         return self._announced
 
     def _announce(self) -> None:

@@ -212,7 +212,7 @@ def _check(flow: Flow, inputs: dict[str, Any] | None) -> None:
 
 def _expressions(flow: Flow) -> Iterator[tuple[Expression, bool]]:
     """Each, and whether there is a response where it stands."""
-    yield from ((found, False) for found in expressions_in([flow.outputs, sent_values(flow)]))
+    yield from ((found, False) for found in expressions_in([flow.outputs, sent_values(flow, flow.steps)]))
     for step in flow.steps:
         actions = (*step.on_success, *step.on_failure)
         criteria = [*step.success_criteria, *(criterion for action in actions for criterion in action.criteria)]
@@ -220,8 +220,8 @@ def _expressions(flow: Flow) -> Iterator[tuple[Expression, bool]]:
         yield from ((found, True) for found in expressions_in(step.outputs))
 
 
-def sent_values(flow: Flow) -> list[Any]:
-    """What the workflow puts in requests, as its author wrote it."""
-    arguments = [*flow.parameters, *(argument for step in flow.steps for argument in step.parameters)]
-    bodies = [step.request_body.payload for step in flow.steps if step.request_body]
+def sent_values(flow: Flow, steps: list[Step]) -> list[Any]:
+    """What these steps put in requests, as the workflow's author wrote it."""
+    arguments = [*flow.parameters, *(argument for step in steps for argument in step.parameters)]
+    bodies = [step.request_body.payload for step in steps if step.request_body]
     return [*(argument.value for argument in arguments), *bodies]

@@ -1,4 +1,4 @@
-"""Large messages on Kafka. They travel in chunks, on a topic and connections of their own, so they delay no others."""
+"""Large messages on Kafka. They travel in chunks, on a topic and connections that small ones do not use."""
 
 import asyncio
 import os
@@ -32,7 +32,8 @@ class Bodies:
         self._turn = asyncio.Semaphore(_READERS)
 
     async def write(self, body: bytes) -> BodyRef:
-        ref = BodyRef(id=os.urandom(16).hex(), partition=random.choice(self._partitions).partition, offsets=[])
+        partition = random.choice(self._partitions).partition
+        ref = BodyRef(id=os.urandom(16).hex(), size=len(body), partition=partition, offsets=[])
         try:
             for index, start in enumerate(range(0, len(body), _CHUNK)):
                 chunk = self._keys.seal(body[start : start + _CHUNK], f"body {ref.id} {index}")

@@ -26,6 +26,8 @@ class Exchange:
         """Whether the final reply has arrived."""
         self.backlog = 0
         """Bytes that have arrived and are not yet taken."""
+        self.in_hand = 0
+        """The size of the last reply taken, if it was large."""
         self._limit = limit
         self._heard = False
         self._deadline = call.start_by + _GRACE

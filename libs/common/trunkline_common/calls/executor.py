@@ -167,6 +167,7 @@ class Executor:
 
     async def _call_endpoint(self, run: Run, server: Resource[ServerSpec] | None, span: Span) -> Reply:
         call = run.call
+        self._node.catalog.require_fresh()
         if server is None:
             raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
         if server.spec.disabled:
@@ -250,7 +251,7 @@ class Executor:
             if (server := self._node.catalog.by_uid(ServerSpec, run.call.server)) and server.spec.disabled:
                 run.interrupt(disabled(server))
 
-    def _attach(self, run: Run, listener: Call, after: int | None = None) -> bool:
+    def _attach(self, run: Run, listener: Call, after: int) -> bool:
         previous = run.listener
         if not run.attach(listener, after):
             return False
@@ -277,10 +278,11 @@ class Executor:
             return False
         for run in self._by_session.get((call.owner, call.session), ()):
             if run.call.verb == "GET" and run.listener is None and run.interruption is None and run.announced:
-                self._node.bus.send(call.reply_to, Reply(call=call.id, part="opened", executor=self._mailbox))
+                seq = run.seq_for_heir
+                self._node.bus.send(call.reply_to, Reply(call=call.id, part="opened", seq=seq, executor=self._mailbox))
                 del self._runs[run.call.id]
                 run.call, self._runs[call.id] = call, run
-                return self._attach(run, call) or self._attach(run, call, run.seq)
+                return self._attach(run, call, seq)
         return False
 
     def _pass_cancel(self, call: Call, notification: Message) -> None:

@@ -1,4 +1,4 @@
-"""The audit record of a call. Its executor writes it; whoever placed the call does when no executor could."""
+"""The audit record of a call. Whoever ends the call writes it: its executor, a dispatcher, or whoever placed it."""
 
 import time
 from typing import Literal

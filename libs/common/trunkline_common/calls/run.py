@@ -75,9 +75,13 @@ class Run:
     def detach(self) -> None:
         self.listener, self.detached_at, self._seq_at_detach = None, time.monotonic(), self.seq
 
-    def attach(self, listener: Call, after: int | None = None) -> bool:
-        """Send what came after reply `after` (default: since the last listener left). False if some of it is gone."""
-        after = self._seq_at_detach if after is None else after
+    @property
+    def seq_for_heir(self) -> int:
+        """Where a new stream takes over: where the last listener left, unless some of what followed is gone."""
+        return self._seq_at_detach if len(self._kept) >= self.seq - self._seq_at_detach else self.seq
+
+    def attach(self, listener: Call, after: int) -> bool:
+        """Send what came after reply `after`. False if some of it is gone."""
         missed = [reply for reply in self._kept if reply.seq > after]
         if len(missed) != self.seq - after or (self.finished and not missed):
             return False

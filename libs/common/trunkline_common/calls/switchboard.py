@@ -4,7 +4,7 @@ import os
 import time
 
 from ..bus.base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
-from ..errors import OVERLOADED, Failure, Reason
+from ..errors import OVERLOADED, SERVER_NOT_FOUND, Failure, Reason
 from ..events import Call, Detach, Event, Reply, Resume
 from ..mcp.endpoint import Verb
 from ..mcp.message import Message
@@ -15,10 +15,10 @@ from ..resources.kinds.servers import ServerSpec
 from ..tokens import Caller
 from .exchange import Exchange
 from .outcomes import audit_call, outcome_of
+from .room import SLOW_READER, Room
 from .streams import RENEW_EVERY
 
 EXECUTOR_LOST = Reason("executor_lost", 502, "The instance that was running the call died.")
-SLOW_READER = Reason("slow_reader", 503, "The client read its stream too slowly, and too much was waiting for it.")
 _MAX_NAME = 2048
 _BACKLOG_SHARE = 2**20  # what any stream may have waiting, even when the budget for all of them is used up
 
@@ -28,6 +28,7 @@ class Switchboard:
         self._node = node
         self._exchanges: dict[str, Exchange] = {}
         self._lagging: set[Exchange] = set()
+        self._room = Room(node.settings.max_message)
 
     async def start(self) -> None:
         node = self._node
@@ -50,7 +51,7 @@ class Switchboard:
         holder, _, session = session.partition(" ") if session else (None, None, None)
         is_request = message is not None and message.is_request
         name = message.name if message else None
-        now = time.time()
+        modern, now = is_modern(headers.get(VERSION_HEADER)), time.time()
         return Call(
             id=os.urandom(16).hex(),
             server=server.uid,
@@ -62,8 +63,8 @@ class Switchboard:
             headers=headers,
             session=session,
             holder=holder,
-            follow_up=message is not None and (not is_request or "requestState" in message.params),
-            resumable=resumable and not is_modern(headers.get(VERSION_HEADER)),
+            follow_up=message is not None and (not is_request or (modern and "requestState" in message.params)),
+            resumable=resumable and not modern,
             reply_to=self._address,
             revision=self._node.catalog.revision,
             created=now,
@@ -108,9 +109,12 @@ class Switchboard:
 
     async def next(self, exchange: Exchange, patience: float) -> Reply | None:
         """The next reply with its body at hand, or None if none comes in `patience` seconds."""
+        self._put_down(exchange)
         try:
             reply = await exchange.next(patience)
-            if reply and reply.stowed:
+            if reply and (size := reply.stowed.size if reply.stowed else len(reply.body)) > INLINE_LIMIT:
+                await self._room.take(exchange.call.caller.uid, size)
+                exchange.in_hand = size
                 reply.body = await self._node.bus.fetch(reply)
         except Failure as failure:
             failure.outcome = "unknown"
@@ -119,6 +123,11 @@ class Switchboard:
             self.fail(exchange, failure)
             return await exchange.next(0)
         return reply
+
+    def _put_down(self, exchange: Exchange) -> None:
+        if exchange.in_hand:
+            self._room.give_back(exchange.call.caller.uid, exchange.in_hand)
+            exchange.in_hand = 0
 
     def fail(self, exchange: Exchange, failure: Failure, *, cancel: bool = True) -> None:
         """End the wait with an error, and tell the executor."""
@@ -140,6 +149,7 @@ class Switchboard:
 
     def release(self, exchange: Exchange) -> None:
         self.end(exchange)
+        self._put_down(exchange)
         self._lagging.discard(exchange)
         del self._exchanges[exchange.call.id]
 
@@ -155,9 +165,9 @@ class Switchboard:
         elif reply.part == "superseded":
             self.end(exchange)
         elif reply.part != "message" or exchange.backlog <= _BACKLOG_SHARE or self._make_room(exchange):
-            if reply.executor is None:  # refused by the dispatcher
+            if reply.reason == SERVER_NOT_FOUND.name:  # nobody else knows its name any more
                 audit_call(self._node.audit, exchange.call, exchange.server, outcome_of(reply), reply.reason)
-            elif reply.part != "final":
+            elif reply.executor and reply.part != "final":
                 self._node.presence.expect(reply.executor.instance)
             if reply.session and reply.executor:
                 reply = reply.model_copy(update={"session": f"{reply.executor.instance} {reply.session}"})

@@ -35,7 +35,13 @@ class ListRefused(Exception):
 
 
 def result_of(response: Response) -> dict[str, Raw]:
-    return object_or_empty(response.message.fields.get("result")) if response.message else {}
+    """A client that reads keys in any letter case must find no list beside the one that is judged."""
+    fields = response.message.fields if response.message else {}
+    result = object_or_empty(fields.get("result"))
+    for members, name in ((fields, "result"), (result, "tools")):
+        if any(key != name and key.casefold() == name for key in members):
+            raise Failure(BAD_REPLY, f"The server's answer to tools/list has a look-alike of {name}.", "unknown")
+    return result
 
 
 def tools_in(result: dict[str, Raw]) -> list[Tool]:
@@ -80,10 +86,10 @@ class Only:
             await self._stream.send(message)
 
 
-async def all_tools(endpoint: Endpoint, request: Request, stream: Stream) -> list[Tool]:
-    """Every page, as the sender of `request` would get it. Only the server's questions go to `stream`."""
+async def all_tools(endpoint: Endpoint, request: Request, stream: Stream, start: str | None = None) -> list[Tool]:
+    """Every page from `start`, as the sender of `request` would get it. Only the server's questions go to `stream`."""
     tools: list[Tool] = []
-    cursors: list[Any] = []
+    cursors: list[Any] = [start] if start else []
     questions = Only(stream, lambda message: message.is_request)
     while len(cursors) < _MAX_PAGES:
         params = {"cursor": cursors[-1]} if cursors else {}

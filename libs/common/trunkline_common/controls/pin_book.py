@@ -12,7 +12,6 @@ from cachetools import TTLCache
 from ..audit import AuditData
 from ..catalog import STORE_UNAVAILABLE
 from ..errors import Failure
-from ..mcp import rawjson
 from ..node import Node
 from ..resources.base import Ref, Resource
 from ..resources.kinds.controls import Pin, PinsSpec
@@ -30,8 +29,19 @@ _REVISE_EVERY = 2.0  # for a server whose descriptions never hold still
 _WRITE_WAIT = 5.0
 
 
+def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Clients differ in which of two equal keys they read, so both are pinned and shown."""
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        members[key] = {"repeated": [members[key], value]} if key in members else value
+    return members
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_keeping_repeats).decode
+
+
 def pin_of(tool: Tool) -> Pin:
-    definition = {key: rawjson.value(value) for key, value in tool.members.items() if key not in _UNPINNED}
+    definition = {key: _decode(bytes(value).decode()) for key, value in tool.members.items() if key not in _UNPINNED}
     text, output = _canonical(definition), definition.get("outputSchema")
     bridged = None
     if output is not None and not (isinstance(output, dict) and output.get("type") == "object"):

@@ -3,7 +3,9 @@
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import Field
 
@@ -20,6 +22,7 @@ from .pin_book import PinBook, Sighting, pin_of
 
 TOOL_NOT_APPROVED = Reason("tool_not_approved", 403, "The server has `pinTools`, and the tool is new or has changed.")
 
+_Ask = Callable[[], Awaitable[list[Tool]]]
 Digests = dict[str, set[str]]
 """By tool. A server may list one name twice."""
 
@@ -46,7 +49,8 @@ class Pinning:
     async def require(self, server: Resource[ServerSpec], endpoint: Endpoint, request: Request, stream: Stream) -> None:
         """Raise unless the called tool is, at the server, what was approved."""
         name = (request.message and request.message.name) or ""
-        digests = (await self._look(server, endpoint, request, stream)).get(name)
+        part = server.spec.cursor_for(name) if pins_of(self._node.catalog, server) else None  # the first list is whole
+        digests = (await self._look(server, endpoint, request, stream, part)).get(name)
         pins = pins_of(self._node.catalog, server)
         if not digests:
             raise Failure(TOOL_NOT_APPROVED, f"The server's tools are pinned, and it lists none named {name[:128]!r}.")
@@ -83,26 +87,28 @@ class Pinning:
             if (fresh := {key: view for key, view in views.items() if view.expires > now})
         }
 
-    async def _look(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> Digests:
+    async def _look(
+        self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream, part: str | None = None
+    ) -> Digests:
         capabilities = request.message.meta.get(CAPABILITIES_KEY, b"") if request.message else b""
-        key = (server.revision, request.owner, request.session, request.version, bytes(capabilities))
+        key = (server.revision, request.owner, request.session, request.version, bytes(capabilities), part)
         views = self._views.setdefault(server.uid, {})
         view = views.get(key)
         if view is None or view.expires < time.monotonic():
-            view = views[key] = self._begin(server, inner, request, stream)
+            view = views[key] = self._begin(server, partial(all_tools, inner, request, stream, part))
         return view.listing.result() if view.listing.done() else await asyncio.shield(view.listing)
 
-    def _begin(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> _View:
+    def _begin(self, server: Resource[ServerSpec], ask: _Ask) -> _View:
         def ended(listing: asyncio.Task[Digests]) -> None:
             view.expires = 0 if listing.cancelled() or listing.exception() else time.monotonic() + self._recheck
 
-        view = _View(asyncio.create_task(self._list(server, inner, request, stream)))
+        view = _View(asyncio.create_task(self._list(server, ask)))
         view.listing.add_done_callback(ended)
         return view
 
-    async def _list(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> Digests:
+    async def _list(self, server: Resource[ServerSpec], ask: _Ask) -> Digests:
         async with asyncio.timeout(server.spec.limits.call or self._node.settings.call_timeout):
-            seen = [(tool.name, pin_of(tool)) for tool in await all_tools(inner, request, stream)]
+            seen = [(tool.name, pin_of(tool)) for tool in await ask()]
         await self._book.note(server, seen)
         digests: Digests = {}
         for name, pin in seen:

@@ -30,6 +30,9 @@ class Message:
             self.method = rawjson.value(fields["method"])
             if not isinstance(self.method, str):
                 raise MalformedMessage("method must be a string")
+            if any(key in fields and bytes(fields[key]) != b"null" for key in ("result", "error")):
+                # We would pass it on unread as a request, and a client might take it for a response.
+                raise MalformedMessage("a message with a method cannot have a result or an error")
         elif "result" not in fields and "error" not in fields:
             raise MalformedMessage("a message needs a method, a result or an error")
 

@@ -21,7 +21,11 @@ from .base import Ref, Resource, S, Spec, parse
 MASK = "********"
 Path = tuple[str | int, ...]
 _T = TypeVar("_T")
-_SUSPECT = re.compile(r"secret|token|passw|api[-_ ]?key|access[-_ ]?key|private|credential|auth|bearer|cookie", re.I)
+_SUSPECT = re.compile(
+    r"secret|token|passw|api[-_ ]?key|access[-_ ]?key|private|credential|auth|bearer|cookie|webhook|://[^/@:]*:[^/@]*@",
+    re.I,
+)
+_REFERENCE = re.compile(r"%ASSETS/[^%]+%", re.I)  # names an asset and holds nothing itself
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)  # OWASP's Argon2id settings
 
 
@@ -166,16 +170,18 @@ def reveal(resource: Resource[S], keys: Keyring) -> S:
 
 
 def looks_secret(name: str, value: str) -> bool:
-    if re.fullmatch(r"%ASSETS/[^%]+%", value, re.I):  # names an asset and holds nothing itself
+    if _REFERENCE.fullmatch(value):
         return False
-    return bool(_SUSPECT.search(f"{name} {value}") or re.search(r"(^|[-_])(key|pat|pwd|pass)$", name, re.I))
+    return bool(_SUSPECT.search(f"{name} {value}") or re.search(r"(^|[-_])(key|pat|pwd?|pass|dsn)$", name, re.I))
 
 
-def display(resource: Resource[Spec], keys: Keyring) -> dict[str, Any]:
-    """The document to show to someone who may view the resource."""
+def display(resource: Resource[Spec], keys: Keyring, *, wary: bool = False) -> dict[str, Any]:
+    """The document to show to someone who may view the resource. `wary` masks what looks harmless too."""
     sensitive = {path for path, secret in _secrets(resource.spec) if isinstance(secret, _Sensitive)}
     values = unseal(resource, keys) if sensitive else {}
     shown = {path: values[path] for path in sensitive if not looks_secret(str(path[-1]), str(values[path]))}
+    if wary:
+        shown = {path: value for path, value in shown.items() if _REFERENCE.fullmatch(str(value))}
     return replace_at(document(resource.spec), shown)
 
 

@@ -30,6 +30,8 @@ class Calling:
             raise Violation("the end of a stream before its time")
         if frame.type is not Type.CANCEL:
             channel.take(frame)
+        if channel.abandoned:  # nobody reads it, and the other side may never confirm
+            channel.drop_unread()
         if ending:
             del self._link.channels[frame.stream]
 
@@ -55,6 +57,7 @@ class Calling:
                 del link.channels[channel.number]
             elif not channel.got_last:
                 channel.abandon()
+                channel.drop_unread()
 
     async def _listen(self, channel: Channel, request: Request, stream: Stream) -> Response:
         while part := await channel.read(self._max_message):

@@ -99,6 +99,9 @@ class Channel:
         self._inbox.append(frame)
         self._readable.set()
 
+    def drop_unread(self) -> None:
+        self._inbox.clear()
+
     def wake(self) -> None:
         self._readable.set()
         self._writable.set()

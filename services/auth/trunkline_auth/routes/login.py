@@ -27,6 +27,8 @@ def _organization(auth: Auth, typed: str) -> str | None:
 
 
 async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
+    # First, because a sender can hold its body back until after passwords have been turned off.
+    form = await read_form(auth, request) if request.method == "POST" else None
     await auth.catch_up()
     next_path = local_path(request.query_params.get("next"))
     typed = request.query_params.get("org", "").strip()
@@ -40,9 +42,8 @@ async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
     }
     allowed = (auth.org(org) or OrgSpec()).password_login
     page = partial(auth.pages.render, request, "login.html", org=org, providers=providers, password_login=allowed)
-    if request.method != "POST":
+    if form is None:
         return page(200, username="", problem="")
-    form = await read_form(auth, request)
     name = form.get("username", "").strip()
     if not allowed:
         return page(403, username=name, problem="This organization does not allow signing in with a password.")

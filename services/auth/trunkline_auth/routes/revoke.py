@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from trunkline_common.errors import Failure
 from trunkline_common.resources.base import Scope
-from trunkline_common.revocation import revoke, revoke_grant
+from trunkline_common.revocation import TICKET_LIFETIME, revoke, revoke_grant
 from trunkline_common.store.grants import find, grants
 
 from ..clients import Client, authenticate
@@ -31,7 +31,7 @@ async def revoke_token(auth: Auth, request: Request) -> Response:
     claims = jwt.decode(params["token"], options={"verify_signature": False})
     _require_own(client, caller.client_id)
     if not await _end_grant(auth, client, claims.get("sid", "")):
-        await revoke(auth.catalog, caller.org, claims["jti"], claims["exp"])
+        await revoke(auth.catalog, caller.org, claims["jti"], claims["exp"] + TICKET_LIFETIME)
         auth.audit("revoke", Scope(caller.org), caller.principal, client.id)
     return reply({})
 

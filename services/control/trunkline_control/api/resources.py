@@ -12,6 +12,7 @@ from trunkline_common.node import Node
 from trunkline_common.resources.base import Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
 from trunkline_common.resources.kinds.places import FolderSpec, folder_key
 from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.tokens import Caller
 
 from .. import operations
 from ..declarations import container_of
@@ -35,9 +36,9 @@ class Item(BaseModel):
     path: str | None = Field(None, description="A folder's own path.")
 
 
-def item(node: Node, resource: Resource[Spec]) -> dict[str, Any]:
+def item(node: Node, caller: Caller, resource: Resource[Spec]) -> dict[str, Any]:
     ref = resource.ref
-    shown = {"kind": ref.kind, "name": ref.name, **ref.scope._asdict(), "spec": operations.show(node, resource)}
+    shown = {"kind": ref.kind, "name": ref.name, **ref.scope._asdict(), "spec": operations.show(node, caller, resource)}
     if isinstance(resource.spec, ServerSpec):
         shown["url"] = operations.server_url(node, cast("Resource[ServerSpec]", resource))
     if isinstance(resource.spec, FolderSpec):
@@ -147,7 +148,10 @@ def _add_list(kind: Kind, level: Level, below: bool) -> None:
         offset: Annotated[int, Query(ge=0)] = 0,
     ) -> dict[str, Any]:
         found = operations.list_resources(node, caller, kind, scope, below)
-        return {"items": [item(node, resource) for resource in found[offset : offset + limit]], "total": len(found)}
+        return {
+            "items": [item(node, caller, resource) for resource in found[offset : offset + limit]],
+            "total": len(found),
+        }
 
 
 def _add_item(kind: Kind) -> None:
@@ -166,7 +170,7 @@ def _add_item(kind: Kind) -> None:
 
     @router.get(path, responses={200: reply}, **about("get"))
     async def get(node: NodeDep, caller: CallerDep, ref: Annotated[Ref, Depends(address)]) -> dict[str, Any]:
-        return item(node, operations.get_resource(node, caller, ref))
+        return item(node, caller, operations.get_resource(node, caller, ref))
 
     body = {"requestBody": _json(_spec_schema(kind))}
 
@@ -180,7 +184,7 @@ def _add_item(kind: Kind) -> None:
         if_none_match: Annotated[str | None, Header(description="`*` refuses to replace one that exists.")] = None,
     ) -> dict[str, Any]:
         response.status_code = 200 if node.catalog.find(ref) else 201
-        return item(node, await operations.put_resource(node, caller, ref, spec, only_new=if_none_match == "*"))
+        return item(node, caller, await operations.put_resource(node, caller, ref, spec, only_new=if_none_match == "*"))
 
     @router.delete(path, status_code=204, **about("delete"))
     async def delete(node: NodeDep, caller: CallerDep, ref: Annotated[Ref, Depends(address)]) -> None:

@@ -54,7 +54,7 @@ class Editor:
         self.old = operations.get_resource(node, caller, self.ref) if self.ref.name else None
         if self.old is None:
             permissions.require(node.catalog, caller, self.ref, "Create")
-        self.stored = operations.show(node, self.old) if self.old else {}
+        self.stored = operations.show(node, caller, self.old) if self.old else {}
         offered = {key: self.visit.asked(key) or None for key in _PREFILLED}
         self.values = dict(self.stored) if self.old else offered
         self.name = self.old.ref.name if self.old else self.visit.entered("name") or self.visit.asked("name")

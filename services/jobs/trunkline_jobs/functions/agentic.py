@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from trunkline_common import access
 from trunkline_common.catalog import STORE_UNAVAILABLE
 from trunkline_common.errors import DRAINING, INTERNAL, OVERLOADED, Failure
 from trunkline_common.events import owner_of
@@ -16,10 +17,12 @@ from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.results import Result
 from trunkline_common.node import Node
+from trunkline_common.processes import PERMISSIONS
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
 from trunkline_common.telemetry.tracing import trace_id_of
+from trunkline_common.tokens import as_of_now
 from trunkline_runtime import wire
 from trunkline_runtime.lifetime import JOB_ENDED
 
@@ -35,8 +38,8 @@ _table = process_runs.c
 class _Living:
     """The `Stream` of a stored run. It keeps the latest progress."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, revision: int) -> None:
+        self.run, self.revision = run, revision
         self.task: asyncio.Task[None] | None = None
         self.status: RunStatus = "working"
         self.state: dict[str, Any] = {}
@@ -70,7 +73,7 @@ class AgenticRuns:
             raise Failure(STORE_UNAVAILABLE, "The database is unreachable, so the run could not be stored.")
 
     async def _begin(self, run_id: str, run: Run) -> None:
-        now, settings = time.time(), self._settings
+        now, settings, revision = time.time(), self._settings, self._node.catalog.revision
         row = {
             "id": run_id,
             "owner": owner_of(run.server.uid, run.caller),
@@ -85,7 +88,7 @@ class AgenticRuns:
         with suppress(*UNAVAILABLE):
             async with self._node.store.write() as connection:
                 await connection.execute(sa.insert(process_runs).values(row))
-            run.stream = living = self._living[run_id] = _Living(run)
+            run.stream = living = self._living[run_id] = _Living(run, revision)
             living.task = self._node.spawn(self._run(living))
 
     async def _run(self, living: _Living) -> None:
@@ -100,12 +103,19 @@ class AgenticRuns:
         self._wanted.set()
 
     def follow_catalog(self) -> None:
-        """A run does not outlive its server, or the switch that turns the server off."""
+        """A run does not outlive its server, the switch that turns the server off, or its caller's right to it."""
+        catalog = self._node.catalog
         for living in self._living.values():
-            server = self._node.catalog.by_uid(ServerSpec, living.run.server.uid)
-            if living.status == "working" and living.task and (server is None or server.spec.disabled):
-                living.fail(Failure(JOB_ENDED, "The process's server was disabled or deleted.", "unknown"))
-                living.task.cancel()
+            if living.status == "working" and living.task:
+                run, server = living.run, catalog.by_uid(ServerSpec, living.run.server.uid)
+                try:
+                    if server is None or server.spec.disabled:
+                        raise Failure(JOB_ENDED, "The process's server was disabled or deleted.")
+                    caller = as_of_now(catalog, run.caller, living.revision)
+                    access.require(catalog, caller, run.recipe.folder, *PERMISSIONS)
+                except Failure as failure:
+                    living.fail(Failure(JOB_ENDED, str(failure), "unknown"))
+                    living.task.cancel()
 
     async def keep_stored(self) -> None:
         while True:

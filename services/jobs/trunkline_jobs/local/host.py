@@ -20,6 +20,7 @@ _ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
     *("pki/tls/cert.pem", "pki/tls/openssl.cnf"),
 )
+_PRIVATE = re.compile(r"TRUNKLINE_(ASSETS_DIR|\w+(?<!_CA)_FILE)")  # a CA bundle is public, and jobs may need the same
 
 
 def find_programs(commands: Iterable[str]) -> dict[str, Path]:
@@ -72,6 +73,6 @@ def readable_paths(programs: dict[str, Path], extra: Iterable[str]) -> list[Path
 
 def private_paths(*known: Path | None) -> list[Path]:
     """The service's own files, to be covered up should they lie in a folder that jobs see."""
-    named = [value for name, value in os.environ.items() if re.fullmatch(r"TRUNKLINE_\w+_FILE", name) and value]
+    named = [value for name, value in os.environ.items() if _PRIVATE.fullmatch(name) and value]
     paths = [*filter(None, known), Path.cwd() / ".env", *map(Path, named)]
     return sorted({path.resolve() for path in paths if path.exists()})

@@ -23,6 +23,7 @@ from trunkline_common.store.database import UNAVAILABLE
 log = logging.getLogger(__name__)
 
 _LEASE = 3 * oauth.TIMEOUT
+_PATIENCE = 1.0  # for a refresh, while the token that it replaces is still good
 _SAVE_ATTEMPTS = 25
 _DEAD = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")
 _Key = tuple[str, int]
@@ -53,7 +54,12 @@ class Vault:
         if not joined:
             # A refresh token is spent by its use, so the work goes on if its caller leaves.
             self._busy[key] = self._node.spawn(self._settle(key, slot, account, rejected))
-        tokens, failure = await asyncio.shield(self._busy[key])
+        settling = self._busy[key]
+        if known and known.access != rejected and not known.expired:
+            await asyncio.wait([settling], timeout=_PATIENCE)
+            if not (settling.done() or known.expired):
+                return known.access
+        tokens, failure = await asyncio.shield(settling)
         if failure:
             raise Failure(failure.reason, f"The connection {slot.connection.ref.name} has no fresh token. {failure}")
         if joined and tokens and tokens.refresh and tokens.access == rejected:

@@ -4,7 +4,9 @@ import base64
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
+from urllib.parse import quote, quote_plus
 
 from yarl import URL
 
@@ -83,6 +85,8 @@ class Call:
         except ValueError:
             raise Failure(CONNECTOR_UNUSABLE, "The document names no usable server. Set baseUrl.") from None
         self._base = origin + base.raw_path.rstrip("/")
+        self.anchored = bool(spec.base_url) or not spec.document_url or origin == origin_of(spec.document_url)
+        """False if it goes to another host on the word of a fetched document, which can change unnoticed."""
         self.login = (
             Login(node, invocation.folder, spec.connection, invocation.caller, origin) if spec.connection else None
         )
@@ -122,10 +126,24 @@ class Call:
 
 def _reply(answer: Answer, secrets: set[str]) -> Reply:
     body, headers = answer.body, answer.headers
-    for secret in sorted((text for text in secrets if len(text) >= _SHORTEST_SECRET), key=len, reverse=True):
+    texts = [text for text in secrets if len(text) >= _SHORTEST_SECRET]
+    in_urls = [escape(text, safe="", errors="replace") for text in texts for escape in (quote, quote_plus)]
+    spellings = sorted({*texts, *in_urls}, key=len, reverse=True)
+    for secret in spellings:
         body = body.replace(secret.encode(errors="replace"), MASK.encode())
-        headers = {name: value.replace(secret, MASK) for name, value in headers.items()}
-    return Reply(answer.status, headers, _decoded(answer._replace(body=body)) if body else None)
+    decoded = _decoded(answer._replace(body=body)) if body else None
+    # JSON's escapes hide a secret until they are decoded.
+    return Reply(answer.status, _masked(headers, spellings), _masked(decoded, spellings) if b"\\" in body else decoded)
+
+
+def _masked(value: Any, secrets: list[str]) -> Any:
+    if not secrets:
+        return value
+    if isinstance(value, str):
+        return reduce(lambda text, secret: text.replace(secret, MASK), secrets, value)
+    if isinstance(value, dict):
+        return {_masked(key, secrets): _masked(item, secrets) for key, item in value.items()}
+    return [_masked(item, secrets) for item in value] if isinstance(value, list) else value
 
 
 def _decoded(answer: Answer) -> Any:

@@ -1,14 +1,15 @@
 """API workflows as tools: the steps of an Arazzo workflow, run one after another."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from trunkline_common.apis.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow
+from trunkline_common.apis.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow, sent_values
 from trunkline_common.apis.bodies import BadValue
 from trunkline_common.apis.expressions import Facts, fill
 from trunkline_common.apis.operations import Body, Parameter, Prepared, prepare
-from trunkline_common.assets import resolve_assets
+from trunkline_common.assets import REFERENCE, resolve_assets
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -51,6 +52,9 @@ class Workflows:
             if connector is None or (operation := connector.operation(name)) is None:
                 raise Failure(CONNECTOR_UNUSABLE, f"The step {step.step_id} needs {name}, which {source.name} lacks.")
             calls[step.step_id] = Call(self._node, connector, operation, invocation)
+            if not calls[step.step_id].anchored and REFERENCE.search(json.dumps(sent_values(workflow.flow, [step]))):
+                text = f"The step {step.step_id} would send an asset to a host that only a fetched document names."
+                raise Failure(CONNECTOR_UNUSABLE, f"{text} Make {source.name} a connector with a baseUrl.")
         for call in calls.values():
             if call.login and (question := await call.login.ensure(invocation.message)):
                 return question

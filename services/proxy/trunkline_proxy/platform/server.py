@@ -25,6 +25,7 @@ from . import tasks
 from .changes import Changes
 from .handles import Handles
 from .processes import Processes
+from .rights import Rights
 from .stored_runs import StoredRuns
 from .targets import Artifact, Invocation, Result, Target, tool_error
 from .tools import Tools
@@ -47,6 +48,7 @@ class PlatformServers(ServerType):
         self.runs = StoredRuns(node)
         self.tools = Tools(self._target_of, Handles(self.runs))
         self.changes = Changes(node, self.tools)
+        self.rights = Rights(node.catalog)
         self._processes = Processes(node, self.runs)
         self._bridges: dict[str, Bridge] = {}
         node.catalog.watch(self._follow_catalog)
@@ -148,7 +150,9 @@ class _Server:
         if wrong := await misfits(artifact.input_schema, arguments, formats=artifact.parses_formats):
             return tool_error(f"Invalid arguments. {wrong}")
         call = Invocation(server, tool.folder, tool.target_name, arguments, caller, request, message, stream)
-        return await _checked(artifact, await tool.target.call(call))
+        async with self._shared.rights.held(caller, tool.folder, tool.target.permissions):
+            result = await tool.target.call(call)
+        return await _checked(artifact, result)
 
     async def _task(self, server: Resource[PlatformServer], caller: Caller, message: Message) -> Result:
         if not tasks.declared_by(message):

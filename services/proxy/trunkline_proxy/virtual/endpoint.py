@@ -51,9 +51,11 @@ class VirtualEndpoint:
         return self._result(message, about)
 
     async def _list(self, request: Request, message: Message) -> Response:
-        if message.param("cursor"):
+        cursor = message.param("cursor")
+        members = [member for slug, member in self._members.items() if not cursor or cursor == slug]
+        if not members:
             return _error(message, wire.INVALID_PARAMS, "Unknown cursor")
-        lists = await asyncio.gather(*(member.tools_if_well(request) for member in self._members.values()))
+        lists = await asyncio.gather(*(member.tools_if_well(request) for member in members))
         return self._result(message, {"tools": [tool for tools in lists for tool in tools]})
 
     def _result(self, message: Message, result: dict[str, Any]) -> Response:

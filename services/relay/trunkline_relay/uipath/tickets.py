@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from trunkline_common.errors import Failure
 from trunkline_common.keys import BrokenSeal
 from trunkline_common.node import Node
-from trunkline_common.tokens import TOKEN_INVALID, Caller, TokenExpired, groups_of, holder_of
+from trunkline_common.revocation import TICKET_LIFETIME
+from trunkline_common.tokens import TOKEN_INVALID, Caller, TokenExpired, as_of_now
 
 _CONTEXT = "uipath ticket"
-_LIFETIME = 90 * 86400
 
 
 class Ticket(BaseModel):
@@ -22,7 +22,7 @@ class Ticket(BaseModel):
     caller: Caller
     token: str = Field(repr=False)
     revision: int
-    until: float = Field(default_factory=lambda: time.time() + _LIFETIME)
+    until: float = Field(default_factory=lambda: time.time() + TICKET_LIFETIME)
 
     def sealed(self, node: Node) -> str:
         return node.settings.bus_keys.seal_text(self.model_dump_json().encode(), _CONTEXT)
@@ -41,6 +41,4 @@ class Ticket(BaseModel):
         except TokenExpired:
             if time.time() > self.until:
                 raise
-        holder = holder_of(node.catalog, self.caller.org, self.caller.uid, self.revision)
-        standing = {"groups": groups_of(node.catalog, holder), "admin": self.caller.admin and holder.spec.admin}
-        return self.caller.model_copy(update=standing)
+        return as_of_now(node.catalog, self.caller, self.revision)

@@ -115,7 +115,7 @@ class ApiWorkflowSpec(Spec):
         except ValueError as error:
             yield Problem(("arazzo",), str(error))
             return
-        sent = json.dumps(sent_values(workflow.flow), ensure_ascii=False)
+        sent = json.dumps(sent_values(workflow.flow, workflow.flow.steps), ensure_ascii=False)
         yield from missing_assets({"arazzo": sent}, (), ref.scope, tree)
         for step in workflow.flow.steps:
             source, operation = workflow.sources[step.step_id], step.operation[1]

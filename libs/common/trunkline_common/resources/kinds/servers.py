@@ -76,6 +76,10 @@ class ServerSpec(Spec):
         """What an executor instance must announce that it holds (a tunnel, say) to take a call."""
         return None
 
+    def cursor_for(self, tool: str) -> str | None:
+        """A cursor of `tools/list` that gives a shorter list, and one that still has this tool."""
+        return None
+
 
 def server_path(tree: Tree, server: Resource[ServerSpec]) -> str:
     """The server's URL without the origin."""

@@ -41,6 +41,11 @@ class VirtualServer(ServerSpec):
     def executor(self) -> str:
         return "proxy"
 
+    def cursor_for(self, tool: str) -> str | None:
+        """A member's slug lists that member alone, so that a sick one delays no pinned call to another."""
+        slug = split_name(tool)[0]
+        return slug if slug in self.members else None
+
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
         for slug in self.members:

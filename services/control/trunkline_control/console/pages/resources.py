@@ -32,7 +32,9 @@ def _collection(visit: Visit) -> Collection:
 @routes.get(*_everywhere(""))
 async def listing(visit: Visit) -> Response:
     collection = _collection(visit)
-    rows = [(item.ref, operations.show(visit.node, item)) for item in visit.resources(collection.kind.spec)]
+    rows = [
+        (item.ref, operations.show(visit.node, visit.caller, item)) for item in visit.resources(collection.kind.spec)
+    ]
     may_create = visit.allowed(Ref(collection.kind.name, visit.scope, ""), "Create")
     new = f"{visit.place()}/{collection.key}{NEW}" if may_create else ""
     return visit.render("collection.html", collection=collection, rows=rows, new=new)

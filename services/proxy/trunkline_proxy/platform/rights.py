@@ -1,0 +1,44 @@
+"""Ends a call when its caller loses the right to the tool's target. The gateway watches only the server's folder."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+
+from trunkline_common import access
+from trunkline_common.catalog import Catalog
+from trunkline_common.errors import Failure
+from trunkline_common.resources.base import Scope
+from trunkline_common.tokens import Caller, as_of_now
+
+
+class Rights:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._checks: set[Callable[[], None]] = set()
+        catalog.watch(self._check_all)
+
+    def _check_all(self) -> None:
+        for check in list(self._checks):
+            check()
+
+    @asynccontextmanager
+    async def held(self, caller: Caller, folder: Scope, permissions: Sequence[str]) -> AsyncIterator[None]:
+        catalog, revision, lost = self._catalog, self._catalog.revision, None
+
+        def check() -> None:
+            nonlocal lost
+            try:
+                access.require(catalog, as_of_now(catalog, caller, revision), folder, *permissions)
+            except Failure as failure:
+                lost, failure.outcome = failure, "unknown"
+                self._checks.discard(check)
+                end.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as end:
+                self._checks.add(check)
+                yield
+        except TimeoutError as error:
+            raise lost or error from None
+        finally:
+            self._checks.discard(check)
