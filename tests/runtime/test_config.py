@@ -52,3 +52,8 @@ def test_one_of_several_servers_needs_its_name():
 def test_a_bad_file_names_its_cause(data, cause):
     with pytest.raises(ConfigError, match=cause):
         read_servers(data)
+
+
+def test_an_escaped_emoji_is_one_character():
+    [entry] = read_servers(rb'{"servers": {"a": {"command": "x", "env": {"NAME": "\ud83d\udcbb"}}}}').values()
+    assert entry.env == {"NAME": "\N{PERSONAL COMPUTER}"}

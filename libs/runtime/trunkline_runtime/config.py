@@ -1,5 +1,6 @@
 """Reads `mcp.json` as editors and their users write it."""
 
+import json
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -81,6 +82,7 @@ def split_entries(data: bytes) -> dict[str, Any]:
     try:
         text = data.decode("utf-8-sig").rstrip() or "{}"
         document = json5.loads(text, parse_float=str, parse_constant=str, allow_duplicate_keys=False)
+        document = json.loads(json.dumps(document))  # joins the halves of an escaped emoji, which json5 leaves apart
     except UnicodeDecodeError:
         raise ConfigError("mcp.json is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
