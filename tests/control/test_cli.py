@@ -31,7 +31,7 @@ def own():
 def folder(own):
     with Upstream() as upstream:
         upstream.tools["mirror"] = mirror
-        yield Folder(own, servers={"mock": upstream.spec, "audited": upstream.spec})
+        yield Folder(own, servers={"mock": upstream.spec})
 
 
 def test_call_lists_tools_and_calls_one(folder):
@@ -59,8 +59,10 @@ def test_call_fails_with_the_cause(folder):
         )
 
 
-def test_audit_shows_calls_without_their_arguments(folder, own):
-    folder.cli("call", "audited", "echo", "text=private-words")
+def test_audit_shows_calls_without_their_arguments(own):
+    with Upstream() as upstream:
+        folder = Folder(own, servers={"audited": upstream.spec})
+        folder.cli("call", "audited", "echo", "text=private-words")
     ours = {"target": "audited", "name": "echo"}
     wait_until(lambda: own.api.get("/orgs/acme/audit", params=ours).json()["items"], "the audit event")
     text = own.cli("audit", "--since", "1h", "--server", "audited", "--tool", "echo", "-o", "csv").stdout

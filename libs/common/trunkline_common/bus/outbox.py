@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterator
 
 from aiokafka.errors import KafkaError
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 DROPPED = Counter("trunkline_bus_dropped", "Records or events lost, by `cause`.", ["cause"])
 RECIPIENT_HEADER = "to"
 _RECORD_SIZE = 256 * 1024
+_CROWD, _PACE = 3, 0.008
+"""A write of this many events shows load, and the lane's next one then begins no sooner than this long after it."""
 _CONGESTED = 8 * 2**20
 _CAPACITY = 256 * 2**20
 
@@ -29,6 +32,7 @@ class Outbox:
         self._keys = keys
         self._waiting: dict[_Lane, dict[str, list[bytes]]] = {}
         self._writers: dict[_Lane, asyncio.Task[None]] = {}
+        self._next_write: dict[_Lane, float] = {}
         self._size = 0
         self.relieved = asyncio.Event()
         self.relieved.set()
@@ -53,7 +57,12 @@ class Outbox:
     async def _write(self, lane: _Lane) -> None:
         topic, partition = lane
         try:
-            while waiting := self._waiting.pop(lane, None):
+            while lane in self._waiting:
+                if (pause := self._next_write.pop(lane, 0) - time.monotonic()) > 0:
+                    await asyncio.sleep(pause)
+                waiting = self._waiting.pop(lane)
+                if sum(map(len, waiting.values())) >= _CROWD:
+                    self._next_write[lane] = time.monotonic() + _PACE
                 try:
                     await self._producer.write(topic, partition, list(self._records(topic, waiting)))
                 except KafkaError as error:  # never written again: the first write may have arrived
