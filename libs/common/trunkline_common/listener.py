@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from .corking import CorkingProtocol
 from .settings import SettingsError
 
 
@@ -26,6 +27,7 @@ class Listener(uvicorn.Server):
     def __init__(self, app: ASGIApp, port: socket.socket) -> None:
         config = uvicorn.Config(
             app,
+            http=CorkingProtocol,
             interface="asgi3",
             lifespan="off",
             log_config=None,

@@ -1,7 +1,7 @@
 """One HTTP request and its response, straight on ASGI: a framework's objects would cost a fifth of a call."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Callable, Mapping
 
 from starlette.types import Receive, Scope, Send
 
@@ -30,18 +30,16 @@ class Connection:
         self._receive, self._send = receive, send
         self._watcher: asyncio.Task[None] | None = None
 
-    async def chunks(self) -> AsyncIterator[bytes]:
-        while True:
-            try:
-                async with asyncio.timeout(_STALL):
-                    event = await self._receive()
-            except TimeoutError:
-                raise ClientGone from None
-            if event["type"] != "http.request":
-                raise ClientGone
-            yield event.get("body", b"")
-            if not event.get("more_body"):
-                return
+    async def read(self) -> tuple[bytes, bool]:
+        """The next piece of the body, and whether more follow."""
+        try:
+            async with asyncio.timeout(_STALL):
+                event = await self._receive()
+        except TimeoutError:
+            raise ClientGone from None
+        if event["type"] != "http.request":
+            raise ClientGone
+        return event.get("body", b""), event.get("more_body", False)
 
     def add_headers(self, headers: Mapping[str, str]) -> None:
         self.reply_headers += [(name.encode(), value.encode()) for name, value in headers.items()]

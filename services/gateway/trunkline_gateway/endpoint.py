@@ -110,14 +110,15 @@ class McpEndpoint:
         chunks: list[bytes] = []
         size = 0
         declared = int(visit.connection.headers.get("content-length", "0"))
-        if declared <= limit:
-            async for chunk in visit.connection.chunks():
-                size += len(chunk)
-                if size > limit:
-                    break
-                if chunks or size != declared:  # a small body that came whole is bounded by the number of calls
-                    self._hold(visit, caller, "bytes", len(chunk) or 1)
-                chunks.append(chunk)
+        more = declared <= limit
+        while more:
+            chunk, more = await visit.connection.read()
+            size += len(chunk)
+            if size > limit:
+                break
+            if chunks or size != declared:  # a small body that came whole is bounded by the number of calls
+                self._hold(visit, caller, "bytes", len(chunk) or 1)
+            chunks.append(chunk)
         if max(declared, size) > limit:
             raise Failure(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
         return b"".join(chunks)

@@ -1,5 +1,6 @@
 """Session ids and event ids. Each holds all that is needed to use it, and opens only for its server and caller."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -25,6 +26,7 @@ def seal_session(keys: Keyring, owner: str, session: str) -> str:
     return keys.seal_text(session.encode(), f"session {owner}")
 
 
+@lru_cache(1024)
 def open_session(keys: Keyring, owner: str, session_id: str) -> str:
     try:
         return keys.open_text(session_id, f"session {owner}").decode()
