@@ -109,7 +109,9 @@ def rehearse(plan: Plan, seed: int, logs: Path | None = None) -> Record:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 10_000), most_files))
     ledger = Ledger()
     with ExitStack() as stack:
-        kafka, postgres = stack.enter_context(Kafka(plan.brokers)), stack.enter_context(Postgres())
+        # Kafka would hand a revived broker its partitions back minutes later, in the middle of another fault.
+        kafka = stack.enter_context(Kafka(plan.brokers, {"auto.leader.rebalance.enable": "false"}))
+        postgres = stack.enter_context(Postgres())
         cluster = stack.enter_context(stage.cluster(kafka, postgres, ledger, plan.services, plan.settings))
         if logs:
             stack.callback(shutil.copytree, cluster.folder, logs, ignore=_all_but_logs, dirs_exist_ok=True)
