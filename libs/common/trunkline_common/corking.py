@@ -1,10 +1,12 @@
-"""uvicorn sends a response's head and its body apart. Together, and after the turn's other work, they cost less."""
+"""uvicorn's HTTP protocol, made cheaper for small requests: a response's head and body go out in one write."""
 
 import asyncio
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+BODY_ARRIVED = "trunkline.body_arrived"
+"""In a request's scope once reading its body cannot wait, and so needs no timer."""
 _MOST_HELD = 16 * 1024
 
 
@@ -45,6 +47,10 @@ class CorkingProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Corked(transport))
+
+    def on_message_complete(self) -> None:
+        cast(dict[str, Any], self.scope)[BODY_ARRIVED] = True
+        super().on_message_complete()
 
     def handle_websocket_upgrade(self) -> None:
         self.transport = cast(_Corked, self.transport).uncorked()

@@ -25,6 +25,8 @@ class Envelope(BaseModel):
     """The MCP message. It travels beside the envelope, as bytes."""
     stowed: BodyRef | None = None
 
+    __setattr__ = object.__setattr__  # pydantic's own notes which fields were set, at ten times the cost
+
 
 class Call(Envelope):
     """One MCP request on its way to an executor."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 from starlette.types import Receive, Scope, Send
 
+from trunkline_common.corking import BODY_ARRIVED
+
 _STALL = 60.0  # a client that neither sends nor reads for this long is dropped
 _WRITE_SIZE = 256 * 1024
 _JSON = (b"content-type", b"application/json")
@@ -27,14 +29,14 @@ class Connection:
         self.reply_headers: list[tuple[bytes, bytes]] = []
         self.status: int | None = None
         self.streaming = False
-        self._receive, self._send = receive, send
+        self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Task[None] | None = None
 
     async def read(self) -> tuple[bytes, bool]:
         """The next piece of the body, and whether more follow."""
+        receiving = self._receive()
         try:
-            async with asyncio.timeout(_STALL):
-                event = await self._receive()
+            event = await (receiving if BODY_ARRIVED in self._scope else asyncio.wait_for(receiving, _STALL))
         except TimeoutError:
             raise ClientGone from None
         if event["type"] != "http.request":

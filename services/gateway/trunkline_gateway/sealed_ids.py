@@ -26,7 +26,7 @@ def seal_session(keys: Keyring, owner: str, session: str) -> str:
     return keys.seal_text(session.encode(), f"session {owner}")
 
 
-@lru_cache(1024)
+@lru_cache(2**14)
 def open_session(keys: Keyring, owner: str, session_id: str) -> str:
     try:
         return keys.open_text(session_id, f"session {owner}").decode()

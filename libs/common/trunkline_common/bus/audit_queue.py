@@ -15,7 +15,7 @@ AuditHandler = Callable[[list[AuditEvent]], Awaitable[None]]
 DROPPED = Counter("trunkline_audit_dropped", "Audit events lost because too many were waiting to be passed on.")
 _CAPACITY = 200_000
 _BATCH = 2000
-_PAUSE = 0.2
+_PAUSE = 0.5
 
 
 async def insist(handler: AuditHandler, events: list[AuditEvent]) -> None:

@@ -57,7 +57,8 @@ class Index:
 
     def by_uid(self, spec: type[S], uid: str) -> Resource[S] | None:
         found = self._uids.get(uid)
-        return cast("Resource[S]", found) if found and isinstance(found.spec, spec) else None
+        # Every call comes here thrice, and `isinstance` takes a detour through `abc` for a model.
+        return cast("Resource[S]", found) if found and spec in type(found.spec).__mro__ else None
 
     def all(self, spec: type[S], scope: Scope) -> list[Resource[S]]:
         found = self._kinds[spec.kind.name].get(scope, {})
