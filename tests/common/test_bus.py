@@ -1,11 +1,13 @@
 """The contract that both buses keep."""
 
 import asyncio
+import gc
 import os
 import secrets
 
 import pytest
 import pytest_asyncio
+from aiokafka.consumer.fetcher import PartitionRecords
 
 from testbed.wait import eventually
 from trunkline_common.audit import AuditData, AuditLog
@@ -96,6 +98,22 @@ async def test_a_body_of_any_size_arrives_whole(buses, size):
     sender.send(address, reply)
     [event] = await eventually(lambda: box)
     assert await receiver.fetch(event) == body
+
+
+async def test_a_fetched_body_leaves_no_copy_for_the_garbage_collector(buses):
+    def unread():
+        return sum(isinstance(item, PartitionRecords) for item in gc.get_objects())
+
+    reply = Reply(call="large", part="final", body=os.urandom(2**20))
+    await buses[0].stow(reply)
+    gc.disable()
+    try:
+        before = unread()
+        for _ in range(20):
+            await buses[1].fetch(reply)
+        assert unread() - before < 10
+    finally:
+        gc.enable()
 
 
 async def test_every_watcher_hears_a_heartbeat(buses):

@@ -68,7 +68,10 @@ class Bodies:
                 reader.pause(*self._partitions)
             reader.seek(partition, offset)
             reader.resume(partition)
-            value: bytes = (await reader.getone(partition)).value
+            # `getone` leaves the fetched bytes in a reference cycle, and too few objects to set the collector off.
+            while not (fetched := await reader.getmany(partition, timeout_ms=1000 * _CHUNK_TIMEOUT)):
+                pass
+            value: bytes = fetched[partition][0].value
             reader.pause(partition)
         except BaseException:
             if reader:
