@@ -9,6 +9,7 @@ from testbed.wait import eventually
 from trunkline_common import presence
 from trunkline_common.bus.base import Address
 from trunkline_common.calls import executor as executors
+from trunkline_common.calls import replay
 from trunkline_common.mcp.endpoint import Response
 from trunkline_common.tokens import Caller
 
@@ -37,7 +38,7 @@ async def endpoint(node, monkeypatch):
     monkeypatch.setattr(node.catalog, "by_uid", lambda kind, uid: SERVER)
     monkeypatch.setattr(node.catalog, "_checked_at", time.monotonic())
     endpoint = Waiting()
-    executor = executors.Executor(node, lambda server: endpoint)
+    executor = endpoint.executor = executors.Executor(node, lambda server: endpoint)
     await executor.start()
     yield endpoint
     await executor.stop()
@@ -96,6 +97,30 @@ async def test_a_stream_that_takes_over_another_does_not_point_at_what_that_one_
         return first.part, first.seq
 
     assert [await opened(), await opened(), endpoint.started] == [("opened", 1), ("opened", 1), 1]
+
+
+async def test_replies_that_never_left_the_gateway_outlast_those_that_did(node, board, endpoint, monkeypatch):
+    async def resumes(exchange):
+        again = board.resume(new_call(board), SERVER, exchange.executor, exchange.call.id, 1)
+        first = await board.next(again, 10)
+        board.release(again)
+        return first.reason != "stream_expired"
+
+    unread, read = exchanges = [await board.place(new_call(board), SERVER) for _ in range(2)]
+    for exchange in exchanges:
+        node.bus.send(node.presence.mailbox, exchange.call)
+        await board.next(exchange, 10)
+    endpoint.released.set()
+    while (await board.next(read, 10)).part != "final":
+        pass
+    await eventually(lambda: unread.ended)
+    for exchange in exchanges:
+        board.release(exchange)
+    await asyncio.sleep(0)
+    monkeypatch.setattr(replay, "_DELIVERED_FOR", 0)
+    monkeypatch.setattr(replay, "_ROOMY_SHARE", 2**40)
+    endpoint.executor._replay.expire()
+    assert [await resumes(unread), await resumes(read)] == [True, False]
 
 
 async def test_calls_that_wait_for_a_hung_database_share_one_query(node, monkeypatch):

@@ -143,7 +143,7 @@ class Settings(StoreSettings):
         210.0, description="How long a call may take; `limits.call` of a server overrides it."
     )
     start_timeout: Seconds = Field(20.0, description="A call that has not started by then never starts.")
-    resume_window: Seconds = Field(600.0, description="How long an executor keeps a stream's replies for resumption.")
+    resume_window: Seconds = Field(600.0, description="The longest that an executor keeps replies for resumption.")
     resume_buffer: Size = Field(128 * 2**20, description="Memory of one executor for those replies.")
     max_executor_calls: int = Field(
         20_000,

@@ -105,6 +105,7 @@ class Executor:
         elif isinstance(event, Detach):
             if run := self._by_listener.get(event.call):
                 self._detach(run, cancel=event.cancel)
+            self._replay.doubt(event.call)
         elif isinstance(event, Resume):
             self._resume(event)
         elif isinstance(event, Cancel):
@@ -234,6 +235,7 @@ class Executor:
             self._abandoned.add(run.call)
 
     def _detach_from(self, instance: str) -> None:
+        self._replay.doubt_all()
         for run in self._running:
             if (listener := run.listener) and listener.reply_to.instance.startswith(f"{instance}/"):
                 self._detach(run)

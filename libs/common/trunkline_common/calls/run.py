@@ -62,6 +62,10 @@ class Run:
         self.finished = True
         self.call.body = b""
         self.task = self.timer = self.interruption = None
+        if self.call.open_ended:
+            self._replay.discard(self.call.owner, self._kept)
+        elif self._kept and self.listener:
+            self._replay.presume_delivered(self.call.owner, self._kept)
         self._forget_if_spent()
 
     def interrupt(self, failure: Failure) -> None:
@@ -85,6 +89,8 @@ class Run:
         missed = [reply for reply in self._kept if reply.seq > after]
         if len(missed) != self.seq - after or (self.finished and not missed):
             return False
+        if self.listener:
+            self._replay.doubt(self.listener.id)
         self.listener = listener
         for reply in missed:
             self._bus.send(listener.reply_to, reply.model_copy(update={"call": listener.id}))
@@ -103,5 +109,5 @@ class Run:
             self._replay.keep(self.call.owner, self._kept, reply, self._forget_if_spent)
 
     def _forget_if_spent(self) -> None:
-        if self.finished and (not self._kept or self.call.open_ended):
+        if self.finished and not self._kept:
             self._forget(self)

@@ -142,9 +142,9 @@ class Switchboard:
 
     def end(self, exchange: Exchange, body: bytes = b"") -> None:
         """End the wait without an error, as when the client has gone. A resumable call goes on."""
+        if exchange.executor and (exchange.backlog or not exchange.ended):
+            self._node.bus.send(exchange.executor, Detach(call=exchange.call.id))
         if not exchange.ended:
-            if exchange.executor:
-                self._node.bus.send(exchange.executor, Detach(call=exchange.call.id))
             exchange.put(Reply(call=exchange.call.id, part="final", body=body))
 
     def release(self, exchange: Exchange) -> None:
