@@ -26,9 +26,5 @@ class ServerType:
         """A chance to see requests as the client sent them, before any bridge."""
         return bridged
 
-    def holds(self) -> set[str]:
-        """Owners whose requests should come back to this instance. Asked at each heartbeat."""
-        return set()
-
     async def close(self) -> None:
         """The service is stopping, and its calls have ended."""

@@ -66,6 +66,7 @@ class Servers:
         self._node = node
         self._types: dict[str, ServerType] = {}
         self._latest: dict[str, _Revision] = {}
+        self._holding: set[Bridge] = set()  # so that a heartbeat need not ask every server
         self._announced: set[str] = set()
 
     def resolve(self, server: Resource[ServerSpec]) -> Endpoint:
@@ -84,20 +85,22 @@ class Servers:
             self._types[name] = importlib.import_module(f"{__package__}.{name}").build(self._node)
         kind = self._types[name]
         endpoint = kind.open(server)
-        bridge = Bridge(endpoint, kind.era, on_change=self._announce) if kind.bridged else None
-        return _Revision(server.revision, kind.front(server, bridge or endpoint), bridge)
-
-    def _all(self) -> list[_Revision]:
-        return [revision for latest in self._latest.values() for revision in (latest, *latest.earlier)]
+        if not kind.bridged:
+            return _Revision(server.revision, kind.front(server, endpoint), None)
+        bridge: Bridge = Bridge(endpoint, kind.era, on_change=lambda: self._announce(bridge))
+        return _Revision(server.revision, kind.front(server, bridge), bridge)
 
     def holds(self) -> set[str]:
-        holders: list[_Revision | ServerType] = [*self._all(), *self._types.values()]
-        self._announced = set(itertools.islice((owner for each in holders for owner in each.holds()), _MOST_ANNOUNCED))
+        owners = (owner for bridge in self._holding for owner in bridge.holds())
+        self._announced = set(itertools.islice(owners, _MOST_ANNOUNCED))
         return self._announced
 
-    def _announce(self) -> None:
-        announced = self._announced
-        if not self.holds() <= announced:
+    def _announce(self, changed: Bridge) -> None:
+        if not (owners := changed.holds()):
+            self._holding.discard(changed)
+            return
+        self._holding.add(changed)
+        if len(self._announced) < _MOST_ANNOUNCED and not owners <= self._announced:
             self._node.presence.beat()
 
     def follow_catalog(self) -> None:
@@ -120,5 +123,6 @@ class Servers:
             latest.retire()
 
     async def close(self) -> None:
-        await asyncio.gather(*(revision.close() for revision in self._all()))
+        revisions = [revision for latest in self._latest.values() for revision in (latest, *latest.earlier)]
+        await asyncio.gather(*(revision.close() for revision in revisions))
         await asyncio.gather(*(kind.close() for kind in self._types.values()))
