@@ -137,7 +137,8 @@ def _parents(path: Path) -> list[str]:
 
 @contextmanager
 def _in_memory(text: str) -> Iterator[int]:
-    with open(os.memfd_create("job"), "w+b") as file:
+    """So that secrets never reach a disk. Some builds of Python, conda-forge's among them, lack `os.memfd_create`."""
+    with tempfile.TemporaryFile(dir="/dev/shm") as file:
         file.write(text.encode(errors="replace"))
         file.seek(0)
         yield file.fileno()
