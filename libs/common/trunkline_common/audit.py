@@ -1,12 +1,12 @@
 """The audit trail's records: CloudEvents that say who did what and how it ended, never with what arguments."""
 
-import os
 from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
 
 from .bus.base import Bus
+from .ids import new_id
 
 AuditType = Literal["trunkline.call", "trunkline.change", "trunkline.auth"]
 
@@ -48,7 +48,5 @@ class AuditLog:
 
     def record(self, type: AuditType, data: AuditData, event_id: str | None = None) -> None:
         """Never waits and never fails."""
-        event = AuditEvent(
-            id=event_id or os.urandom(16).hex(), source=self._source, type=type, time=datetime.now(UTC), data=data
-        )
+        event = AuditEvent(id=event_id or new_id(), source=self._source, type=type, time=datetime.now(UTC), data=data)
         self._bus.audit(event)

@@ -6,6 +6,7 @@ import time
 from ..bus.base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
 from ..errors import OVERLOADED, SERVER_NOT_FOUND, Failure, Reason
 from ..events import Call, Detach, Event, Reply, Resume
+from ..ids import new_id
 from ..mcp.endpoint import Verb
 from ..mcp.message import Message
 from ..mcp.revisions import VERSION_HEADER, is_modern
@@ -53,7 +54,7 @@ class Switchboard:
         name = message.name if message else None
         modern, now = is_modern(headers.get(VERSION_HEADER)), time.time()
         return Call(
-            id=os.urandom(16).hex(),
+            id=new_id(),
             server=server.uid,
             caller=caller,
             verb=verb,

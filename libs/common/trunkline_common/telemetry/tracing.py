@@ -10,6 +10,8 @@ from typing import Literal
 
 from opentelemetry import trace
 
+from ..ids import new_id
+
 Attributes = dict[str, str | int]
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -81,7 +83,7 @@ class Tracer:
     ) -> Span:
         """`parent` has been through `valid_traceparent`."""
         if self._tracer is None:
-            return Span(parent or f"00-{random.getrandbits(128):032x}-{random.getrandbits(64):016x}-01")
+            return Span(parent or f"00-{new_id()}-{random.getrandbits(64):016x}-01")
         context = None
         if parent:
             _, trace_id, span_id, flags = parent.split("-")

@@ -1,7 +1,6 @@
 """Writing the audit trail. A batch goes to the database as one JSON value, so a row costs the event loop little."""
 
 import asyncio
-import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common.audit import AuditData, AuditEvent
+from trunkline_common.ids import new_id
 from trunkline_common.store.database import Store
 
 from .tables import MINUTE, events, minutes, to_micros
@@ -104,10 +104,7 @@ async def _add_to_minutes(store: Store, connection: AsyncConnection, rows: Itera
 async def record_directly(store: Store, changes: list[AuditData]) -> None:
     """For changes that are made while there is no bus."""
     now, source = datetime.now(UTC), "/trunkline/control"
-    batch = [
-        AuditEvent(id=os.urandom(16).hex(), source=source, type="trunkline.change", time=now, data=data)
-        for data in changes
-    ]
+    batch = [AuditEvent(id=new_id(), source=source, type="trunkline.change", time=now, data=data) for data in changes]
     await save(store, batch)
 
 
