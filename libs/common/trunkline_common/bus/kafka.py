@@ -122,7 +122,8 @@ class KafkaBus:
             for record in batch:
                 self._deliver(record, str(record.partition), handler)
 
-        return await self._readers.share(self._topics["calls"], prefixed(self._settings, GROUPS["calls"]), receive)
+        group = prefixed(self._settings, GROUPS["calls"])
+        return await self._readers.share(self._topics["calls"], group, receive, urgent=True)
 
     async def stow(self, event: Event) -> None:
         if len(event.body) > INLINE_LIMIT and self._bodies:
@@ -153,7 +154,8 @@ class KafkaBus:
                 await insist(handler, events)
             await commit()
 
-        await self._readers.share(self._topics["audit"], prefixed(self._settings, GROUPS["audit"]), receive)
+        group = prefixed(self._settings, GROUPS["audit"])
+        await self._readers.share(self._topics["audit"], group, receive, urgent=False)
 
     def _read_audit(self, record: ConsumerRecord) -> AuditEvent | None:
         with suppress(ValueError, msgspec.DecodeError):

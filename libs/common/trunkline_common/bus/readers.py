@@ -90,7 +90,7 @@ class Readers:
         await subscriber.consumer.position(Partition(topic, partition))
 
     async def share(
-        self, topic: str, group: str, handler: Callable[[Batch, Commit], Awaitable[None]]
+        self, topic: str, group: str, handler: Callable[[Batch, Commit], Awaitable[None]], *, urgent: bool
     ) -> Callable[[], Awaitable[None]]:
         """Read as a member of a group. Returns, once it has joined, the way to leave."""
         membership = _Membership()
@@ -102,7 +102,7 @@ class Readers:
             session_timeout_ms=6000,  # the least that a broker accepts by default
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=6000,
-            fetch_max_wait_ms=100,
+            fetch_max_wait_ms=100 if urgent else 500,  # a partition left out of a fetch waits that long
             max_records=2000,
         )
 
