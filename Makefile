@@ -10,8 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(READY)
 	$(BIN)/trunkline up --demo $(ARGS)
 
-# The tests' brokers carry too little to repay the JVM's optimizing compiler.
-test: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1
+# The tests' brokers carry too little to repay the JVM's optimizing compiler, and start sooner unverified.
+test: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
 test: $(READY)
 	$(BIN)/python -m testbed $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
