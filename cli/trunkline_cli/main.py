@@ -9,6 +9,8 @@ from typing import Annotated, cast
 
 import typer
 
+from trunkline_common.errors import SettingsError
+
 from . import commands
 
 
@@ -39,8 +41,6 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    from trunkline_common.settings import SettingsError
-
     # Names and descriptions may hold any character, and a server's text even half of a surrogate pair.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -1,4 +1,4 @@
-"""How a call fails: a stable reason, and whether repeating it is safe."""
+"""How things fail. A call does so with a stable reason, and says whether repeating it is safe."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -7,6 +7,10 @@ import msgspec
 
 Outcome = Literal["not_started", "unknown"]
 GATEWAY_ERROR = -31000  # MCP reserves -32768 to -32000
+
+
+class SettingsError(Exception):
+    """A setting is missing or malformed. The text names it and never repeats its value."""
 
 
 @dataclass(frozen=True)

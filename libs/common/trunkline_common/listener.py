@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .corking import CorkingProtocol
-from .settings import SettingsError
+from .errors import SettingsError
 
 
 def bind(host: str, port: int) -> socket.socket:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from .errors import SettingsError
 from .keys import Keyring
 from .units import Seconds, Size
 
@@ -17,10 +18,6 @@ PREFIX = "TRUNKLINE_"
 _POSTGRESQL_URL = re.compile(
     r"postgres(ql)?://([^@/?#\[\]]*@)?([\w.%,-]*|\[[\w:.%]+\])(:[0-6]?\d{1,4})?(/[^@?#]*)?(\?[^#]*)?"
 )
-
-
-class SettingsError(Exception):
-    """A setting is missing or malformed. The text names it and never repeats its value."""
 
 
 def _split(value: object) -> object:

@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
 from trunkline_common.catalog import Catalog, Change
+from trunkline_common.errors import SettingsError
 from trunkline_common.keys import BrokenSeal, Keyring
 from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.places import derived_id
 from trunkline_common.resources.kinds.trust import SigningKeySpec
-from trunkline_common.settings import SettingsError
 from trunkline_common.store.database import Store, metadata
 from trunkline_common.store.grants import grants
 from trunkline_common.tokens import ALGORITHM, MAX_LIFETIME, Holder, issuer

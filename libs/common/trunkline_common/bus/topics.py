@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
-from ..settings import PREFIX, KafkaSettings, SettingsError
+from ..errors import SettingsError
+from ..settings import PREFIX, KafkaSettings
 
 _MINUTE = 60_000
 _BROKER = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")

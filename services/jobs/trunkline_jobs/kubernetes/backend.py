@@ -14,11 +14,10 @@ from urllib.parse import urlsplit
 from starlette.routing import Router, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, SettingsError
 from trunkline_common.node import Node
 from trunkline_common.packages.files import read_package
 from trunkline_common.resources.secrets import looks_secret
-from trunkline_common.settings import SettingsError
 from trunkline_runtime import network_env
 from trunkline_runtime.background import Background
 from trunkline_runtime.hosted import HostedEndpoint

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, SettingsError
 from trunkline_common.node import Node
-from trunkline_common.settings import SettingsError
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
 from trunkline_runtime.hosted import HostedEndpoint
