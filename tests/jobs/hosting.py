@@ -16,11 +16,11 @@ SCRIPTED = Path(__file__).parents[1].joinpath("runtime/scripted_server.py").read
 
 
 def zipped(entries):
-    """Keys are names or `ZipInfo`s."""
+    """Keys are names or `ZipInfo`s. Nothing is stamped with the time, so the same entries give the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in entries.items():
-            archive.writestr(name, content)
+            archive.writestr(zipfile.ZipInfo(name) if isinstance(name, str) else name, content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
 
 
