@@ -42,10 +42,15 @@ class Listener(uvicorn.Server):
         )
         super().__init__(config)
         self._port = port
+        self._closing = asyncio.Event()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, for a date header that we do not send."""
+        await self._closing.wait()
 
     async def open(self) -> None:
         self._serving = asyncio.create_task(self.serve([self._port]))
@@ -56,7 +61,7 @@ class Listener(uvicorn.Server):
 
     async def close(self) -> None:
         """Take no more connections, and wait for the requests in hand. Cancelling this abandons them."""
-        self.should_exit = True
+        self._closing.set()
         try:
             await asyncio.shield(self._serving)
         finally:
