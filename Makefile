@@ -5,15 +5,16 @@ READY := .venv/.installed
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench drill lint install
+.PHONY: run test test-all bench drill lint install
 
 run: $(READY)
 	$(BIN)/trunkline up --demo $(ARGS)
 
 # The tests' brokers carry too little to repay the JVM's optimizing compiler, and start sooner unverified.
-test: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
-test: $(READY)
-	$(BIN)/python -m testbed $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
+test test-all: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
+test: CHOSEN = -m "not slow"
+test test-all: $(READY)
+	$(BIN)/python -m testbed $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(CHOSEN) $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from . import kafka, keycloak
+from . import kafka
 from .node import node
 from .tools import promtool, tool
 
 _CHAINS: tuple[Callable[[], object], ...] = (
-    lambda: (kafka.classpath(), keycloak.installed()),  # in turn, because they share Maven's folder
-    lambda: (node(), tool("helm")),  # and these share micromamba's
+    kafka.classpath,
+    lambda: (node(), tool("helm")),  # in turn, because they share micromamba's folder
     promtool,
 )
 

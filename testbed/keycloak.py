@@ -32,7 +32,7 @@ def _install(folder: Path) -> None:
     subprocess.run([home / "bin/kc.sh", "build", "--db=dev-file"], check=True, stdout=subprocess.DEVNULL)
 
 
-def installed() -> Path:
+def _installed() -> Path:
     program("java", _ADVICE)
     return cached(f"keycloak-{VERSION}", _install) / f"keycloak-{VERSION}"
 
@@ -51,7 +51,7 @@ class Keycloak(Process):
 @contextlib.contextmanager
 def keycloak(realm: Mapping[str, Any]) -> Iterator[str]:
     """Runs it with a realm imported, and yields the realm's issuer."""
-    built = installed()
+    built = _installed()
     with tempfile.TemporaryDirectory(prefix="trunkline-keycloak-") as folder:
         home = Path(shutil.copytree(built, Path(folder, "home")))
         (home / "data/import").mkdir(parents=True, exist_ok=True)

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import pytest
 
 SHARED = "shared"
-_SLOWEST_FIRST = (SHARED, "deploy", "faults", "relay", "jobs", "auth", "govern", "console", "platform")
+_SLOWEST_FIRST = (SHARED, "deploy", "faults", "relay", "jobs", "auth", "console", "govern", "platform", "conformance")
 _LANE = pytest.StashKey[str]()
 shared_lane = ExitStack()
-"""Closed after the last file that uses the shared cluster."""
+"""Closed after the last test that uses the shared cluster."""
 
 
 def _uses_shared_cluster(item):
@@ -19,10 +19,9 @@ def _uses_shared_cluster(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The files that use the shared cluster are one lane, and the rest of each folder is another."""
-    sharing = {item.path for item in items if _uses_shared_cluster(item)}
+    """The tests that use the shared cluster are one lane, and the rest of each folder is another."""
     for item in items:
-        item.stash[_LANE] = SHARED if item.path in sharing else item.path.parent.name
+        item.stash[_LANE] = SHARED if _uses_shared_cluster(item) else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(item.stash[_LANE]))
     ranks = {lane: rank for rank, lane in enumerate(_SLOWEST_FIRST)}
     items.sort(key=lambda item: ranks.get(item.stash[_LANE], len(ranks)))

@@ -9,7 +9,7 @@ from tests.support.people import query_of
 
 from .support import ON, Site, bearer, claims, ok
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 SECRET, PASSWORD = "the client's secret", "the user's password"
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.conformance.suite import SDK, assert_conforms, fixture_source
+from tests.support.mcp_client import LEGACY, MODERN
 
 from .hosting import Hosting, mcp_json
 
@@ -18,5 +19,6 @@ def folder(up):
         yield hosting
 
 
+@pytest.mark.parametrize("version", [MODERN, pytest.param(LEGACY, marks=pytest.mark.slow)])
 def test_the_fixture_scores_what_it_scores_directly(folder, version):
     assert_conforms(folder.url("fixture"), folder.token, version)

@@ -12,6 +12,7 @@ from tests.support.official import official_client
 
 from .hosting import Hosting
 
+pytestmark = pytest.mark.slow
 SERVERS = {
     "everything": ["npx", "-y", "@modelcontextprotocol/server-everything"],
     "files": ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/tmp"],

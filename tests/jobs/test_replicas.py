@@ -65,6 +65,7 @@ async def test_a_servers_cap_counts_the_jobs_of_every_instance(twins):
                 assert_failure(await late.initialize(), "too_many_jobs", status=429)
 
 
+@pytest.mark.slow
 async def test_two_hundred_sessions_end_in_every_way_and_leave_no_process(twins):
     """Each has a grandchild that has left its process group and ignores SIGTERM."""
     folder, replicas = Hosting(twins), twins.replicas_of("jobs")
