@@ -11,7 +11,7 @@ import uvloop
 
 from .load import Session, Target, drive, open_sessions
 from .run import Bench
-from .subjects import Subject
+from .subjects import Subject, cluster
 
 CONNECTIONS = 32
 Starter = Callable[[], contextlib.AbstractContextManager[Subject]]
@@ -59,11 +59,20 @@ def pss_megabytes(pids: Iterable[int]) -> float:
     return _total(pids, lambda process: getattr(process.memory_full_info(), "pss" if psutil.LINUX else "uss")) / 2**20
 
 
-async def warm_up(target: Target, seconds: float) -> None:
-    sessions = await open_sessions(target, CONNECTIONS)
+async def warm_up(target: Target, seconds: float, connections: int = CONNECTIONS) -> None:
+    sessions = await open_sessions(target, connections)
     await drive(sessions, seconds)
     for session in sessions:
         session.close()
+
+
+def warm_broker(bench: Bench, server: Mapping[str, Any]) -> None:
+    """A JVM compiles what it has run often. Calls that come too few at a time to be batched make the most requests."""
+    if not (bench.quick or bench.broker_warm):
+        with cluster(bench, server) as cold:
+            uvloop.run(warm_up(cold.target, 15))
+            uvloop.run(warm_up(cold.target, 120, connections=2))
+        bench.broker_warm = True
 
 
 async def cpu_ms_per_call(subject: Subject, sessions: list[Session], seconds: float, /, **shape: int) -> float:

@@ -32,6 +32,7 @@ class Bench(contextlib.ExitStack):
         self.rounds = 1 if quick else 3
         self.seconds = 1.0 if quick else 6.0
         """The length of one measurement."""
+        self.broker_warm = False
         self.missed: list[str] = []
 
     @functools.cached_property

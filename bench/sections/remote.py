@@ -2,12 +2,10 @@
 
 import functools
 
-import uvloop
-
 from testbed.cache import Missing
 
 from .. import subjects
-from ..measure import Starter, compare, warm_up
+from ..measure import Starter, compare, warm_broker
 from ..peers import contextforge, fastmcp, toolhive
 from ..run import Bench
 from ..subjects import KAFKA, UP
@@ -28,9 +26,7 @@ def run(bench: Bench) -> None:
         except Missing as missing:
             print(f"Without ToolHive: {missing}")
             del starters[toolhive.NAME]
-        if not bench.quick:
-            with subjects.cluster(bench, server) as cold:  # a JVM needs this long under load to finish compiling
-                uvloop.run(warm_up(cold.target, 45))
+        warm_broker(bench, server)
         figures = compare(bench, "Through", starters)
 
     up, kafka, fast, forge = (figures[name] for name in (UP, KAFKA, fastmcp.NAME, contextforge.NAME))

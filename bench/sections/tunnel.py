@@ -16,7 +16,7 @@ from trunkline_runtime.tunnel.dialer import Dialer
 from trunkline_runtime.tunnel.frames import Welcome
 
 from .. import subjects
-from ..measure import compare, cpu_seconds, pss_megabytes
+from ..measure import compare, cpu_seconds, pss_megabytes, warm_broker
 from ..run import Bench
 
 IDLE_TUNNELS = 1000
@@ -72,6 +72,7 @@ def run(bench: Bench) -> None:
     with subjects.direct(bench) as upstream:
         url = upstream.target.url
         server = {"type": "remote", "url": url}
+        warm_broker(bench, server)
         figures = compare(
             bench,
             "Server",
