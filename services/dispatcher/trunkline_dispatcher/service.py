@@ -7,7 +7,7 @@ from prometheus_client import Counter
 
 from trunkline_common.calls.outcomes import audit_call
 from trunkline_common.calls.seen import Seen
-from trunkline_common.controls.rules import disabled, require_allowed
+from trunkline_common.controls.rules import Permits, disabled
 from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure
 from trunkline_common.events import Call, Reply
 from trunkline_common.node import Node, Service
@@ -23,6 +23,7 @@ class Dispatcher(Service):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._seen = Seen()
+        self._permits = Permits()
         self._quotas = Quotas()
         self._leave: Callable[[], Awaitable[None]] | None = None
 
@@ -63,7 +64,7 @@ class Dispatcher(Service):
             if spec.disabled:
                 raise disabled(server)
             if spec.rules and calls_tool:
-                require_allowed(spec.rules, call.caller, call.name)
+                self._permits.require(server, call.caller, call.name)
             executor = choose(call, server, node.presence.instances(spec.executor))
             if spec.rate_limit and calls_tool:  # last, so that a call which goes nowhere costs nothing
                 self._quotas.take(call.owner, spec.rate_limit, time.monotonic())

@@ -49,13 +49,16 @@ class Pinning:
     async def require(self, server: Resource[ServerSpec], endpoint: Endpoint, request: Request, stream: Stream) -> None:
         """Raise unless the called tool is, at the server, what was approved."""
         name = (request.message and request.message.name) or ""
-        part = server.spec.cursor_for(name) if pins_of(self._node.catalog, server) else None  # the first list is whole
+        part = server.spec.cursor_for(name)
+        if part and not pins_of(self._node.catalog, server):  # the first list is whole
+            part = None
         digests = (await self._look(server, endpoint, request, stream, part)).get(name)
         pins = pins_of(self._node.catalog, server)
         if not digests:
             raise Failure(TOOL_NOT_APPROVED, f"The server's tools are pinned, and it lists none named {name[:128]!r}.")
-        if not (pins and all(pins.approves(name, digest) for digest in digests)):
-            raise Failure(TOOL_NOT_APPROVED, f"The tool {name[:128]!r} is new or has changed, and awaits approval.")
+        for digest in digests:
+            if not (pins and pins.approves(name, digest)):
+                raise Failure(TOOL_NOT_APPROVED, f"The tool {name[:128]!r} is new or has changed, and awaits approval.")
 
     async def establish(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> None:
         """Pin all that the server offers now, unless that has been done."""

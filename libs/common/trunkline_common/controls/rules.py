@@ -11,6 +11,7 @@ from ..tokens import Caller
 
 TOOL_DENIED = Reason("tool_denied", 403, "The server's `rules` do not let this caller use the tool.")
 SERVER_DISABLED = Reason("server_disabled", 503, "The server is disabled; `trunkline server enable` ends that.")
+_MOST_PERMITS = 2000
 
 
 class Verdict(NamedTuple):
@@ -33,12 +34,24 @@ def judge(rules: Sequence[Rule], caller: Caller, tool: str) -> Verdict:
     return Verdict(allowing is not None or not has_allow, allowing)
 
 
-def require_allowed(rules: Sequence[Rule], caller: Caller, tool: str | None) -> None:
-    """A call whose name is not text is refused, since a server may make text of it."""
-    if tool is None:
-        raise Failure(TOOL_DENIED, "The call must name its tool with a string.")
-    if not judge(rules, caller, tool).allowed:
-        raise Failure(TOOL_DENIED, f"The server's rules do not let {caller.principal} use the tool {tool[:128]!r}.")
+class Permits:
+    """Remembers what was allowed, by all that the judgement depends on, since callers repeat themselves."""
+
+    def __init__(self) -> None:
+        self._allowed: set[tuple[str, int, str, frozenset[str], str]] = set()
+
+    def require(self, server: Resource[ServerSpec], caller: Caller, tool: str | None) -> None:
+        """A call whose name is not text is refused, since a server may make text of it."""
+        if tool is None:
+            raise Failure(TOOL_DENIED, "The call must name its tool with a string.")
+        case = (server.uid, server.revision, caller.principal, caller.groups, tool)
+        if case in self._allowed:
+            return
+        if not judge(server.spec.rules, caller, tool).allowed:
+            raise Failure(TOOL_DENIED, f"The server's rules do not let {caller.principal} use the tool {tool[:128]!r}.")
+        if len(self._allowed) >= _MOST_PERMITS:
+            self._allowed.clear()
+        self._allowed.add(case)
 
 
 def disabled(server: Resource[ServerSpec]) -> Failure:

@@ -1,0 +1,38 @@
+import pytest
+
+from trunkline_common.controls.rules import Permits
+from trunkline_common.errors import Failure
+from trunkline_common.resources.base import Ref, Resource, Scope
+from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.tokens import Caller
+
+ANN = Caller.model_construct(principal="user:ann", groups=frozenset({"group:ops"}))
+OPS_READ = [
+    {"effect": "allow", "principals": ["group:ops"], "tools": ["read"]},
+    {"effect": "deny", "principals": ["user:bob"]},
+]
+NOBODY = [{"effect": "deny"}]
+
+
+def server(rules, uid="one", revision=1):
+    spec = RemoteServer.model_validate({"type": "remote", "url": "https://mcp.example/", "rules": rules})
+    return Resource(Ref("server", Scope(), "app"), uid, spec, None, revision)
+
+
+@pytest.mark.parametrize(
+    ("target", "caller", "tool"),
+    [
+        (server(NOBODY, uid="other"), ANN, "read"),
+        (server(NOBODY, revision=2), ANN, "read"),
+        (server(OPS_READ), ANN.model_copy(update={"principal": "user:bob"}), "read"),
+        (server(OPS_READ), ANN.model_copy(update={"groups": frozenset()}), "read"),
+        (server(OPS_READ), ANN, "write"),
+    ],
+    ids=["server", "revision", "principal", "groups", "tool"],
+)
+def test_an_allowed_call_vouches_for_no_other(target, caller, tool):
+    permits = Permits()
+    for _ in range(2):
+        permits.require(server(OPS_READ), ANN, "read")
+        with pytest.raises(Failure, match="do not let"):
+            permits.require(target, caller, tool)
