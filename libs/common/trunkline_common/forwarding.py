@@ -1,6 +1,5 @@
 """Hands an HTTP request to another instance, and its answer back."""
 
-import os
 from collections.abc import Iterable
 
 import aiohttp
@@ -9,6 +8,7 @@ from starlette.responses import Response
 from yarl import URL
 
 from .errors import Failure, Reason
+from .ids import new_id
 
 SERVICE_UNAVAILABLE = Reason("service_unavailable", 503, "No instance of the service that has this path answered.")
 _REQUEST_HEADERS = ("authorization", "content-type", "content-length", "traceparent", "x-uipath-folderkey")
@@ -16,7 +16,7 @@ _REPLY_HEADERS = ("content-type", "cache-control", "retry-after", "www-authentic
 
 
 def refusal(failure: Failure) -> Response:
-    body = failure.to_json(None, os.urandom(16).hex())
+    body = failure.to_json(None, new_id())
     return Response(body, failure.status, failure.headers, "application/json")
 
 

@@ -1,11 +1,11 @@
 """Tells a client where to get a token (RFC 9728). The answers come from the URL alone, so they reveal nothing."""
 
 import json
-import os
 from urllib.parse import quote
 
 from trunkline_common.discovery import MCP_SCOPES, issuer_of
 from trunkline_common.errors import Failure, Reason
+from trunkline_common.ids import new_id
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.tokens import TOKEN_INVALID
@@ -41,7 +41,7 @@ async def serve(node: Node, connection: Connection, path: str) -> None:
     try:
         metadata = _metadata(node.settings.public_url, path.removeprefix(PREFIX))
     except Failure as failure:
-        await connection.respond(failure.status, failure.to_json(None, os.urandom(16).hex()))
+        await connection.respond(failure.status, failure.to_json(None, new_id()))
     else:
         await connection.respond(200, json.dumps(metadata).encode())
 

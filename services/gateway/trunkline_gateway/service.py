@@ -1,13 +1,12 @@
 """The gateway service: sorts requests by path."""
 
-import os
-
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from trunkline_common.errors import Failure, Reason
 from trunkline_common.forwarding import Forwarder
+from trunkline_common.ids import new_id
 from trunkline_common.node import Node, Service
 
 from . import discovery, uipath_paths
@@ -63,7 +62,7 @@ class Gateway(Service):
             await connection.respond(302)
         else:
             failure = Failure(NOT_FOUND, "A server's URL is /ORG/TENANT/agenthub_/mcp/FOLDER_KEY/SLUG.")
-            await connection.respond(404, failure.to_json(None, os.urandom(16).hex()))
+            await connection.respond(404, failure.to_json(None, new_id()))
 
 
 def build(node: Node) -> Service:
