@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -51,11 +52,12 @@ def conda_programs(name: str, *packages: str) -> Path:
 
 
 def virtualenv(name: str, *requirements: str, python: str | Path = sys.executable) -> Path:
-    """The interpreter of a cached environment that holds `requirements`."""
+    """The interpreter of a cached environment that holds `requirements`. Each `python` has its own."""
 
     def fill(folder: Path) -> None:
         uv = (sys.executable, "-m", "uv")
         download(name, *uv, "venv", "--python", python, folder)
         download(name, *uv, "pip", "install", "--compile-bytecode", "--python", folder / "bin/python", *requirements)
 
-    return cached(name, fill) / "bin/python"
+    base = zlib.crc32(bytes(Path(python).resolve()))
+    return cached(f"{name}-{base:08x}", fill) / "bin/python"

@@ -1,7 +1,6 @@
 """FastMCP's proxy."""
 
 import contextlib
-import platform
 import secrets
 import time
 from collections.abc import Iterator
@@ -22,8 +21,7 @@ _QUIET = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "
 
 @contextlib.contextmanager
 def start(bench: Bench, upstream: str) -> Iterator[Subject]:
-    name = f"fastmcp-{VERSION}-{platform.python_version()}"  # it runs on the interpreter that we do
-    python = virtualenv(name, f"fastmcp=={VERSION}", "uvloop", "httptools")
+    python = virtualenv(f"fastmcp-{VERSION}", f"fastmcp=={VERSION}", "uvloop", "httptools")
     port, key = free_port(), secrets.token_hex(32)
     token = jwt.encode({"sub": "bench", "exp": int(time.time()) + 3600}, key, "HS256")
     script = Path(__file__).with_name("fastmcp_proxy.py")
