@@ -53,6 +53,30 @@ async def test_a_call_whose_proxy_is_killed_ends_as_unknown_and_its_session_goes
     assert len(upstream.runs(tag)) == 1
 
 
+async def test_a_call_for_a_proxy_that_has_gone_quiet_runs_on_another(cluster, folder, upstream):
+    [doomed], [dispatcher] = cluster.replicas_of("proxy"), cluster.replicas_of("dispatcher")
+    calls = {}
+
+    async def one_is_held_back():
+        tag = f"after the kill {len(calls)}"
+        calls[tag] = asyncio.create_task(client.call("echo", {"tag": tag, "text": tag}, id=tag))
+        await asyncio.sleep(0.1)
+        return await asyncio.to_thread(dispatcher.metric, "trunkline_dispatcher_waiting")
+
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(folder.client("mock"))
+        second = await asyncio.to_thread(cluster.add, "proxy")
+        stack.callback(cluster.replicas.remove, second)
+        stack.callback(second.stop)
+        doomed.kill()
+        await eventually(one_is_held_back, "the dispatcher to hold a call back")
+        tag, held = calls.popitem()
+        for earlier in calls.values():  # most went to the dead proxy, and would wait out their start deadline
+            earlier.cancel()
+        assert (await held).text == tag
+    assert len(upstream.runs(tag)) == 1
+
+
 async def test_a_gateway_that_was_taken_for_dead_ends_its_calls_when_it_wakes(cluster, folder, upstream, tag):
     frozen = cluster.replicas_of("gateway")[0]
     async with folder.client("mock", via=frozen) as legacy, folder.client("mock", MODERN, via=frozen) as modern:

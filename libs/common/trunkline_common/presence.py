@@ -15,6 +15,7 @@ from .events import Heartbeat
 
 INTERVAL = 0.5
 MISSED_BEATS = 10
+_QUIET_BEATS = 2  # a peer that beats just before the observer and then just after it seems two behind
 _BUS_SILENCE = 6  # heartbeats sent without an echo. Not seconds, so that a pause of this process is not laid to the bus
 
 
@@ -34,6 +35,7 @@ class Presence:
         self._unanswered = _BUS_SILENCE + 1
         self._tick = asyncio.Event()
         self._on_death: list[Callable[[str], None]] = []
+        self._on_heard: list[Callable[[str], None]] = []
         self._on_silence: list[Callable[[], None]] = []
         self._greeting: asyncio.TimerHandle | None = None
 
@@ -48,6 +50,10 @@ class Presence:
     def alive(self, instance: str) -> bool:
         return instance in self._heard
 
+    def quiet(self, instance: str) -> bool:
+        """Whether it has missed a heartbeat, and is not yet taken for dead."""
+        return self._clock - self._heard.get(instance, self._clock) > _QUIET_BEATS
+
     def url_of(self, service: str) -> str | None:
         """The internal HTTP address of some ready instance."""
         urls = [peer.url for peer in self.instances(service) if peer.state != "draining" and peer.url]
@@ -55,6 +61,10 @@ class Presence:
 
     def on_death(self, callback: Callable[[str], None]) -> None:
         self._on_death.append(callback)
+
+    def on_heard(self, callback: Callable[[str], None]) -> None:
+        """Have `callback` called at each heartbeat of a living instance."""
+        self._on_heard.append(callback)
 
     def on_silence(self, callback: Callable[[], None]) -> None:
         """Have `callback` called whenever `connected` turns false."""
@@ -114,6 +124,8 @@ class Presence:
         self._heard[instance] = self._clock
         if heartbeat.state != "starting":
             self._peers.setdefault(heartbeat.service, {})[instance] = heartbeat
+        for callback in self._on_heard:
+            callback(instance)
         if instance == self._instance:
             self._advance()
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from trunkline_common.calls.outcomes import audit_call
 from trunkline_common.calls.seen import Seen
@@ -13,10 +13,12 @@ from trunkline_common.events import Call, Reply
 from trunkline_common.node import Node, Service
 from trunkline_common.resources.kinds.servers import ServerSpec
 
+from .lobby import Lobby
 from .quotas import Quotas
 from .routing import choose
 
 DISPATCHED = Counter("trunkline_dispatched", "Calls, by the executor they went to or the reason they did not.", ["to"])
+WAITING = Gauge("trunkline_dispatcher_waiting", "Calls held back from an executor that has missed heartbeats.")
 
 
 class Dispatcher(Service):
@@ -25,11 +27,13 @@ class Dispatcher(Service):
         self._seen = Seen()
         self._permits = Permits()
         self._quotas = Quotas()
+        self._lobby = Lobby(node.presence, self._dispatch)
         self._leave: Callable[[], Awaitable[None]] | None = None
 
     async def start(self) -> None:
         self._leave = await self._node.bus.take_calls(self._receive)
         self._node.every(60, self._sweep)
+        WAITING.set_function(lambda: len(self._lobby))
 
     async def _sweep(self) -> None:
         self._quotas.sweep(time.monotonic())
@@ -37,6 +41,7 @@ class Dispatcher(Service):
     async def stop(self) -> None:
         if self._leave:
             await self._leave()
+        self._lobby.close()
 
     def _receive(self, call: Call) -> None:
         if self._seen.before(call):
@@ -66,6 +71,9 @@ class Dispatcher(Service):
             if spec.rules and calls_tool:
                 self._permits.require(server, call.caller, call.name)
             executor = choose(call, server, node.presence.instances(spec.executor))
+            if self._lobby.keeps(call, executor.instance):
+                span.end()
+                return
             if spec.rate_limit and calls_tool:  # last, so that a call which goes nowhere costs nothing
                 self._quotas.take(call.owner, spec.rate_limit, time.monotonic())
         except Failure as failure:
