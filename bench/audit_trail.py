@@ -80,4 +80,5 @@ def searches() -> dict[str, tuple[dict[str, str], bool]]:
         "a trace": ({"traceId": _FIRST_TRACE}, True),
         "an unknown tool": ({"name": "unknown"}, False),
         "a busy server with another's busiest tool": ({"target": "server1", "name": "tool0_0"}, False),
+        "the busiest server in another folder": ({"target": "server0", "folder": "Bench/Inner"}, False),
     }

@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import io
+import random
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -80,6 +81,17 @@ async def test_odd_names_are_stored_and_exported_as_inert_text(node):
     rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))[::-1]
     assert len(rows) == 1200
     assert [row["name"] for row in rows[:7]] == ["'=1+1", "' @SUM(A1)", *names[2:4], "nul?", "half?", "long" * 75]
+
+
+async def test_an_event_is_stored_when_every_indexed_text_is_long_and_does_not_compress(node):
+    chance = random.Random(1)
+    columns = ("name", "principal", "target", "folder")
+    texts = {name: "x" + "".join(chr(chance.randrange(0x10000, 0x10FFFF)) for _ in range(999)) for name in columns}
+    await save(node.store, [event(1, **texts)])
+    [entry] = (await search(node, ADMIN, "acme", AuditFilter())).items
+    assert {name: getattr(entry, name) for name in columns} == {
+        name: text[: 375 if name == "folder" else 75] for name, text in texts.items()
+    }
 
 
 async def test_old_events_expire(node):

@@ -142,8 +142,14 @@ def _by_index(column: str, values: list[str]) -> sa.ColumnElement[bool]:
 
 
 async def _for_postgresql(connection: AsyncConnection, match: Match) -> list[sa.ColumnElement[bool]]:
-    """Its planner knows how common each value is, but a prepared statement would soon keep one plan for all values."""
-    await connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
+    """Its planner knows how common each value is, but a prepared statement would soon keep one plan for all values.
+
+    Rows lie in the order of time, so following an index is no random access. If the planner thinks that it is, it walks
+    the whole table for two common values, in the hope that they will soon meet.
+    """
+    await connection.exec_driver_sql(
+        "SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('random_page_cost', '1', true)"
+    )
     return [_by_index(name, values) for name, values in match.items()]
 
 

@@ -17,7 +17,8 @@ from trunkline_common.store.database import Store
 
 from .tables import MINUTE, events, minutes, to_micros
 
-MAX_TEXT = 300  # callers choose some of these texts, and an index entry has a size limit
+# In bytes. Callers choose some of these texts, and PostgreSQL refuses an index entry of more than 2,704.
+MAX_TEXT, MAX_FOLDER = 300, 1500
 _DELETE_BATCH = 5000
 _INSERT = "INSERT INTO audit_events SELECT {} FROM {} WHERE true ON CONFLICT DO NOTHING RETURNING id"
 _SQLITE_INSERT = _INSERT.format(
@@ -31,6 +32,10 @@ _POSTGRESQL_INSERT = _INSERT.format(
 Row = tuple[Any, ...]
 
 
+def _cut(text: str, size: int = MAX_TEXT) -> str:
+    return text.encode(errors="replace")[:size].decode(errors="ignore")
+
+
 def _row(event: AuditEvent) -> Row:
     """In the order of the table's columns."""
     data = event.data
@@ -38,15 +43,15 @@ def _row(event: AuditEvent) -> Row:
         event.id,
         to_micros(event.time),
         event.type.removeprefix("trunkline."),
-        data.org[:MAX_TEXT],
-        data.tenant[:MAX_TEXT],
-        data.folder[: 2 * MAX_TEXT],
-        data.principal[:MAX_TEXT],
-        data.action[:MAX_TEXT],
-        data.target[:MAX_TEXT],
+        _cut(data.org),
+        _cut(data.tenant),
+        _cut(data.folder, MAX_FOLDER),
+        _cut(data.principal),
+        _cut(data.action),
+        _cut(data.target),
         data.outcome,
-        data.client_id and data.client_id[:MAX_TEXT],
-        data.name and data.name[:MAX_TEXT],
+        data.client_id and _cut(data.client_id),
+        data.name and _cut(data.name),
         data.reason,
         data.trace_id,
         data.duration_ms,

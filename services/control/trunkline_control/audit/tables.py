@@ -8,7 +8,10 @@ from trunkline_common.store.database import metadata
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MINUTE = 60_000_000
-INDEXED = ("name", "principal", "target", "folder", "tenant", "org")
+_TOGETHER = ("name", "principal", "target", "folder")
+"""The index of each also holds the others: two common values that seldom meet are then searched without the table."""
+_PLACES = ("tenant", "org")
+INDEXED = (*_TOGETHER, *_PLACES)
 USUAL = {"outcome": "ok", "type": "call", "action": "tools/call"}
 """Nearly every row has these values, so the columns' indexes leave them out and cost a good call nothing."""
 
@@ -29,7 +32,8 @@ events = sa.Table(
     *(sa.Column(name, sa.Text) for name in ("client_id", "name", "reason", "trace_id")),
     sa.Column("duration_ms", sa.Float),
     sa.Index("ix_audit_time", "time"),
-    *(sa.Index(f"ix_audit_{name}", name, "time") for name in INDEXED),
+    *(sa.Index(f"ix_audit_{name}", name, "time", *(each for each in _TOGETHER if each != name)) for name in _TOGETHER),
+    *(sa.Index(f"ix_audit_{name}", name, "time") for name in _PLACES),
     sa.Index("ix_audit_trace_id", "trace_id"),
     *(
         sa.Index(f"ix_audit_{name}", name, "time", sqlite_where=unusual(name), postgresql_where=unusual(name))

@@ -19,7 +19,10 @@ def upgrade() -> None:
     )
     for name in ("time", "trace_id"):
         op.create_index(f"ix_audit_{name}", "audit_events", [name])
-    for name in ("name", "principal", "target", "folder", "tenant", "org"):
+    together = ("name", "principal", "target", "folder")
+    for name in together:
+        op.create_index(f"ix_audit_{name}", "audit_events", [name, "time", *(o for o in together if o != name)])
+    for name in ("tenant", "org"):
         op.create_index(f"ix_audit_{name}", "audit_events", [name, "time"])
     for name, usual in (("outcome", "ok"), ("type", "call"), ("action", "tools/call")):
         rare = sa.text(f"{name} <> '{usual}'")
