@@ -1,5 +1,7 @@
 """Makes sense of what a Streamable HTTP server answers, whether or not it is MCP."""
 
+import io
+
 import aiohttp
 
 from trunkline_common.errors import BAD_REPLY, REPLY_TOO_LARGE, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
@@ -90,16 +92,15 @@ class ReplyReader:
         return message.id == sent.id or message.key == sent.key or (message.key is None and "error" in message.fields)
 
     async def _body(self, http: aiohttp.ClientResponse) -> bytes:
-        chunks, size = [], 0
+        body = io.BytesIO()  # it grows as the pieces come; to join 30 MiB at the end would hold up every other call
         try:
             while chunk := await http.content.readany():
-                chunks.append(chunk)
-                size += len(chunk)
-                if size > self._max_message:
+                body.write(chunk)
+                if body.tell() > self._max_message:
                     raise self._too_large()
         except aiohttp.ClientError:
             raise Failure(UPSTREAM_LOST, "The server closed the connection in mid-answer.", "unknown") from None
-        return b"".join(chunks)
+        return body.getvalue()
 
     def _too_large(self) -> Failure:
         limit = format_size(self._max_message)

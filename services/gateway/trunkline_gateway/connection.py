@@ -63,6 +63,8 @@ class Connection:
     async def write(self, data: bytes) -> None:
         """In pieces, so that the rest waits here, where it is accounted for, and not in the socket's buffer."""
         for start in range(0, len(data), _WRITE_SIZE):
+            if start:
+                await asyncio.sleep(0)  # a reader that keeps up would never make us wait, and others would have to
             await self._write_piece(data[start : start + _WRITE_SIZE], more=True)
 
     async def _write_piece(self, piece: bytes, *, more: bool) -> None:

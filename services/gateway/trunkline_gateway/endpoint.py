@@ -1,6 +1,7 @@
 """The steps that a request to a server's URL goes through."""
 
 import asyncio
+import io
 import logging
 
 from trunkline_common.bus.base import INLINE_LIMIT
@@ -107,8 +108,7 @@ class McpEndpoint:
 
     async def _read_body(self, visit: Visit, caller: Caller) -> bytes:
         limit = self._node.settings.max_message
-        chunks: list[bytes] = []
-        size = 0
+        body, size = io.BytesIO(), 0
         declared = int(visit.connection.headers.get("content-length", "0"))
         more = declared <= limit
         while more:
@@ -116,12 +116,12 @@ class McpEndpoint:
             size += len(chunk)
             if size > limit:
                 break
-            if chunks or size != declared:  # a small body that came whole is bounded by the number of calls
+            if body.tell() or size != declared:  # a small body that came whole is bounded by the number of calls
                 self._hold(visit, caller, "bytes", len(chunk) or 1)
-            chunks.append(chunk)
+            body.write(chunk)
         if max(declared, size) > limit:
             raise Failure(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
-        return b"".join(chunks)
+        return body.getvalue()
 
     async def _run_call(
         self, visit: Visit, caller: Caller, server: Resource[ServerSpec], verb: Verb, session: str | None

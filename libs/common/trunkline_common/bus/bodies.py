@@ -1,6 +1,7 @@
 """Large messages on Kafka. They travel in chunks, on a topic and connections that small ones do not use."""
 
 import asyncio
+import io
 import os
 import random
 from typing import Any
@@ -44,15 +45,15 @@ class Bodies:
         return ref
 
     async def read(self, ref: BodyRef) -> bytes:
-        chunks = []
+        body = io.BytesIO()
         try:
             for index, offset in enumerate(ref.offsets):
                 async with self._turn, asyncio.timeout(_CHUNK_TIMEOUT):  # by the chunk, so that readers take turns
                     sealed = await self._read_record(self._partitions[ref.partition], offset)
-                chunks.append(self._keys.open(sealed, f"body {ref.id} {index}"))
+                body.write(self._keys.open(sealed, f"body {ref.id} {index}"))
         except (KafkaError, TimeoutError, BrokenSeal) as error:
             raise Failure(BUS_UNAVAILABLE, "A large message could not be read from Kafka.") from error
-        return b"".join(chunks)
+        return body.getvalue()
 
     async def _read_record(self, partition: TopicPartition, offset: int) -> bytes:
         reader = self._idle.pop() if self._idle else None

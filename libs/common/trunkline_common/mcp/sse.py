@@ -1,8 +1,11 @@
 """Server-sent events: writing them, and reading them from arbitrary chunks."""
 
+import io
 from typing import NamedTuple
 
 from .message import one_line
+
+_LONGEST_NAME = 16  # a longer one is of no field that we know
 
 KEEP_ALIVE = b": keep-alive\n\n"
 
@@ -41,7 +44,7 @@ class SseParser:
 
     def restart(self) -> None:
         """Drop a half-received event, for a new connection."""
-        self._line: list[bytes] = []
+        self._line = io.BytesIO()
         self._data: list[bytes] = []
         self._type = b""
         self._id = self.last_id
@@ -58,11 +61,10 @@ class SseParser:
             self._size += len(piece)
             if self._size > self._limit:
                 raise EventTooLarge
-            self._line.append(piece)
+            self._line.write(piece.rstrip(b"\r\n"))
             self._after_cr = piece.endswith(b"\r")
             if self._after_cr or piece.endswith(b"\n"):
-                line = b"".join(self._line).rstrip(b"\r\n")
-                self._line.clear()
+                line, self._line = self._line.getvalue(), io.BytesIO()
                 if self._first_line:
                     line, self._first_line = line.removeprefix(b"\xef\xbb\xbf"), False
                 if line:
@@ -72,8 +74,9 @@ class SseParser:
         return events
 
     def _take_field(self, line: bytes) -> None:
-        name, _, value = line.partition(b":")
-        value = value.removeprefix(b" ")
+        name = line[:_LONGEST_NAME].partition(b":")[0]
+        start = len(name) + 1
+        value = line[start + line.startswith(b" ", start) :]  # copied once, since it may be large
         if name == b"data":
             self._data.append(value)
         elif name == b"event":
