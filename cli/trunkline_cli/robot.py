@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from pydantic import Field, ValidationError
 
-from trunkline_common.errors import OVERLOADED, REPLY_TOO_LARGE, Failure
+from trunkline_common.errors import OVERLOADED, REPLY_TOO_LARGE, Failure, Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
@@ -70,9 +70,9 @@ class Robot:
             return Response(405)
         job = RobotJob.model_validate(message.field("params"))
         if (workflow := self._workflows.get(job.process.casefold())) is None:
-            raise Failure(CANNOT_START, f"The robot has no command for the process {job.process}.")
+            raise Refusal(CANNOT_START, f"The robot has no command for the process {job.process}.")
         if self._jobs > _MOST_WAITING:
-            raise Failure(OVERLOADED, f"{_MOST_WAITING} jobs are already waiting for the robot.")
+            raise Refusal(OVERLOADED, f"{_MOST_WAITING} jobs are already waiting for the robot.")
         self._jobs += 1
         try:
             async with self._desktop:
@@ -112,7 +112,7 @@ class Robot:
             printed += chunk
             if len(printed) > self.max_message:
                 text = f"The workflow's output is over {format_size(self.max_message)}."
-                raise Failure(REPLY_TOO_LARGE, text, "unknown")
+                raise Failure(REPLY_TOO_LARGE, text)
         while child.exit_code is None:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         return bytes(printed)

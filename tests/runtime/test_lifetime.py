@@ -7,7 +7,7 @@ import pytest
 
 from testbed.wait import eventually
 from tests.support.mcp_client import ERAS, LEGACY, MODERN
-from trunkline_common.errors import OVERLOADED, Failure
+from trunkline_common.errors import OVERLOADED, Refusal
 
 from .front import value
 
@@ -113,7 +113,7 @@ async def test_a_warm_process_serves_one_session_and_is_replaced(scripted):
 async def test_a_warm_process_does_not_block_a_cap_and_returns_when_there_is_room(scripted):
     def cap(running):
         if running:
-            raise Failure(OVERLOADED, "One at a time.")
+            raise Refusal(OVERLOADED, "One at a time.")
 
     server = await scripted(warm=1, cap=cap)
     async with server.client() as client:

@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from functools import cache
 
-from .errors import Failure, Reason
+from .errors import Failure, Reason, Refusal
 from .resources.base import Resource, Scope, Tree
 from .resources.kinds.places import key_of
 from .resources.kinds.roles import ROLES, RoleSpec
@@ -57,11 +57,11 @@ def require(tree: Tree, caller: Caller, folder: Scope | None, *permissions: str)
     """Raise unless roles and scopes both allow every permission. A folder that does not exist (None) allows none."""
     if not all(has_scope(caller, scope_for(permission)) for permission in permissions):
         needed = " ".join(dict.fromkeys(map(scope_for, permissions)))
-        raise Failure(INSUFFICIENT_SCOPE, f"The token needs the scope {needed}.", data={"scope": needed})
+        raise Refusal(INSUFFICIENT_SCOPE, f"The token needs the scope {needed}.", data={"scope": needed})
     roles = roles_of(tree, caller, folder) if folder else set()
     for permission in permissions:
         if not any(_grants(ROLES[role], permission) for role in roles):
-            raise Failure(FORBIDDEN, f"{caller.principal} has no role with {permission} in this folder.")
+            raise Refusal(FORBIDDEN, f"{caller.principal} has no role with {permission} in this folder.")
 
 
 def require_call(tree: Tree, caller: Caller, server: Resource[ServerSpec]) -> None:
@@ -77,15 +77,15 @@ def is_admin(caller: Caller, org: str) -> bool:
 def require_manage(tree: Tree, caller: Caller, scope: Scope, permission: str | None) -> None:
     """The check for the API and the console. With no permission, or outside a folder, only administrators pass."""
     if caller.resource is not None:
-        raise Failure(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
+        raise Refusal(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
     if is_admin(caller, scope.org):
         return
     if permission and scope.folder:
         require(tree, caller, scope, permission)
     elif caller.admin and caller.org == scope.org:
-        raise Failure(INSUFFICIENT_SCOPE, f"The token needs the scope {DEFAULT_SCOPE}.", data={"scope": DEFAULT_SCOPE})
+        raise Refusal(INSUFFICIENT_SCOPE, f"The token needs the scope {DEFAULT_SCOPE}.", data={"scope": DEFAULT_SCOPE})
     else:
-        raise Failure(FORBIDDEN, f"{caller.principal} is not an administrator of this organization.")
+        raise Refusal(FORBIDDEN, f"{caller.principal} is not an administrator of this organization.")
 
 
 def may_manage(tree: Tree, caller: Caller, scope: Scope, permission: str | None) -> bool:

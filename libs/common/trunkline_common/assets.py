@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import DirectoryPath, Field
 
-from .errors import Failure, Reason
+from .errors import Reason, Refusal
 from .keys import Keyring
 from .resources.base import Problem, Scope, Tree
 from .resources.kinds.assets import AssetSpec
@@ -56,7 +56,7 @@ def _mount_point() -> Path | None:
 def _read_mounted(org: str, name: str) -> str:
     root = _mount_point()
     if root is None:
-        raise Failure(ASSET_UNREADABLE, f"The mounted asset file {name} needs TRUNKLINE_ASSETS_DIR, which is not set.")
+        raise Refusal(ASSET_UNREADABLE, f"The mounted asset file {name} needs TRUNKLINE_ASSETS_DIR, which is not set.")
     try:
         with (root / org / name).open("rb") as file:
             content = file.read(_LARGEST_FILE + 1)
@@ -67,7 +67,7 @@ def _read_mounted(org: str, name: str) -> str:
         why = str(error.strerror).lower()
     except UnicodeError:
         why = "it is not UTF-8 text"
-    raise Failure(ASSET_UNREADABLE, f"The mounted asset file {org}/{name} cannot be used: {why}.")
+    raise Refusal(ASSET_UNREADABLE, f"The mounted asset file {org}/{name} cannot be used: {why}.")
 
 
 def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: Keyring) -> Resolved:
@@ -76,7 +76,7 @@ def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: K
     def text_of(reference: re.Match[str]) -> str:
         found = tree.get(AssetSpec, folder, reference[1])
         if found is None:
-            raise Failure(ASSET_MISSING, f"The folder {folder.folder} has no asset named {reference[1]}.")
+            raise Refusal(ASSET_MISSING, f"The folder {folder.folder} has no asset named {reference[1]}.")
         asset = reveal(found, keys)
         if asset.mounted:
             secrets.add(text := _read_mounted(folder.org, asset.mounted))

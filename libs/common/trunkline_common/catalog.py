@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from prometheus_client import Gauge
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from .errors import Failure, Reason
+from .errors import Reason, Refusal
 from .keys import Keyring
 from .resources.base import Ref, Resource, Spec
 from .resources.index import Index
@@ -83,7 +83,7 @@ class Catalog(Index):
     def require_fresh(self) -> None:
         """Fail closed once revocations and role changes may have gone unseen for too long."""
         if not self.fresh:
-            raise Failure(STORE_UNAVAILABLE, "The database is unreachable, so access cannot be checked.")
+            raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so access cannot be checked.")
 
     def watch(self, callback: Callable[[], None]) -> None:
         """Have `callback` called after each change. It must not block."""

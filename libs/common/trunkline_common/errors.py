@@ -38,14 +38,14 @@ class Reason:
 class Failure(Exception):
     """A call ends with this error. Its text is shown to the caller, so it holds no secret.
 
-    Only the sole holder of a call may say `not_started`, and only before passing the call on.
+    The call may have run, unless this is a `Refusal`.
     """
 
     def __init__(
         self,
         reason: Reason,
         text: str,
-        outcome: Outcome = "not_started",
+        outcome: Outcome = "unknown",
         *,
         data: dict[str, Any] | None = None,
         headers: dict[str, str] | None = None,
@@ -65,6 +65,21 @@ class Failure(Exception):
         data = self.data | {"reason": self.reason.name, "outcome": self.outcome, "traceId": trace_id}
         error = {"code": self.reason.code, "message": str(self).encode(errors="replace").decode(), "data": data}
         return msgspec.json.encode({"jsonrpc": "2.0", "id": msgspec.Raw(request_id or b"null"), "error": error})
+
+
+class Refusal(Failure):
+    """The call did not start, so it is safe to repeat. Only its sole holder may say so, before passing it on."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        text: str,
+        *,
+        data: dict[str, Any] | None = None,
+        headers: dict[str, str] | None = None,
+        status: int | None = None,
+    ) -> None:
+        super().__init__(reason, text, "not_started", data=data, headers=headers, status=status)
 
 
 INTERNAL = Reason("internal_error", 500, "A fault in Trunkline. The logs have it under the trace id.", -32603)

@@ -7,7 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from yarl import URL
 
-from .errors import Failure, Reason
+from .errors import Failure, Reason, Refusal
 from .ids import new_id
 
 SERVICE_UNAVAILABLE = Reason("service_unavailable", 503, "No instance of the service that has this path answered.")
@@ -44,8 +44,8 @@ class Forwarder:
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
                 continue
             except (aiohttp.ClientError, TimeoutError, ClientDisconnect, ValueError):
-                return refusal(Failure(SERVICE_UNAVAILABLE, "The service did not finish its answer.", "unknown"))
-        return refusal(Failure(SERVICE_UNAVAILABLE, "No instance of the service that has this path is running."))
+                return refusal(Failure(SERVICE_UNAVAILABLE, "The service did not finish its answer."))
+        return refusal(Refusal(SERVICE_UNAVAILABLE, "No instance of the service that has this path is running."))
 
     async def close(self) -> None:
         if self._pool:

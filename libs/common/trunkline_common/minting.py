@@ -9,7 +9,7 @@ import time
 import aiohttp
 from pydantic import BaseModel, Field
 
-from .errors import Failure, Reason
+from .errors import Reason, Refusal
 from .node import Node
 from .resources.base import Scope
 from .resources.kinds.places import key_of
@@ -67,4 +67,4 @@ async def mint(node: Node, order: Order) -> str:
                         return keys.open(await reply.read(), TOKEN_CONTEXT).decode()
                 except (aiohttp.ClientError, TimeoutError):
                     continue
-    raise Failure(AUTH_UNAVAILABLE, "The auth service is unreachable, so no token could be issued.")
+    raise Refusal(AUTH_UNAVAILABLE, "The auth service is unreachable, so no token could be issued.")

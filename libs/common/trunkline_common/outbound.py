@@ -7,7 +7,7 @@ import aiohttp
 from yarl import URL
 
 from .egress import EGRESS_DENIED, Egress, was_denied
-from .errors import REPLY_TOO_LARGE, UPSTREAM_LOST, Failure, Reason
+from .errors import REPLY_TOO_LARGE, UPSTREAM_LOST, Failure, Reason, Refusal
 from .mcp import rawjson
 from .units import format_size
 
@@ -67,7 +67,7 @@ async def send(
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not (host := url.host) or url.user is not None:
-        raise Failure(API_UNREACHABLE, "The address is not an http:// or https:// URL without a user name.")
+        raise Refusal(API_UNREACHABLE, "The address is not an http:// or https:// URL without a user name.")
     try:
         async with egress.session(host).request(
             method,
@@ -82,14 +82,14 @@ async def send(
             async for chunk in response.content.iter_chunked(2**16):
                 content += chunk
                 if len(content) > limit:
-                    raise Failure(REPLY_TOO_LARGE, f"{host} sent more than {format_size(limit)}.", "unknown")
+                    raise Failure(REPLY_TOO_LARGE, f"{host} sent more than {format_size(limit)}.")
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
         if was_denied(error):
             text = f"{host} is not a public address, and TRUNKLINE_EGRESS_ALLOW does not list it."
-            raise Failure(EGRESS_DENIED, text) from None
+            raise Refusal(EGRESS_DENIED, text) from None
         why = " with a valid TLS certificate" if isinstance(error, aiohttp.ClientSSLError) else ""
-        raise Failure(API_UNREACHABLE, f"Cannot connect to {host}{why}.") from None
+        raise Refusal(API_UNREACHABLE, f"Cannot connect to {host}{why}.") from None
     except (aiohttp.ClientError, OSError, ValueError):
-        raise Failure(UPSTREAM_LOST, f"{host} did not finish its answer.", "unknown") from None
+        raise Failure(UPSTREAM_LOST, f"{host} did not finish its answer.") from None
     received = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
     return Answer(response.status, received, bytes(content), response.charset)

@@ -20,7 +20,7 @@ import jwt
 from cachetools import LRUCache
 from pydantic import BaseModel, ConfigDict
 
-from .errors import Failure, Reason
+from .errors import Failure, Reason, Refusal
 from .resources.base import Resource, Scope
 from .resources.kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
 from .resources.kinds.places import OrgSpec, derived_id
@@ -82,12 +82,12 @@ def issuer(public_url: str) -> str:
 def bearer_token(authorization: str | None) -> str:
     scheme, _, token = (authorization or "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
-        raise Failure(TOKEN_MISSING, "Send a token in the header Authorization: Bearer.")
+        raise Refusal(TOKEN_MISSING, "Send a token in the header Authorization: Bearer.")
     return token.strip()
 
 
 def _refuse(why: str) -> Failure:
-    return Failure(TOKEN_INVALID, f"The token {why}.")
+    return Refusal(TOKEN_INVALID, f"The token {why}.")
 
 
 def holder_of(catalog: "Catalog", org: str, uid: str, revision: int) -> Holder:
@@ -227,7 +227,7 @@ class Verifier:
         )
 
 
-class TokenExpired(Failure):
+class TokenExpired(Refusal):
     """Raised only for a token that is otherwise good."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 
 from .framing import LOG_LINE, LineSplitter, LogPace
 from .process import Claim, Ending
@@ -50,7 +50,7 @@ class Child:
             )
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise Failure(CANNOT_START, f"The command {command[0]} could not be run: {cause}.") from None
+            raise Refusal(CANNOT_START, f"The command {command[0]} could not be run: {cause}.") from None
         return cls(transport, pipes, on_line)
 
     @property

@@ -13,7 +13,7 @@ from msgspec import Raw
 from yarl import URL
 
 from trunkline_common.egress import EGRESS_DENIED, was_denied
-from trunkline_common.errors import BAD_REPLY, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
+from trunkline_common.errors import BAD_REPLY, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
@@ -62,7 +62,7 @@ class HttpEndpoint:
                 self._ended_sessions.pop(response.session, None)
             return response
         if session in self._ended_sessions:
-            raise Failure(SESSION_NOT_FOUND, "The session has ended. Initialize a new one.")
+            raise Refusal(SESSION_NOT_FOUND, "The session has ended. Initialize a new one.")
         headers[SESSION_HEADER] = session
         try:
             if message and message.is_request:
@@ -138,7 +138,7 @@ class HttpEndpoint:
                 if resumed is None and request.verb == "GET":
                     return Response()
                 if resumed is None:
-                    raise Failure(UPSTREAM_LOST, "The server closed the stream before it answered.", "unknown")
+                    raise Failure(UPSTREAM_LOST, "The server closed the stream before it answered.")
                 http = resumed
         except BaseException:
             http.close()
@@ -184,11 +184,11 @@ class HttpEndpoint:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise _not_connected(error, self._url) from None
         except aiohttp.ClientResponseError:
-            raise Failure(BAD_REPLY, "The server's answer is not HTTP.", "unknown") from None
+            raise Failure(BAD_REPLY, "The server's answer is not HTTP.") from None
         except (aiohttp.ClientError, OSError):
-            raise Failure(UPSTREAM_LOST, "The server closed the connection before it answered.", "unknown") from None
+            raise Failure(UPSTREAM_LOST, "The server closed the connection before it answered.") from None
         except ValueError:
-            raise Failure(BAD_REPLY, "A header or the server's redirect is malformed.", "unknown") from None
+            raise Failure(BAD_REPLY, "A header or the server's redirect is malformed.") from None
         return http
 
     def _later(self, chore: Coroutine[Any, Any, None]) -> None:
@@ -210,7 +210,7 @@ async def _read_to_end(http: aiohttp.ClientResponse) -> None:
 
 def _not_connected(error: Exception, url: URL) -> Failure:
     if was_denied(error):
-        return Failure(
+        return Refusal(
             EGRESS_DENIED, f"{url.host} is not a public address, and TRUNKLINE_EGRESS_ALLOW does not list it."
         )
     if isinstance(error, aiohttp.ClientConnectorDNSError):
@@ -221,4 +221,4 @@ def _not_connected(error: Exception, url: URL) -> Failure:
         why = "the connection timed out"
     else:
         why = "the connection was refused"
-    return Failure(UNREACHABLE, f"Cannot connect to the server at {url.host}: {why}.")
+    return Refusal(UNREACHABLE, f"Cannot connect to the server at {url.host}: {why}.")

@@ -22,7 +22,7 @@ _MAX_SESSION_ID = 2048
 def session_of(http: aiohttp.ClientResponse) -> str | None:
     session = http.headers.get(SESSION_HEADER)
     if session and (len(session) > _MAX_SESSION_ID or not session.isascii()):
-        raise Failure(BAD_REPLY, "The server's session id is too long or is not ASCII.", "unknown")
+        raise Failure(BAD_REPLY, "The server's session id is too long or is not ASCII.")
     return session or None
 
 
@@ -41,9 +41,9 @@ class ReplyReader:
             return Response(202 if self._request.verb == "POST" else status)
         if status in (401, 403):
             text = f"The server answered {status}: it does not accept the credentials configured for it."
-            raise Failure(UNAUTHORIZED, text, "unknown", data={"status": status})
+            raise Failure(UNAUTHORIZED, text, data={"status": status})
         if status == 404 and self._request.session:
-            raise Failure(SESSION_NOT_FOUND, "The server no longer knows the session. Initialize a new one.", "unknown")
+            raise Failure(SESSION_NOT_FOUND, "The server no longer knows the session. Initialize a new one.")
         is_json = http.content_type.endswith("json")
         reply = _message(await self._body(http)) if is_json and not 300 <= status < 400 else None
         http.release()
@@ -57,13 +57,12 @@ class ReplyReader:
             raise Failure(
                 REFUSED,
                 f"The server answered HTTP {status} with {http.content_type[:60]}, not with an MCP message.",
-                "unknown",
                 data={"status": status},
                 headers={"retry-after": retry} if retry.isascii() and retry.isdigit() else None,
                 status=status if status in _PASSED_ON else None,
             )
         what = "JSON that is not the response to this request" if is_json else http.content_type[:60]
-        raise Failure(BAD_REPLY, f"The server answered with {what}. Is its URL an MCP endpoint?", "unknown")
+        raise Failure(BAD_REPLY, f"The server answered with {what}. Is its URL an MCP endpoint?")
 
     async def read_events(self, http: aiohttp.ClientResponse, parser: SseParser, session: str | None) -> Message | None:
         """Pass events on until the response comes. None if the connection ends first."""
@@ -99,12 +98,12 @@ class ReplyReader:
                 if body.tell() > self._max_message:
                     raise self._too_large()
         except aiohttp.ClientError:
-            raise Failure(UPSTREAM_LOST, "The server closed the connection in mid-answer.", "unknown") from None
+            raise Failure(UPSTREAM_LOST, "The server closed the connection in mid-answer.") from None
         return body.getvalue()
 
     def _too_large(self) -> Failure:
         limit = format_size(self._max_message)
-        return Failure(REPLY_TOO_LARGE, f"The server sent a message over the limit of {limit}.", "unknown")
+        return Failure(REPLY_TOO_LARGE, f"The server sent a message over the limit of {limit}.")
 
 
 def _message(data: bytes) -> Message | None:
@@ -119,4 +118,4 @@ def _messages(data: bytes) -> list[Message]:
     try:
         return [Message(bytes(item)) for item in rawjson.items(data)] if data[:1] == b"[" else [Message(data)]
     except ValueError:
-        raise Failure(BAD_REPLY, "The server sent an event that is not a JSON-RPC message.", "unknown") from None
+        raise Failure(BAD_REPLY, "The server sent an event that is not a JSON-RPC message.") from None

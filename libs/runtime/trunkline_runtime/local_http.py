@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import aiohttp
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Reason, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 
@@ -46,7 +46,7 @@ class LocalHttpEndpoint:
         try:
             self._port = parts.port or 80
         except ValueError:
-            raise Failure(CANNOT_START, "The port of the url in mcp.json must be a number up to 65535.") from None
+            raise Refusal(CANNOT_START, "The port of the url in mcp.json must be a number up to 65535.") from None
         self._limits = limits
         self._client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),  # servers drop idle ones after 5 s
@@ -84,7 +84,7 @@ class LocalHttpEndpoint:
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if request.session and not self.has_session(request.session):
-            raise Failure(SESSION_NOT_FOUND, "The session ended with the server's process. Initialize again.")
+            raise Refusal(SESSION_NOT_FOUND, "The session ended with the server's process. Initialize again.")
         running = await self._process(Claim(request.owner, request.caller))
         life, prefix = running.life, running.prefix
         onward = replace(request, session=request.session and request.session.removeprefix(prefix))
@@ -116,7 +116,7 @@ class LocalHttpEndpoint:
         if (previous := _listeners.get(self._port)) and (previous.ending or previous.retired):
             await asyncio.shield(previous.stopped)
         if await self._listening():  # requests would reach a stranger
-            raise Failure(PORT_TAKEN, f"Port {self._port} is in use, so the server cannot listen there.")
+            raise Refusal(PORT_TAKEN, f"Port {self._port} is in use, so the server cannot listen there.")
         life = _listeners[self._port] = (await self._pool.take(claim)).life
         deadline = asyncio.get_running_loop().time() + self._limits.start
         with life:

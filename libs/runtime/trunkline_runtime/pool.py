@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from trunkline_common.errors import OVERLOADED, Failure
+from trunkline_common.errors import OVERLOADED, Failure, Refusal
 
 from .background import Background
 from .connection import Connection
@@ -112,4 +112,4 @@ class Pool:
 
 
 def _closing() -> Failure:
-    return Failure(OVERLOADED, "This instance is shutting down.")
+    return Refusal(OVERLOADED, "This instance is shutting down.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from trunkline_common.assets import resolve_assets, uses_mounted
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.mcp.endpoint import Request
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
@@ -37,4 +37,4 @@ def _sendable(name: str, value: str) -> str:
     try:
         return header_value(value.strip())
     except ValueError:
-        raise Failure(BAD_HEADER, f"The header {name} holds a line break or another control character.") from None
+        raise Refusal(BAD_HEADER, f"The header {name} holds a line break or another control character.") from None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 
@@ -91,7 +91,7 @@ class StdioEndpoint:
     def _session(self, request: Request) -> _Job:
         if job := self._jobs.get((request.owner, request.session)):
             return job
-        raise Failure(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
+        raise Refusal(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
 
     def _keep(self, key: _Key, connection: Connection) -> _Job:
         def forget() -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from trunkline_common import access
 from trunkline_common.connections.accounts import Accounts
 from trunkline_common.connections.slots import Slot, may_connect
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.outbound import origin_of
 from trunkline_common.resources.base import Resource, Scope, Tree
@@ -33,7 +33,7 @@ class Entry:
 async def list_mine(node: Node, caller: Caller) -> list[Entry]:
     """The user's own connections and the shared ones that they may edit, connected or not."""
     if caller.scheme != "identity":
-        raise Failure(access.FORBIDDEN, "Connections are managed in the console or after `trunkline auth`.")
+        raise Refusal(access.FORBIDDEN, "Connections are managed in the console or after `trunkline auth`.")
     await node.catalog.reach(node.catalog.revision + 1)
     org = Scope(caller.org)
     kinds = (ConnectionSpec, AccountSpec, ConnectorSpec, RemoteServer)
@@ -71,5 +71,5 @@ def _destinations(tree: Tree, connection: Resource[ConnectionSpec]) -> Iterator[
 async def remove_mine(node: Node, caller: Caller, entry_id: str) -> None:
     account = next((entry.account for entry in await list_mine(node, caller) if entry.id == entry_id), None)
     if account is None:
-        raise Failure(NOT_FOUND, "You have no connected account with that id.")
+        raise Refusal(NOT_FOUND, "You have no connected account with that id.")
     await Accounts(node).remove(account, caller.principal)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Resource, Scope
@@ -19,7 +19,7 @@ def _app(node: Node, caller: Caller, org: str, name: str) -> Resource[AppSpec]:
     access.require_manage(node.catalog, caller, Scope(org), None)
     app = node.catalog.get(AppSpec, Scope(org), name)
     if app is None:
-        raise Failure(CREDENTIAL_NOT_FOUND, f"The organization has no app named {name}.")
+        raise Refusal(CREDENTIAL_NOT_FOUND, f"The organization has no app named {name}.")
     return app
 
 
@@ -27,7 +27,7 @@ async def add_secret(node: Node, caller: Caller, org: str, name: str) -> str:
     """A new secret beside the one that the app has. It cannot be read again."""
     app, secret = _app(node, caller, org, name), new_client_secret()
     if len(app.spec.secrets) > 1:
-        raise Failure(CREDENTIAL_INVALID, "An app can have two secrets. Remove one first.")
+        raise Refusal(CREDENTIAL_INVALID, "An app can have two secrets. Remove one first.")
     await put_resource(node, caller, app.ref, {"secrets": [*map(str, app.spec.secrets), secret]}, merge=True)
     return secret
 
@@ -38,7 +38,7 @@ async def remove_secret(node: Node, caller: Caller, org: str, name: str, index: 
     async with node.catalog.change() as change:
         app = _app(node, caller, org, name)
         if len(app.spec.secrets) < 2 or index not in (0, 1):
-            raise Failure(CREDENTIAL_INVALID, "Only one of two secrets, 0 or 1, can be removed. Add a new one first.")
+            raise Refusal(CREDENTIAL_INVALID, "Only one of two secrets, 0 or 1, can be removed. Add a new one first.")
         # `put` takes a secret's text, and only the digest is left.
         kept = secrets.unseal(app, keys)["secrets", 1 - index]
         spec = app.spec.model_copy(update={"secrets": app.spec.secrets[:1]})

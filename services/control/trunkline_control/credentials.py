@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from trunkline_common import access, revocation
 from trunkline_common.audit import AuditData
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.minting import Order, mint
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -28,7 +28,7 @@ def _require_person(node: Node, caller: Caller) -> None:
     if caller.resource is not None:
         access.require_manage(node.catalog, caller, Scope(caller.org), None)
     if caller.scheme != "identity":
-        raise Failure(access.FORBIDDEN, "Tokens and grants are managed in the console or after `trunkline auth`.")
+        raise Refusal(access.FORBIDDEN, "Tokens and grants are managed in the console or after `trunkline auth`.")
 
 
 def _audit(node: Node, caller: Caller, action: str, target: str) -> None:
@@ -51,13 +51,13 @@ async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[s
     held = await list_grants(node, caller)
     name = name.strip()
     if not 0 < len(name) <= 100 or not name.isprintable():
-        raise Failure(CREDENTIAL_INVALID, "A token needs a name of up to 100 printable characters.")
+        raise Refusal(CREDENTIAL_INVALID, "A token needs a name of up to 100 printable characters.")
     if not scopes or not set(scopes) <= set(get_args(GrantedScope)):
-        raise Failure(CREDENTIAL_INVALID, "A token's scopes are OR.Execution, OR.Jobs or both.")
+        raise Refusal(CREDENTIAL_INVALID, "A token's scopes are OR.Execution, OR.Jobs or both.")
     if not 0 < days <= MAX_DAYS:
-        raise Failure(CREDENTIAL_INVALID, f"A token must expire within {MAX_DAYS} days.")
+        raise Refusal(CREDENTIAL_INVALID, f"A token must expire within {MAX_DAYS} days.")
     if sum(grant.kind == "personal" for grant in held) >= MAX_TOKENS:
-        raise Failure(CREDENTIAL_INVALID, f"A user can have {MAX_TOKENS} tokens. Revoke one first.")
+        raise Refusal(CREDENTIAL_INVALID, f"A user can have {MAX_TOKENS} tokens. Revoke one first.")
     lifetime, scope = days * 86400, " ".join(sorted(set(scopes)))
     org, user = caller.org, caller.uid
     grant = Grant(
@@ -77,7 +77,7 @@ async def revoke_grant(node: Node, caller: Caller, grant_id: str) -> None:
     """End one of the caller's own personal access tokens or grants."""
     grant = next((grant for grant in await list_grants(node, caller) if grant.id == grant_id), None)
     if grant is None:
-        raise Failure(CREDENTIAL_NOT_FOUND, "You have no token or grant with that id.")
+        raise Refusal(CREDENTIAL_NOT_FOUND, "You have no token or grant with that id.")
     await revocation.revoke_grant(node.catalog, grant)
     _audit(node, caller, "revoke", f"{'token' if grant.kind == 'personal' else 'grant'} {grant.name}")
 
@@ -91,7 +91,7 @@ async def revoke_all(node: Node, caller: Caller, org: str, kind: Literal["user",
     else:
         holder = node.catalog.get(AppSpec, Scope(org), name.removeprefix(f"{org}."))
     if holder is None:
-        raise Failure(CREDENTIAL_NOT_FOUND, f"The organization has no {kind} named {name}.")
+        raise Refusal(CREDENTIAL_NOT_FOUND, f"The organization has no {kind} named {name}.")
     await revocation.revoke_holder(node.catalog, holder)
     _audit(node, caller, "revoke", f"{kind} {holder.ref.name}")
 

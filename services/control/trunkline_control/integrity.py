@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.keys import Keyring
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
@@ -74,4 +74,4 @@ def require_administrator(org: str, before: Index, after: Index) -> None:
         )
 
     if has_one(before) and not has_one(after):
-        raise Failure(CONFLICT, "This would leave the organization without an administrator.")
+        raise Refusal(CONFLICT, "This would leave the organization without an administrator.")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model, Ref, Scope
 from trunkline_common.revocation import revoke
@@ -89,9 +89,9 @@ async def _find(node: Node, folder: Scope, job_id: str) -> sa.Row[Any]:
     async with node.store.read() as connection:
         rows = (await connection.execute(sa.select(jobs).where(_in_folder(node, folder), matching).limit(2))).all()
     if not rows:
-        raise Failure(NOT_FOUND, f"The folder {folder.folder} has no job {job_id[:40]}.")
+        raise Refusal(NOT_FOUND, f"The folder {folder.folder} has no job {job_id[:40]}.")
     if len(rows) > 1:
-        raise Failure(CONFLICT, f"The ids of several jobs start with {job_id}.")
+        raise Refusal(CONFLICT, f"The ids of several jobs start with {job_id}.")
     return rows[0]
 
 

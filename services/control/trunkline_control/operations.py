@@ -4,7 +4,7 @@ import asyncio
 from typing import Any, cast
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Kind, Ref, Resource, Scope, Spec
@@ -36,7 +36,7 @@ def get_resource(node: Node, caller: Caller, ref: Ref) -> Resource[Spec]:
     permissions.require(node.catalog, caller, ref, "View")
     if found := node.catalog.find(ref):
         return found
-    raise Failure(NOT_FOUND, f"There is no {ref}.")
+    raise Refusal(NOT_FOUND, f"There is no {ref}.")
 
 
 def get_server(node: Node, caller: Caller, ref: Ref) -> Resource[ServerSpec]:
@@ -71,10 +71,10 @@ def find_folder(node: Node, caller: Caller, org: str, tenant: str, key_or_path: 
     catalog, scope = node.catalog, folder_named(node, org, tenant, key_or_path)
     exists = bool(scope.folder and catalog.find(container_of(scope)))
     if access.is_admin(caller, org) and not exists:
-        raise Failure(NOT_FOUND, f"The tenant {tenant} has no folder {key_or_path}.")
+        raise Refusal(NOT_FOUND, f"The tenant {tenant} has no folder {key_or_path}.")
     if exists and (access.is_admin(caller, org) or access.roles_of(catalog, caller, scope)):
         return scope
-    raise Failure(access.FORBIDDEN, f"{caller.principal} has no role in a folder {key_or_path}.")
+    raise Refusal(access.FORBIDDEN, f"{caller.principal} has no role in a folder {key_or_path}.")
 
 
 async def put_resource(
@@ -111,7 +111,7 @@ async def apply_manifest(
     request = await asyncio.to_thread(read_manifest, text, variables, prune, dry_run)
     with refusals_recorded(node, caller, request.declared[0].ref, "apply"):
         if request.org != caller.org:
-            raise Failure(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
+            raise Refusal(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
         return await _change(node, caller, request)
 
 

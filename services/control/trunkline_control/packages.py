@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.packages.archive import PACKAGE_INVALID, Archive, PackageSettings
 from trunkline_common.packages.entry_points import read_entry_points
@@ -34,7 +34,7 @@ def require_publisher(node: Node, caller: Caller, feed: Scope) -> None:
     """Check this before reading an upload."""
     access.require_manage(node.catalog, caller, feed, "Packages.Create")
     if node.catalog.find(container_of(feed)) is None:
-        raise Failure(NOT_FOUND, f"There is no {container_of(feed)}.")
+        raise Refusal(NOT_FOUND, f"There is no {container_of(feed)}.")
 
 
 async def publish_package(node: Node, caller: Caller, feed: Scope, data: bytes) -> Resource[PackageSpec]:
@@ -48,7 +48,7 @@ async def publish_package(node: Node, caller: Caller, feed: Scope, data: bytes) 
             if old.spec.digest == spec.digest:
                 return old
             text = f"{spec.name} {spec.version} is already published with other content. Raise the version."
-            raise Failure(CONFLICT, text)
+            raise Refusal(CONFLICT, text)
         stored = await change.put(ref, spec)
         await change.connection.execute(sa.insert(package_files).values(uid=stored.uid, data=data))
     record_change(node, caller, ref, "create")
@@ -78,9 +78,9 @@ async def delete_package(node: Node, caller: Caller, feed: Scope, name: str, ver
     async with node.catalog.change() as change:
         package = node.catalog.get(PackageSpec, feed, f"{name}@{version}")
         if package is None:
-            raise Failure(NOT_FOUND, f"{name} {version} is not published in {feed}.")
+            raise Refusal(NOT_FOUND, f"{name} {version} is not published in {feed}.")
         if users := users_of(node, package, feed):
-            raise Failure(CONFLICT, f"{name} {version} is in use by the {users[0].ref}.")
+            raise Refusal(CONFLICT, f"{name} {version} is in use by the {users[0].ref}.")
         change.delete(package.ref)
         await change.connection.execute(sa.delete(package_files).where(package_files.c.uid == package.uid))
     record_change(node, caller, package.ref, "delete")
@@ -110,7 +110,7 @@ def _servers(archive: Archive) -> dict[str, PackagedServer]:
     config = archive.project_file("mcp.json")
     if config is None:
         text = "The package has no mcp.json, which names a server's command, and no function in an entry-points.json."
-        raise Failure(PACKAGE_INVALID, text)
+        raise Refusal(PACKAGE_INVALID, text)
     try:
         servers = {
             name: PackagedServer(
@@ -120,14 +120,14 @@ def _servers(archive: Archive) -> dict[str, PackagedServer]:
             if entry.command
         }
     except ConfigError as error:
-        raise Failure(PACKAGE_INVALID, f"The package's {error}.") from None
+        raise Refusal(PACKAGE_INVALID, f"The package's {error}.") from None
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"][:2]))
         text = f"The package's mcp.json, {place}: {first['msg'].removeprefix('Value error, ')}."
-        raise Failure(PACKAGE_INVALID, text) from None
+        raise Refusal(PACKAGE_INVALID, text) from None
     if not servers:
-        raise Failure(PACKAGE_INVALID, "The package's mcp.json has no server with a command.")
+        raise Refusal(PACKAGE_INVALID, "The package's mcp.json has no server with a command.")
     return servers
 
 

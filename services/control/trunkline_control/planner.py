@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from trunkline_common import access
 from trunkline_common.catalog import Catalog, Change
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec, parse
 from trunkline_common.resources.kinds.assets import AssetSpec
@@ -91,11 +91,11 @@ class _Plan:
         for ref in request.deleted:
             self._require(ref, "Delete")
             if self._catalog.find(ref) is None:
-                raise Failure(NOT_FOUND, f"There is no {ref}.")
+                raise Refusal(NOT_FOUND, f"There is no {ref}.")
         opened = {declared.ref.inside for declared in request.declared if declared.ref.kind in CONTAINERS}
         for scope in parents - opened - {Scope()}:
             if self._catalog.find(container_of(scope)) is None:
-                raise Failure(NOT_FOUND, f"There is no {container_of(scope)}.")
+                raise Refusal(NOT_FOUND, f"There is no {container_of(scope)}.")
 
     async def _put(self, declared: Declaration) -> None:
         old = self._catalog.find(declared.ref)
@@ -106,7 +106,7 @@ class _Plan:
         elif old.sealed and declared.fields:  # even "unchanged" would confirm a guess at the secret
             self._require(ref, "Edit")
         if old and self._request.only_new:
-            raise Failure(CONFLICT, f"There is already a {ref.kind} named {ref.name}.")
+            raise Refusal(CONFLICT, f"There is already a {ref.kind} named {ref.name}.")
         try:
             spec = to_spec(declared, old, self._request.prune and self._may(ref, "Edit"), self._request.spelling)
             self._guard_mounted(ref, spec, old)
@@ -173,7 +173,7 @@ class _Plan:
                 dependents.append(f"{ref} ({problem.text})" if self._may(ref, "View") else "a resource elsewhere")
         self._raise_problems()
         if dependents:
-            raise Failure(CONFLICT, f"This would break {'; '.join(list(dict.fromkeys(dependents))[:10])}.")
+            raise Refusal(CONFLICT, f"This would break {'; '.join(list(dict.fromkeys(dependents))[:10])}.")
         if self._caller:
             integrity.require_administrator(self._request.org, before, after)
         shown = ((ref, new) for ref, new in edits.items() if ref.kind != PinsSpec.kind.name)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 
 from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import INTERNAL, Failure, Reason
+from trunkline_common.errors import INTERNAL, Failure, Reason, Refusal
 from trunkline_common.resources.base import Problem
 from trunkline_common.store.database import UNAVAILABLE
 
@@ -20,7 +20,7 @@ MAX_PROBLEMS = 50
 MAX_DEPTH = 100
 
 
-class Invalid(Failure):
+class Invalid(Refusal):
     def __init__(self, problems: Iterable[Problem], line_of: Callable[[Path], int] | None = None) -> None:
         self.problems = list(problems)
         found = [(line_of(problem.path) if line_of else 0, problem) for problem in self.problems]
@@ -40,9 +40,9 @@ def as_failure(error: Exception) -> Failure:
         return error
     if isinstance(error, UNAVAILABLE):  # its text would hold the statement's values
         log.warning("the database failed a request: %s", type(error).__name__)
-        return Failure(STORE_UNAVAILABLE, "The database is unavailable.")
+        return Refusal(STORE_UNAVAILABLE, "The database is unavailable.")
     log.error("a request failed", exc_info=error)
-    return Failure(INTERNAL, "The request failed; the logs have the cause under the trace id.")
+    return Refusal(INTERNAL, "The request failed; the logs have the cause under the trace id.")
 
 
 def _describe(line: int, problem: Problem) -> str:

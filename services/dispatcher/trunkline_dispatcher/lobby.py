@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trunkline_common.errors import OVERLOADED, Failure
+from trunkline_common.errors import OVERLOADED, Refusal
 from trunkline_common.events import Call
 from trunkline_common.presence import Presence
 
@@ -28,7 +28,7 @@ class Lobby:
         if not (self._open and self._presence.quiet(executor)):
             return False
         if self._bytes + _size(call) > MOST_BYTES:
-            raise Failure(OVERLOADED, "Too many calls are waiting for an executor that has gone quiet.")
+            raise Refusal(OVERLOADED, "Too many calls are waiting for an executor that has gone quiet.")
         self._bytes += _size(call)
         self._waiting.setdefault(executor, []).append(call)
         return True

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.resources.kinds.controls import RateLimit
 from trunkline_common.units import format_duration
 
@@ -60,4 +60,4 @@ def _refusal(window: _Window, limit: RateLimit, now: float) -> Failure:
             break
     wait = max(1, math.ceil(oldest.last + limit.per - now))
     text = f"The limit of {limit.calls} calls per {format_duration(limit.per)} is used up. Try again in {wait} s."
-    return Failure(RATE_LIMITED, text, data={"retryAfter": wait}, headers={"retry-after": str(wait)})
+    return Refusal(RATE_LIMITED, text, data={"retryAfter": wait}, headers={"retry-after": str(wait)})

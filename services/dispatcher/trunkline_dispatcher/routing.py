@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 from trunkline_common import tunnels
 from trunkline_common.bus.base import Address
-from trunkline_common.errors import OVERLOADED, SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.errors import OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
 from trunkline_common.events import Call, Heartbeat
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
@@ -22,14 +22,14 @@ def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbe
         peers = tunnels.holders(peers, spec.requires(server, call.session), group)
         if not peers:
             text = f"No runtime or relay agent is connected for the server {server.ref.name}."
-            raise Failure(tunnels.NOT_CONNECTED, text)
+            raise Refusal(tunnels.NOT_CONNECTED, text)
     keeps_draining = spec.pinned or call.follow_up
     if call.holder:
         holder = next((peer for peer in peers if peer.instance == call.holder), None)
         if holder and (keeps_draining or holder.state == "ready"):
             return _mailbox(holder)
         if spec.pinned:
-            raise Failure(SESSION_NOT_FOUND, "The session ended with the instance that held it. Initialize a new one.")
+            raise Refusal(SESSION_NOT_FOUND, "The session ended with the instance that held it. Initialize a new one.")
     opens_session = call.method == "initialize"
     owner = call.owner
     if not opens_session:
@@ -46,8 +46,8 @@ def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbe
         warm = [peer for peer in ready if f"warm:{server.uid}" in peer.holds]
         return _rendezvous(call.id if opens_session else call.session or owner, warm or ready)
     if any(peer.state == "full" for peer in peers):
-        raise Failure(OVERLOADED, f"Every instance of the {spec.executor} service is full.")
-    raise Failure(NO_EXECUTOR, f"No instance of the {spec.executor} service is running.")
+        raise Refusal(OVERLOADED, f"Every instance of the {spec.executor} service is full.")
+    raise Refusal(NO_EXECUTOR, f"No instance of the {spec.executor} service is running.")
 
 
 def _rendezvous(key: str, peers: list[Heartbeat]) -> Address:

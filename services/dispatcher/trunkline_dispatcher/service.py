@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge
 from trunkline_common.calls.outcomes import audit_call
 from trunkline_common.calls.seen import Seen
 from trunkline_common.controls.rules import Permits, disabled
-from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure
+from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure, Refusal
 from trunkline_common.events import Call, Reply
 from trunkline_common.node import Node, Service
 from trunkline_common.resources.kinds.servers import ServerSpec
@@ -61,10 +61,10 @@ class Dispatcher(Service):
         server = node.catalog.by_uid(ServerSpec, call.server)
         try:
             if server is None:
-                raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+                raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
             node.catalog.require_fresh()
             if time.time() > call.start_by:
-                raise Failure(NOT_STARTED_IN_TIME, "The call waited too long for a dispatcher.")
+                raise Refusal(NOT_STARTED_IN_TIME, "The call waited too long for a dispatcher.")
             spec, calls_tool = server.spec, call.method == "tools/call"
             if spec.disabled:
                 raise disabled(server)

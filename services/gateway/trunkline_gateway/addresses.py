@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 
 FOLDER_KEY_INVALID = Reason("folder_key_invalid", 400, "The URL has something else where the folder's GUID belongs.")
 _PATH = re.compile(r"/([\w-]+)/([\w-]+)/agenthub_/mcp/(?:(.+?)/)??([^/]+)/?", re.ASCII)
@@ -23,7 +23,7 @@ class ServerAddress(NamedTuple):
 
     def require_key(self) -> None:
         if not _GUID.fullmatch(self.folder_key):
-            raise Failure(
+            raise Refusal(
                 FOLDER_KEY_INVALID,
                 "The URL needs the folder's key (a GUID) before the slug, not its name. See `trunkline get servers`.",
             )

@@ -2,7 +2,7 @@
 
 from trunkline_common import access
 from trunkline_common.controls.rules import disabled
-from trunkline_common.errors import SERVER_NOT_FOUND, Failure
+from trunkline_common.errors import SERVER_NOT_FOUND, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
@@ -35,11 +35,11 @@ class Admission:
         server = catalog.get(ServerSpec, folder, address.slug) if folder else None
         tenant_url = f"{public_url}/{address.org}/{address.tenant}"
         if caller.resource and caller.resource not in (public_url + address.path, tenant_url):
-            raise Failure(TOKEN_INVALID, "The token was issued for another server.")
+            raise Refusal(TOKEN_INVALID, "The token was issued for another server.")
         if server is None:
             # Only someone who may view the folder's servers learns that one is missing.
             access.require(catalog, caller, folder, "MCPServers.View")
-            raise Failure(SERVER_NOT_FOUND, f"The folder has no server named {address.slug[:60]}.")
+            raise Refusal(SERVER_NOT_FOUND, f"The folder has no server named {address.slug[:60]}.")
         access.require_call(catalog, caller, server)
         if server.spec.disabled:
             raise disabled(server)

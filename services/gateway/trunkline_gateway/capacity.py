@@ -4,7 +4,7 @@ from typing import Literal
 
 from prometheus_client import Gauge
 
-from trunkline_common.errors import OVERLOADED, Failure, Reason
+from trunkline_common.errors import OVERLOADED, Reason, Refusal
 
 from .settings import GatewaySettings
 
@@ -30,10 +30,10 @@ class Capacity:
     def take(self, caller: str, what: Holding, amount: int = 1) -> None:
         held, limit = self._held.get((caller, what), 0) + amount, self._own_limits[what]
         if held > limit:
-            raise Failure(TOO_MANY, f"The caller has the limit of {limit} {what} in flight on this gateway.")
+            raise Refusal(TOO_MANY, f"The caller has the limit of {limit} {what} in flight on this gateway.")
         in_bytes = what == "bytes"
         if self._totals[in_bytes] + amount > self._limits[in_bytes]:
-            raise Failure(OVERLOADED, "The gateway holds as much as it can.")
+            raise Refusal(OVERLOADED, "The gateway holds as much as it can.")
         self._held[caller, what] = held
         self._totals[in_bytes] += amount
 

@@ -4,7 +4,7 @@ import json
 from urllib.parse import quote
 
 from trunkline_common.discovery import MCP_SCOPES, issuer_of
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.ids import new_id
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -49,7 +49,7 @@ async def serve(node: Node, connection: Connection, path: str) -> None:
 def _metadata(public_url: str, path: str) -> dict[str, object]:
     address = parse_address(path)
     if address is None:
-        raise Failure(NO_METADATA, f"Each server has its own metadata, at {PREFIX} followed by the server's path.")
+        raise Refusal(NO_METADATA, f"Each server has its own metadata, at {PREFIX} followed by the server's path.")
     address.require_key()
     return {
         # As the client spelled it, since clients compare it with the URL that they were given.

@@ -7,7 +7,7 @@ import logging
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.bus_endpoint import BusEndpoint
 from trunkline_common.calls.switchboard import Switchboard
-from trunkline_common.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, Reason
+from trunkline_common.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, Reason, Refusal
 from trunkline_common.events import owner_of
 from trunkline_common.mcp import sse
 from trunkline_common.mcp.endpoint import Request, Verb
@@ -59,7 +59,7 @@ class McpEndpoint:
                 raise
             except Exception:
                 log.exception("a request failed", extra={"trace_id": self._reporter.span_of(visit).trace_id})
-                await self._refuse(visit, Failure(INTERNAL, "The gateway failed.", "unknown"))
+                await self._refuse(visit, Failure(INTERNAL, "The gateway failed."))
         except ClientGone:
             pass
         finally:
@@ -120,7 +120,7 @@ class McpEndpoint:
                 self._hold(visit, caller, "bytes", len(chunk) or 1)
             body.write(chunk)
         if max(declared, size) > limit:
-            raise Failure(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
+            raise Refusal(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
         return body.getvalue()
 
     async def _run_call(
@@ -181,15 +181,15 @@ def _check_transport(connection: Connection, modern: bool) -> Verb:
         case "POST":
             media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
             if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
-                raise Failure(WRONG_CONTENT_TYPE, "Send the body with Content-Type: application/json, not compressed.")
+                raise Refusal(WRONG_CONTENT_TYPE, "Send the body with Content-Type: application/json, not compressed.")
             if not takes_stream or not ("application/json" in accept or "*/*" in accept or "application/*" in accept):
-                raise Failure(NOT_ACCEPTABLE, "Send Accept: application/json, text/event-stream.")
+                raise Refusal(NOT_ACCEPTABLE, "Send Accept: application/json, text/event-stream.")
             return "POST"
         case "GET" if not modern:
             if not takes_stream:
-                raise Failure(NOT_ACCEPTABLE, "Send Accept: text/event-stream.")
+                raise Refusal(NOT_ACCEPTABLE, "Send Accept: text/event-stream.")
             return "GET"
         case "DELETE" if not modern:
             return "DELETE"
     allowed = "POST" if modern else "GET, POST, DELETE"
-    raise Failure(METHOD_NOT_ALLOWED, f"This protocol version allows {allowed}.", headers={"allow": allowed})
+    raise Refusal(METHOD_NOT_ALLOWED, f"This protocol version allows {allowed}.", headers={"allow": allowed})

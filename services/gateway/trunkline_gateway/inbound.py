@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec import Raw, json
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import MalformedMessage, Message
 from trunkline_common.mcp.revisions import (
@@ -38,7 +38,7 @@ def split(body: bytes, version: str | None, max_depth: int) -> Message | list[Me
     """One message, or a batch's."""
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     if rawjson.deeper_than(body, max_depth):
-        raise Failure(TOO_DEEP, f"The JSON is nested more than {max_depth} deep.")
+        raise Refusal(TOO_DEEP, f"The JSON is nested more than {max_depth} deep.")
     try:
         if not body.isascii():
             body.decode()
@@ -53,9 +53,9 @@ def split(body: bytes, version: str | None, max_depth: int) -> Message | list[Me
         if any(message.method == "initialize" for message in batch):
             raise MalformedMessage("initialize cannot be part of a batch")
     except MalformedMessage as error:
-        raise Failure(INVALID_MESSAGE, f"Not a valid JSON-RPC message: {error}.") from None
+        raise Refusal(INVALID_MESSAGE, f"Not a valid JSON-RPC message: {error}.") from None
     except ValueError as error:
-        raise Failure(MALFORMED_JSON, f"The body is not valid JSON: {error}.") from None
+        raise Refusal(MALFORMED_JSON, f"The body is not valid JSON: {error}.") from None
     return batch
 
 
@@ -91,18 +91,18 @@ def check_headers(message: Message, headers: Mapping[str, str]) -> None:
     version = headers.get(VERSION_HEADER)
     required = is_modern(version) and message.is_request
     if required and (missing := [key for key in (VERSION_KEY, CAPABILITIES_KEY) if key not in message.meta]):
-        raise Failure(
+        raise Refusal(
             META_MISSING, f"Under protocol version {version!s:.40}, params._meta needs {' and '.join(missing)}."
         )
     if required and message.meta_value(VERSION_KEY) != version:
-        raise Failure(HEADER_MISMATCH, "The MCP-Protocol-Version header differs from the version in params._meta.")
+        raise Refusal(HEADER_MISMATCH, "The MCP-Protocol-Version header differs from the version in params._meta.")
     if (required or "mcp-method" in headers) and headers.get("mcp-method") != message.method:
-        raise Failure(HEADER_MISMATCH, "The Mcp-Method header is missing or differs from the body's method.")
+        raise Refusal(HEADER_MISMATCH, "The Mcp-Method header is missing or differs from the body's method.")
     name = message.name
     if name is not None and (required or "mcp-name" in headers) and _unwrap(headers.get("mcp-name")) != name:
-        raise Failure(HEADER_MISMATCH, "The Mcp-Name header is missing or differs from the name in the body.")
+        raise Refusal(HEADER_MISMATCH, "The Mcp-Name header is missing or differs from the name in the body.")
     if is_modern(version) and message.is_response:
-        raise Failure(INVALID_MESSAGE, "Under this protocol version a client sends no responses.")
+        raise Refusal(INVALID_MESSAGE, "Under this protocol version a client sends no responses.")
 
 
 def _unwrap(value: str | None) -> str | None:
@@ -121,5 +121,5 @@ def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     chosen = {name: value for name, value in headers.items() if name.startswith("mcp-") or name in _TRACE_HEADERS}
     chosen.pop(SESSION_HEADER, None)
     if sum(map(len, chosen)) + sum(map(len, chosen.values())) > 32 * 1024:
-        raise Failure(HEADER_MISMATCH, "The Mcp-* and trace headers are over 32 KiB together.")
+        raise Refusal(HEADER_MISMATCH, "The Mcp-* and trace headers are over 32 KiB together.")
     return chosen

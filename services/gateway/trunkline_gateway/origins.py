@@ -4,7 +4,7 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.settings import Settings
 
 BAD_HOST = Reason("host_not_allowed", 421, "`Host` is neither the public URL's nor in `TRUNKLINE_ALLOWED_HOSTS`.")
@@ -38,10 +38,10 @@ class Origins:
     def check(self, host: str, origin: str | None) -> None:
         name = _host_name(host)
         if name not in self._hosts and not _is_address(name):  # rebinding needs a name; an address cannot be rebound
-            raise Failure(
+            raise Refusal(
                 BAD_HOST, "This Host is not the gateway's. An operator can add it to TRUNKLINE_ALLOWED_HOSTS."
             )
         if origin is not None and origin.lower() not in self._origins and origin.partition("://")[2] != host:
-            raise Failure(
+            raise Refusal(
                 BAD_ORIGIN, "This Origin is not allowed. An operator can add it to TRUNKLINE_ALLOWED_ORIGINS."
             )

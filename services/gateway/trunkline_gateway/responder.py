@@ -7,7 +7,7 @@ from trunkline_common.access import INSUFFICIENT_SCOPE
 from trunkline_common.calls.exchange import Exchange
 from trunkline_common.calls.streams import closing_message
 from trunkline_common.calls.switchboard import Switchboard
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.events import Reply
 from trunkline_common.mcp import sse
 from trunkline_common.mcp.message import Message
@@ -116,7 +116,7 @@ class Responder:
         if reply.headers:
             self._connection.add_headers(reply.headers)
         if reply.reason == INSUFFICIENT_SCOPE.name:  # a tool can need more than its server
-            refusal = Failure(INSUFFICIENT_SCOPE, "", data=Message(reply.body).field("error")["data"])
+            refusal = Refusal(INSUFFICIENT_SCOPE, "", data=Message(reply.body).field("error")["data"])
             if value := challenge(self._node, self._connection.path, refusal):
                 self._connection.add_headers({"www-authenticate": value})
 

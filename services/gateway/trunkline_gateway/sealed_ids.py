@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from trunkline_common.bus.base import Address
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.errors import SESSION_NOT_FOUND, Reason, Refusal
 from trunkline_common.keys import BrokenSeal, Keyring
 
 EVENT_ID_INVALID = Reason("event_id_invalid", 400, "`Last-Event-ID` was not issued to this caller for this server.")
@@ -32,7 +32,7 @@ def open_session(keys: Keyring, owner: str, session_id: str) -> str:
         return keys.open_text(session_id, f"session {owner}").decode()
     except BrokenSeal:
         text = "This session id was not issued to this caller for this server. Initialize a new session."
-        raise Failure(SESSION_NOT_FOUND, text) from None
+        raise Refusal(SESSION_NOT_FOUND, text) from None
 
 
 def seal_position(keys: Keyring, owner: str, position: Position) -> str:
@@ -43,4 +43,4 @@ def open_position(keys: Keyring, owner: str, event_id: str) -> Position:
     try:
         return msgspec.msgpack.decode(keys.open_text(event_id, f"event {owner}"), type=Position)
     except BrokenSeal:
-        raise Failure(EVENT_ID_INVALID, "This Last-Event-ID was not issued to this caller for this server.") from None
+        raise Refusal(EVENT_ID_INVALID, "This Last-Event-ID was not issued to this caller for this server.") from None

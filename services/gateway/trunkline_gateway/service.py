@@ -4,7 +4,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.forwarding import Forwarder
 from trunkline_common.ids import new_id
 from trunkline_common.node import Node, Service
@@ -61,7 +61,7 @@ class Gateway(Service):
             connection.add_headers({"location": "/console/"})
             await connection.respond(302)
         else:
-            failure = Failure(NOT_FOUND, "A server's URL is /ORG/TENANT/agenthub_/mcp/FOLDER_KEY/SLUG.")
+            failure = Refusal(NOT_FOUND, "A server's URL is /ORG/TENANT/agenthub_/mcp/FOLDER_KEY/SLUG.")
             await connection.respond(404, failure.to_json(None, new_id()))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.minting import robot_token
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -76,7 +76,7 @@ class Job:
             either: list[asyncio.Future[Any]] = [preparing, self.stop_asked]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not preparing.done():
-                raise Failure(JOB_ENDED, "The job was stopped before it had started.")
+                raise Refusal(JOB_ENDED, "The job was stopped before it had started.")
             return preparing.result()
         finally:
             preparing.cancel()

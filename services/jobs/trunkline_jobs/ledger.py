@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from prometheus_client import Counter as CounterMetric
 from prometheus_client import Gauge
 
-from trunkline_common.errors import OVERLOADED, Failure, Reason
+from trunkline_common.errors import OVERLOADED, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.trust import RevocationSpec
@@ -49,13 +49,13 @@ class Ledger:
         most = self._settings.jobs_max
         if recipe.max_concurrent and self._count(recipe.uid) >= recipe.max_concurrent:
             text = f"{recipe.name} already has {recipe.max_concurrent} jobs, its job.maxConcurrent."
-            raise Failure(TOO_MANY_JOBS, text)
+            raise Refusal(TOO_MANY_JOBS, text)
         if len(self._jobs) >= most or (caller is None and sum(not j.caller for j in self._jobs.values()) >= most // 2):
-            raise Failure(OVERLOADED, f"The jobs service is at its limit of {most} jobs (TRUNKLINE_JOBS_MAX).")
+            raise Refusal(OVERLOADED, f"The jobs service is at its limit of {most} jobs (TRUNKLINE_JOBS_MAX).")
         spare = most // 10
         if caller and len(self._jobs) >= most - spare and self._count_of(recipe, caller) >= spare:
             text = f"The last {spare} of {most} jobs (TRUNKLINE_JOBS_MAX) are kept for other callers. End a session."
-            raise Failure(OVERLOADED, text)
+            raise Refusal(OVERLOADED, text)
         job = Job(self._node, self._settings, recipe, caller, self._changed)
         self._jobs[job.id] = job
         self._changed(job)

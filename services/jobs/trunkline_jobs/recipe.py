@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from trunkline_common.assets import REFERENCE, resolve_assets, uses_mounted
 from trunkline_common.catalog import Catalog
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.keys import Keyring
 from trunkline_common.packages.files import PACKAGE_MISSING
 from trunkline_common.resources.base import Resource, Scope
@@ -82,7 +82,7 @@ class Recipes:
         if spec.command not in settings.jobs_commands:
             allowed = ", ".join(settings.jobs_commands)
             text = f"The command {spec.command} is not allowed. TRUNKLINE_JOBS_COMMANDS lists: {allowed}."
-            raise Failure(COMMAND_NOT_ALLOWED, text)
+            raise Refusal(COMMAND_NOT_ALLOWED, text)
         return self._with_env(replace(bare, command=(spec.command, *spec.args)), spec.env)
 
     def for_process(self, folder: Scope, name: str, command: Sequence[str]) -> Recipe:
@@ -95,19 +95,19 @@ class Recipes:
     def _process(self, folder: Scope, name: str) -> tuple[Resource[ProcessSpec], Resource[PackageSpec]]:
         process = self._catalog.get(ProcessSpec, folder, name)
         if process is None:
-            raise Failure(PACKAGE_MISSING, f"The folder {folder.folder} has no process named {name}.")
+            raise Refusal(PACKAGE_MISSING, f"The folder {folder.folder} has no process named {name}.")
         spec = process.spec
         package = find_package(self._catalog, folder, spec.package, spec.version)
         if package is None:
             wanted = f"{spec.package} {spec.version}" if spec.version else spec.package
-            raise Failure(PACKAGE_MISSING, f"The package {wanted} is not published in {folder.folder} or above it.")
+            raise Refusal(PACKAGE_MISSING, f"The package {wanted} is not published in {folder.folder} or above it.")
         return process, package
 
     def _with_env(self, recipe: Recipe, declared: dict[str, str]) -> Recipe:
         env, secrets = resolve_assets(declared, recipe.folder, self._catalog, self._keys)
         for name, value in env.items():
             if "\0" in value:
-                raise Failure(CANNOT_START, f"The variable {name} has a NUL character, which no process can be given.")
+                raise Refusal(CANNOT_START, f"The variable {name} has a NUL character, which no process can be given.")
         references = {found[0]: found[0] for text in declared.values() for found in REFERENCE.finditer(text)}
         assets = resolve_assets(references, recipe.folder, self._catalog, self._keys).values.values()
         suspects = (value for name, value in env.items() if looks_secret(name, value))
@@ -126,10 +126,10 @@ class Recipes:
 def _entry(package: PackageSpec, named: str | None, slug: str) -> PackagedServer:
     servers = package.servers
     if not servers:
-        raise Failure(CANNOT_START, f"{package.name} {package.version} has no mcp.json, so it cannot be a server.")
+        raise Refusal(CANNOT_START, f"{package.name} {package.version} has no mcp.json, so it cannot be a server.")
     only = next(iter(servers)) if len(servers) == 1 else None
     for name in [named] if named else [only, slug, package.main]:
         if name in servers:
             return servers[name]
     text = f"Set the server's entry to one of those in {package.name} {package.version}: {', '.join(servers)}."
-    raise Failure(CANNOT_START, text)
+    raise Refusal(CANNOT_START, text)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from trunkline_common.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure
+from trunkline_common.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -38,7 +38,7 @@ class Server:
         else:
             jobs = next((jobs for jobs in self.all_jobs if jobs.has_session(request.session)), None)
         if jobs is None:
-            raise Failure(SESSION_NOT_FOUND, "The session's job has ended. Initialize again.")
+            raise Refusal(SESSION_NOT_FOUND, "The session's job has ended. Initialize again.")
         return await jobs.handle(request, stream)
 
     def _asker(self, request: Request) -> ServerJobs | None:
@@ -79,7 +79,7 @@ class Server:
     def _recipe(self) -> Recipe:
         server = self._node.catalog.by_uid(HostedServer, self._uid)
         if server is None:
-            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
         recipe = self._recipes.for_server(server)
         return replace(recipe, limits=replace(recipe.limits, warm=0)) if server.spec.disabled else recipe
 

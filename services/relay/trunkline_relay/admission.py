@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.tokens import Caller
 from trunkline_runtime.tunnel.frames import VERSION, Hello
@@ -41,7 +41,7 @@ def read_params(model: type[M], params: object) -> M:
         return model.model_validate(params)
     except ValidationError as invalid:
         first = invalid.errors()[0]
-        raise Failure(TUNNEL_REFUSED, f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}") from None
+        raise Refusal(TUNNEL_REFUSED, f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}") from None
 
 
 @cache
@@ -51,7 +51,7 @@ def _kinds() -> frozenset[str]:
 
 async def admit(node: Node, caller: Caller, hello: Hello) -> Admission:
     if hello.version != VERSION or hello.kind not in _kinds():
-        raise Failure(TUNNEL_REFUSED, "The platform does not know this kind or version of tunnel. Use its release.")
+        raise Refusal(TUNNEL_REFUSED, "The platform does not know this kind or version of tunnel. Use its release.")
     module = importlib.import_module(f"{kinds.__name__}.{hello.kind}")
     admission: Admission = await module.admit(node, caller, hello)
     admission.check(caller)

@@ -6,7 +6,7 @@ import logging
 from prometheus_client import Counter
 
 from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import INTERNAL, Failure, Reason
+from trunkline_common.errors import INTERNAL, Failure, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.tokens import TOKEN_INVALID, bearer_token
@@ -95,7 +95,7 @@ class Connection:
         match notice:
             case Token(token):
                 if (await self._node.verifier.verify(token)).uid != tunnel.caller.uid:
-                    raise Failure(TOKEN_INVALID, "The new token belongs to someone else.")
+                    raise Refusal(TOKEN_INVALID, "The new token belongs to someone else.")
                 self._token = token
             case Holds(owners):
                 if tunnel.owners != frozenset(owners):
@@ -112,8 +112,8 @@ def as_failure(why: Exception) -> Failure | None:
     if isinstance(why, Failure | Closed):
         return why if isinstance(why, Failure) else None
     if isinstance(why, Violation):
-        return Failure(PROTOCOL_BROKEN, f"The tunnel was dropped for sending {why}.")
+        return Refusal(PROTOCOL_BROKEN, f"The tunnel was dropped for sending {why}.")
     if isinstance(why, UNAVAILABLE):
-        return Failure(STORE_UNAVAILABLE, "The database is unreachable.")
+        return Refusal(STORE_UNAVAILABLE, "The database is unreachable.")
     log.error("a tunnel failed", exc_info=why)
-    return Failure(INTERNAL, "The relay failed.")
+    return Refusal(INTERNAL, "The relay failed.")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trunkline_common.errors import DRAINING, Failure
+from trunkline_common.errors import DRAINING, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.node import Node
 from trunkline_runtime.tunnel.frames import Notice, Violation
@@ -41,7 +41,7 @@ class Inner:
     async def close(self) -> None:
         for link in list(self._links):
             await link.flush()
-            link.end(Failure(DRAINING, "The relay instance is stopping."))
+            link.end(Refusal(DRAINING, "The relay instance is stopping."))
 
     def status(self, group: str) -> list[dict[str, Any]]:
         return [

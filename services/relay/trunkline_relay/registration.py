@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from trunkline_common import access, tunnels
 from trunkline_common.audit import AuditData
-from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Reason
+from trunkline_common.errors import SERVER_NOT_FOUND, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Ref, Resource, Scope
 from trunkline_common.resources.kinds.self_hosted import RegisteredTool, SelfHostedServer
@@ -25,7 +25,7 @@ def permitted_folder(node: Node, caller: Caller, tenant: str, key: str) -> Scope
     """The folder with that key, if the caller may run runtimes in it."""
     folder = node.catalog.folder_by_key(caller.org, tenant, key)
     if folder is None:
-        raise Failure(access.FORBIDDEN, f"{caller.principal} has no role with {PERMISSION} in this folder.")
+        raise Refusal(access.FORBIDDEN, f"{caller.principal} has no role with {PERMISSION} in this folder.")
     access.require_manage(node.catalog, caller, folder, PERMISSION)
     return folder
 
@@ -36,7 +36,7 @@ async def register(
     """Create the server, or bring its tools up to date. Whatever else was set on it stays."""
     folder = permitted_folder(node, caller, tenant, folder_key)
     if not re.fullmatch(ServerSpec.kind.name_pattern, slug):
-        raise Failure(TUNNEL_REFUSED, f"A server's name must be {ServerSpec.kind.name_rule}.")
+        raise Refusal(TUNNEL_REFUSED, f"A server's name must be {ServerSpec.kind.name_rule}.")
     tools = _fitted(tools)
     if (old := _existing(node, folder, slug)) and old.spec.tools == tools:
         return old
@@ -62,7 +62,7 @@ async def register(
 def registered(node: Node, folder: Scope, slug: str) -> Resource[SelfHostedServer]:
     if server := _existing(node, folder, slug):
         return server
-    raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+    raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
 
 
 def admission_for(node: Node, server: Resource[SelfHostedServer]) -> Admission:
@@ -71,7 +71,7 @@ def admission_for(node: Node, server: Resource[SelfHostedServer]) -> Admission:
     def check(caller: Caller) -> None:
         access.require_manage(catalog, caller, folder, PERMISSION)
         if catalog.by_uid(SelfHostedServer, uid) is None:
-            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
 
     details = {"url": node.settings.public_url + server_path(catalog, server)}
     return Admission(tunnels.runtimes_of(uid), check, details, serves=uid.__eq__)
@@ -80,7 +80,7 @@ def admission_for(node: Node, server: Resource[SelfHostedServer]) -> Admission:
 def _existing(node: Node, folder: Scope, slug: str) -> Resource[SelfHostedServer] | None:
     found = node.catalog.get(ServerSpec, folder, slug)
     if found and not isinstance(found.spec, SelfHostedServer):
-        raise Failure(SLUG_TAKEN, f"The folder already has a {found.spec.type} server named {slug}.")
+        raise Refusal(SLUG_TAKEN, f"The folder already has a {found.spec.type} server named {slug}.")
     return node.catalog.get(SelfHostedServer, folder, slug)
 
 

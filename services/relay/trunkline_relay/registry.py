@@ -14,7 +14,7 @@ from cachetools import TTLCache
 from prometheus_client import Gauge
 
 from trunkline_common import tunnels
-from trunkline_common.errors import DRAINING, OVERLOADED, SESSION_NOT_FOUND, Failure, Reason
+from trunkline_common.errors import DRAINING, OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.node import Node
@@ -88,11 +88,11 @@ class Registry:
 
     def require_room(self) -> None:
         if self._node.presence.state == "draining":
-            raise Failure(DRAINING, "This relay instance is stopping.")
+            raise Refusal(DRAINING, "This relay instance is stopping.")
         if len(self._tunnels) >= self._settings.relay_max_tunnels:
-            raise Failure(OVERLOADED, "This relay instance is at TRUNKLINE_RELAY_MAX_TUNNELS.")
+            raise Refusal(OVERLOADED, "This relay instance is at TRUNKLINE_RELAY_MAX_TUNNELS.")
         if self._weight >= _TUNNEL_ROOM:
-            raise Failure(OVERLOADED, "This relay instance cannot announce any more tunnels.")
+            raise Refusal(OVERLOADED, "This relay instance cannot announce any more tunnels.")
 
     @contextmanager
     def holding(self, tunnel: Tunnel) -> Iterator[None]:
@@ -100,7 +100,7 @@ class Registry:
         self.require_room()
         if older := self._tunnels.get(tunnel.id):
             self._remove(older)
-            older.close(Failure(REPLACED, "A newer connection took this one's place."))
+            older.close(Refusal(REPLACED, "A newer connection took this one's place."))
         self._tunnels[tunnel.id] = tunnel
         self._weight += tunnel.weight
         self._groups.setdefault(tunnel.admission.group, []).append(tunnel)
@@ -173,7 +173,7 @@ class Registry:
     async def handle(self, group: str, request: Request, stream: Stream) -> Response:
         """Pass a request to a tunnel of the group."""
         if self.closing and (request.message is None or request.message.is_request):
-            raise Failure(DRAINING, "The relay instance is stopping, and the tunnel has not moved to another.")
+            raise Refusal(DRAINING, "The relay instance is stopping, and the tunnel has not moved to another.")
         if request.session is None:
             tunnel = self._choose(group, request)
             onward = request
@@ -208,13 +208,13 @@ class Registry:
         if (others := self.of(group)) and others[0].admission.roaming:
             return _rendezvous(session, others)
         if self._may_return(opener):
-            raise Failure(tunnels.NOT_CONNECTED, "The runtime that has this session is not connected just now.")
-        raise Failure(SESSION_NOT_FOUND, "The session ended with its runtime. Initialize a new one.")
+            raise Refusal(tunnels.NOT_CONNECTED, "The runtime that has this session is not connected just now.")
+        raise Refusal(SESSION_NOT_FOUND, "The session ended with its runtime. Initialize a new one.")
 
     def _some(self, group: str) -> list[Tunnel]:
         if candidates := self.of(group):
             return candidates
-        raise Failure(tunnels.NOT_CONNECTED, "No runtime or relay agent is connected for the server.")
+        raise Refusal(tunnels.NOT_CONNECTED, "No runtime or relay agent is connected for the server.")
 
     def _may_return(self, name: str) -> bool:
         peers, key = list(self._node.presence.instances(self._node.name)), tunnels.tunnel_key(name)

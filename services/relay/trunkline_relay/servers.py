@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trunkline_common.errors import BAD_REPLY, Failure, Reason
+from trunkline_common.errors import BAD_REPLY, Failure, Reason, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
@@ -28,7 +28,7 @@ class TunnelledServer:
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if self._group is None:
-            raise Failure(NOT_CONNECTED, "The server has just stopped using its relay.")
+            raise Refusal(NOT_CONNECTED, "The server has just stopped using its relay.")
         if isinstance(spec := self._server.spec, RemoteServer):
             self._require_endpoint(spec)
             target = Target(spec.url, dict(await self._headers(request)) if self._headers else {})
@@ -44,5 +44,5 @@ class TunnelledServer:
         catalog = self._node.catalog
         if self._permitted_at != catalog.revision:
             for problem in relay_problems(spec.relay or "", spec.url, self._server.ref.scope, catalog):
-                raise Failure(NOT_ALLOWED, f"The server cannot use its relay: {problem.path[0]}: {problem.text}.")
+                raise Refusal(NOT_ALLOWED, f"The server cannot use its relay: {problem.path[0]}: {problem.text}.")
             self._permitted_at = catalog.revision

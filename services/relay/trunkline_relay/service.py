@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline_common.calls.executor import Executor
-from trunkline_common.errors import DRAINING, Failure
+from trunkline_common.errors import DRAINING, Refusal
 from trunkline_common.forwarding import Forwarder
 from trunkline_common.mcp.endpoint import Endpoint
 from trunkline_common.node import Node, Service
@@ -64,7 +64,7 @@ class Relay(Service):
     async def _close(self) -> None:
         await self._inner.close()
         for tunnel in self._registry:
-            tunnel.close(Failure(DRAINING, "The relay instance is stopping."))
+            tunnel.close(Refusal(DRAINING, "The relay instance is stopping."))
 
     def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:
         known = self._servers.get(server.uid)

@@ -9,7 +9,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from ..errors import Failure
+from ..errors import Refusal
 from ..events import BodyRef
 from ..keys import BrokenSeal, Keyring
 from .base import BUS_UNAVAILABLE
@@ -41,7 +41,7 @@ class Bodies:
                 async with asyncio.timeout(_CHUNK_TIMEOUT):
                     ref.offsets.append(await self._producer.write(self._topic, ref.partition, [(chunk, [])]))
         except (KafkaError, TimeoutError) as error:
-            raise Failure(BUS_UNAVAILABLE, "A large message could not be written to Kafka.") from error
+            raise Refusal(BUS_UNAVAILABLE, "A large message could not be written to Kafka.") from error
         return ref
 
     async def read(self, ref: BodyRef) -> bytes:
@@ -52,7 +52,7 @@ class Bodies:
                     sealed = await self._read_record(self._partitions[ref.partition], offset)
                 body.write(self._keys.open(sealed, f"body {ref.id} {index}"))
         except (KafkaError, TimeoutError, BrokenSeal) as error:
-            raise Failure(BUS_UNAVAILABLE, "A large message could not be read from Kafka.") from error
+            raise Refusal(BUS_UNAVAILABLE, "A large message could not be read from Kafka.") from error
         return body.getvalue()
 
     async def _read_record(self, partition: TopicPartition, offset: int) -> bytes:

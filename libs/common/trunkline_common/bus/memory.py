@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from ..audit import AuditEvent
-from ..errors import Failure
+from ..errors import Refusal
 from ..events import Call, Event, Heartbeat
 from .audit_queue import AuditHandler, AuditQueue
 from .base import BUS_UNAVAILABLE, Address
@@ -38,7 +38,7 @@ class MemoryBus:
 
     def submit(self, call: Call) -> None:
         if not self._dispatchers:
-            raise Failure(BUS_UNAVAILABLE, "Trunkline is starting or stopping.")
+            raise Refusal(BUS_UNAVAILABLE, "Trunkline is starting or stopping.")
         self._soon(self._dispatchers[0], call)
 
     async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:

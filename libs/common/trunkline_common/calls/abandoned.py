@@ -3,7 +3,7 @@
 No gateway counts these, so without a bound of their own a client that times out and retries would fill an executor.
 """
 
-from ..errors import Failure, Reason
+from ..errors import Failure, Reason, Refusal
 from ..events import Call
 
 TOO_MANY_ABANDONED = Reason("too_many_abandoned", 429, "Too many calls that the caller hung up on are still running.")
@@ -27,4 +27,4 @@ class Abandoned:
         if len(self._by_caller.get(call.caller.uid, ())) < self._limit or call.verb != "POST":
             return None
         text = f"The caller hung up on {self._limit} calls that still run. Cancel them, or wait until they end."
-        return Failure(TOO_MANY_ABANDONED, text)
+        return Refusal(TOO_MANY_ABANDONED, text)

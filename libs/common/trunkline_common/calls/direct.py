@@ -4,7 +4,7 @@ import asyncio
 import random
 
 from ..bus.base import INLINE_LIMIT
-from ..errors import OVERLOADED, Failure, Reason
+from ..errors import OVERLOADED, Reason, Refusal
 from ..events import Call, Heartbeat
 from ..node import Node
 from ..resources.base import Resource
@@ -44,10 +44,10 @@ class DirectLine(Switchboard):
             await self._node.bus.stow(call)
         peers = self.takers(call.headers.get(NEEDS))
         if not peers:
-            raise Failure(Reason.named("no_executor", 503), f"No instance of the {self._service} service is running.")
+            raise Refusal(Reason.named("no_executor", 503), f"No instance of the {self._service} service is running.")
         ready = [peer.mailbox for peer in peers if peer.state == "ready" and peer.mailbox]
         if not ready:
-            raise Failure(OVERLOADED, f"Every instance of the {self._service} service is full.")
+            raise Refusal(OVERLOADED, f"Every instance of the {self._service} service is full.")
         executor = random.choice(ready)
         self._node.bus.send(executor, call)
         exchange = self._open(call, server, 0)

@@ -71,7 +71,7 @@ class Exchange:
                 timer.cancel()
             if not self._replies:
                 if time.time() >= self._deadline:
-                    raise Failure(NO_ANSWER, "Nothing was heard of the call in time. It may have run.", "unknown")
+                    raise Failure(NO_ANSWER, "Nothing was heard of the call in time. It may have run.")
                 return None
         reply = self._replies.popleft()
         self.backlog -= len(reply.body) + 200

@@ -21,6 +21,7 @@ from ..errors import (
     SESSION_NOT_FOUND,
     Failure,
     Reason,
+    Refusal,
 )
 from ..events import Call, Cancel, Detach, Event, Reply, Resume
 from ..mcp import rawjson
@@ -88,13 +89,13 @@ class Executor:
         while self._running or self._awaited:
             for run in self._running:
                 if run.call.open_ended:
-                    run.interrupt(Failure(DRAINING, "The stream's executor is stopping."))
+                    run.interrupt(Refusal(DRAINING, "The stream's executor is stopping."))
             await asyncio.sleep(0.1)
 
     async def stop(self) -> None:
         tasks = [run.task for run in self._running if run.task]
         for run in self._running:
-            run.interrupt(Failure(DRAINING, "The executor stopped before the call ended."))
+            run.interrupt(Refusal(DRAINING, "The executor stopped before the call ended."))
         if tasks:
             await asyncio.wait(tasks, timeout=2)
 
@@ -114,7 +115,7 @@ class Executor:
     def _begin(self, call: Call) -> None:
         run = Run(call, self._node.bus, self._mailbox, self._replay, self._forget)
         if self.full and not call.follow_up:
-            run.interruption = Failure(OVERLOADED, "The executor is at TRUNKLINE_MAX_EXECUTOR_CALLS.")
+            run.interruption = Refusal(OVERLOADED, "The executor is at TRUNKLINE_MAX_EXECUTOR_CALLS.")
         elif not call.follow_up:
             run.interruption = self._abandoned.refusal(call)
         self._runs[call.id] = self._by_listener[call.id] = run
@@ -133,7 +134,7 @@ class Executor:
             return
         server = self._node.catalog.by_uid(ServerSpec, run.call.server)
         limit = (server and server.spec.limits.call) or self._node.settings.call_timeout
-        overdue = Failure(CALL_TIMEOUT, f"The server did not answer within the call limit of {format_duration(limit)}.")
+        overdue = Refusal(CALL_TIMEOUT, f"The server did not answer within the call limit of {format_duration(limit)}.")
         run.timer = later(max(0.0, limit - _ACCEPT_AFTER), run.interrupt, overdue)
 
     async def _execute(self, run: Run) -> None:
@@ -151,7 +152,7 @@ class Executor:
             final = self._interrupted(run)
         except Exception:
             log.exception("a call failed unexpectedly")
-            final = Reply.of_failure(call, Failure(INTERNAL, "The executor failed.", "unknown"))
+            final = Reply.of_failure(call, Failure(INTERNAL, "The executor failed."))
         run.task = None  # nothing can interrupt it from here on
         outcome = outcome_of(final)
         if len(final.body) > INLINE_LIMIT:
@@ -170,7 +171,7 @@ class Executor:
         call = run.call
         self._node.catalog.require_fresh()
         if server is None:
-            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
         if server.spec.disabled:
             raise disabled(server)
         body = await self._node.bus.fetch(call) if call.stowed else call.body
@@ -181,7 +182,7 @@ class Executor:
         if run.interruption:
             raise run.interruption
         if time.time() > call.start_by:
-            raise Failure(NOT_STARTED_IN_TIME, "The call waited too long to start.")
+            raise Refusal(NOT_STARTED_IN_TIME, "The call waited too long to start.")
         headers = call.headers | {"traceparent": span.traceparent}
         moved = call.holder is not None and call.holder != self._node.id
         run.passed_on = True
@@ -201,7 +202,7 @@ class Executor:
 
     def _interrupted(self, run: Run) -> Reply:
         call = run.call
-        failure = run.interruption or Failure(DRAINING, "The executor stopped before the call ended.", "unknown")
+        failure = run.interruption or Failure(DRAINING, "The executor stopped before the call ended.")
         if call.open_ended and run.announced:  # these have no other way to end, so it is no failure
             return Reply(call=call.id, part="final", body=closing_message(call))
         return Reply.of_failure(call, failure)
@@ -230,7 +231,7 @@ class Executor:
             self._by_listener.pop(run.listener.id, None)
         run.detach()
         if cancel or not run.call.resumable:
-            run.interrupt(Failure(CANCELLED, "The client went away."))
+            run.interrupt(Refusal(CANCELLED, "The client went away."))
         elif not run.call.open_ended:
             self._abandoned.add(run.call)
 
@@ -240,7 +241,7 @@ class Executor:
             if (listener := run.listener) and listener.reply_to.instance.startswith(f"{instance}/"):
                 self._detach(run)
                 # If it has only stalled, it must not wait for replies that will no longer be sent.
-                lost = Failure(GATEWAY_LOST, "The gateway stalled and lost the call. The call may have run.", "unknown")
+                lost = Failure(GATEWAY_LOST, "The gateway stalled and lost the call. The call may have run.")
                 self._turn_away(listener, lost, run.seq)
 
     def _turn_away(self, listener: Call, failure: Failure, after: int) -> None:
@@ -271,7 +272,7 @@ class Executor:
         if run and run.call.owner == listener.owner and self._attach(run, listener, resume.seq):
             self._node.bus.send(listener.reply_to, Reply(call=listener.id, part="accepted", executor=self._mailbox))
         else:
-            expired = Failure(STREAM_EXPIRED, "The stream's replies are no longer kept.", "unknown")
+            expired = Failure(STREAM_EXPIRED, "The stream's replies are no longer kept.")
             self._turn_away(listener, expired, resume.seq)
 
     def _adopt(self, call: Call) -> bool:
@@ -307,9 +308,9 @@ class Executor:
             for run in self._by_session.get((cancel.owner, cancel.session), ()):
                 if cancel.request_id is None:
                     if run.call.verb == "GET":
-                        run.interrupt(Failure(SESSION_NOT_FOUND, "The session has ended."))
+                        run.interrupt(Refusal(SESSION_NOT_FOUND, "The session has ended."))
                 elif run.call.request_id and rawjson.value(run.call.request_id.encode()) == target:
-                    run.interrupt(Failure(CANCELLED, "The client cancelled the request."))
+                    run.interrupt(Refusal(CANCELLED, "The client cancelled the request."))
                     found = True
         return found
 
@@ -320,4 +321,4 @@ class Executor:
         self._awaited = {run: at for run, at in self._awaited.items() if at > long_ago}
         for run in self._running:
             if run.listener is None and run.call.open_ended and run.detached_at < long_ago:
-                run.interrupt(Failure(CANCELLED, "The client went away."))
+                run.interrupt(Refusal(CANCELLED, "The client went away."))

@@ -22,7 +22,7 @@ class Room:
                 ):
                     await self._freed.wait()
         except TimeoutError:
-            raise Failure(SLOW_READER, "Earlier large replies are still being read.", "unknown") from None
+            raise Failure(SLOW_READER, "Earlier large replies are still being read.") from None
         self._taken[caller] += size
 
     def give_back(self, caller: str, size: int) -> None:

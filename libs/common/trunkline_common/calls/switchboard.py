@@ -4,7 +4,7 @@ import os
 import time
 
 from ..bus.base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
-from ..errors import OVERLOADED, SERVER_NOT_FOUND, Failure, Reason
+from ..errors import OVERLOADED, SERVER_NOT_FOUND, Failure, Reason, Refusal
 from ..events import Call, Detach, Event, Reply, Resume
 from ..ids import new_id
 from ..mcp.endpoint import Verb
@@ -99,9 +99,9 @@ class Switchboard:
 
     def _require_bus(self) -> None:
         if not self._node.presence.connected:
-            raise Failure(BUS_UNAVAILABLE, "Kafka is unreachable.")
+            raise Refusal(BUS_UNAVAILABLE, "Kafka is unreachable.")
         if self._node.bus.congested:
-            raise Failure(OVERLOADED, "Kafka is not keeping up.")
+            raise Refusal(OVERLOADED, "Kafka is not keeping up.")
 
     def _open(self, call: Call, server: Resource[ServerSpec], seq: int | None) -> Exchange:
         limit = 3 * RENEW_EVERY if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
@@ -186,7 +186,7 @@ class Switchboard:
             return True
         slowest.drop_backlog()
         slowest.ended = False  # a final reply that was waiting has gone with the rest
-        self.fail(slowest, Failure(SLOW_READER, "The client read too slowly.", "unknown"), cancel=False)
+        self.fail(slowest, Failure(SLOW_READER, "The client read too slowly."), cancel=False)
         return slowest is not exchange
 
     def _fail_calls_of(self, instance: str) -> None:
@@ -198,8 +198,8 @@ class Switchboard:
         """These were placed before the outage was noticed, and would otherwise wait out their start deadline."""
         for exchange in self._exchanges.values():
             if exchange.executor is None:
-                self.fail(exchange, Failure(BUS_UNAVAILABLE, "Kafka became unreachable. The call may run.", "unknown"))
+                self.fail(exchange, Failure(BUS_UNAVAILABLE, "Kafka became unreachable. The call may run."))
 
 
 def _executor_lost() -> Failure:
-    return Failure(EXECUTOR_LOST, "The instance that had the call died. The call may have run.", "unknown")
+    return Failure(EXECUTOR_LOST, "The instance that had the call died. The call may have run.")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from ..egress import Egress
-from ..errors import Failure, Reason
+from ..errors import Reason, Refusal
 from ..outbound import send
 from ..resources.kinds.connections import ClientAuth
 
@@ -41,7 +41,7 @@ class Tokens(msgspec.Struct, frozen=True, kw_only=True):
         return self.expires is not None and self.expires <= time.time()
 
 
-class Refused(Failure):
+class Refused(Refusal):
     def __init__(self, code: str) -> None:
         super().__init__(TOKEN_FAILED, f"The service refused to issue a token: {code}.")
         self.code = code
@@ -66,7 +66,7 @@ async def request_tokens(egress: Egress, client: Client, form: dict[str, str]) -
     if answer.status < 500 and isinstance(code := fields.get("error"), str):  # some say so with status 200
         raise Refused(code[:60])
     if answer.status != 200 or not (isinstance(access, str) and access.isascii() and access.isprintable() and access):
-        raise Failure(TOKEN_FAILED, f"The service's token endpoint answered {answer.status} without a token.")
+        raise Refusal(TOKEN_FAILED, f"The service's token endpoint answered {answer.status} without a token.")
     lifetime = _seconds(fields.get("expires_in"))
     return Tokens(
         client=client,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .. import access
-from ..errors import Failure, Reason
+from ..errors import Reason, Refusal
 from ..keys import BrokenSeal
 from ..node import Node
 from ..resources.base import Ref, Resource, Tree
@@ -57,11 +57,11 @@ class Slot:
         try:
             facts = json.loads(node.settings.require_store_keys().open_text(ticket, _CONTEXT))
         except BrokenSeal:
-            raise Failure(LINK_INVALID, "This link is incomplete or altered. Copy all of it.") from None
+            raise Refusal(LINK_INVALID, "This link is incomplete or altered. Copy all of it.") from None
         uid, terms, destination, is_server, user, expires = facts
         connection = node.catalog.by_uid(ConnectionSpec, uid)
         if expires < time.time() or connection is None or connection.spec.terms != terms:
-            raise Failure(LINK_INVALID, "This link has expired, or its connection has changed. Ask for a new one.")
+            raise Refusal(LINK_INVALID, "This link has expired, or its connection has changed. Ask for a new one.")
         return cls(connection, destination, is_server, user)
 
 

@@ -1,6 +1,6 @@
 """An executor's share of the controls. Requests that no control concerns never come here."""
 
-from ..errors import Failure, Reason
+from ..errors import Failure, Reason, Refusal
 from ..events import Call
 from ..mcp.endpoint import Endpoint, Request, Response, Stream
 from ..node import Node
@@ -40,14 +40,14 @@ class Governor:
             try:
                 await check(server, inner, request, stream)
             except Failure as failure:  # of a list that several calls may share; this one is still here
-                raise Failure(
+                raise Refusal(
                     failure.reason, str(failure), data=failure.data, headers=failure.headers, status=failure.status
                 ) from None
             except (ListRefused, TimeoutError) as error:
                 refusal = error.response if isinstance(error, ListRefused) else Response()
                 if refusal.status >= 400 and refusal.message and message.id:  # as for an unknown version or session
                     return Response(refusal.status, refusal.message.with_id(message.id))
-                raise Failure(TOOLS_UNVERIFIED, "The server did not list its tools, which are pinned.") from None
+                raise Refusal(TOOLS_UNVERIFIED, "The server did not list its tools, which are pinned.") from None
         response = await inner.handle(request, stream)
         return await self._filter(server, request, response) if message.method == LIST else response
 

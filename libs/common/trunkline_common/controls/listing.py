@@ -40,7 +40,7 @@ def result_of(response: Response) -> dict[str, Raw]:
     result = object_or_empty(fields.get("result"))
     for members, name in ((fields, "result"), (result, "tools")):
         if any(key != name and key.casefold() == name for key in members):
-            raise Failure(BAD_REPLY, f"The server's answer to tools/list has a look-alike of {name}.", "unknown")
+            raise Failure(BAD_REPLY, f"The server's answer to tools/list has a look-alike of {name}.")
     return result
 
 
@@ -50,7 +50,7 @@ def tools_in(result: dict[str, Raw]) -> list[Tool]:
         entries = [object_or_empty(item) for item in rawjson.items(result.get("tools", b""))]
         names = [rawjson.value(entry.get("name", b"null")) for entry in entries]
     except (ValueError, RecursionError):
-        raise Failure(BAD_REPLY, "The server's answer to tools/list holds no list of tools.", "unknown") from None
+        raise Failure(BAD_REPLY, "The server's answer to tools/list holds no list of tools.") from None
     return [Tool(name, entry) for name, entry in zip(names, entries, strict=True) if isinstance(name, str)]
 
 

@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from ..audit import AuditData
 from ..catalog import STORE_UNAVAILABLE
-from ..errors import Failure
+from ..errors import Refusal
 from ..node import Node
 from ..resources.base import Ref, Resource
 from ..resources.kinds.controls import Pin, PinsSpec
@@ -74,7 +74,7 @@ class PinBook:
             if not (await asyncio.wait([self._writing[uid]], timeout=_WRITE_WAIT))[0]:
                 break
         if pins_of(catalog, server) is None:
-            raise Failure(STORE_UNAVAILABLE, "The database is unreachable, so the server's tools cannot be pinned.")
+            raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the server's tools cannot be pinned.")
 
     def _has_news(self, server: Resource[ServerSpec], seen: list[Sighting]) -> bool:
         old = pins_of(self._node.catalog, server)

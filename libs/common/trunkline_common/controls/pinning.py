@@ -9,7 +9,7 @@ from functools import partial
 
 from pydantic import Field
 
-from ..errors import Failure, Reason
+from ..errors import Reason, Refusal
 from ..mcp.endpoint import Endpoint, Request, Stream
 from ..mcp.revisions import CAPABILITIES_KEY
 from ..node import Node
@@ -55,10 +55,10 @@ class Pinning:
         digests = (await self._look(server, endpoint, request, stream, part)).get(name)
         pins = pins_of(self._node.catalog, server)
         if not digests:
-            raise Failure(TOOL_NOT_APPROVED, f"The server's tools are pinned, and it lists none named {name[:128]!r}.")
+            raise Refusal(TOOL_NOT_APPROVED, f"The server's tools are pinned, and it lists none named {name[:128]!r}.")
         for digest in digests:
             if not (pins and pins.approves(name, digest)):
-                raise Failure(TOOL_NOT_APPROVED, f"The tool {name[:128]!r} is new or has changed, and awaits approval.")
+                raise Refusal(TOOL_NOT_APPROVED, f"The tool {name[:128]!r} is new or has changed, and awaits approval.")
 
     async def establish(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> None:
         """Pin all that the server offers now, unless that has been done."""

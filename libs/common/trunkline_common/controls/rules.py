@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..errors import Failure, Reason
+from ..errors import Failure, Reason, Refusal
 from ..resources.base import Resource
 from ..resources.kinds.controls import Rule
 from ..resources.kinds.servers import ServerSpec
@@ -43,16 +43,16 @@ class Permits:
     def require(self, server: Resource[ServerSpec], caller: Caller, tool: str | None) -> None:
         """A call whose name is not text is refused, since a server may make text of it."""
         if tool is None:
-            raise Failure(TOOL_DENIED, "The call must name its tool with a string.")
+            raise Refusal(TOOL_DENIED, "The call must name its tool with a string.")
         case = (server.uid, server.revision, caller.principal, caller.groups, tool)
         if case in self._allowed:
             return
         if not judge(server.spec.rules, caller, tool).allowed:
-            raise Failure(TOOL_DENIED, f"The server's rules do not let {caller.principal} use the tool {tool[:128]!r}.")
+            raise Refusal(TOOL_DENIED, f"The server's rules do not let {caller.principal} use the tool {tool[:128]!r}.")
         if len(self._allowed) >= _MOST_PERMITS:
             self._allowed.clear()
         self._allowed.add(case)
 
 
 def disabled(server: Resource[ServerSpec]) -> Failure:
-    return Failure(SERVER_DISABLED, f"The server {server.ref.name} is disabled.", headers={"retry-after": "30"})
+    return Refusal(SERVER_DISABLED, f"The server {server.ref.name} is disabled.", headers={"retry-after": "30"})

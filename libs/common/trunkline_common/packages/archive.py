@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from pydantic import Field
 
-from ..errors import Failure, Reason
+from ..errors import Failure, Reason, Refusal
 from ..resources.kinds.processes import PACKAGE_NAME, PACKAGE_NAME_RULE, VERSION
 from ..settings import EnvSettings
 from ..units import Size, format_size
@@ -33,12 +33,12 @@ class PackageSettings(EnvSettings):
     def check_packed(self, size: int) -> None:
         if size > self.max_package:
             limit = format_size(self.max_package)
-            raise Failure(PACKAGE_TOO_LARGE, f"The package is larger than {limit} (TRUNKLINE_MAX_PACKAGE).")
+            raise Refusal(PACKAGE_TOO_LARGE, f"The package is larger than {limit} (TRUNKLINE_MAX_PACKAGE).")
 
     def check_unpacked(self, size: int) -> None:
         if size > self.max_package_unpacked:
             limit = format_size(self.max_package_unpacked)
-            raise Failure(PACKAGE_TOO_LARGE, f"The package unpacks to over {limit} (TRUNKLINE_MAX_PACKAGE_UNPACKED).")
+            raise Refusal(PACKAGE_TOO_LARGE, f"The package unpacks to over {limit} (TRUNKLINE_MAX_PACKAGE_UNPACKED).")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Identity:
 
 
 def _invalid(why: str) -> Failure:
-    return Failure(PACKAGE_INVALID, f"The package {why}.")
+    return Refusal(PACKAGE_INVALID, f"The package {why}.")
 
 
 class Archive:
@@ -127,7 +127,7 @@ class Archive:
 
 
 def _too_many_files() -> Failure:
-    return Failure(PACKAGE_TOO_LARGE, f"The package has more than {MAX_FILES:,} files.")
+    return Refusal(PACKAGE_TOO_LARGE, f"The package has more than {MAX_FILES:,} files.")
 
 
 def _safe_path(entry: zipfile.ZipInfo) -> PurePosixPath:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import Failure, Reason
+from ..errors import Failure, Reason, Refusal
 from ..mcp import rawjson
 from ..resources.base import Resource, Scope, Tree
 from ..resources.kinds.processes import EntryPoint, PackageSpec, ProcessSpec, ProcessType, find_package
@@ -32,21 +32,21 @@ def runnable(tree: Tree, folder: Scope, name: str) -> Runnable:
     """Raises `Failure` with whatever is missing."""
     process = tree.get(ProcessSpec, folder, name)
     if process is None:
-        raise Failure(PACKAGE_MISSING, f"The folder {folder.folder} has no process named {name}.")
+        raise Refusal(PACKAGE_MISSING, f"The folder {folder.folder} has no process named {name}.")
     spec = process.spec
     package = find_package(tree, folder, spec.package, spec.version)
     if package is None:
         wanted = f"{spec.package} {spec.version}" if spec.version else spec.package
-        raise Failure(PACKAGE_MISSING, f"The package {wanted} is not published in {folder.folder} or above it.")
+        raise Refusal(PACKAGE_MISSING, f"The package {wanted} is not published in {folder.folder} or above it.")
     entries = package.spec.entry_points
     only = next(iter(entries)) if len(entries) == 1 else None
     chosen = next((key for key in ([spec.entry] if spec.entry else [only, process.ref.name]) if key in entries), None)
     if chosen is None:
         choice = f"Set the process's entry to one of: {', '.join(entries)}." if entries else "It has none."
-        raise Failure(NO_ENTRY_POINT, f"The process {name} needs an entry point of {package.ref.name}. {choice}")
+        raise Refusal(NO_ENTRY_POINT, f"The process {name} needs an entry point of {package.ref.name}. {choice}")
     entry = entries[chosen]
     if spec.type in ("agent", "agentic") and entry.function is None:
-        raise Failure(NO_ENTRY_POINT, f"{chosen} is not a Python function, so only a process of type rpa can run it.")
+        raise Refusal(NO_ENTRY_POINT, f"{chosen} is not a Python function, so only a process of type rpa can run it.")
     return Runnable(process, package, chosen, entry, spec.type or ("agent" if entry.function else "rpa"))
 
 
@@ -78,7 +78,7 @@ def read_entry_points(archive: Archive) -> dict[str, EntryPoint]:
 
 
 def _invalid(why: str, file: str = ENTRY_POINTS) -> Failure:
-    return Failure(PACKAGE_INVALID, f"The package's {file} {why}.")
+    return Refusal(PACKAGE_INVALID, f"The package's {file} {why}.")
 
 
 def _document(archive: Archive, file: str) -> dict[str, Any]:

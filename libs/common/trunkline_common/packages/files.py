@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from ..errors import Failure, Reason
+from ..errors import Reason, Refusal
 from ..resources.base import Resource
 from ..resources.kinds.processes import PackageSpec
 from ..store.database import Store, metadata
@@ -24,7 +24,7 @@ async def read_package(store: Store, package: Resource[PackageSpec]) -> bytes:
             sa.select(package_files.c.data).where(package_files.c.uid == package.uid)
         )
     if data is None:
-        raise Failure(PACKAGE_MISSING, f"The package {package.ref.name} has been deleted.")
+        raise Refusal(PACKAGE_MISSING, f"The package {package.ref.name} has been deleted.")
     return data
 
 

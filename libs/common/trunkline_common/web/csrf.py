@@ -7,7 +7,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..errors import Failure, Reason
+from ..errors import Reason, Refusal
 
 FIELD = "csrf"
 MAX_FORM = 1024 * 1024
@@ -33,12 +33,12 @@ class Csrf:
     async def form(self, request: Request, limit: int = MAX_FORM) -> FormData:
         """The posted form. Raises `Failure` unless one of our pages sent it."""
         if request.headers.get("origin", self._origin) != self._origin:
-            raise Failure(FORM_REFUSED, f"Forms are accepted only from pages at {self._origin}.")
+            raise Refusal(FORM_REFUSED, f"Forms are accepted only from pages at {self._origin}.")
         length = request.headers.get("content-length", "")
         if not length.isdecimal() or int(length) > limit:
-            raise Failure(FORM_TOO_LARGE, f"This form takes at most {limit // 1024} KiB.")
+            raise Refusal(FORM_TOO_LARGE, f"This form takes at most {limit // 1024} KiB.")
         form = await request.form()
         expected = request.cookies.get(self._cookie, "")
         if not expected or not hmac.compare_digest(expected.encode(), str(form.get(FIELD, "")).encode()):
-            raise Failure(FORM_REFUSED, "This form has expired. Go back, reload the page and send it again.")
+            raise Refusal(FORM_REFUSED, "This form has expired. Go back, reload the page and send it again.")
         return form

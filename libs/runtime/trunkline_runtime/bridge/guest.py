@@ -59,7 +59,7 @@ class Guest:
             if declined := next((answer for answer in answers.values() if "result" not in answer.fields), None):
                 return declined.replace(id=message.fields["id"])
             extra["inputResponses"] = {key: answer.fields["result"] for key, answer in answers.items()}
-        raise Failure(TOO_MANY_ROUNDS, f"The server still wanted input after {_ROUNDS} rounds.", "unknown")
+        raise Failure(TOO_MANY_ROUNDS, f"The server still wanted input after {_ROUNDS} rounds.")
 
     async def _round(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Message:
         reply = reply_of(await self._send(request, message, extra, stream))

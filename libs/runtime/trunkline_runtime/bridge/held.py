@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.mcp.endpoint import Request, Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.revisions import MODERN
@@ -97,7 +97,7 @@ class HeldSession:
             if isinstance(error, Refused):
                 return error
             if isinstance(error, TimeoutError):
-                raise Failure(SERVER_SILENT, f"The server did not answer initialize in {_HANDSHAKE:g} s.") from None
+                raise Refusal(SERVER_SILENT, f"The server did not answer initialize in {_HANDSHAKE:g} s.") from None
             if isinstance(error, Failure):
                 error.outcome = "not_started"  # of the requests that wait for this session
             raise

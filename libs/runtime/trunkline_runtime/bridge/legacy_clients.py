@@ -7,7 +7,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.errors import SESSION_NOT_FOUND, Refusal
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.mcp.message import Message, object_or_empty
 from trunkline_common.mcp.revisions import LEGACY
@@ -69,7 +69,7 @@ class LegacyClients:
         ticket, message = ticket or _SESSIONLESS, request.message
         key = (request.owner, ticket.name)
         if key in self._ended:
-            raise Failure(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
+            raise Refusal(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
         if message is None and ticket is _SESSIONLESS:
             return Response(405)
         with self._using(key, ticket) as session:

@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Callable
 
-from trunkline_common.errors import OVERLOADED, Failure
+from trunkline_common.errors import OVERLOADED, Refusal
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN
@@ -146,7 +146,7 @@ class ModernClients:
 
 def _make_room(sessions: list[HeldSession]) -> None:
     if not (idle := [held for held in sessions if not held.busy]):
-        raise Failure(OVERLOADED, f"All {len(sessions)} sessions that may be held with this server are in use.")
+        raise Refusal(OVERLOADED, f"All {len(sessions)} sessions that may be held with this server are in use.")
     min(idle, key=lambda held: held.used).end()
 
 

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from trunkline_common.errors import OVERLOADED, UPSTREAM_LOST, Failure
+from trunkline_common.errors import OVERLOADED, UPSTREAM_LOST, Failure, Refusal
 from trunkline_common.mcp.endpoint import Stream
 from trunkline_common.mcp.message import Message, object_or_empty
 
@@ -83,7 +83,7 @@ class Questions:
 
     async def begin(self, call: Call, stream: Stream) -> Message:
         if len(self.parked) >= _MOST_PARKED:
-            raise Failure(OVERLOADED, f"This caller has {_MOST_PARKED} calls waiting for its answers.")
+            raise Refusal(OVERLOADED, f"This caller has {_MOST_PARKED} calls waiting for its answers.")
         waiting, self._unprompted = self._unprompted, []
         for question in waiting:
             self.take(question, call)
@@ -131,7 +131,7 @@ class Questions:
         for question in call.questions.values():  # another call of this caller may be the one that needs it
             self.take(question, None)
         if call.task.cancelled():
-            raise Failure(UPSTREAM_LOST, "The session with the server ended during the call.", "unknown")
+            raise Failure(UPSTREAM_LOST, "The session with the server ended during the call.")
         return call.task.result()
 
     def _park(self, call: Call) -> Message:

@@ -44,5 +44,5 @@ def message_of(outcome: Attempt) -> Message | None:
 
 def reply_of(response: Response) -> Message:
     if response.message is None:
-        raise Failure(BAD_REPLY, f"The server answered a request with status {response.status} alone.", "unknown")
+        raise Failure(BAD_REPLY, f"The server answered a request with status {response.status} alone.")
     return response.message

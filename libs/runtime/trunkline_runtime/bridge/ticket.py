@@ -4,7 +4,7 @@ import base64
 import secrets
 from typing import Any, NamedTuple, Self
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.errors import SESSION_NOT_FOUND, Refusal
 from trunkline_common.mcp import rawjson
 
 from .. import wire
@@ -40,7 +40,7 @@ class Ticket(NamedTuple):
         try:
             return cls(*rawjson.value(base64.urlsafe_b64decode(session[1:] + "==")))
         except (ValueError, TypeError):
-            raise Failure(SESSION_NOT_FOUND, "No such session. Initialize again.") from None
+            raise Refusal(SESSION_NOT_FOUND, "No such session. Initialize again.") from None
 
     @property
     def session(self) -> str:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from trunkline_common.errors import BAD_REPLY, Failure
+from trunkline_common.errors import BAD_REPLY, Failure, Refusal
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream, Verb
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.revisions import LEGACY, VERSION_HEADER
@@ -57,7 +57,7 @@ class Upstream:
             raise Refused(outcome)
         self.session, self.greeting = outcome.session, wire.as_object(outcome.message.field("result"))
         if (version := self.greeting.get("protocolVersion")) not in LEGACY:
-            raise Failure(BAD_REPLY, "The server answered initialize with no known protocol version.")
+            raise Refusal(BAD_REPLY, "The server answered initialize with no known protocol version.")
         self._headers = {VERSION_HEADER: str(version)}
         self.capabilities = shapes.bridged_capabilities(self.greeting.get("capabilities"))
         await self.send("POST", Message.build(method="notifications/initialized"), wire.NoStream(), trace)
@@ -73,7 +73,7 @@ class Upstream:
         if isinstance(outcome, Failure):
             raise outcome
         if (reply := message_of(outcome)) is None:
-            raise Failure(BAD_REPLY, "The server accepted a request and gave no response.", "unknown")
+            raise Failure(BAD_REPLY, "The server accepted a request and gave no response.")
         return reply
 
     async def _is_forgotten(self) -> bool:

@@ -7,7 +7,7 @@ import aiohttp
 import msgspec
 from cachetools import LRUCache
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.url_prefixes import lies_under
 
@@ -69,7 +69,7 @@ class Agent:
         target = msgspec.json.decode(request.headers.pop(_HEADER), type=Target)
         self._require_allowed(target.url)
         if any(name.lower() in _NOT_THE_PLATFORMS for name in (*target.headers, *request.headers)):
-            raise Failure(NOT_ALLOWED, "The relay's agent lets nobody set the headers that address a request.")
+            raise Refusal(NOT_ALLOWED, "The relay's agent lets nobody set the headers that address a request.")
         key = (request.owner.partition("/")[0], target.url)
         if key not in self._servers:
             self._servers[key] = _Server(target.url, self._pool, self.max_message)
@@ -84,7 +84,7 @@ class Agent:
 
     def _require_allowed(self, url: str) -> None:
         if not self._allows(url):
-            raise Failure(NOT_ALLOWED, "The relay's agent was not started with --allow for this URL.")
+            raise Refusal(NOT_ALLOWED, "The relay's agent was not started with --allow for this URL.")
 
     async def close(self) -> None:
         for server in list(self._servers.values()):

@@ -2,7 +2,16 @@
 
 import asyncio
 
-from trunkline_common.errors import BAD_REPLY, MESSAGE_TOO_LARGE, OVERLOADED, REPLY_TOO_LARGE, Failure, Outcome, Reason
+from trunkline_common.errors import (
+    BAD_REPLY,
+    MESSAGE_TOO_LARGE,
+    OVERLOADED,
+    REPLY_TOO_LARGE,
+    Failure,
+    Outcome,
+    Reason,
+    Refusal,
+)
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 
@@ -38,9 +47,9 @@ class Calling:
     async def handle(self, request: Request, stream: Stream) -> Response:
         link = self._link
         if len(link.channels) >= MAX_STREAMS:
-            raise Failure(OVERLOADED, f"The tunnel already carries {MAX_STREAMS} requests.")
+            raise Refusal(OVERLOADED, f"The tunnel already carries {MAX_STREAMS} requests.")
         if request.message and len(request.message.raw) > self._max_message + ADDED:
-            raise Failure(MESSAGE_TOO_LARGE, "The message is too large for the tunnel.")
+            raise Refusal(MESSAGE_TOO_LARGE, "The message is too large for the tunnel.")
         self._opened += 1
         channel = link.channels[self._opened] = Channel(link, self._opened)
         ask = Ask(request.verb, request.owner, request.headers, request.session, request.moved)
@@ -73,7 +82,7 @@ class Calling:
                 case _:
                     raise Violation("a part that does not belong in an answer")
             await asyncio.sleep(0)  # a talkative server must not keep the loop to itself
-        raise Failure(REPLY_TOO_LARGE, f"The server sent a message of more than {self._max_message} bytes.", "unknown")
+        raise Failure(REPLY_TOO_LARGE, f"The server sent a message of more than {self._max_message} bytes.")
 
 
 def _message(body: bytes) -> Message:
@@ -85,11 +94,11 @@ def _message(body: bytes) -> Message:
 
 def _response(request: Request, status: int, message: Message | None, session: str | None) -> Response:
     if status in _NOT_THEIRS:
-        raise Failure(BAD_REPLY, f"The server answered with the status {status}.", "unknown")
+        raise Failure(BAD_REPLY, f"The server answered with the status {status}.")
     asked = request.message
     if asked and asked.is_request and status < 300:
         if message is None or not message.is_response:
-            raise Failure(BAD_REPLY, "The server accepted a request and gave no response.", "unknown")
+            raise Failure(BAD_REPLY, "The server accepted a request and gave no response.")
         if "result" in message.fields and message.id != asked.id and not _same_id(message, asked):
             raise Violation("an answer to a request that is not its own")
     return Response(status, message, session)

@@ -1,6 +1,6 @@
 """Keeps callers from filling a runtime's machine with processes."""
 
-from trunkline_common.errors import OVERLOADED, Failure
+from trunkline_common.errors import OVERLOADED, Refusal
 
 from ..child import Child, ChildLauncher
 from ..process import Claim
@@ -15,7 +15,7 @@ class CappedLauncher:
     async def launch(self, claim: Claim | None) -> Child:
         self._children = [child for child in self._children if child.exit_code is None]
         if len(self._children) + self._starting >= self._most:
-            raise Failure(OVERLOADED, f"The runtime is at its --max-processes of {self._most}.")
+            raise Refusal(OVERLOADED, f"The runtime is at its --max-processes of {self._most}.")
         self._starting += 1
         try:
             child = await self._launcher.launch(claim)

@@ -20,7 +20,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from trunkline_common.errors import Failure, Outcome, Reason
+from trunkline_common.errors import Failure, Outcome, Reason, Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Verb
 
@@ -145,7 +145,7 @@ class Goodbye(_Tagged):
         return cls(failure.reason.name, str(failure), failure.status)
 
     def failure(self) -> Failure:
-        return Failure(Reason.named(self.reason, self.status), self.text, status=self.status)
+        return Refusal(Reason.named(self.reason, self.status), self.text, status=self.status)
 
 
 class Ask(_Tagged):

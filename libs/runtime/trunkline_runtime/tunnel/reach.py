@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 
 from trunkline_common import tunnels
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.events import Heartbeat
 from trunkline_common.keys import BrokenSeal
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
@@ -72,7 +72,7 @@ class Reach:
                 self._node.spawn(self._keep_link(peer))
             if calling := await asyncio.shield(self._links[peer.instance]):
                 return await calling.handle(request, stream)
-        raise Failure(tunnels.NOT_CONNECTED, "Nothing is connected that could take the call.")
+        raise Refusal(tunnels.NOT_CONNECTED, "Nothing is connected that could take the call.")
 
     def _candidates(self, group: str, request: Request) -> list[Heartbeat]:
         """The best first. One that has died is still listed for a few seconds, and then refuses the connection."""

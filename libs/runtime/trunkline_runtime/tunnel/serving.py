@@ -76,7 +76,7 @@ class Serving:
             return _failed(failure), b""
         except Exception:
             log.exception("a request failed unexpectedly")
-            return _failed(Failure(INTERNAL, "The runtime failed.", "unknown")), b""
+            return _failed(Failure(INTERNAL, "The runtime failed.")), b""
         finally:
             self.calls -= finite
         return Answered(response.status, response.session), response.message.raw if response.message else b""

@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model
 from trunkline_common.telemetry.logs import trace_id
@@ -107,7 +107,7 @@ class Guard:
     async def _authenticate(self, scope: Scope, headers: Headers) -> None:
         caller = await self._node.verifier.verify(bearer_token(headers.get("authorization")))
         if caller.resource is not None:
-            raise Failure(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
+            raise Refusal(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
         scope["state"]["caller"] = caller
 
     def _recheck(self, headers: Headers, caller: Caller) -> None:

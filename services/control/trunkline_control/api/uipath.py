@@ -6,7 +6,7 @@ from fastapi import APIRouter, Header, Query, Request
 from starlette.datastructures import UploadFile
 
 from trunkline_common import access, tunnels
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.packages.archive import PACKAGE_INVALID, PackageSettings
 from trunkline_common.resources.base import Ref, Resource, Scope, kinds
@@ -31,7 +31,7 @@ async def tenants(node: NodeDep, caller: CallerDep, org_id: str) -> dict[str, An
     """Those where the caller has a folder; for an administrator, all."""
     org = Scope(caller.org)
     if org_id not in (derived_id(org), caller.org):
-        raise Failure(TOKEN_INVALID, "The token belongs to another organization.")
+        raise Refusal(TOKEN_INVALID, "The token belongs to another organization.")
     mine = {folder.ref.scope.tenant for folder in operations.visible_folders(node, caller, caller.org)}
     names = [tenant.ref.name for tenant in node.catalog.all(TenantSpec, org)]
     shown = [name for name in names if name in mine or access.is_admin(caller, caller.org)]
@@ -91,7 +91,7 @@ async def upload(
     allow_body(request, limits.max_package + _FORM_OVERHEAD)
     async with request.form(max_files=1, max_fields=10) as form:
         if not isinstance(file := form.get("file"), UploadFile):
-            raise Failure(PACKAGE_INVALID, "Send the package as the multipart field named file.")
+            raise Refusal(PACKAGE_INVALID, "Send the package as the multipart field named file.")
         package = await packages.publish_package(node, caller, feed, await file.read())
     return {"value": [{"Key": package.ref.name, "Status": "OK"}]}
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model, Problem, Scope
 from trunkline_common.resources.kinds.places import FolderSpec
@@ -106,7 +106,7 @@ def _folders(node: Node, org: str, wanted: AuditFilter) -> list[Scope]:
 def _readable_folders(node: Node, caller: Caller, org: str, wanted: AuditFilter) -> list[Scope]:
     folders = [s for s in _folders(node, org, wanted) if access.may_manage(node.catalog, caller, s, PERMISSION)]
     if not folders:
-        raise Failure(access.FORBIDDEN, f"This needs {PERMISSION} in the folder, and the scope {access.DEFAULT_SCOPE}.")
+        raise Refusal(access.FORBIDDEN, f"This needs {PERMISSION} in the folder, and the scope {access.DEFAULT_SCOPE}.")
     return folders
 
 

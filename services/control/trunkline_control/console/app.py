@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.signin import SignIn, login_url
 from trunkline_common.telemetry.logs import trace_id
@@ -78,7 +78,7 @@ async def _home(visit: Visit) -> Response:
 
 
 async def _missing(_visit: Visit) -> Response:
-    raise Failure(NOT_FOUND, "The console has no such page.")
+    raise Refusal(NOT_FOUND, "The console has no such page.")
 
 
 def build_console(node: Node, settings: ConsoleSettings) -> Router:

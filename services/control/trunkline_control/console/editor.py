@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.resources.base import Ref, Resource, Spec, kinds
 from trunkline_common.resources.kinds.servers import ServerSpec
 
@@ -82,7 +82,7 @@ class Editor:
         self.values |= (read(self.shape, _ROOT, visit.form, self.problems) or {}) | self.fixed
         try:
             if self.old and self.revision != str(self.old.revision):
-                raise Failure(CONFLICT, "This was changed after you opened it. Open it again to see how it is now.")
+                raise Refusal(CONFLICT, "This was changed after you opened it. Open it again to see how it is now.")
             if not self.problems:
                 ref = self.ref._replace(name=self.name)
                 return await operations.put_resource(visit.node, visit.caller, ref, self.values, only_new=not self.old)

@@ -14,7 +14,7 @@ from typing import Any
 import aiohttp
 
 from trunkline_common import access
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.mcp import revisions
 from trunkline_common.mcp.sse import SseParser
 from trunkline_common.minting import user_token
@@ -73,7 +73,7 @@ class McpClient:
     ) -> AsyncGenerator[Json, None]:
         gateway = self._node.presence.url_of("gateway")
         if gateway is None:
-            raise Failure(GATEWAY_UNAVAILABLE, "No gateway is running.")
+            raise Refusal(GATEWAY_UNAVAILABLE, "No gateway is running.")
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | {"_meta": _META | (meta or {})}}
         headers = (headers or {}) | {
             "authorization": f"Bearer {await user_token(self._node, self._caller, _TOKEN_LIFETIME)}",
@@ -93,7 +93,7 @@ class McpClient:
                         return
         except (aiohttp.ClientError, TimeoutError, ValueError):
             pass
-        raise Failure(GATEWAY_UNAVAILABLE, "The gateway gave no answer. A call may have run.", "unknown")
+        raise Failure(GATEWAY_UNAVAILABLE, "The gateway gave no answer. A call may have run.")
 
     async def _messages(self, reply: aiohttp.ClientResponse) -> AsyncIterator[Json]:
         if reply.content_type != "text/event-stream":

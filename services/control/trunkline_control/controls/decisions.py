@@ -7,7 +7,7 @@ from pydantic import Field
 
 from trunkline_common import access
 from trunkline_common.controls.rules import judge
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model, Problem, Ref, Resource, Scope, Tree
 from trunkline_common.resources.kinds.people import AppSpec, UserSpec
@@ -62,7 +62,7 @@ def _subject(node: Node, caller: Caller, folder: Scope, principal: str) -> Calle
         node.catalog.get(UserSpec, org, name) if sort == "user" else node.catalog.get(AppSpec, org, name)
     )
     if holder is None:
-        raise Failure(NOT_FOUND, f"The organization has no {sort} named {name}.")
+        raise Refusal(NOT_FOUND, f"The organization has no {sort} named {name}.")
     groups = groups_of(node.catalog, holder)
     return Caller(org=folder.org, principal=principal_of(holder), uid=holder.uid, scheme="identity", groups=groups)
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from trunkline_common import access
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model, Ref
 from trunkline_common.resources.kinds.controls import Pin, PinsSpec
@@ -64,7 +64,7 @@ async def approve(node: Node, caller: Caller, ref: Ref, digests: Mapping[str, st
         for name, digest in digests.items():
             if name not in chosen and not pins.approves(name, digest):
                 why = "has changed again since it was reviewed" if name in pins.pending else "is not awaiting approval"
-                raise Failure(CONFLICT, f"The tool {name[:128]!r} {why}.")
+                raise Refusal(CONFLICT, f"The tool {name[:128]!r} {why}.")
         if chosen:
             pending = {name: pin for name, pin in pins.pending.items() if name not in chosen}
             approved = PinsSpec(approved=pins.approved | chosen, pending=pending)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from trunkline_common import access
 from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import DRAINING, INTERNAL, OVERLOADED, Failure
+from trunkline_common.errors import DRAINING, INTERNAL, OVERLOADED, Failure, Refusal
 from trunkline_common.events import owner_of
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message
@@ -67,10 +67,10 @@ class AgenticRuns:
     async def start(self, run_id: str, run: Run) -> None:
         """The run is stored before it starts, so that none goes on unknown."""
         if len(self._living) >= 2 * self._settings.jobs_max:
-            raise Failure(OVERLOADED, "The jobs service has too many results that it has yet to store.")
+            raise Refusal(OVERLOADED, "The jobs service has too many results that it has yet to store.")
         await asyncio.shield(self._node.spawn(self._begin(run_id, run)))
         if run_id not in self._living:
-            raise Failure(STORE_UNAVAILABLE, "The database is unreachable, so the run could not be stored.")
+            raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the run could not be stored.")
 
     async def _begin(self, run_id: str, run: Run) -> None:
         now, settings, revision = time.time(), self._settings, self._node.catalog.revision
@@ -99,7 +99,7 @@ class AgenticRuns:
             living.fail(failure)
         except Exception:
             log.exception("a process failed unexpectedly")
-            living.fail(Failure(INTERNAL, "The jobs service failed.", "unknown"))
+            living.fail(Failure(INTERNAL, "The jobs service failed."))
         self._wanted.set()
 
     def follow_catalog(self) -> None:
@@ -110,11 +110,11 @@ class AgenticRuns:
                 run, server = living.run, catalog.by_uid(ServerSpec, living.run.server.uid)
                 try:
                     if server is None or server.spec.disabled:
-                        raise Failure(JOB_ENDED, "The process's server was disabled or deleted.")
+                        raise Refusal(JOB_ENDED, "The process's server was disabled or deleted.")
                     caller = as_of_now(catalog, run.caller, living.revision)
                     access.require(catalog, caller, run.recipe.folder, *PERMISSIONS)
                 except Failure as failure:
-                    living.fail(Failure(JOB_ENDED, str(failure), "unknown"))
+                    living.fail(Failure(JOB_ENDED, str(failure)))
                     living.task.cancel()
 
     async def keep_stored(self) -> None:
@@ -172,7 +172,7 @@ class AgenticRuns:
         unfinished = [living for living in self._living.values() if living.status == "working"]
         tasks = [living.task for living in unfinished if living.task]
         for living in unfinished:
-            living.fail(Failure(DRAINING, "The jobs service stopped before the process had ended.", "unknown"))
+            living.fail(Failure(DRAINING, "The jobs service stopped before the process had ended."))
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -50,7 +50,7 @@ async def run_function(backend: Backend, run: Run) -> Result:
         return run.result(job, last)
     if job.stop_asked.done():
         raise run.stopped(job)
-    raise Failure(SERVER_EXITED, "The process ended without an answer.", "unknown", data=process.details(run.caller))
+    raise Failure(SERVER_EXITED, "The process ended without an answer.", data=process.details(run.caller))
 
 
 async def _follow(process: Process, job: Job, run: Run) -> dict[str, Any] | None:

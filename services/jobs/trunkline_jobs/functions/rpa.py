@@ -2,7 +2,7 @@
 
 import asyncio
 
-from trunkline_common.errors import BAD_REPLY, Failure
+from trunkline_common.errors import BAD_REPLY, Failure, Refusal
 from trunkline_common.events import owner_of
 from trunkline_common.mcp.endpoint import Request
 from trunkline_common.mcp.message import Message
@@ -23,7 +23,7 @@ async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
     name, package = run.recipe.name, run.runnable.package.spec
     group = robots_of(run.recipe.folder, name)
     if not reach.connected(group):
-        raise Failure(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
+        raise Refusal(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
     job = run.job = ledger.open(run.recipe, run.caller)
     ending: JobEnding = "closed"
     exit_code = None
@@ -42,7 +42,7 @@ async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
             response = await job.unless_stopped(reach.endpoint(group).handle(request, _Reports(run, job)))
         answer = wire.as_object(response.message and response.message.field("result"))
         if "output" not in answer and "error" not in answer:
-            raise Failure(BAD_REPLY, "The robot gave neither output nor an error.", "unknown")
+            raise Failure(BAD_REPLY, "The robot gave neither output nor an error.")
         ending, code = "exited", answer.get("exitCode")
         exit_code = code if type(code) is int and abs(code) < 2**31 else None
         return run.result(job, answer)

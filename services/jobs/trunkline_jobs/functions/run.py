@@ -69,14 +69,14 @@ class Run:
 
     def too_large(self, job: Job) -> Failure:
         text = f"The process's output is over {format_size(self.most_output)}, or nested over {_DEEPEST} deep."
-        return Failure(REPLY_TOO_LARGE, text, "unknown", data={"jobId": job.id})
+        return Failure(REPLY_TOO_LARGE, text, data={"jobId": job.id})
 
     def overdue(self, job: Job) -> Failure:
         text = f"The process passed its limit of {format_duration(self.recipe.limits.job)}."
-        return Failure(JOB_TIMEOUT, text, "unknown", data=job.details(self.caller))
+        return Failure(JOB_TIMEOUT, text, data=job.details(self.caller))
 
     def stopped(self, job: Job) -> Failure:
-        return Failure(JOB_ENDED, "The job was stopped.", "unknown", data=job.details(self.caller))
+        return Failure(JOB_ENDED, "The job was stopped.", data=job.details(self.caller))
 
 
 def _is_number(value: Any) -> bool:

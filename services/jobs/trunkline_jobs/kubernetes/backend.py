@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from starlette.routing import Router, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from trunkline_common.errors import Failure, SettingsError
+from trunkline_common.errors import Failure, Refusal, SettingsError
 from trunkline_common.node import Node
 from trunkline_common.packages.files import read_package
 from trunkline_common.resources.secrets import looks_secret
@@ -73,7 +73,7 @@ class KubernetesBackend:
         except Failure as failure:
             job.log.add(str(failure).encode())
             await pod.stop("failed_to_start")
-            raise Failure(failure.reason, str(failure), data=job.details(caller)) from None
+            raise Refusal(failure.reason, str(failure), data=job.details(caller)) from None
         except BaseException as error:
             await pod.stop("closed" if isinstance(error, asyncio.CancelledError) else "failed_to_start")
             raise

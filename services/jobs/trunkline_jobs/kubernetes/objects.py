@@ -5,7 +5,7 @@ import math
 import time
 from fnmatch import fnmatchcase
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.kinds.hosted import JobOptions
 from trunkline_common.units import format_size
@@ -48,7 +48,7 @@ class Objects:
             text = f"job.resources.memory must be at most {format_size(settings.kubernetes_max_memory)}"
         else:
             return
-        raise Failure(JOB_NOT_ALLOWED, f"On this installation, the server's {text}.")
+        raise Refusal(JOB_NOT_ALLOWED, f"On this installation, the server's {text}.")
 
     def job(self, job: Job) -> Object:
         folder = job.recipe.folder

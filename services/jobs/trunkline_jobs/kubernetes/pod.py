@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from starlette.websockets import WebSocket
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.store.jobs import JobEnding
 from trunkline_common.units import format_duration
 from trunkline_runtime.background import Background
@@ -63,7 +63,7 @@ class Pod:
             await self._api.create("secrets", token_secret(await self._api.create("jobs", spec), token))
         except ApiError as error:
             busy = error.status is None or error.status == 429 or error.status >= 500
-            raise Failure(KUBERNETES_UNAVAILABLE if busy else POD_FAILED, f"No pod could be created: {error}") from None
+            raise Refusal(KUBERNETES_UNAVAILABLE if busy else POD_FAILED, f"No pod could be created: {error}") from None
         ours, theirs = socket.socketpair()
         self.stdout, self.stdin = await asyncio.open_connection(sock=ours)
         self._relaying = background.start(self._channels.stdio.splice(*await asyncio.open_connection(sock=theirs)))
@@ -74,7 +74,7 @@ class Pod:
         await asyncio.wait([self._started], timeout=sum(timeouts))
         if not self._started.done():
             text = f"Installing took over {format_duration(timeouts[1])} (TRUNKLINE_JOBS_INSTALL_TIMEOUT)."
-            raise Failure(INSTALL_FAILED, text)
+            raise Refusal(INSTALL_FAILED, text)
         if failure := self._started.result():
             raise failure
         self.job.stop_asked.add_done_callback(lambda _: self._begin_stop("stopped"))
@@ -153,9 +153,9 @@ class Pod:
                     case Report.LISTENING:
                         self._listening.set()
                     case Report.CANNOT_INSTALL:
-                        self._settle(Failure(INSTALL_FAILED, content[:500].decode(errors="replace")))
+                        self._settle(Refusal(INSTALL_FAILED, content[:500].decode(errors="replace")))
                     case Report.CANNOT_START:
-                        self._settle(Failure(CANNOT_START, content[:500].decode(errors="replace")))
+                        self._settle(Refusal(CANNOT_START, content[:500].decode(errors="replace")))
                     case Report.EXITED:
                         self._over.set()
                         self._exit_code = int(content[:4])
@@ -174,7 +174,7 @@ class Pod:
                     if not self._over.is_set():
                         self._lost, self._exit_code = status.why, status.exit_code
                     when = "could not start" if status.final else f"did not start in {format_duration(start_timeout)}"
-                    self._settle(Failure(POD_FAILED, f"The job's pod {when}: {status.why}"))
+                    self._settle(Refusal(POD_FAILED, f"The job's pod {when}: {status.why}"))
                     if agent:
                         self.log(f"The pod is lost: {status.why}".encode())
                     self._over.set()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from trunkline_common.errors import Failure, SettingsError
+from trunkline_common.errors import Failure, Refusal, SettingsError
 from trunkline_common.node import Node
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
@@ -113,7 +113,7 @@ class LocalBackend:
         except Failure as failure:
             job.log.add(str(failure).encode())
             job.end("failed_to_start")
-            raise Failure(failure.reason, str(failure), data=job.details(caller)) from None
+            raise Refusal(failure.reason, str(failure), data=job.details(caller)) from None
         except BaseException as error:
             job.end("closed" if isinstance(error, asyncio.CancelledError) else "failed_to_start")
             raise

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 from trunkline_common.packages.archive import Archive
 from trunkline_common.packages.files import read_package
 from trunkline_common.resources.base import Resource
@@ -105,7 +105,7 @@ class Installs:
                         await asyncio.to_thread(marker.touch)
             except TimeoutError:
                 text = f"Installing took over {format_duration(limit)} (TRUNKLINE_JOBS_INSTALL_TIMEOUT)."
-                raise Failure(INSTALL_FAILED, text) from None
+                raise Refusal(INSTALL_FAILED, text) from None
             finally:
                 del self._running[marker]
 
@@ -129,7 +129,7 @@ class Installs:
             await child.stop("closed")
         if child.exit_code != 0:
             text = f"The server could not be installed: {command.argv[0]} ended with status {child.exit_code}."
-            raise Failure(INSTALL_FAILED, text)
+            raise Refusal(INSTALL_FAILED, text)
 
 
 def npx_packages(argv: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from trunkline_common import access
 from trunkline_common.connections.slots import Slot, may_connect
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.revisions import CAPABILITIES_KEY
 from trunkline_common.node import Node
@@ -35,7 +35,7 @@ def require_user(caller: Caller | None, what: str) -> None:
         kinds = {"user": "a personal access token", "app": "an app's client credentials", "job": "a job's token"}
         held = kinds.get(caller.principal.partition(":")[0] if caller else "", "this token")
         ways = "Sign in through your MCP client, with `trunkline auth`, or through an app with user scopes."
-        raise Failure(USER_REQUIRED, f"{what} needs a signed-in user, and cannot be called with {held}. {ways}")
+        raise Refusal(USER_REQUIRED, f"{what} needs a signed-in user, and cannot be called with {held}. {ways}")
 
 
 class Login:
@@ -46,7 +46,7 @@ class Login:
     ) -> None:
         connection = node.catalog.get(ConnectionSpec, folder, name)
         if connection is None or caller is None:
-            raise Failure(access.FORBIDDEN, f"The connection {name} is not available.")
+            raise Refusal(access.FORBIDDEN, f"The connection {name} is not available.")
         if connection.spec.mode == "perUser":
             require_user(caller, f"The connection {name}")
         self._node, self._name, self._caller = node, name, caller
@@ -70,10 +70,10 @@ class Login:
     def _with_link(self, reason: Reason, text: str) -> Failure:
         if not may_connect(self._node.catalog, self._caller, self._slot.connection):
             advice = "A signed-in user with Connections.Edit in its folder must connect one."
-            return Failure(reason, f"{text} {advice}", data={"connection": self._name})
+            return Refusal(reason, f"{text} {advice}", data={"connection": self._name})
         url = self._slot.link(self._node)
         advice = f"Open this link to sign in, then try again: {url}"
-        return Failure(reason, f"{text} {advice}", data={"connection": self._name, "url": url})
+        return Refusal(reason, f"{text} {advice}", data={"connection": self._name, "url": url})
 
     async def ensure(self, message: Message | None) -> dict[str, Any] | None:
         """None once there is a token. Otherwise a modern result that asks the user, if the client can show a link."""
@@ -90,7 +90,7 @@ class Login:
         question = {"mode": "url", "url": failure.data["url"], "message": text}
         if message.method == "initialize" and _shows_links(message.param("capabilities")):
             elicitations = [question | {"elicitationId": secrets.token_urlsafe(12)}]
-            raise Failure(CONNECTION_ELICITED, str(failure), data=failure.data | {"elicitations": elicitations})
+            raise Refusal(CONNECTION_ELICITED, str(failure), data=failure.data | {"elicitations": elicitations})
         may_ask = message.method in wire.MAY_ASK and "requestState" not in message.params
         if not (may_ask and _shows_links(message.meta_value(CAPABILITIES_KEY))):
             raise failure

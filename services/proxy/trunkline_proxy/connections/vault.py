@@ -13,7 +13,7 @@ from trunkline_common.connections import oauth
 from trunkline_common.connections.accounts import Accounts, Stored
 from trunkline_common.connections.oauth import Refused, Tokens
 from trunkline_common.connections.slots import Slot
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.connections import AccountSpec
@@ -61,7 +61,7 @@ class Vault:
                 return known.access
         tokens, failure = await asyncio.shield(settling)
         if failure:
-            raise Failure(failure.reason, f"The connection {slot.connection.ref.name} has no fresh token. {failure}")
+            raise Refusal(failure.reason, f"The connection {slot.connection.ref.name} has no fresh token. {failure}")
         if joined and tokens and tokens.refresh and tokens.access == rejected:
             return await self.token(slot, rejected)
         return tokens.access if tokens else None
@@ -80,7 +80,7 @@ class Vault:
             known = self._known.get(key)
             if known and not known.expired and known.access != rejected:
                 return _Outcome(known)
-            unavailable = Failure(STORE_UNAVAILABLE, "The database is unreachable.")
+            unavailable = Refusal(STORE_UNAVAILABLE, "The database is unreachable.")
             return _Outcome(failure=error if isinstance(error, Failure) else unavailable)
         finally:
             del self._busy[key]

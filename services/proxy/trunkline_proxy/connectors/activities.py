@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trunkline_common.apis.bodies import BadValue
 from trunkline_common.apis.operations import TOLD_HEADERS, Body, prepare
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 
@@ -39,7 +39,7 @@ class Activities:
         name, _, operation_id = invocation.name.partition(".")
         connector = await Connector.find(self._node, self._library, invocation.folder, name)
         if connector is None or (operation := connector.operation(operation_id)) is None:
-            raise Failure(CONNECTOR_UNUSABLE, f"The activity {invocation.name} no longer exists.")
+            raise Refusal(CONNECTOR_UNUSABLE, f"The activity {invocation.name} no longer exists.")
         arguments = invocation.arguments
         values = [(parameter, arguments.get(key)) for key, parameter in operation.parameters.items()]
         body = Body(operation.media_type, arguments["body"]) if operation.media_type and "body" in arguments else None

@@ -13,7 +13,7 @@ from yarl import URL
 from trunkline_common.apis.bodies import is_json, is_text
 from trunkline_common.apis.operations import Operation, Prepared
 from trunkline_common.assets import resolve_assets
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.node import Node
 from trunkline_common.outbound import Answer, origin_of, send
@@ -69,7 +69,7 @@ class Connector:
     def operation(self, name: str) -> Operation | None:
         api = self.document.api
         if name in api.refused:
-            raise Failure(CONNECTOR_UNUSABLE, f"The operation {name} cannot be used: {api.refused[name]}.")
+            raise Refusal(CONNECTOR_UNUSABLE, f"The operation {name} cannot be used: {api.refused[name]}.")
         by_path = (item for item in api.operations.values() if f"{item.method} {item.path}" == name)
         return api.operations.get(name) or next(by_path, None)
 
@@ -83,7 +83,7 @@ class Call:
             base = URL(spec.base_url or joined(connector.document.location, operation.server))
             origin = origin_of(str(base))
         except ValueError:
-            raise Failure(CONNECTOR_UNUSABLE, "The document names no usable server. Set baseUrl.") from None
+            raise Refusal(CONNECTOR_UNUSABLE, "The document names no usable server. Set baseUrl.") from None
         self._base = origin + base.raw_path.rstrip("/")
         self.anchored = bool(spec.base_url) or not spec.document_url or origin == origin_of(spec.document_url)
         """False if it goes to another host on the word of a fetched document, which can change unnoticed."""
@@ -121,7 +121,7 @@ class Call:
         try:
             return {name.lower(): header_value(value.strip()) for name, value in values.items()}, secrets
         except ValueError:
-            raise Failure(BAD_HEADER, "One of the connector's headers holds a control character.") from None
+            raise Refusal(BAD_HEADER, "One of the connector's headers holds a control character.") from None
 
 
 def _reply(answer: Answer, secrets: set[str]) -> Reply:

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from trunkline_common.apis.documents import MAX_SIZE, Unusable
 from trunkline_common.apis.openapi import Api, read_api
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.outbound import send
 from trunkline_common.resources.kinds.connectors import ConnectorSpec
@@ -60,8 +60,8 @@ class Library:
             patience = entry.began + _PATIENCE_AFTER_FAILURE - time.monotonic() if entry.failure else None
             await asyncio.wait([entry.reading], timeout=patience)
         if entry.document is None:
-            failure = entry.failure or Failure(CONNECTOR_UNUSABLE, "It could not be read.")
-            raise Failure(failure.reason, f"The OpenAPI document cannot be used. {failure}")
+            failure = entry.failure or Refusal(CONNECTOR_UNUSABLE, "It could not be read.")
+            raise Refusal(failure.reason, f"The OpenAPI document cannot be used. {failure}")
         return entry.document
 
     async def _update(self, entry: _Entry, spec: ConnectorSpec) -> None:
@@ -79,7 +79,7 @@ class Library:
             entry.due = time.monotonic() + _FRESH_FOR if url else float("inf")
         except (Failure, Unusable) as error:
             log.warning("an OpenAPI document cannot be used: %s", error)
-            entry.failure = error if isinstance(error, Failure) else Failure(CONNECTOR_UNUSABLE, f"Reason: {error}.")
+            entry.failure = error if isinstance(error, Failure) else Refusal(CONNECTOR_UNUSABLE, f"Reason: {error}.")
             entry.due = time.monotonic() + (_FRESH_FOR / 10 if known else _RETRY_AFTER)
         finally:
             entry.reading = None

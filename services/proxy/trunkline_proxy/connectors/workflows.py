@@ -10,7 +10,7 @@ from trunkline_common.apis.bodies import BadValue
 from trunkline_common.apis.expressions import Facts, fill
 from trunkline_common.apis.operations import Body, Parameter, Prepared, prepare
 from trunkline_common.assets import REFERENCE, resolve_assets
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.connectors import ApiWorkflowSpec
@@ -44,17 +44,17 @@ class Workflows:
     async def call(self, invocation: Invocation) -> Result:
         """Every operation and account is found first, so that no run stops halfway for want of one."""
         if (workflow := self._find(invocation.folder, invocation.name)) is None:
-            raise Failure(CONNECTOR_UNUSABLE, f"The API workflow {invocation.name} no longer exists.")
+            raise Refusal(CONNECTOR_UNUSABLE, f"The API workflow {invocation.name} no longer exists.")
         calls = {}
         for step in workflow.flow.steps:
             source, name = workflow.sources[step.step_id], step.operation[1]
             connector = await Connector.find(self._node, self._library, invocation.folder, source.name, source.url)
             if connector is None or (operation := connector.operation(name)) is None:
-                raise Failure(CONNECTOR_UNUSABLE, f"The step {step.step_id} needs {name}, which {source.name} lacks.")
+                raise Refusal(CONNECTOR_UNUSABLE, f"The step {step.step_id} needs {name}, which {source.name} lacks.")
             calls[step.step_id] = Call(self._node, connector, operation, invocation)
             if not calls[step.step_id].anchored and REFERENCE.search(json.dumps(sent_values(workflow.flow, [step]))):
                 text = f"The step {step.step_id} would send an asset to a host that only a fetched document names."
-                raise Failure(CONNECTOR_UNUSABLE, f"{text} Make {source.name} a connector with a baseUrl.")
+                raise Refusal(CONNECTOR_UNUSABLE, f"{text} Make {source.name} a connector with a baseUrl.")
         for call in calls.values():
             if call.login and (question := await call.login.ensure(invocation.message)):
                 return question

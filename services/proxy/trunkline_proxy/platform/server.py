@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from trunkline_common import access
-from trunkline_common.errors import SERVER_NOT_FOUND, Failure
+from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.mcp.message import Message
@@ -87,7 +87,7 @@ class _Server:
     async def handle(self, request: Request, stream: Stream) -> Response:
         message, server = request.message, self._catalog.by_uid(PlatformServer, self._uid)
         if server is None:
-            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
         if message is None or not message.is_request:
             return Response(202)
         try:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from trunkline_common import access
 from trunkline_common.calls.switchboard import EXECUTOR_LOST
 from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.events import owner_of
 from trunkline_common.keys import BrokenSeal
 from trunkline_common.mcp import rawjson
@@ -133,4 +133,4 @@ def _reaching_store() -> Iterator[None]:
     try:
         yield
     except UNAVAILABLE:
-        raise Failure(STORE_UNAVAILABLE, "The database, which has the state of processes, is unreachable.") from None
+        raise Refusal(STORE_UNAVAILABLE, "The database, which has the state of processes, is unreachable.") from None

@@ -19,7 +19,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from trunkline_common.errors import Failure, Reason
+from trunkline_common.errors import Reason, Refusal
 
 SCHEMA_UNUSABLE = Reason("schema_unusable", 502, "The tool's schema is broken, or checking against it takes too long.")
 
@@ -139,7 +139,7 @@ async def misfits(schema: Mapping[str, Any], value: Any, *, formats: bool = Fals
         text = f"The tool's schema has a $ref that leads outside it: {error.ref[:200]}."
     except (UnknownType, TypeError, AttributeError, ValueError, ArithmeticError):
         text = "The tool's schema is not valid JSON Schema 2020-12, or cannot be applied to this value."
-    raise Failure(SCHEMA_UNUSABLE, text)
+    raise Refusal(SCHEMA_UNUSABLE, text)
 
 
 def _misfits(schema: Mapping[str, Any], value: Any, formats: FormatChecker | None, budget: float) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from trunkline_common.controls.listing import ListRefused, Tool, all_tools
-from trunkline_common.errors import BAD_REPLY, SERVER_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
+from trunkline_common.errors import BAD_REPLY, SERVER_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.resources.base import Resource
@@ -44,7 +44,7 @@ class MemberServer:
         """A 404 would tell the client that its session with the virtual server is gone, so none gets out."""
         try:
             if (server := self._find()) is None:
-                raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+                raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
             return await self._reach(server, request, stream)
         except Failure as failure:
             if failure.status == 404:
@@ -78,9 +78,9 @@ class MemberServer:
             async with asyncio.timeout(self._patience + (_JOB_START if self.starts_jobs else 0)):
                 listed = await all_tools(self, request, wire.NoStream())
         except TimeoutError:
-            raise Failure(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None
+            raise Refusal(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None
         except ListRefused:
-            raise Failure(BAD_REPLY, f"The member {self._slug} refused to list its tools.") from None
+            raise Refusal(BAD_REPLY, f"The member {self._slug} refused to list its tools.") from None
         except Failure as failure:
             failure.outcome = "not_started"  # of the client's request, which is still here
             raise

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from trunkline_common import access, tunnels
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.relays import RelaySpec
@@ -31,7 +31,7 @@ async def admit(node: Node, caller: Caller, hello: Hello) -> Admission:
         unbound = caller.resource is None and access.has_scope(caller, "OR.Execution")
         if relay is None or not ((listed and unbound) or access.is_admin(caller, tenant.org)):
             text = f"The tenant has no relay {params.relay[:64]} whose agents include {caller.principal}."
-            raise Failure(access.FORBIDDEN, text)
+            raise Refusal(access.FORBIDDEN, text)
         return relay.spec
 
     def check(caller: Caller) -> None:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.processes import robots_of
 from trunkline_common.resources.kinds.processes import ProcessSpec
@@ -24,10 +24,10 @@ async def admit(node: Node, caller: Caller, hello: Hello) -> Admission:
     params = read_params(Params, hello.params)
     folder = permitted_folder(node, caller, params.tenant, params.folder)
     if node.catalog.get(ProcessSpec, folder, params.process) is None:
-        raise Failure(TUNNEL_REFUSED, f"The folder {folder.folder} has no process named {params.process[:100]}.")
+        raise Refusal(TUNNEL_REFUSED, f"The folder {folder.folder} has no process named {params.process[:100]}.")
 
     def check(caller: Caller) -> None:
         if permitted_folder(node, caller, params.tenant, params.folder) != folder:
-            raise Failure(TUNNEL_REFUSED, "The folder's key has passed to another folder.")
+            raise Refusal(TUNNEL_REFUSED, "The folder's key has passed to another folder.")
 
     return Admission(robots_of(folder, params.process), check, {"process": params.process}, spread=True)

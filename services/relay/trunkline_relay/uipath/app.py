@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
 
 from trunkline_common import access, tunnels
-from trunkline_common.errors import MESSAGE_TOO_LARGE, Failure
+from trunkline_common.errors import MESSAGE_TOO_LARGE, Failure, Refusal
 from trunkline_common.forwarding import Forwarder, refusal
 from trunkline_common.mcp.message import Message
 from trunkline_common.node import Node
@@ -81,7 +81,7 @@ class Adapter:
             except ClientDisconnect:
                 return Response(status_code=400)
             except (Failure, Violation, *UNAVAILABLE) as error:
-                return refusal(as_failure(error) or Failure(TUNNEL_REFUSED, str(error)))
+                return refusal(as_failure(error) or Refusal(TUNNEL_REFUSED, str(error)))
 
         return Route(path, endpoint, methods=[method])
 
@@ -94,7 +94,7 @@ class Adapter:
         try:
             start = read_params(_Start, json.loads(await _body(request, _MAX_REGISTRATION)))
         except (ValueError, RecursionError):
-            raise Failure(TUNNEL_REFUSED, "The body is not JSON.") from None
+            raise Refusal(TUNNEL_REFUSED, "The body is not JSON.") from None
         tools = [
             RegisteredTool(name=tool.Name[:256], description=tool.Description or "", input_schema=tool.InputSchema)
             for tool in start.tools
@@ -122,7 +122,7 @@ class Adapter:
         try:
             await self._runtimes.admit(_bearer(request))
         except Failure as failure:
-            raise Failure(TOKEN_INVALID, str(failure)) from None
+            raise Refusal(TOKEN_INVALID, str(failure)) from None
         return self._directions(_bearer(request))
 
     def _directions(self, ticket: str) -> Response:
@@ -149,7 +149,7 @@ class Adapter:
         if tunnel is None or not isinstance(hub := tunnel.endpoint, Hub):
             return None
         if tunnel.caller.uid != caller.uid:
-            raise Failure(access.FORBIDDEN, "The session belongs to someone else's runtime.")
+            raise Refusal(access.FORBIDDEN, "The session belongs to someone else's runtime.")
         tunnel.admission.check(caller)
         hub.heard()
         if name not in hub.sessions:
@@ -189,5 +189,5 @@ async def _body(request: Request, limit: int) -> bytes:
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise Failure(MESSAGE_TOO_LARGE, f"The request is over the limit of {format_size(limit)}.")
+            raise Refusal(MESSAGE_TOO_LARGE, f"The request is over the limit of {format_size(limit)}.")
     return bytes(body)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from trunkline_common.errors import OVERLOADED, Failure
+from trunkline_common.errors import OVERLOADED, Failure, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.process import Claim, Limits
@@ -58,7 +58,7 @@ class Hub:
             async with patience:
                 return await self._bridge.handle(request, stream)
         except TimeoutError:
-            raise Failure(TUNNEL_LOST, "The runtime went silent.", "unknown") from None
+            raise Failure(TUNNEL_LOST, "The runtime went silent.") from None
         except Failure as failure:
             if self._ending.done():
                 raise Failure(TUNNEL_LOST, "The connection to the runtime ended.", failure.outcome) from None
@@ -68,7 +68,7 @@ class Hub:
 
     async def launch(self, claim: Claim | None) -> Session:
         if len(self.sessions) >= _MOST_SESSIONS:
-            raise Failure(OVERLOADED, f"The runtime already has {_MOST_SESSIONS} sessions.")
+            raise Refusal(OVERLOADED, f"The runtime already has {_MOST_SESSIONS} sessions.")
         name = f"{self._tunnel}-{secrets.token_hex(12)}"
 
         def stopped() -> None:

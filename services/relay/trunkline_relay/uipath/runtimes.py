@@ -7,7 +7,7 @@ from cachetools import TTLCache
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from trunkline_common.errors import SERVER_NOT_FOUND, Failure
+from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
 from trunkline_common.tokens import bearer_token
@@ -36,7 +36,7 @@ class Runtimes:
         ticket = Ticket.opened(node, sealed)
         await node.catalog.reach(ticket.revision)
         if (server := node.catalog.by_uid(SelfHostedServer, ticket.server)) is None:
-            raise Failure(SERVER_NOT_FOUND, "The server has been deleted.")
+            raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
         admission = admission_for(node, server)
         admission.check(ticket.bearer(node))
         return ticket, admission

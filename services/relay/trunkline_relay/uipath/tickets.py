@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.keys import BrokenSeal
 from trunkline_common.node import Node
 from trunkline_common.revocation import TICKET_LIFETIME
@@ -32,7 +32,7 @@ class Ticket(BaseModel):
         try:
             return cls.model_validate_json(node.settings.bus_keys.open_text(text, _CONTEXT))
         except BrokenSeal:
-            raise Failure(TOKEN_INVALID, "The ticket was not issued here.") from None
+            raise Refusal(TOKEN_INVALID, "The ticket was not issued here.") from None
 
     def bearer(self, node: Node) -> Caller:
         """The caller as of now. Raises `Failure` once the token that got the ticket is revoked, expired or not."""

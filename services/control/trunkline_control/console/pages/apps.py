@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.resources.base import Ref
 from trunkline_common.resources.kinds.people import AppSpec
 from trunkline_common.resources.secrets import MASK
@@ -61,7 +61,7 @@ async def change_secret(visit: Visit) -> Response:
     secret = "" if visit.entered("remove") else credentials.new_client_secret()
     # A mask keeps the secret that is stored in its own place, so only the second can go.
     if place not in (("0", "1") if secret else ("1",)) or int(place) > len(held):
-        raise Failure(NOT_FOUND, "The app has no such secret.")
+        raise Refusal(NOT_FOUND, "The app has no such secret.")
     held[int(place) : int(place) + 1] = [secret] if secret else []
     await operations.put_resource(visit.node, visit.caller, app.ref, {"secrets": held}, merge=True)
     if not secret:

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Refusal
 from trunkline_common.resources.base import Ref
 from trunkline_common.resources.kinds.assets import AssetSpec
 
@@ -25,7 +25,7 @@ def _everywhere(*endings: str) -> list[str]:
 def _collection(visit: Visit) -> Collection:
     found = COLLECTIONS.get(visit.request.path_params["collection"])
     if found is None or found.kind.level != level_of(visit.scope):
-        raise Failure(NOT_FOUND, "The console has no such page.")
+        raise Refusal(NOT_FOUND, "The console has no such page.")
     return found
 
 
