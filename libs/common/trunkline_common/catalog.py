@@ -80,6 +80,9 @@ class Catalog(Index):
     def fresh(self) -> bool:
         return self.age < self._max_age
 
+    def why_not_ready(self) -> str | None:
+        return None if self.fresh else "the database is unreachable"
+
     def require_fresh(self) -> None:
         """Fail closed once revocations and role changes may have gone unseen for too long."""
         if not self.fresh:

@@ -71,7 +71,7 @@ class Host:
             return self._phase
         if not all(node.presence.connected for node in self.nodes.values()):
             return "Kafka is unreachable"
-        return None if self._shared.catalog.fresh else "the database is unreachable"
+        return self._shared.catalog.why_not_ready()
 
     async def run(self, on_ready: Callable[[], Awaitable[None]] | None = None) -> None:
         """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short."""
