@@ -9,7 +9,8 @@ from trunkline_common.errors import Reason, Refusal
 from trunkline_common.keys import Keyring
 from trunkline_common.packages.files import PACKAGE_MISSING
 from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.hosted import CodedServer, CommandServer, HostedServer, JobOptions
+from trunkline_common.resources.kinds.hosted import CodedServer, CommandServer, HostedServer
+from trunkline_common.resources.kinds.job_options import JobOptions
 from trunkline_common.resources.kinds.places import FolderSpec
 from trunkline_common.resources.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
 from trunkline_common.resources.secrets import looks_secret, reveal
@@ -48,6 +49,11 @@ class Recipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "package_uid", self.package and self.package.uid)  # resources compare by identity
+
+    @property
+    def gets_token(self) -> bool:
+        """By default only the organization's own packages do, since a command is a third party's code."""
+        return self.package is not None if self.options.token is None else self.options.token
 
     @property
     def runs(self) -> str:
@@ -89,7 +95,8 @@ class Recipes:
         """Any command, run in a process's package with its variables."""
         process, package = self._process(folder, name)
         limits = Limits(job=self._settings.job_timeout, message=self._max_message)
-        recipe = Recipe(folder, process.ref.name, process.uid, limits, tuple(command), package=package)
+        options = JobOptions(token=process.spec.job.token, network=process.spec.job.network)
+        recipe = Recipe(folder, process.ref.name, process.uid, limits, tuple(command), package=package, options=options)
         return self._with_env(recipe, reveal(process, self._keys).env)
 
     def _process(self, folder: Scope, name: str) -> tuple[Resource[ProcessSpec], Resource[PackageSpec]]:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from trunkline_common.errors import Reason, Refusal
 from trunkline_common.node import Node
-from trunkline_common.resources.kinds.hosted import JobOptions
+from trunkline_common.resources.kinds.job_options import JobOptions
 from trunkline_common.units import format_size
 
 from ..job import Job

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from ...assets import missing_assets
-from ...units import Cores, Size
-from ..base import Model, Problem, Ref, Tree
+from ..base import Problem, Ref, Tree
+from .job_options import JobOptions
 from .processes import Environment, ProcessSpec, without_nul
 from .servers import ServerSpec
 
@@ -21,39 +21,11 @@ def _one_word(command: str) -> str:
     return command
 
 
-class JobResources(Model):
-    cpu: Cores | None = Field(None, description="Cores, such as 0.5 or 500m.")
-    memory: Size | None = Field(None, description="Memory, such as 512MiB or 512Mi.")
-
-
-class JobOptions(Model):
-    warm: int = Field(0, ge=0, le=100, description="Processes that each instance keeps started ahead of need.")
-    max_concurrent: int | None = Field(None, ge=1, description="Jobs of this server at one time, warm ones included.")
-    image: str | None = Field(
-        None,
-        pattern=r"^[A-Za-z0-9][A-Za-z0-9_./:@-]*$",
-        max_length=512,
-        description="On Kubernetes: the pod's image, one of those that the operator allows.",
-    )
-    resources: JobResources = Field(
-        JobResources(), description="On Kubernetes: the pod's `cpu` and `memory`, up to the operator's bounds."
-    )
-    runtime_class: str | None = Field(
-        None, description="On Kubernetes: the pod's RuntimeClass, one of those that the operator allows."
-    )
-
-    @model_validator(mode="after")
-    def _warm_fits(self) -> Self:
-        if self.max_concurrent is not None and self.warm > self.max_concurrent:
-            raise ValueError("warm must not be more than maxConcurrent")
-        return self
-
-
 class HostedServer(ServerSpec):
     starts_jobs: ClassVar[bool] = True
     pinned: ClassVar[bool] = True
 
-    job: JobOptions = Field(JobOptions(), description="How many of its jobs run, and on Kubernetes in what pods.")
+    job: JobOptions = Field(JobOptions(), description="What its jobs may reach, how many run, and in what pods.")
 
     @property
     def executor(self) -> str:

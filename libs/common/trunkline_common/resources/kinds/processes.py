@@ -11,6 +11,7 @@ from ...assets import missing_assets
 from ...units import Seconds
 from ..base import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
 from ..secrets import SensitiveText
+from .job_options import JobAccess
 
 PACKAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 PACKAGE_NAME_RULE = "up to 100 letters, digits and ._- that start with a letter or digit"
@@ -99,6 +100,7 @@ class ProcessSpec(Spec):
     timeout: Seconds | None = Field(
         None, description="How long one run as a tool may take. Default: the `job` limit, or a day if it is agentic."
     )
+    job: JobAccess = Field(JobAccess(), description="What its jobs may reach when it runs as a tool.")
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         return missing_assets(self.env, ("env",), ref.scope, tree)
