@@ -87,8 +87,8 @@ class Cluster(Deployment):
         """Start one more replica. It also answers on its own `url`."""
         name = f"{service}-{len(self.replicas_of(service))}"
         settings = {"TRUNKLINE_DATA_DIR": str(self.folder / name), **self.settings(service), **(env or {})}
-        replica = Replica(service, ["serve", service, "--host", "127.0.0.1"], self.folder / f"{name}.log", settings)
-        self._launch(replica)
+        arguments = ["serve", service, "--host", "127.0.0.1"]
+        replica = self._launch(Replica(service, arguments, self.folder / f"{name}.log", settings, self.program))
         if wait:
             replica.wait_ready()
         return replica

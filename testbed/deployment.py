@@ -6,7 +6,7 @@ import json
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -41,6 +41,8 @@ class Deployment:
     org = "acme"
     url: str
     """The public origin."""
+    program: Sequence[str] = TRUNKLINE
+    """The `trunkline` command of `cli` and of the replicas that start from now on."""
 
     def __init__(self, manifest: Manifest | None = None, env: Mapping[str, str] | None = None) -> None:
         self.env = dict(env or {})
@@ -53,6 +55,10 @@ class Deployment:
     def declare(self, manifest: Manifest) -> None:
         """Add to the first manifest, before the start."""
         self._first = merge(self._first, manifest)
+
+    def using(self, program: Sequence[str]) -> Self:
+        self.program = program
+        return self
 
     def _start(self, manifest: Path) -> None:
         raise NotImplementedError
@@ -138,7 +144,7 @@ class Deployment:
         check: bool = True,
     ) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [*TRUNKLINE, *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             env=clean_environment() | self.cli_env(app, tenant) | dict(env or {}),
             cwd=cwd or self.folder,
             input=input,
@@ -180,6 +186,6 @@ class Up(Deployment):
     def _start(self, manifest: Path) -> None:
         self.data_dir = self.folder / "data"
         arguments = ["up", "-f", str(manifest), "--data-dir", str(self.data_dir), *self._arguments]
-        self.process = self._launch(Replica("up", arguments, self.folder / "up.log", self.env))
+        self.process = self._launch(Replica("up", arguments, self.folder / "up.log", self.env, self.program))
         self.url = self.process.url
         self.process.wait_ready()

@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import kafka
 from .node import node
+from .release import released
 from .tools import promtool, tool
 
 _CHAINS: tuple[Callable[[], object], ...] = (
     kafka.classpath,
     lambda: (node(), tool("helm")),  # in turn, because they share micromamba's folder
     promtool,
+    released,
 )
 
 with ThreadPoolExecutor() as pool:

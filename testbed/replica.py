@@ -17,14 +17,21 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Replica(Process):
-    def __init__(self, service: str, arguments: Sequence[str | Path], log: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        service: str,
+        arguments: Sequence[str | Path],
+        log: Path,
+        env: Mapping[str, str],
+        program: Sequence[str] = TRUNKLINE,
+    ) -> None:
         self.service = service
         self.port = free_port()
         self.admin_port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.admin_url = f"http://127.0.0.1:{self.admin_port}"
-        command = [*TRUNKLINE, *arguments, "--port", str(self.port), "--admin-port", str(self.admin_port)]
-        super().__init__(command, log, env, cwd=log.parent)
+        self._arguments = [*map(str, arguments), "--port", str(self.port), "--admin-port", str(self.admin_port)]
+        super().__init__([*program, *self._arguments], log, env, cwd=log.parent)
 
     def _admin(self, path: str) -> str:
         with _direct.open(self.admin_url + path, timeout=30) as response:
@@ -43,6 +50,12 @@ class Replica(Process):
     def restart(self) -> None:
         """SIGKILL if it runs, then start again on the same ports."""
         self.kill()
+        self.start().wait_ready()
+
+    def upgrade(self) -> None:
+        """SIGTERM, then start this version in its place, on the same ports and data."""
+        self.stop()
+        self.command = [*TRUNKLINE, *self._arguments]
         self.start().wait_ready()
 
     def metric(self, name: str, **labels: str) -> float:
