@@ -74,18 +74,28 @@ class Host:
         return self._shared.catalog.why_not_ready()
 
     async def run(self, on_ready: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short."""
+        """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short.
+
+        If a background loop dies, stop at once and raise `SystemExit`, so that the process is started afresh.
+        """
+        loops = self._shared.loops
+        async with AsyncExitStack() as stack:
+            await _unless(loops.died, self._serve(stack, on_ready))
+            self._phase = loops.cause or "stopping"
+        if loops.cause:
+            raise SystemExit(f"Trunkline stopped because {loops.cause}.")
+
+    async def _serve(self, stack: AsyncExitStack, on_ready: Callable[[], Awaitable[None]] | None) -> None:
         signalled = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-        async with AsyncExitStack() as stack:
-            if not await _unless(signalled, self._start(stack, on_ready)):
-                return
-            await signalled.wait()
-            signalled.clear()
-            log.info("draining")
-            with suppress(TimeoutError):
-                await _unless(signalled, asyncio.wait_for(self._drain(), self._shared.settings.drain_timeout))
+        if not await _unless(signalled, self._start(stack, on_ready)):
+            return
+        await signalled.wait()
+        signalled.clear()
+        log.info("draining")
+        with suppress(TimeoutError):
+            await _unless(signalled, asyncio.wait_for(self._drain(), self._shared.settings.drain_timeout))
 
     async def _start(self, stack: AsyncExitStack, on_ready: Callable[[], Awaitable[None]] | None) -> None:
         shared, nodes = self._shared, list(self.nodes.values())
@@ -104,9 +114,9 @@ class Host:
         for node in nodes:
             stack.push_async_callback(node.close)
             await node.presence.start()
-            node.spawn(node.presence.run())
+            node.run_forever("presence", node.presence.run())
             stack.callback(node.presence.enter, "gone")
-        nodes[0].spawn(shared.catalog.follow())
+        nodes[0].run_forever("catalog", shared.catalog.follow())
         if not shared.standalone:
             await nodes[0].presence.settle(2)
         for name, service in self.services.items():
@@ -138,14 +148,16 @@ class Host:
             await self._listener.close()
 
 
-async def _unless(signalled: asyncio.Event, work: Awaitable[Any]) -> bool:
-    """Run `work`, and cancel it at a signal. Returns whether it finished."""
-    task, interruption = asyncio.ensure_future(work), asyncio.ensure_future(signalled.wait())
-    await asyncio.wait([task, interruption], return_when=asyncio.FIRST_COMPLETED)
-    interruption.cancel()
-    task.cancel()
-    with suppress(asyncio.CancelledError):
-        await task
+async def _unless(interrupted: asyncio.Event, work: Awaitable[Any]) -> bool:
+    """Run `work`, and cancel it once the event is set. Returns whether it finished."""
+    task, interruption = asyncio.ensure_future(work), asyncio.ensure_future(interrupted.wait())
+    try:
+        await asyncio.wait([task, interruption], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        interruption.cancel()
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
     return not task.cancelled()
 
 

@@ -14,6 +14,7 @@ from .audit import AuditLog
 from .bus.base import Bus
 from .catalog import Catalog
 from .egress import Egress
+from .loops import Loops
 from .presence import Presence
 from .settings import Settings
 from .store.database import Store
@@ -32,6 +33,7 @@ class Shared:
     bus: Bus
     standalone: bool = False
     """True under `trunkline up`."""
+    loops: Loops = field(default_factory=Loops)
     catalog: Catalog = field(init=False)
     verifier: Verifier = field(init=False)
     egress: Egress = field(init=False)
@@ -58,6 +60,7 @@ class Node:
         self.audit = AuditLog(shared.bus, name)
         self.tracer = Tracer(name, self.id)
         self.presence = Presence(shared.bus, name, self.id, url)
+        self._loops = shared.loops
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -66,6 +69,10 @@ class Node:
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task
+
+    def run_forever(self, name: str, loop: Coroutine[Any, Any, Any]) -> None:
+        """Run a loop until the service has stopped. If it returns or raises, the process exits with status 1."""
+        self._loops.watch(name, self.spawn(loop))
 
     def every(self, seconds: float, work: Callable[[], Awaitable[object]]) -> None:
         """Repeat a chore with a pause before each round. A round that fails does not end it."""
@@ -78,7 +85,7 @@ class Node:
                 except Exception:
                     log.exception("a periodic task failed")
 
-        self.spawn(repeat())
+        self.run_forever("periodic", repeat())
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
