@@ -77,7 +77,7 @@ async def find_client(auth: Auth, authority: Authority, client_id: str) -> Clien
         raise invalid_client(_WRONG)
     spec = reveal(app, auth.store_keys)
     grant_types = _USER_GRANTS if spec.user_scopes else frozenset()
-    if spec.secrets and (spec.application_scopes or not spec.user_scopes):
+    if spec.has_client_credentials:
         grant_types |= {"client_credentials"}
     name, uris, digests = app.ref.name, tuple(spec.redirect_uris), tuple(spec.secrets)
     return Client(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from trunkline_common.catalog import STORE_UNAVAILABLE
 from trunkline_common.errors import INTERNAL, Failure, Reason, Refusal
@@ -20,16 +21,28 @@ MAX_PROBLEMS = 50
 MAX_DEPTH = 100
 
 
+class Line(NamedTuple):
+    """A place in a manifest. Text that came with no file name has none, and number 0 stands for the whole file."""
+
+    file: str = ""
+    number: int = 0
+
+
+LineOf = Callable[[Path], Line | int]
+
+
 class Invalid(Refusal):
-    def __init__(self, problems: Iterable[Problem], line_of: Callable[[Path], int] | None = None) -> None:
+    def __init__(self, problems: Iterable[Problem], line_of: LineOf | None = None) -> None:
         self.problems = list(problems)
-        found = [(line_of(problem.path) if line_of else 0, problem) for problem in self.problems]
+        found = [(_line(line_of(problem.path)) if line_of else Line(), problem) for problem in self.problems]
         shown = sorted(found, key=lambda pair: pair[0])[:MAX_PROBLEMS]
         lines = [_describe(line, problem) for line, problem in shown]
         if len(found) > len(shown):
             lines.append(f"and {len(found) - len(shown)} more")
         details = [
-            {"path": list(problem.path), "message": problem.text} | ({"line": line} if line else {})
+            {"path": list(problem.path), "message": problem.text}
+            | ({"file": line.file} if line.file else {})
+            | ({"line": line.number} if line.number else {})
             for line, problem in shown
         ]
         super().__init__(INVALID, "\n".join(lines), data={"problems": details})
@@ -45,6 +58,10 @@ def as_failure(error: Exception) -> Failure:
     return Refusal(INTERNAL, "The request failed; the logs have the cause under the trace id.")
 
 
-def _describe(line: int, problem: Problem) -> str:
+def _line(line: Line | int) -> Line:
+    return Line("", line) if isinstance(line, int) else line
+
+
+def _describe(line: Line, problem: Problem) -> str:
     place = ".".join(str(step)[:80] for step in problem.path)
-    return ": ".join(part for part in (f"line {line}" if line else "", place, problem.text) if part)
+    return ": ".join(part for part in (line.file, line.number and f"line {line.number}", place, problem.text) if part)

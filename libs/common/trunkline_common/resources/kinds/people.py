@@ -88,6 +88,11 @@ class AppSpec(Spec):
     )
     admin: bool = Field(False, description="May manage everything in the organization, with the scope `OR.Default`.")
 
+    @property
+    def has_client_credentials(self) -> bool:
+        """Whether it can get a token as itself. One with user scopes alone only acts for users."""
+        return bool(self.secrets and (self.application_scopes or not self.user_scopes))
+
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         if self.user_scopes and not self.redirect_uris:
             yield Problem(("userScopes",), "an app with user scopes needs redirectUris")

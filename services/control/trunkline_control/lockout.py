@@ -1,0 +1,67 @@
+"""Refuses a change that its author could not undo. Someone else may take the same rights away."""
+
+from collections.abc import Mapping
+
+from trunkline_common import access
+from trunkline_common.errors import Refusal
+from trunkline_common.resources.base import Ref, Resource, Scope, Spec
+from trunkline_common.resources.index import Index
+from trunkline_common.resources.kinds.people import AppSpec, IdentityProviderSpec, UserSpec
+from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.resources.kinds.trust import IdentitySpec
+from trunkline_common.tokens import Caller, Holder
+
+from . import permissions
+from .problems import CONFLICT
+
+
+def refuse_lockout(author: Caller, edits: Mapping[Ref, Resource[Spec] | None], before: Index, after: Index) -> None:
+    """An administrator may undo anything, so for them it is enough to remain one. That also keeps the last one."""
+    if access.is_admin(author, author.org):
+        _require_still_administrator(author, before, after)
+        return
+    for ref, new in edits.items():
+        undo: permissions.Verb = "Create" if new is None else "Edit" if before.find(ref) else "Delete"
+        if permissions.allowed(before, author, ref, undo) and not permissions.allowed(after, author, ref, undo):
+            raise Refusal(
+                CONFLICT,
+                f"This would lock {author.principal} out of {ref.scope}, with no right to undo it. Keep the role "
+                "Folder Administrator for yourself (to prune, state it in the manifest), or have another "
+                "administrator make the change.",
+            )
+
+
+def _require_still_administrator(author: Caller, before: Index, after: Index) -> None:
+    old, new = _holder(before, author.uid), _holder(after, author.uid)
+    if new is None or not new.spec.admin:
+        org = Scope(author.org)
+        everyone: list[Holder] = [*after.all(UserSpec, org), *after.all(AppSpec, org)]
+        if not any(holder.spec.admin for holder in everyone):
+            raise Refusal(CONFLICT, "This would leave the organization without an administrator.")
+        loss = "would no longer be an administrator"
+    elif old and _can_sign_in(before, old) and not _can_sign_in(after, new):
+        loss = "could no longer sign in"
+    else:
+        return
+    raise Refusal(
+        CONFLICT, f"This would lock {author.principal} out, who {loss}. Have another administrator make the change."
+    )
+
+
+def _holder(tree: Index, uid: str) -> Holder | None:
+    return tree.by_uid(UserSpec, uid) or tree.by_uid(AppSpec, uid)
+
+
+def _can_sign_in(tree: Index, holder: Holder) -> bool:
+    spec, org = holder.spec, holder.ref.scope
+    if isinstance(spec, AppSpec):
+        return spec.has_client_credentials
+    settings = tree.get(OrgSpec, Scope(), org.org)
+    if spec.password and settings and settings.spec.password_login:
+        return True
+    identity = tree.get(IdentitySpec, org, holder.uid)
+    named_by_email = "@" in holder.ref.name  # a provider's first sign-in takes the user whose name is its address
+    return any(
+        named_by_email or (identity is not None and provider.spec.is_issuer(identity.spec.issuer))
+        for provider in tree.all(IdentityProviderSpec, org)
+    )
