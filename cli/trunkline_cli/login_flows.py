@@ -18,6 +18,7 @@ from .main import CommandError
 from .output import printable
 
 _PATIENCE = 600
+_SILENCE = 20
 
 
 def _say(text: str) -> None:
@@ -26,6 +27,8 @@ def _say(text: str) -> None:
 
 def _listener(state: str, answers: "SimpleQueue[dict[str, str]]") -> ThreadingHTTPServer:
     class Callback(BaseHTTPRequestHandler):
+        timeout = _SILENCE  # http.server itself bounds the size of a head
+
         def do_GET(self) -> None:
             query = dict(parse_qsl(urlsplit(self.path).query))
             if query.get("state") != state:

@@ -1,6 +1,6 @@
 import asyncio
 
-from trunkline_common.corking import _Corked
+from trunkline_common.corking import Corked
 
 
 class Transport:
@@ -20,7 +20,7 @@ class Transport:
 
 async def test_small_writes_go_out_together_and_nothing_is_reordered_or_lost():
     transport, large = Transport(), b"x" * 2**20
-    corked = _Corked(transport)
+    corked = Corked(transport)
     corked.write(b"head")
     corked.write(b"body")
     await asyncio.sleep(0)

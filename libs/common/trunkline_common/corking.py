@@ -1,17 +1,13 @@
-"""uvicorn's HTTP protocol, made cheaper for small requests: a response's head and body go out in one write."""
+"""Makes small responses cheaper: a response's head and body go out in one write."""
 
 import asyncio
-from typing import Any, cast
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-BODY_ARRIVED = "trunkline.body_arrived"
-"""In a request's scope once reading its body cannot wait, and so needs no timer."""
 _MOST_HELD = 16 * 1024
 
 
-class _Corked:
-    """Holds small writes back until the event loop's next turn."""
+class Corked:
+    """A transport that holds small writes back until the event loop's next turn."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._held = transport, b""
@@ -41,17 +37,3 @@ class _Corked:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
-
-
-class CorkingProtocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _Corked(transport))
-
-    def on_message_complete(self) -> None:
-        cast(dict[str, Any], self.scope)[BODY_ARRIVED] = True
-        super().on_message_complete()
-
-    def handle_websocket_upgrade(self) -> None:
-        self.transport = cast(_Corked, self.transport).uncorked()
-        super().handle_websocket_upgrade()

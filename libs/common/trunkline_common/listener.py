@@ -10,24 +10,29 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .corking import CorkingProtocol
 from .errors import SettingsError
+from .http_protocol import IDLE_TIMEOUT, BoundedProtocol
+
+UNREAD_TIMEOUT = 90
 
 
 def bind(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server(
+        listening = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
         )
     except OSError as error:
         raise SettingsError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux then drops a client that leaves its answer unread
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_TIMEOUT * 1000)
+    return listening
 
 
 class Listener(uvicorn.Server):
     def __init__(self, app: ASGIApp, port: socket.socket) -> None:
         config = uvicorn.Config(
             app,
-            http=CorkingProtocol,
+            http=BoundedProtocol,
             interface="asgi3",
             lifespan="off",
             log_config=None,
@@ -36,7 +41,7 @@ class Listener(uvicorn.Server):
             date_header=False,
             proxy_headers=False,
             backlog=4096,
-            timeout_keep_alive=75,  # longer than load balancers keep an idle connection
+            timeout_keep_alive=IDLE_TIMEOUT,
             ws_max_size=2**20,
             ws_per_message_deflate=False,
         )

@@ -5,9 +5,7 @@ from collections.abc import Callable, Mapping
 
 from starlette.types import Receive, Scope, Send
 
-from trunkline_common.corking import BODY_ARRIVED
-
-_STALL = 60.0  # a client that neither sends nor reads for this long is dropped
+_STALL = 60.0  # a client that reads nothing for this long is dropped
 _WRITE_SIZE = 256 * 1024
 _JSON = (b"content-type", b"application/json")
 _SSE = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
@@ -29,16 +27,12 @@ class Connection:
         self.reply_headers: list[tuple[bytes, bytes]] = []
         self.status: int | None = None
         self.streaming = False
-        self._scope, self._receive, self._send = scope, receive, send
+        self._receive, self._send = receive, send
         self._watcher: asyncio.Task[None] | None = None
 
     async def read(self) -> tuple[bytes, bool]:
         """The next piece of the body, and whether more follow."""
-        receiving = self._receive()
-        try:
-            event = await (receiving if BODY_ARRIVED in self._scope else asyncio.wait_for(receiving, _STALL))
-        except TimeoutError:
-            raise ClientGone from None
+        event = await self._receive()
         if event["type"] != "http.request":
             raise ClientGone
         return event.get("body", b""), event.get("more_body", False)
