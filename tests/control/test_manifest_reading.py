@@ -42,7 +42,7 @@ FAULTS = {
     "curly quotes": (HEAD + "users:\n  a: {password: \u201c${P}\u201d}\n", "or curly quote here"),
     "no-break space": ("apiVersion:\u00a0trunkline/v1\norg: acme\n", "replace the no-break space"),
     "fence": (f"```yaml\n{HEAD}```\n", "remove the lines of backticks"),
-    "documents": (HEAD + "---\n" + HEAD, "line 4: a manifest is one YAML document"),
+    "documents": (HEAD + "---\nusers: {}\n", "line 4: each document must have its own apiVersion and org"),
     "tag": (HEAD + "users: !!python/object:os.system {}\n", "line 3: tags are not supported"),
     "nul": (in_folder('assets:\n  A: {text: "a\\0"}'), "line 8: tenants.default.folders.Shared.assets.A.text"),
     "control": (HEAD + "# \x07\n", "line 3: not valid YAML"),

@@ -10,7 +10,7 @@ from trunkline_common.resources.base import Model, Problem
 from .. import operations
 from ..declarations import word
 from ..difference import Difference
-from ..manifest.document import MAX_SIZE
+from ..manifest.document import MAX_FILES, MAX_SIZE
 from ..problems import Invalid
 from .deps import ORG, CallerDep, NodeDep, allow_body
 
@@ -18,7 +18,9 @@ router = APIRouter(tags=["manifest"])
 
 
 class Submission(Model):
-    manifest: str = Field(description="The manifest's text: YAML or JSON.")
+    manifest: str | Annotated[dict[str, str], Field(min_length=1, max_length=MAX_FILES)] = Field(
+        description="The manifest's text, YAML or JSON; or the text of each of its files, by name."
+    )
     variables: dict[str, str] = Field({}, description="The value of each `${NAME}`. The server's own are never read.")
 
 

@@ -1,17 +1,19 @@
 """YAML as data that remembers its lines. Built from the parser's events, so limits apply before memory is spent."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import yaml
 
 from trunkline_common.resources.base import Problem
 from trunkline_common.units import format_size
 
-from ..problems import MAX_DEPTH, Invalid, Path
+from ..problems import MAX_DEPTH, Invalid, Line, Path
+from .merging import Node, merged
 
 MAX_SIZE = 8 * 2**20
+MAX_FILES = 10_000
 MAX_VALUES = 1_000_000
 
 Lookup = Callable[[str], str | None]
@@ -34,27 +36,19 @@ _HINTS = {
 }
 
 
-class _Node(NamedTuple):
-    value: Any
-    """A scalar, or a list or dict of nodes."""
-    line: int
-    text: str | None = None
-    """How a number or a boolean was spelled."""
-
-
 class Document:
-    def __init__(self, text: str, lookup: Lookup) -> None:
-        """`lookup` gives the value of a `${NAME}`. Raises `Invalid`."""
-        self._root = _Reader(lookup).read(text)
+    def __init__(self, text: str | Mapping[str, str], lookup: Lookup) -> None:
+        """One text, or several by file name. `lookup` gives the value of a `${NAME}`. Raises `Invalid`."""
+        self._root = _Reader(lookup).read({"": text} if isinstance(text, str) else text)
         self.data = _plain(self._root, 0)
 
-    def line_of(self, path: Path) -> int:
+    def line_of(self, path: Path) -> Line:
         return self._nearest(path).line
 
     def text_of(self, path: Path) -> str | None:
         return self._nearest(path).text
 
-    def _nearest(self, path: Path) -> _Node:
+    def _nearest(self, path: Path) -> Node:
         node = self._root
         for step in path:
             if isinstance(node.value, dict):
@@ -64,11 +58,11 @@ class Document:
         return node
 
 
-def _fault(line: int, text: str) -> Invalid:
+def _fault(line: Line, text: str) -> Invalid:
     return Invalid([Problem((), text)], lambda _: line)
 
 
-def _plain(node: _Node, depth: int) -> Any:
+def _plain(node: Node, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise _fault(node.line, f"nested more than {MAX_DEPTH} deep")
     if isinstance(node.value, dict):
@@ -82,14 +76,24 @@ class _Reader:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
         self._events: Iterator[Any] = iter(())
-        self._anchors: dict[str, tuple[_Node, int, int]] = {}
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._values = 0
         self._characters = 0
-        self._unset: dict[str, int] = {}
+        self._unset: dict[str, Line] = {}
+        self._file = ""
 
-    def read(self, text: str) -> _Node:
-        if len(text) > MAX_SIZE:
-            raise _fault(0, f"the manifest is larger than {format_size(MAX_SIZE)}")
+    def read(self, files: Mapping[str, str]) -> Node:
+        """The limits hold for all the files together."""
+        if sum(map(len, files.values())) > MAX_SIZE:
+            raise _fault(Line(), f"the manifest is larger than {format_size(MAX_SIZE)}")
+        documents = [document for file, text in files.items() for document in self._documents(file, text)]
+        if self._unset:
+            problems = [Problem((f"${{{name}}}",), "the variable is not set") for name in self._unset]
+            raise Invalid(problems, lambda path: self._unset[str(path[0])[2:-1]])
+        return merged(documents)
+
+    def _documents(self, file: str, text: str) -> list[Node]:
+        self._file, self._anchors = file, {}
         source = text.encode(errors="surrogatepass")
         self._events = yaml.parse(source, yaml.CSafeLoader)
         try:
@@ -102,19 +106,18 @@ class _Reader:
             mark = error.problem_mark or error.context_mark
             begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
             hint = _hint(text, mark.line) if mark else ""
-            raise _fault(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{begun}{hint}") from None
+            line = Line(file, mark.line + 1 if mark else 1)
+            raise _fault(line, f"not valid YAML: {error.problem}{begun}{hint}") from None
         except yaml.reader.ReaderError as error:
-            raise _fault(source.count(b"\n", 0, error.position) + 1, f"not valid YAML: {error.reason}") from None
+            line = Line(file, source.count(b"\n", 0, error.position) + 1)
+            raise _fault(line, f"not valid YAML: {error.reason}") from None
         roots = [root for root in roots if root.value is not None]
-        if len(roots) != 1:
-            raise _fault(*((roots[1].line, "a manifest is one YAML document") if roots else (1, "the file is empty")))
-        if self._unset:
-            problems = [Problem((f"${{{name}}}",), "the variable is not set") for name in self._unset]
-            raise Invalid(problems, lambda path: self._unset[str(path[0])[2:-1]])
-        return roots[0]
+        if not roots:
+            raise _fault(Line(file, 1), "the file is empty")
+        return roots
 
-    def _node(self, event: Any, depth: int) -> _Node:
-        line = event.start_mark.line + 1
+    def _node(self, event: Any, depth: int) -> Node:
+        line = Line(self._file, event.start_mark.line + 1)
         if depth > MAX_DEPTH:
             raise _fault(line, f"nested more than {MAX_DEPTH} deep")
         if isinstance(event, yaml.AliasEvent):
@@ -129,15 +132,15 @@ class _Reader:
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, line)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = _Node([self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)], line)
+            node = Node([self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)], line)
         else:
-            node = _Node(self._mapping(depth + 1), line)
+            node = Node(self._mapping(depth + 1), line)
         self._count(1, len(node.value) if isinstance(node.value, str) else 0, line)
         if event.anchor:
             self._anchors[event.anchor] = (node, self._values - values, self._characters - characters)
         return node
 
-    def _count(self, values: int, characters: int, line: int) -> None:
+    def _count(self, values: int, characters: int, line: Line) -> None:
         self._values += values
         self._characters += characters
         if self._values > MAX_VALUES or self._characters > 2 * MAX_SIZE:
@@ -148,18 +151,18 @@ class _Reader:
         while not isinstance(event := next(self._events), end):
             yield event
 
-    def _mapping(self, depth: int) -> dict[str, _Node]:
-        own: dict[str, _Node] = {}
+    def _mapping(self, depth: int) -> dict[str, Node]:
+        own: dict[str, Node] = {}
         for event in self._until(yaml.MappingEndEvent):
-            line = event.start_mark.line + 1
+            line = Line(self._file, event.start_mark.line + 1)
             if not isinstance(event, yaml.ScalarEvent):
                 raise _fault(line, "a key must be text")
             key = event.value
             if key in own:
-                raise _fault(line, f"the key {key[:80]} is already on line {own[key].line}")
+                raise _fault(line, f"the key {key[:80]} is already on line {own[key].line.number}")
             self._count(0, len(key), line)
             value = self._node(next(self._events), depth)
-            own[key] = _Node(value.value, line, value.text)
+            own[key] = Node(value.value, line, value.text)
         if merge := own.pop("<<", None):
             for source in merge.value if isinstance(merge.value, list) else [merge]:
                 if not isinstance(source.value, dict):
@@ -167,18 +170,18 @@ class _Reader:
                 own = source.value | own
         return own
 
-    def _scalar(self, event: Any, line: int) -> _Node:
+    def _scalar(self, event: Any, line: Line) -> Node:
         text: str = event.value
         if not event.style and event.tag is None:
             if text in _WORDS:
-                return _Node(_WORDS[text], line, None if _WORDS[text] is None else text)
+                return Node(_WORDS[text], line, None if _WORDS[text] is None else text)
             if _INTEGER.fullmatch(text):
-                return _Node(int(text), line, text)
+                return Node(int(text), line, text)
             if _DECIMAL.fullmatch(text):
-                return _Node(float(text), line, text)
-        return _Node(_VARIABLE.sub(lambda match: self._variable(match, line), text), line)
+                return Node(float(text), line, text)
+        return Node(_VARIABLE.sub(lambda match: self._variable(match, line), text), line)
 
-    def _variable(self, match: re.Match[str], line: int) -> str:
+    def _variable(self, match: re.Match[str], line: Line) -> str:
         if match[0] == "$${":
             return "${"
         if match[1] is None:
