@@ -38,7 +38,8 @@ class Port:
                 await send({"type": "websocket.send", "bytes": message["bytes"]})
             return
         if scope["path"] == "/refuse":
-            return await JSONResponse({}, 401)(scope, receive, send)
+            await JSONResponse({}, 401)(scope, receive, send)
+            return
         if scope["path"] == "/wait":
             await self.go_on.wait()
         with contextlib.suppress(ClientDisconnect):
