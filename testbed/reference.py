@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from trunkline_common.errors import Reason
 from trunkline_common.settings import PREFIX, EnvSettings
 from trunkline_common.units import Seconds, Size, format_duration, format_size
+from trunkline_gateway.statuses import KEEP_THEIR_STATUS
 
 from .cluster import SERVICES
 
@@ -39,7 +40,15 @@ An error of Trunkline's own is a JSON-RPC error with three fields in `data`:
 | `outcome` | `not_started`: the server never got the call, so repeating it is safe. `unknown`: it may have run |
 | `traceId` | Finds the call in the logs, the audit trail and the trace viewer |
 
-The HTTP status applies unless the response had already begun as a stream. 429 and 503 come with `Retry-After`.
+An error whose status is 429 or 503 also has `data.retryAfter`: the seconds to wait, as in the `Retry-After` header.
+
+Some clients of the revisions before 2026-07-28 close their session at any HTTP error. So the error of a message that
+such a client posts is sent with HTTP 200, unless its reason is marked **always** below. That holds for `initialize`,
+notifications and batches too. The status is sent as listed to a 2026-07-28 client, for a GET or a DELETE, when the body
+could not be read, and by the management API. A response that has already begun as a stream has 200 in every revision.
+
+A server's own JSON-RPC error is sent with 200 in the same way. Only its 404 for a lost session and its 400 for a
+malformed request keep their status.
 
 {reasons}
 ## Metrics
@@ -104,7 +113,10 @@ def render() -> str:
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not module.name.endswith("__main__") and ".migrations." not in module.name:
                 importlib.import_module(module.name)
-    reasons = ((f"`{name}`", reason.status, reason.code, reason.meaning) for name, reason in sorted(Reason.all.items()))
+    reasons = (
+        (f"`{name}`", f"{reason.status}{' **always**' * (name in KEEP_THEIR_STATUS)}", reason.code, reason.meaning)
+        for name, reason in sorted(Reason.all.items())
+    )
     return _TEMPLATE.format(
         settings=_settings(),
         reasons=_table("Reason | HTTP | Code | Meaning", reasons),

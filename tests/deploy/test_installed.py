@@ -349,7 +349,7 @@ async def remote(installed, folder):
 
 async def recovery(installed, client):
     async def works():
-        return (await client.call("echo")).status == 200
+        return (await client.call("echo")).ok
 
     await asyncio.to_thread(installed.replicas_ready)
     await eventually(works, "calls to work again", timeout=90)
@@ -360,7 +360,7 @@ async def test_without_the_database_calls_go_on_for_the_stated_time_and_then_fai
 
     async def refusal():
         reply = await remote.call("echo")
-        return reply.status != 200 and reply
+        return not reply.ok and reply
 
     query(postgres, f"alter database {database} allow_connections false")
     try:

@@ -64,7 +64,7 @@ async def test_a_call_that_was_given_up_never_starts_later(cluster, folder, upst
         assert reply.outcome == "unknown"
 
         async def recovered():
-            return (await client.call("echo")).status == 200
+            return (await client.call("echo")).ok
 
         await eventually(recovered)
     assert upstream.runs(tag) == []
@@ -89,6 +89,6 @@ async def test_overload_is_refused_with_retry_after_and_passes(cluster, folder, 
         assert {reply.text for reply in await asyncio.gather(*held)} == {tag}
 
         async def recovered():
-            return (await one.call("echo")).status == 200
+            return (await one.call("echo")).ok
 
         await eventually(recovered)

@@ -153,7 +153,7 @@ async def test_the_upstreams_401_is_not_taken_for_ours(folder, upstream):
     async with folder.client("mock") as client:
         upstream.intercept = refuse
         reply = await client.call("echo")
-    assert reply.status == 502
+    assert_failure(reply, "upstream_unauthorized", "unknown", 502)
     assert "www-authenticate" not in reply.headers
     assert "401" in reply.error["message"]
 
@@ -167,7 +167,7 @@ async def test_a_redirect_to_another_origin_is_not_followed(folder, upstream):
         async with folder.client("mock") as client:
             upstream.intercept = redirect
             reply = await client.call("echo")
-    assert reply.status == 502
+    assert_failure(reply, "upstream_refused", "unknown", 502)
     assert elsewhere.requests == []
 
 

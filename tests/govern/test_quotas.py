@@ -23,10 +23,10 @@ async def test_a_quota_holds_for_each_caller_and_server_across_gateways(site, up
         async with site.client(slug, version) as client:
             urls = [site.url(slug, gateway) for gateway in site.gateways] * 6
             replies = await asyncio.gather(*(client.call("echo", {"tag": slug}, url=url) for url in urls))
-            assert sorted(reply.status for reply in replies) == [200] * 5 + [429] * 7
+            assert sum(reply.ok for reply in replies) == 5
             for reply in replies:
-                if reply.status == 429:
-                    assert_failure(reply, "rate_limited")
+                if not reply.ok:
+                    assert_failure(reply, "rate_limited", status=429)
                     assert 3500 < int(reply.headers["retry-after"]) == reply.error["data"]["retryAfter"] <= 3600
             assert len(upstream.runs(slug)) == 5
             assert "echo" in await names(client)

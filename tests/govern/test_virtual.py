@@ -79,7 +79,7 @@ async def test_each_members_controls_apply_to_the_caller_as_do_the_virtual_serve
         assert await names(client) == ["mock__echo"]
         for tool in ("mock__big", "mock__fail"):
             assert_failure(await client.call(tool), "tool_denied", status=403)
-        assert (await direct.call("echo")).status == (await client.call("mock__echo")).status == 200
+        assert (await direct.call("echo")).ok and (await client.call("mock__echo")).ok
         reply = await client.call("mock__echo")
         assert_failure(reply, "rate_limited", status=429)
         assert reply.error["data"]["retryAfter"] > 3000 and (

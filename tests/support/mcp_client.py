@@ -35,6 +35,8 @@ class Reply:
         self._buffer = bytearray()
         self.status = response.status
         self.headers = response.headers
+        sent = response.request_info
+        self.is_to_legacy_post = sent.method == "POST" and sent.headers.get("mcp-protocol-version", LEGACY) < MODERN
         self.is_stream = response.content_type == "text/event-stream"
         self.events = []
         self.messages = []
@@ -113,6 +115,11 @@ class Reply:
     def text(self):
         """The text of a tool result's first item."""
         return self.result["content"][0]["text"]
+
+    @property
+    def ok(self):
+        """Whether there is a result. The status does not tell, since most errors have 200 in the legacy era."""
+        return bool(self.messages) and "result" in self.messages[-1]
 
     @property
     def error(self):
@@ -213,7 +220,7 @@ class McpClient:
         self.session = None
         params = {"protocolVersion": self.version, "capabilities": self.capabilities, "clientInfo": CLIENT_INFO}
         reply = await self.request("initialize", params, headers={"mcp-protocol-version": None}, **options)
-        if reply.messages and "result" in reply.messages[-1]:
+        if reply.ok:
             self.session = reply.headers.get("mcp-session-id")
             accepted = await self.notify("notifications/initialized", **options)
             assert accepted.status == 202, accepted

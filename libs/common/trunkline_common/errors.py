@@ -1,5 +1,6 @@
 """How things fail. A call does so with a stable reason, and says whether repeating it is safe."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -7,6 +8,7 @@ import msgspec
 
 Outcome = Literal["not_started", "unknown"]
 GATEWAY_ERROR = -31000  # MCP reserves -32768 to -32000
+_SECONDS = re.compile(r"[0-9]{1,9}")
 
 
 class SettingsError(Exception):
@@ -54,11 +56,14 @@ class Failure(Exception):
         super().__init__(text)
         self.reason = reason
         self.outcome = outcome
-        self.data = data or {}
-        self.headers = headers or {}
+        self.data = dict(data or {})
+        self.headers = dict(headers or {})
         self.status = status or reason.status
-        if self.status in (429, 503):
-            self.headers.setdefault("retry-after", "1")
+        # The wait may be given in either place, and is sent in both: a client of a stream sees no header.
+        stated = str(self.headers.pop("retry-after", self.data.pop("retryAfter", "")))
+        if (valid := _SECONDS.fullmatch(stated)) or self.status in (429, 503):
+            self.data["retryAfter"] = int(stated) if valid else 1
+            self.headers["retry-after"] = str(self.data["retryAfter"])
 
     def to_json(self, request_id: bytes | None, trace_id: str) -> bytes:
         """The JSON-RPC error response. `request_id` is the id as the request spelled it."""

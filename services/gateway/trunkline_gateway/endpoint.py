@@ -3,13 +3,13 @@
 import asyncio
 import io
 import logging
+from contextlib import suppress
 
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.bus_endpoint import BusEndpoint
 from trunkline_common.calls.switchboard import Switchboard
 from trunkline_common.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, Reason, Refusal
 from trunkline_common.events import owner_of
-from trunkline_common.mcp import sse
 from trunkline_common.mcp.endpoint import Request, Verb
 from trunkline_common.mcp.message import Message
 from trunkline_common.mcp.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
@@ -19,16 +19,18 @@ from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.tokens import Caller, bearer_token
 from trunkline_common.units import format_size
 
-from . import discovery, inbound, sealed_ids
+from . import inbound, sealed_ids
 from .admission import Admission
 from .batches import Batch
 from .capacity import Capacity, Holding
 from .connection import ClientGone, Connection
+from .failures import send_failure
 from .held import Held
 from .origins import Origins
 from .reporting import Reporter
 from .responder import Responder
 from .settings import GatewaySettings
+from .statuses import is_sent_with_200
 from .visit import Visit
 
 log = logging.getLogger(__name__)
@@ -64,9 +66,8 @@ class McpEndpoint:
             pass
         finally:
             visit.connection.stop_watching()
-            if visit.caller:
-                for what, amount in visit.holdings:
-                    self._capacity.give_back(visit.caller.uid, what, amount)
+            for what, amount in visit.holdings:
+                self._capacity.give_back(visit.holder, what, amount)
             self._reporter.ended(visit)
 
     async def _serve(self, visit: Visit) -> None:
@@ -74,40 +75,49 @@ class McpEndpoint:
         self.origins.check(headers.get("host", ""), headers.get("origin"))
         visit.address.require_key()
         visit.token = bearer_token(headers.get("authorization"))
-        caller = visit.caller = await self._node.verifier.verify(visit.token, visit.address.org)
-        server = self._admission.server_for(caller, visit.address)
         version = headers.get(VERSION_HEADER)
+        try:
+            caller = visit.caller = await self._node.verifier.verify(visit.token, visit.address.org)
+            server = self._admission.server_for(caller, visit.address)
+        except Failure as failure:
+            if is_sent_with_200(visit.connection, failure.reason.name):  # the error needs the request's id
+                with suppress(Failure):
+                    await self._read_messages(visit)
+            raise
         verb = _check_transport(visit.connection, is_modern(version))
-        batch = None
         if verb == "POST":
-            body, depth = await self._read_body(visit, caller), self._node.settings.max_depth
+            await self._read_messages(visit)
             # A sender can hold its body back for as long as it likes, and its access may have ended meanwhile.
             caller = visit.caller = self._node.verifier.recheck(visit.token)
             server = self._admission.server_for(caller, visit.address)
-            if len(body) > INLINE_LIMIT:
-                parsed = await asyncio.to_thread(inbound.split, body, version, depth)
-            else:
-                parsed = inbound.split(body, version, depth)
-            if isinstance(parsed, list):
-                batch = parsed
-            else:
-                visit.message = parsed
-            for message in parsed if isinstance(parsed, list) else (parsed,):
+            for message in visit.messages:
                 inbound.check_headers(message, headers)
         session = None
         if SESSION_HEADER in headers and not is_modern(version):
             session = sealed_ids.open_session(self._keys, owner_of(server.uid, caller), headers[SESSION_HEADER])
-        if batch:
-            await self._run_batch(visit, caller, server, batch, session)
+        if visit.batch:
+            await self._run_batch(visit, caller, server, visit.batch, session)
         else:
             await self._run_call(visit, caller, server, verb, session)
 
-    def _hold(self, visit: Visit, caller: Caller, what: Holding, amount: int = 1) -> None:
-        self._capacity.take(caller.uid, what, amount)
+    def _hold(self, visit: Visit, what: Holding, amount: int = 1) -> None:
+        self._capacity.take(visit.holder, what, amount)
         visit.holdings.append((what, amount))
 
-    async def _read_body(self, visit: Visit, caller: Caller) -> bytes:
-        limit = self._node.settings.max_message
+    async def _read_messages(self, visit: Visit) -> None:
+        body, depth = await self._read_body(visit), self._node.settings.max_depth
+        version = visit.connection.headers.get(VERSION_HEADER)
+        if len(body) > INLINE_LIMIT:
+            parsed = await asyncio.to_thread(inbound.split, body, version, depth)
+        else:
+            parsed = inbound.split(body, version, depth)
+        if isinstance(parsed, list):
+            visit.batch = parsed
+        else:
+            visit.message = parsed
+
+    async def _read_body(self, visit: Visit) -> bytes:
+        limit = self._node.settings.max_message if visit.caller else INLINE_LIMIT
         body, size = io.BytesIO(), 0
         declared = int(visit.connection.headers.get("content-length", "0"))
         more = declared <= limit
@@ -117,7 +127,7 @@ class McpEndpoint:
             if size > limit:
                 break
             if body.tell() or size != declared:  # a small body that came whole is bounded by the number of calls
-                self._hold(visit, caller, "bytes", len(chunk) or 1)
+                self._hold(visit, "bytes", len(chunk) or 1)
             body.write(chunk)
         if max(declared, size) > limit:
             raise Refusal(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
@@ -132,9 +142,12 @@ class McpEndpoint:
         call = board.new_call(
             server, caller, verb, message, inbound.passed_on(headers), traceparent, session, resumable
         )
-        self._hold(visit, caller, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
+        position = None
         if verb == "GET" and headers.get("last-event-id"):
             position = sealed_ids.open_position(self._keys, call.owner, headers["last-event-id"])
+            visit.resumed_id = position.request_id
+        self._hold(visit, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
+        if position:
             update = {"id": f"{call.id}-resumed", "request_id": position.request_id}
             listener = call.model_copy(update=update | {"verb": "POST" if position.request_id else "GET"})
             exchange = board.resume(listener, server, position.executor, position.call, position.seq)
@@ -145,11 +158,11 @@ class McpEndpoint:
     async def _run_batch(
         self, visit: Visit, caller: Caller, server: Resource[ServerSpec], messages: list[Message], session: str | None
     ) -> None:
-        self._hold(visit, caller, "calls", len(messages))
+        self._hold(visit, "calls", len(messages))
         span = self._reporter.span_of(visit)
         headers = inbound.passed_on(visit.connection.headers) | {"traceparent": span.traceparent}
         endpoint = BusEndpoint(self._node, self.board, server)
-        batch = Batch(visit.connection, endpoint, span.trace_id, lambda size: self._hold(visit, caller, "bytes", size))
+        batch = Batch(visit.connection, endpoint, span.trace_id, lambda size: self._hold(visit, "bytes", size))
         self.held.add(visit, batch.end, open_ended=False)
         try:
             await batch.run([Request("POST", message, "", headers, session, caller=caller) for message in messages])
@@ -157,20 +170,9 @@ class McpEndpoint:
             self.held.discard(visit)
 
     async def _refuse(self, visit: Visit, failure: Failure) -> None:
-        connection, message = visit.connection, visit.message
-        visit.reason = failure.reason.name
+        visit.reason, visit.error_status = failure.reason.name, failure.status
         self._reporter.refused(visit)
-        request_id = message.id if message and message.is_request else None
-        body = failure.to_json(request_id, self._reporter.span_of(visit).trace_id)
-        if connection.streaming:
-            await connection.finish(sse.encode(body))
-        elif connection.status is None:
-            if failure.status in (401, 403) and (
-                challenge := discovery.challenge(self._node, connection.path, failure)
-            ):
-                connection.add_headers({"www-authenticate": challenge})
-            connection.add_headers(failure.headers)
-            await connection.respond(failure.status, body)
+        await send_failure(visit, failure, self._reporter.span_of(visit).trace_id, self._node)
 
 
 def _check_transport(connection: Connection, modern: bool) -> Verb:

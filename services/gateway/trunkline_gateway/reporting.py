@@ -16,7 +16,11 @@ from .visit import Visit
 
 log = logging.getLogger(__name__)
 
-REQUESTS = Counter("trunkline_gateway_requests", "MCP requests, by how they ended.", ["method", "status", "reason"])
+REQUESTS = Counter(
+    "trunkline_gateway_requests",
+    "MCP requests, by how they ended. An error counts under its own status, even if it was sent with 200.",
+    ["method", "status", "reason"],
+)
 DURATION = Histogram(
     "trunkline_gateway_request_seconds",
     "Time to the end of the response, open-ended streams aside.",
@@ -79,7 +83,7 @@ class Reporter:
     def ended(self, visit: Visit) -> None:
         method, status, reason = _method(visit), visit.connection.status or 499, visit.reason or ""
         label = method if method in _METHODS else "other"
-        key = (label, status, reason)
+        key = (label, visit.error_status or status, reason)
         if key not in self._series:
             self._series[key] = (REQUESTS.labels(*key), DURATION.labels(label))
         count, duration = self._series[key]

@@ -17,6 +17,7 @@ from trunkline_common.node import Node
 from .discovery import challenge
 from .held import Held
 from .sealed_ids import Position, seal_position, seal_session
+from .statuses import status_to_send, with_request_id
 from .visit import Visit
 
 KEEP_ALIVE = 15.0
@@ -123,11 +124,16 @@ class Responder:
     async def _finish(self, final: Reply) -> None:
         connection, call = self._connection, self._call
         self._visit.reason = final.reason
+        status = status_to_send(connection, final.status, final.reason, final.body)
+        if final.status >= 400:
+            self._visit.error_status = final.status
+            if not final.reason and call.request_id and (status == 200 or connection.streaming or self._resumed):
+                final.body = with_request_id(final.body, call.request_id.encode())
         # A client that resumes is waiting for its response, and reads it only from a stream.
         resumed_call = self._resumed is not None and not call.open_ended
         if not connection.streaming and not resumed_call and (final.body or final.status != 200 or call.verb != "GET"):
             self._take_headers(final)
-            await connection.respond(final.status, final.body)
+            await connection.respond(status, final.body)
             return
         await self._begin_stream()
         if call.verb == "GET" and call.open_ended:

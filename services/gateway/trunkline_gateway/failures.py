@@ -1,0 +1,29 @@
+"""Answers a request that failed in the gateway, so that every call in it gets the error under its own id."""
+
+from trunkline_common.errors import Failure
+from trunkline_common.mcp import sse
+from trunkline_common.node import Node
+
+from .discovery import challenge
+from .statuses import is_sent_with_200
+from .visit import Visit
+
+
+async def send_failure(visit: Visit, failure: Failure, trace_id: str, node: Node) -> None:
+    connection = visit.connection
+    request_ids = [message.id for message in visit.messages if message.is_request]
+    if visit.resumed_id:  # that call is under way, and its client reads the response only from a stream
+        failure.outcome = "unknown"
+        request_ids = [visit.resumed_id.encode()]
+        await connection.begin_stream()
+    errors = [failure.to_json(request_id, trace_id) for request_id in request_ids or [None]]
+    if connection.streaming:
+        await connection.finish(b"".join(map(sse.encode, errors)))
+    elif connection.status is None:
+        if failure.status in (401, 403) and (value := challenge(node, connection.path, failure)):
+            connection.add_headers({"www-authenticate": value})
+        connection.add_headers(failure.headers)
+        if visit.messages and is_sent_with_200(connection, failure.reason.name):
+            await connection.respond(200, b"[%b]" % b",".join(errors) if visit.batch and request_ids else errors[0])
+        else:
+            await connection.respond(failure.status, failure.to_json(None, trace_id) if visit.batch else errors[0])
