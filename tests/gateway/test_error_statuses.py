@@ -77,7 +77,7 @@ async def test_a_servers_own_error_has_200_and_the_id_of_the_request(folder, ups
     async with folder.client("mock", BATCHING) as client:
         answer_posts(upstream, own_error(status, code))
         request = client.message("tools/call", {"name": "echo"}, id="mine")
-        for reply in (await client.post(request),):
+        for reply in (await client.post(request), await client.post([request])):
             assert (reply.status, reply.messages[-1]["id"], reply.error["code"]) == (200, "mine", code)
 
 

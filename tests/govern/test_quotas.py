@@ -50,7 +50,7 @@ async def test_a_batch_or_a_made_up_continuation_gains_nothing_and_a_denial_cost
         batch = [client.message("tools/call", {"name": "echo"}) for _ in range(3)]
         partly, wholly = await client.post(batch), await client.post(batch)
         assert (partly.status, sum("result" in message for message in partly.messages)) == (200, 2)
-        assert (wholly.status, len(wholly.messages)) == (429, 3)
+        assert (wholly.status, len(wholly.messages)) == (200, 3)
         assert int(partly.headers["retry-after"]) > 0 < int(wholly.headers["retry-after"])
         assert_failure(await client.call("echo", params={"requestState": "x"}), "rate_limited", status=429)
     assert len(upstream.executions) == 2

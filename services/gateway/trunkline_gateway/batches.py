@@ -9,17 +9,20 @@ from trunkline_common.mcp import sse
 from trunkline_common.mcp.endpoint import Endpoint, Request
 from trunkline_common.mcp.message import Message
 
-from .connection import ClientGone, Connection
+from .connection import ClientGone
 from .responder import KEEP_ALIVE
+from .statuses import status_to_send, with_request_id
+from .visit import Visit
 
 
 class Batch:
     """The responses go out as one JSON array, or as a stream once anything else has to be sent."""
 
-    def __init__(self, connection: Connection, endpoint: Endpoint, trace_id: str, hold: Callable[[int], None]) -> None:
+    def __init__(self, visit: Visit, endpoint: Endpoint, trace_id: str, hold: Callable[[int], None]) -> None:
         """`hold` counts bytes against the caller's limit, and raises `Failure` past it."""
         self._hold = hold
-        self._connection = connection
+        self._visit = visit
+        self._connection = visit.connection
         self._endpoint = endpoint
         self._trace_id = trace_id
         self._responses: list[bytes] = []
@@ -48,15 +51,14 @@ class Batch:
                 await self._write(sse.KEEP_ALIVE)
         finally:
             self.end()
+        if self._waits:
+            self._connection.add_headers({"retry-after": str(max(self._waits))})
         if self._connection.streaming:
             await self._connection.finish()
         elif self._refusal and (self._refusal[0] == 404 or not self._responses):
             await self._connection.respond(*self._refusal)
         elif self._responses:
-            if self._waits:
-                self._connection.add_headers({"retry-after": str(max(self._waits))})
-            status = 429 if len(self._waits) == len(requests) else 200  # a client may repeat a batch that got 429
-            await self._connection.respond(status, b"[%b]" % b",".join(self._responses))
+            await self._connection.respond(200, b"[%b]" % b",".join(self._responses))
         else:
             await self._connection.respond(202)
 
@@ -65,23 +67,36 @@ class Batch:
         request_id = request.message.id if request.message.is_request else None
         try:
             response = await self._endpoint.handle(request, self)
-            status, body = response.status, response.message.raw if response.message else b""
+            body = response.message.raw if response.message else b""
             self._keep(body)
+            if response.status >= 400:
+                body = with_request_id(body, request_id)
+                self._note_error(request_id, response.status, None, body)
         except Failure as failure:
-            status, body = failure.status, failure.to_json(request_id, self._trace_id)
-            if failure.reason.name == "rate_limited":
-                self._waits.append(failure.data["retryAfter"])
+            body = self._failed(request_id, failure)
         except (asyncio.CancelledError, ClientGone):
             if self._failure is None:
                 return
-            status, body = self._failure.status, self._failure.to_json(request_id, self._trace_id)
-        if status == 404 or (status >= 400 and request_id is None):  # a lost session is told by status alone
-            self._refusal = (status, body)
+            body = self._failed(request_id, self._failure)
         if request_id is not None and body:
             if self._connection.streaming:
                 await self._write(sse.encode(body))
             else:
                 self._responses.append(body)
+
+    def _failed(self, request_id: bytes | None, failure: Failure) -> bytes:
+        body = failure.to_json(request_id, self._trace_id)
+        self._note_error(request_id, failure.status, failure.reason.name, body)
+        if "retryAfter" in failure.data:
+            self._waits.append(failure.data["retryAfter"])
+        return body
+
+    def _note_error(self, request_id: bytes | None, status: int, reason: str | None, body: bytes) -> None:
+        if status > (self._visit.error_status or 200):
+            self._visit.error_status, self._visit.reason = status, reason
+        status = status_to_send(self._connection, status, reason, body)
+        if status == 404 or request_id is None:  # a client learns of a lost session by the status alone
+            self._refusal = (status, body)
 
     def _keep(self, body: bytes) -> None:
         try:

@@ -162,7 +162,7 @@ class McpEndpoint:
         span = self._reporter.span_of(visit)
         headers = inbound.passed_on(visit.connection.headers) | {"traceparent": span.traceparent}
         endpoint = BusEndpoint(self._node, self.board, server)
-        batch = Batch(visit.connection, endpoint, span.trace_id, lambda size: self._hold(visit, "bytes", size))
+        batch = Batch(visit, endpoint, span.trace_id, lambda size: self._hold(visit, "bytes", size))
         self.held.add(visit, batch.end, open_ended=False)
         try:
             await batch.run([Request("POST", message, "", headers, session, caller=caller) for message in messages])
