@@ -1,6 +1,7 @@
 """What a signed-in caller can do with resources. The API and the console are two faces of these functions."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any, cast
 
 from trunkline_common import access
@@ -92,7 +93,9 @@ async def delete_resource(node: Node, caller: Caller, ref: Ref) -> None:
         await _change(node, caller, Request(ref.scope.org or ref.name, deleted=[ref]))
 
 
-def read_manifest(text: str, variables: Lookup, prune: bool = False, dry_run: bool = False) -> Request:
+def read_manifest(
+    text: str | Mapping[str, str], variables: Lookup, prune: bool = False, dry_run: bool = False
+) -> Request:
     document = Document(text, variables)
     declared = declarations(document)
     return Request(
@@ -106,7 +109,12 @@ def read_manifest(text: str, variables: Lookup, prune: bool = False, dry_run: bo
 
 
 async def apply_manifest(
-    node: Node, caller: Caller, text: str, variables: Lookup, prune: bool = False, dry_run: bool = False
+    node: Node,
+    caller: Caller,
+    text: str | Mapping[str, str],
+    variables: Lookup,
+    prune: bool = False,
+    dry_run: bool = False,
 ) -> list[Difference]:
     request = await asyncio.to_thread(read_manifest, text, variables, prune, dry_run)
     with refusals_recorded(node, caller, request.declared[0].ref, "apply"):

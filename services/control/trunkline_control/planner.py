@@ -1,7 +1,7 @@
 """Turning declarations and deletions into one checked change of the catalog. Every write goes through here."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from trunkline_common import access
@@ -14,10 +14,10 @@ from trunkline_common.resources.kinds.controls import PinsSpec
 from trunkline_common.resources.kinds.trust import IdentitySpec
 from trunkline_common.tokens import Caller
 
-from . import integrity, permissions
+from . import integrity, lockout, permissions
 from .declarations import CONTAINERS, Declaration, Spelling, container_of, declarable, to_spec
 from .difference import Difference, difference
-from .problems import CONFLICT, NOT_FOUND, Invalid, Path
+from .problems import CONFLICT, NOT_FOUND, Invalid, LineOf
 
 _PRINCIPAL_KEYS = {"role": "members", "group": "members", "tenant": "policyOverrides"}
 _BETWEEN_PAUSES = 20  # resources handled before calls that share the event loop get their turn
@@ -32,7 +32,7 @@ class Request:
     dry_run: bool = False
     only_new: bool = False
     spelling: Spelling | None = None
-    line_of: Callable[[Path], int] | None = None
+    line_of: LineOf | None = None
 
 
 async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -> list[Difference]:
@@ -175,6 +175,6 @@ class _Plan:
         if dependents:
             raise Refusal(CONFLICT, f"This would break {'; '.join(list(dict.fromkeys(dependents))[:10])}.")
         if self._caller:
-            integrity.require_administrator(self._request.org, before, after)
+            lockout.refuse_lockout(self._caller, edits, before, after)
         shown = ((ref, new) for ref, new in edits.items() if ref.kind != PinsSpec.kind.name)
         return [difference(ref, before.find(ref), new, self._keys) for ref, new in shown]
