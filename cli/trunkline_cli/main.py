@@ -12,6 +12,7 @@ import typer
 from trunkline_common.errors import SettingsError
 
 from . import commands
+from .options import refuse_repeated_options
 
 
 class CommandError(Exception):
@@ -37,6 +38,7 @@ def build_app() -> typer.Typer:
 
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    refuse_repeated_options(app)
     return app
 
 
