@@ -92,6 +92,15 @@ class Api:
         except ValueError:
             raise CommandError(f"{self.credentials.origin} does not answer as Trunkline does") from None
 
+    def spec_at(self, path: str) -> dict[str, Any] | None:
+        """The keys of a resource, if it exists."""
+        try:
+            return dict(self.get(path)["spec"])
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def items(self, path: str) -> list[dict[str, Any]]:
         """Every page of a list of resources."""
         found: list[dict[str, Any]] = []

@@ -6,6 +6,7 @@ import os
 import secrets
 from pathlib import Path
 
+from .files import OWNER_ONLY, replacing
 from .main import CommandError
 
 DATABASE = "trunkline.db"
@@ -38,13 +39,8 @@ class DataFolder:
         """Random values that last from start to start, in a file that only the owner can read."""
         file = self.path / file_name
         if not file.exists():
-            draft = file.with_suffix(".new")
-            draft.touch(0o600)
-            with draft.open("w") as out:
-                json.dump({name: secrets.token_hex(24) for name in names}, out, indent=2)
-                out.flush()
-                os.fsync(out.fileno())
-            draft.replace(file)
+            with replacing(file, OWNER_ONLY) as draft:
+                draft.write_text(json.dumps({name: secrets.token_hex(24) for name in names}, indent=2))
         return _read(file, names)
 
 

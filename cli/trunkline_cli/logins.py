@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from . import oauth
+from .files import OWNER_ONLY, replacing
 from .main import CommandError
 
 
@@ -68,10 +69,8 @@ def editing() -> Iterator[dict[str, Login]]:
             fcntl.flock(lock, fcntl.LOCK_EX)
             logins = read()
             yield logins
-            draft = file.with_suffix(".new")
-            draft.touch(0o600)
-            draft.write_text(json.dumps({key: asdict(login) for key, login in logins.items()}, indent=2))
-            draft.replace(file)
+            with replacing(file, OWNER_ONLY) as draft:
+                draft.write_text(json.dumps({key: asdict(login) for key, login in logins.items()}, indent=2))
     except OSError as error:
         raise CommandError(f"cannot write {file}: {error.strerror}") from None
 

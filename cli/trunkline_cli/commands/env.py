@@ -9,6 +9,7 @@ import typer
 from .. import logins
 from ..client import Api, FolderOption
 from ..credentials import Credentials, setting
+from ..files import OWNER_ONLY, replacing
 from ..main import CommandError
 
 _OURS = ("TRUNKLINE_", "UIPATH_")
@@ -46,11 +47,11 @@ def env(
         "UIPATH_TRACING_ENABLED": "false",
     }
     try:
-        file.touch(0o600)
-        file.chmod(0o600)
-        file.write_text(file.read_text(encoding="utf-8-sig"), encoding="utf-8")  # a BOM would hide the first key
-        for name, value in values.items():
-            set_key(file, name, value, quote_mode="never")
+        with replacing(file, OWNER_ONLY) as draft:
+            if file.exists():  # copied without its BOM, which would hide the first key
+                draft.write_text(file.read_text(encoding="utf-8-sig"), encoding="utf-8")
+            for name, value in values.items():
+                set_key(draft, name, value, quote_mode="never")
     except UnicodeError:
         raise CommandError(f"{file} is not UTF-8 text") from None
     except OSError as error:

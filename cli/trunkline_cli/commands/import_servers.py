@@ -2,7 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
@@ -14,7 +15,9 @@ from ..output import printable
 def import_servers(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="An editor's mcp.json.")],
     folder: FolderOption = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace servers that have the same slug.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Update servers that have the same slug; their controls stay.")
+    ] = False,
     allow: Annotated[list[str] | None, typer.Option(help="A command to accept besides npx and uvx.")] = None,
 ) -> None:
     """Make a command or remote server of each entry of an mcp.json."""
@@ -36,7 +39,11 @@ def import_servers(
                 if not (slug := slug_of(name)) or slug in taken:
                     raise Unusable("its name gives no slug of its own; rename it")
                 spec = server_spec(read_entry(name, fields), [*DEFAULT_COMMANDS, *(allow or [])], os.environ)
-                headers = {} if replace else {"if-none-match": "*"}
+                old = api.spec_at(f"{servers}/{slug}") if replace else None
+                if old and "connection" in old and _origin(old) != _origin(spec):
+                    raise Unusable(f"it would send the tokens of the connection {old['connection']} to another host")
+                spec = (old or {}) | spec  # an mcp.json has no rules, quota or limits, so it must not remove them
+                headers = {} if old else {"if-none-match": "*"}
                 url = api.request("PUT", f"{servers}/{slug}", json=spec, headers=headers).json()["url"]
             except (Unusable, ConfigError, ApiError) as error:
                 exists = isinstance(error, ApiError) and error.status == 409 and not replace
@@ -46,6 +53,10 @@ def import_servers(
                 print(f"imported {slug}: {url}")
     if len(taken) < len(entries):
         raise CommandError(f"{len(entries) - len(taken)} of {len(entries)} servers were not imported")
+
+
+def _origin(spec: dict[str, Any]) -> tuple[str, str]:
+    return urlsplit(str(spec.get("url", "")))[:2]
 
 
 def register(app: typer.Typer) -> None:

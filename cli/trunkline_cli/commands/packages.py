@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api, ApiError, FolderOption, segment
+from ..client import Api, FolderOption, segment
+from ..files import replacing
 from ..main import CommandError
 from ..output import Format, FormatOption, emit
 
@@ -27,7 +28,8 @@ def init(
             if (project / name).exists():
                 print(f"kept {project / name}")
             else:
-                (project / name).write_text(text, encoding="utf-8")
+                with replacing(project / name) as draft:
+                    draft.write_text(text, encoding="utf-8")
                 print(f"wrote {project / name}")
     except OSError as error:
         raise CommandError(str(error)) from None
@@ -41,7 +43,8 @@ def pack(project: ProjectArgument = Path()) -> None:
     target = project / "dist" / f"{identity.name}.{identity.version}.nupkg"
     try:
         target.parent.mkdir(exist_ok=True)
-        target.write_bytes(data)
+        with replacing(target) as draft:
+            draft.write_bytes(data)
     except OSError as error:
         raise CommandError(str(error)) from None
     print(target)
@@ -70,24 +73,15 @@ def publish(
 
 def _serve(api: Api, folder: str, slug: str, package: dict[str, Any]) -> str:
     server_path = f"{folder}/servers/{segment(slug)}"
-    server = _spec_at(api, server_path) or {"type": "coded", "process": slug}
+    server = api.spec_at(server_path) or {"type": "coded", "process": slug}
     if server["type"] != "coded":
         raise CommandError(f"{slug} is a {server['type']} server")
     process_path = f"{folder}/processes/{segment(server['process'])}"
-    process = _spec_at(api, process_path) or {"package": package["name"]}
+    process = api.spec_at(process_path) or {"package": package["name"]}
     if process["package"].casefold() != package["name"].casefold():
         raise CommandError(f"the process {server['process']} runs another package, {process['package']}")
     api.request("PUT", process_path, json=process | {"version": package["version"]})
     return str(api.request("PUT", server_path, json=server).json()["url"])
-
-
-def _spec_at(api: Api, path: str) -> dict[str, Any] | None:
-    try:
-        return dict(api.get(path)["spec"])
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 def list_packages(
