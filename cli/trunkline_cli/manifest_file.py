@@ -1,9 +1,9 @@
-"""Reading a manifest, and telling what applying it did."""
+"""Reading a manifest's files, and telling what applying it did."""
 
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,8 +16,44 @@ from .output import printable
 if TYPE_CHECKING:
     from trunkline_control.difference import Difference
 
-FileOption = Annotated[Path | None, typer.Option("--file", "-f", help="A manifest to apply; - is standard input.")]
+FileOption = Annotated[
+    list[Path] | None,
+    typer.Option("--file", "-f", help="A manifest, a folder of them, or - for standard input. Repeat it for more."),
+]
+_SUFFIXES = (".yaml", ".yml", ".json")
 _SIGNS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "red")}
+
+
+def read_manifests(paths: Iterable[Path]) -> dict[str, str]:
+    """The text of each file, by name. A folder stands for the manifests in it, at any depth."""
+    from trunkline_common.units import format_size
+    from trunkline_control.manifest.document import MAX_FILES, MAX_SIZE
+
+    texts: dict[str, str] = {}
+    size = 0
+    for path in dict.fromkeys(paths):
+        files = list(_manifests_in(path, set())) if str(path) != "-" and path.is_dir() else [path]
+        if not files:
+            raise CommandError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
+        for file in files:
+            text = texts[str(file)] = read_text(file)
+            size += len(text)
+            if size > MAX_SIZE or len(texts) > MAX_FILES:
+                raise CommandError(f"with {file}, the manifest is over {format_size(MAX_SIZE)} or {MAX_FILES:,} files")
+    return texts
+
+
+def _manifests_in(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Follows links and fails on what it cannot read, since --prune would delete what a skipped file declares."""
+    visited.add(folder.resolve())
+    try:
+        for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
+            if entry.is_dir():
+                yield from () if entry.resolve() in visited else _manifests_in(entry, visited)
+            elif entry.suffix.lower() in _SUFFIXES:
+                yield entry
+    except OSError as error:
+        raise CommandError(f"cannot read {folder}: {error.strerror}") from None
 
 
 def read_text(path: Path) -> str:
@@ -38,19 +74,20 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def faults_in(path: Path | str) -> Iterator[None]:
+def reporting_faults() -> Iterator[None]:
+    """Ends the command with the faults of a manifest, each of which names its file and line."""
     from trunkline_common.errors import Failure
     from trunkline_common.keys import BrokenSeal
 
     try:
         yield
     except Failure as failure:
-        raise CommandError("\n".join(f"{path}: {printable(line)}" for line in str(failure).splitlines())) from None
+        raise CommandError(printable(str(failure))) from None
     except BrokenSeal:
         raise CommandError("TRUNKLINE_STORE_KEYS lacks the key that sealed the stored secrets") from None
 
 
-def summary(changes: "list[Difference]", dry_run: bool = False) -> str:
+def _summary(changes: "list[Difference]", dry_run: bool = False) -> str:
     counts: Counter[str] = Counter(change.action for change in changes)
     parts = [f"{counts[action]} {f'to {action}' if dry_run else f'{action}d'}" for action in _SIGNS if counts[action]]
     return (", ".join(parts) or "No changes") + (". Nothing was applied." if dry_run and changes else ".")
@@ -64,4 +101,4 @@ def print_changes(changes: "list[Difference]", dry_run: bool = False) -> None:
             values = (field.before, field.after) if change.action == "update" else (field.after,)
             texts = ("(not set)" if value is None else json.dumps(value, ensure_ascii=False) for value in values)
             print(printable(f"    {field.path}: {' -> '.join(texts)}"))
-    print(summary(changes, dry_run))
+    print(_summary(changes, dry_run), flush=True)

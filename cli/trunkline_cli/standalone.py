@@ -20,7 +20,7 @@ from trunkline_control.bootstrap import apply_manifest
 
 from .data_folder import DataFolder
 from .demo.tour import Demo
-from .manifest_file import faults_in, read_text, summary
+from .manifest_file import print_changes, read_manifests, reporting_faults
 
 SERVICES = ("control", "auth", "dispatcher", "proxy", "jobs", "relay", "gateway")
 """In the order in which they start."""
@@ -42,8 +42,10 @@ def _settings(folder: DataFolder, local_url: str) -> Settings:
     return settings.model_copy(update={"data_dir": folder.path, "egress_allow": settings.egress_allow + _LOOPBACK})
 
 
-async def run(data_dir: Path, host: str, port: int, admin_port: int | None, file: Path | None, demo: bool) -> None:
-    manifest = read_text(file) if file else None
+async def run(
+    data_dir: Path, host: str, port: int, admin_port: int | None, files: list[Path] | None, demo: bool
+) -> None:
+    manifests = read_manifests(files or ())
     folder = DataFolder(data_dir)
     public = bind(host, port)
     admin = None if admin_port is None else bind(host, admin_port)
@@ -54,16 +56,15 @@ async def run(data_dir: Path, host: str, port: int, admin_port: int | None, file
         stack.push_async_callback(store.close)
         await store.migrate()
         tour = await stack.enter_async_context(Demo(folder, settings, store)) if demo else None
-        if file and manifest is not None:
-            with faults_in(file):
-                changes = await apply_manifest(store, settings.require_store_keys(), manifest, os.environ)
-            print(f"Applied {file}: {summary(changes)}", flush=True)
+        if manifests:
+            with reporting_faults():
+                print_changes(await apply_manifest(store, settings.require_store_keys(), manifests, os.environ))
         shared = Shared(settings, store, MemoryBus(), standalone=True)
 
         async def announce() -> None:
             print(f"Trunkline is ready at {settings.public_url}", flush=True)
             if tour:
-                await tour.show(shared, _local_url(public))
+                await tour.show(shared.catalog, _local_url(public))
             elif not shared.catalog.all(OrgSpec, Scope()):
                 print("It has no organization yet: start it with -f MANIFEST, or with --demo.", flush=True)
 

@@ -2,46 +2,51 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..client import Api, ApiError
 from ..main import CommandError
-from ..manifest_file import faults_in, print_changes, read_text
+from ..manifest_file import FileOption, print_changes, read_manifests, reporting_faults
 from ..output import Format, FormatOption, emit
 
 
 def apply(
-    manifest: Annotated[Path | None, typer.Argument(help="The manifest; - is standard input.")] = None,
-    file: Annotated[Path | None, typer.Option("--file", "-f", help="The same as the argument.")] = None,
+    manifest: Annotated[list[Path] | None, typer.Argument(help="The same as --file.")] = None,
+    files: FileOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the difference and change nothing.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Also delete what the manifest omits.")] = False,
     output: FormatOption = Format.table,
 ) -> None:
-    """Make the organization match a manifest, all at once or not at all."""
+    """Make the organization match a manifest. All its files are one change, made whole or not at all."""
     from trunkline_control.difference import Difference
     from trunkline_control.manifest.document import Document
 
-    path = manifest or file
-    if path is None or (manifest and file):
-        raise CommandError("name one manifest: trunkline apply -f FILE")
-    text = read_text(path)
+    texts = read_manifests([*(files or ()), *(manifest or ())])
+    if not texts:
+        raise CommandError("name a manifest: trunkline apply -f FILE")
     used: dict[str, str | None] = {}  # only the variables that the manifest names leave this machine
-    with faults_in(path):
-        Document(text, lambda name: used.setdefault(name, os.environ.get(name)))
-    with Api() as api:
-        try:
-            body = {"manifest": text, "variables": used}
-            reply = api.request("POST", "/apply", params={"dryRun": dry_run, "prune": prune}, json=body).json()
-        except ApiError as error:
-            if error.reason != "invalid":
-                raise
-            raise CommandError("\n".join(f"{path}: {line}" for line in str(error).splitlines())) from None
+    with reporting_faults():
+        Document(texts, lambda name: used.setdefault(name, os.environ.get(name)))
+    reply = _send(texts, used, {"dryRun": dry_run, "prune": prune})
     if output is Format.table:
         print_changes([Difference.model_validate(change) for change in reply["changes"]], dry_run)
     else:
         emit(output, reply)
+
+
+def _send(texts: dict[str, str], variables: dict[str, str | None], params: dict[str, bool]) -> Any:
+    """A single file goes as plain text, which a replica that is not yet upgraded takes too."""
+    only_file = next(iter(texts)) if len(texts) == 1 else None
+    body = {"manifest": texts[only_file] if only_file else texts, "variables": variables}
+    with Api() as api:
+        try:
+            return api.request("POST", "/apply", params=params, json=body).json()
+        except ApiError as error:
+            if error.reason != "invalid" or not only_file:
+                raise
+            raise CommandError("\n".join(f"{only_file}: {line}" for line in str(error).splitlines())) from None
 
 
 def register(app: typer.Typer) -> None:

@@ -1,20 +1,19 @@
 """`trunkline migrate`: the schema, the topics and a first manifest, straight to the store."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..main import CommandError
-from ..manifest_file import FileOption, faults_in, print_changes, read_text
+from ..manifest_file import FileOption, print_changes, read_manifests, reporting_faults
 
 if TYPE_CHECKING:
     from trunkline_common.settings import KafkaSettings, StoreSettings
 
 
 def migrate(
-    file: FileOption = None,
+    files: FileOption = None,
     no_topics: Annotated[bool, typer.Option("--no-topics", help="Leave Kafka alone.")] = False,
 ) -> None:
     """Prepare the database and Kafka for this version. Safe to repeat."""
@@ -24,12 +23,12 @@ def migrate(
 
     settings = StoreSettings.load()
     kafka = None if no_topics else KafkaSettings.load()
-    asyncio.run(_prepare_store(settings, file))
+    asyncio.run(_prepare_store(settings, read_manifests(files or ())))
     if kafka:
         asyncio.run(_create_topics(kafka))
 
 
-async def _prepare_store(settings: "StoreSettings", file: Path | None) -> None:
+async def _prepare_store(settings: "StoreSettings", manifests: dict[str, str]) -> None:
     from trunkline_common.store.database import UNAVAILABLE, Store
     from trunkline_control.bootstrap import apply_manifest
 
@@ -37,9 +36,9 @@ async def _prepare_store(settings: "StoreSettings", file: Path | None) -> None:
     try:
         await store.migrate()
         print("The database schema is up to date.")
-        if file:
-            with faults_in(file):
-                print_changes(await apply_manifest(store, settings.require_store_keys(), read_text(file), os.environ))
+        if manifests:
+            with reporting_faults():
+                print_changes(await apply_manifest(store, settings.require_store_keys(), manifests, os.environ))
     except UNAVAILABLE as error:
         cause = getattr(error, "orig", error)
         raise CommandError(f"the database of TRUNKLINE_DATABASE_URL: {str(cause) or type(cause).__name__}") from None

@@ -15,6 +15,8 @@ from starlette.routing import Route
 from trunkline_common.mcp import revisions, sse
 
 Json = dict[str, Any]
+PATH = "/trunkline-demo/mcp"
+"""No other server has this path, so a stored URL tells whether it is still the demo's."""
 _INFO = {"name": "trunkline-demo", "version": "1"}
 _CAPABILITIES: Json = {"tools": {}}
 _CACHING = {"ttlMs": 60_000, "cacheScope": "public"}
@@ -129,4 +131,4 @@ async def _serve(request: Request) -> Response:
     return _Exchange(message, modern).answer(message["method"])
 
 
-app = Starlette(routes=[Route("/mcp", _serve, methods=["POST"])])
+app = Starlette(routes=[Route(PATH, _serve, methods=["POST"])])

@@ -6,14 +6,17 @@ from trunkline_common.catalog import Catalog
 from trunkline_common.keys import Keyring
 from trunkline_common.store.database import Store
 
-from .audit.changes import audit_record
-from .audit.store import record_directly
 from .difference import Difference
 from .operations import read_manifest
-from .planner import carry_out
+from .planner import Request, carry_out
 
 
-async def apply_manifest(store: Store, keys: Keyring, text: str, variables: Mapping[str, str]) -> list[Difference]:
-    differences = await carry_out(Catalog(store, keys), None, read_manifest(text, variables.get))
-    await record_directly(store, [audit_record(change, None) for change in differences])
-    return differences
+async def apply_manifest(
+    store: Store, keys: Keyring, files: Mapping[str, str], variables: Mapping[str, str]
+) -> list[Difference]:
+    """`files` has the text of each file, by name."""
+    return await apply_request(store, keys, read_manifest(files, variables.get))
+
+
+async def apply_request(store: Store, keys: Keyring, request: Request) -> list[Difference]:
+    return await carry_out(Catalog(store, keys), None, request)

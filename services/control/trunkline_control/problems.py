@@ -28,13 +28,13 @@ class Line(NamedTuple):
     number: int = 0
 
 
-LineOf = Callable[[Path], Line | int]
+LineOf = Callable[[Path], Line]
 
 
 class Invalid(Refusal):
     def __init__(self, problems: Iterable[Problem], line_of: LineOf | None = None) -> None:
         self.problems = list(problems)
-        found = [(_line(line_of(problem.path)) if line_of else Line(), problem) for problem in self.problems]
+        found = [(line_of(problem.path) if line_of else Line(), problem) for problem in self.problems]
         shown = sorted(found, key=lambda pair: pair[0])[:MAX_PROBLEMS]
         lines = [_describe(line, problem) for line, problem in shown]
         if len(found) > len(shown):
@@ -56,10 +56,6 @@ def as_failure(error: Exception) -> Failure:
         return Refusal(STORE_UNAVAILABLE, "The database is unavailable.")
     log.error("a request failed", exc_info=error)
     return Refusal(INTERNAL, "The request failed; the logs have the cause under the trace id.")
-
-
-def _line(line: Line | int) -> Line:
-    return Line("", line) if isinstance(line, int) else line
 
 
 def _describe(line: Line, problem: Problem) -> str:
