@@ -1,0 +1,141 @@
+"""Creates the topics and repairs them, for `trunkline migrate`. `trunkline doctor` judges them by the same rules."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    GroupCoordinatorNotAvailableError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
+
+from ..settings import KafkaSettings
+from .topics import GROUPS, TOPICS, connection, prefixed, topic_config
+
+_SET_ON_THE_TOPIC = 1  # as the source of a setting; the others are inherited from the broker
+
+
+@dataclass
+class ExistingTopic:
+    name: str
+    """Without the prefix."""
+    topic: str
+    partitions: list[dict[str, Any]]
+    config: dict[str, str] = field(default_factory=dict)
+    """Every setting in force. Empty if this user may not see them."""
+    own_config: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def auto_created(self) -> bool:
+        """A topic that a broker made by itself has no settings of its own."""
+        return bool(self.config) and not self.own_config
+
+    def wrong_settings(self) -> dict[str, str]:
+        """The right values of the settings that would lose or refuse records."""
+        if not self.config:
+            return {}
+        wanted = topic_config(TOPICS[self.name], 1) | {"cleanup.policy": "delete"}
+        wrong = {
+            "max.message.bytes": int(self.config["max.message.bytes"]) < int(wanted["max.message.bytes"]),
+            "cleanup.policy": "compact" in self.config["cleanup.policy"],
+            "retention.ms": 0 <= int(self.config["retention.ms"]) < int(wanted["retention.ms"]),
+        }
+        return {key: wanted[key] for key in wrong if wrong[key]}
+
+    def lacks_partitions(self, settings: KafkaSettings) -> bool:
+        """A count that someone chose for the topic is not overruled by a mere default."""
+        asked = "kafka_partitions" in settings.model_fields_set or self.auto_created
+        return asked and TOPICS[self.name].partitioned and len(self.partitions) < settings.kafka_partitions
+
+
+async def existing_topics(admin: AIOKafkaAdminClient, settings: KafkaSettings) -> dict[str, ExistingTopic]:
+    """Those of our topics that this user can see, by their names without the prefix."""
+    names = {prefixed(settings, name): name for name in TOPICS}
+    found = {
+        topic: ExistingTopic(names[topic], topic, described["partitions"])
+        for described in await admin.describe_topics()
+        if (topic := described["topic"]) in names
+    }
+    for response in await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic) for topic in found]):
+        for *_, topic, entries in response.resources:
+            found[topic].config = {key: value for key, value, *_ in entries}
+            found[topic].own_config = {
+                key: value for key, value, _, source, *_ in entries if source == _SET_ON_THE_TOPIC
+            }
+    return {topic.name: topic for topic in found.values()}
+
+
+async def unread_partitions(admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: ExistingTopic) -> set[int]:
+    """The partitions that no member of the topic's group has. None are told while it is empty, changing or hidden."""
+    try:
+        [response] = await admin.describe_consumer_groups([prefixed(settings, GROUPS[topic.name])])
+    except (GroupAuthorizationFailedError, GroupCoordinatorNotAvailableError):
+        return set()
+    [(_, _, state, _, _, members, *_)] = response.groups
+    if state != "Stable":
+        return set()
+    assignments = (ConsumerProtocolMemberAssignment.decode(assignment) for *_, assignment in members)
+    read = {partition.partition for assignment in assignments for partition in assignment.partitions()}
+    return set(range(len(topic.partitions))) - read
+
+
+async def prepare_topics(settings: KafkaSettings) -> list[str]:
+    """Create the topics that are missing and repair the others. Returns what was done, in sentences."""
+    admin = AIOKafkaAdminClient(**connection(settings))
+    try:
+        await admin.start()
+        existing = await existing_topics(admin, settings)
+        created = await _create(admin, settings, [name for name in TOPICS if name not in existing])
+        report = [f"Created the topics {', '.join(created)}." if created else "The topics exist."]
+        for topic in existing.values():
+            try:
+                async for repair in _repair(admin, settings, topic):
+                    report.append(repair)
+            except TopicAuthorizationFailedError:  # others may own the topics, and that must not stop an upgrade
+                report.append(f"This user may not repair {topic.topic}. `trunkline doctor` says what it needs.")
+        return report
+    finally:
+        await admin.close()
+
+
+async def _create(admin: AIOKafkaAdminClient, settings: KafkaSettings, names: list[str]) -> list[str]:
+    if not names:  # whoever uses topics that others made may not be allowed to create any
+        return []
+    replicas = settings.kafka_replication or min(3, len((await admin.describe_cluster())["brokers"]))
+    wanted = [
+        NewTopic(
+            prefixed(settings, name),
+            settings.kafka_partitions if TOPICS[name].partitioned else 1,
+            replicas,
+            topic_configs=topic_config(TOPICS[name], replicas),
+        )
+        for name in names
+    ]
+    results = (await admin.create_topics(wanted)).topic_errors
+    for name, code, text in results:
+        if code not in (0, TopicAlreadyExistsError.errno):
+            raise for_code(code)(f"{name}: {text}")
+    return [name for name, code, _ in results if code == 0]
+
+
+async def _repair(admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: ExistingTopic) -> AsyncIterator[str]:
+    if topic.lacks_partitions(settings):
+        await admin.create_partitions({topic.topic: NewPartitions(settings.kafka_partitions)})
+        yield f"Raised the partitions of {topic.topic} from {len(topic.partitions)} to {settings.kafka_partitions}."
+    changes = topic.wrong_settings()
+    if topic.auto_created:
+        changes |= topic_config(TOPICS[topic.name], len(topic.partitions[0]["replicas"]))
+    if changes:
+        # The request replaces all the topic's own settings, so it repeats those that stay.
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic.topic, topic.own_config | changes)
+        [response] = await admin.alter_configs([resource])
+        [(code, text, *_)] = response.resources
+        if code:
+            raise for_code(code)(f"{topic.topic}: {text}")
+        yield f"Set {', '.join(f'{key}={value}' for key, value in changes.items())} on {topic.topic}."
