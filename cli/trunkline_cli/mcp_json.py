@@ -30,8 +30,7 @@ def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[
         raise Unusable(f"it runs {program}; if TRUNKLINE_JOBS_COMMANDS allows that, pass --allow {program}")
     if entry.transport != "stdio":
         raise Unusable("a command server has to speak stdio")
-    if any(_PLACEHOLDER.search(arg) for arg in args):
-        raise Unusable("an argument has a ${...} placeholder; write its value, or move a secret to env")
+    args = [fill(arg, environ) for arg in args]
     return {"type": "command", "command": program, "args": args, "env": filled(entry.env), **state}
 
 
@@ -60,7 +59,7 @@ def fill(text: str, environ: Mapping[str, str]) -> str:
         name = re.sub(r"\W", "_", name).upper() if source == "input" else name
         found: str | None = environ.get(name, default)
         if found is None:
-            raise Unusable(f"set {name} in the environment to fill in {placeholder[0]}")
+            raise Unusable(f"set {name} in the environment to fill in the placeholder {placeholder[0]}")
         return found
 
     return _PLACEHOLDER.sub(value, text)

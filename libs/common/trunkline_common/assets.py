@@ -2,9 +2,10 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from pydantic import DirectoryPath, Field
 
@@ -13,10 +14,13 @@ from .keys import Keyring
 from .resources.base import Problem, Scope, Tree
 from .resources.kinds.assets import AssetSpec
 from .resources.secrets import reveal
+from .secret_texts import REFERENCE as REFERENCE
+from .secret_texts import evident_secrets, possible_secrets, query_values
 from .settings import EnvSettings
 
 ASSET_MISSING = Reason("asset_missing", 502, "The server refers to an asset that its folder does not have.")
-REFERENCE = re.compile(r"%ASSETS/([^%]+)%", re.IGNORECASE)
+BAD_HEADER = Reason("header_invalid", 502, "An asset in one of the server's headers holds a line break.")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 ASSET_UNREADABLE = Reason("asset_unreadable", 502, "The file of a `mounted` asset is missing, too large or not text.")
 _LARGEST_FILE = 64 * 2**10
 
@@ -30,21 +34,21 @@ class AssetSettings(EnvSettings):
 class Resolved(NamedTuple):
     values: dict[str, str]
     secrets: set[str]
-    """The secret texts that went into the values, to be blanked in logs."""
+    """The secret texts that went into the values, to be masked in logs and replies."""
 
 
 def missing_assets(
-    values: Mapping[str, str], path: tuple[str | int, ...], folder: Scope, tree: Tree
+    values: Mapping[str, str] | list[str], path: tuple[str | int, ...], folder: Scope, tree: Tree
 ) -> Iterator[Problem]:
-    for key, value in values.items():
+    for key, value in enumerate(values) if isinstance(values, list) else values.items():
         for name in REFERENCE.findall(value):
             if tree.get(AssetSpec, folder, name) is None:
                 yield Problem((*path, key), f"the folder {folder.folder} has no asset named {name}")
 
 
-def uses_mounted(values: Mapping[str, str], folder: Scope, tree: Tree) -> bool:
+def uses_mounted(values: Iterable[str], folder: Scope, tree: Tree) -> bool:
     """Whether the values can change while the catalog does not, so that they must be resolved at each use."""
-    assets = (tree.get(AssetSpec, folder, name) for value in values.values() for name in REFERENCE.findall(value))
+    assets = (tree.get(AssetSpec, folder, name) for value in values for name in REFERENCE.findall(value))
     return any(asset and asset.spec.mounted for asset in assets)
 
 
@@ -90,3 +94,24 @@ def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: K
         return next(str(value) for value in (asset.text, asset.integer, asset.boolean) if value is not None)
 
     return Resolved({key: REFERENCE.sub(text_of, value) for key, value in values.items()}, secrets)
+
+
+def resolve_headers(declared: Mapping[str, str], folder: Scope, tree: Tree, keys: Keyring) -> Resolved:
+    """Headers fit to send, with their names in lower case."""
+    values, from_assets = resolve_assets(declared, folder, tree, keys)
+    secrets = set(from_assets)
+    for name, value in values.items():
+        if CONTROL_CHARACTER.search(value.strip()):
+            raise Refusal(BAD_HEADER, f"The header {name} holds a line break or another control character.")
+        rest = functools.reduce(lambda text, secret: text.replace(secret, ""), from_assets, value)
+        secrets |= evident_secrets(name, rest) | possible_secrets(declared[name])
+    return Resolved({name.lower(): value.strip() for name, value in values.items()}, secrets)
+
+
+def resolve_url(declared: str, folder: Scope, tree: Tree, keys: Keyring) -> tuple[str, set[str]]:
+    """The URL with its assets percent-encoded, so that they stay text, and the secrets that are in it."""
+    texts, secrets = resolve_assets({found[0]: found[0] for found in REFERENCE.finditer(declared)}, folder, tree, keys)
+    url = REFERENCE.sub(lambda found: quote(texts[found[0]], safe=""), declared)
+    secrets.update(text for name, value in query_values(url) for text in evident_secrets(name, value))
+    secrets.update(text for _, value in query_values(declared) for text in possible_secrets(value))
+    return url, secrets

@@ -1,7 +1,9 @@
 """One HTTP request to an address that a user chose: under the egress rule, capped, never repeated or redirected."""
 
 from collections.abc import Mapping
+from string import punctuation
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -41,6 +43,12 @@ def origin_of(url: str) -> str:
     return str(URL(url).origin())
 
 
+def as_written(url: str) -> URL:
+    """yarl would respell the query's escapes, and a signature over them would no longer match."""
+    address, mark, query = url.partition("#")[0].partition("?")
+    return URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
+
+
 async def _once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """On these two errors aiohttp would send a GET, PUT or DELETE again."""
     try:
@@ -63,7 +71,7 @@ async def send(
 ) -> Answer:
     """A `body` that is a dict goes as a form. Raises `Failure`."""
     try:
-        url = URL(url)
+        url = as_written(url) if isinstance(url, str) else url
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https") or not (host := url.host) or url.user is not None:

@@ -9,11 +9,12 @@ from typing import Any
 import msgspec
 from yarl import URL
 
+from trunkline_common.assets import resolve_url
 from trunkline_common.connections.oauth import Client
 from trunkline_common.connections.slots import CALLBACK_PATH, Slot
 from trunkline_common.errors import Failure
 from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN, VERSION_HEADER, VERSION_KEY
-from trunkline_common.outbound import Answer, origin_of, send
+from trunkline_common.outbound import Answer, as_written, origin_of, send
 from trunkline_common.resources.base import Ref
 from trunkline_common.resources.kinds.connections import RegistrationSpec
 from trunkline_common.resources.secrets import reveal
@@ -59,14 +60,14 @@ def client_metadata(auth: Auth) -> dict[str, Any]:
 
 
 async def upstream_of(auth: Auth, slot: Slot) -> Upstream:
-    spec = reveal(slot.connection, auth.store_keys)
+    spec = slot.connection.spec
     if spec.authorization_url and spec.token_url and spec.client_id:
         client = Client(
-            token_url=spec.token_url,
+            token_url=str(spec.token_url),
             id=spec.client_id,
             secret=spec.client_secret and str(spec.client_secret),
             auth=spec.client_auth,
-            resource=slot.destination if slot.is_server else None,
+            resource=slot.address if slot.is_server else None,
         )
         return Upstream(authorization_url=spec.authorization_url, client=client, scopes=spec.scopes, issuer=spec.issuer)
     try:
@@ -82,7 +83,7 @@ def _texts(value: Any) -> list[str]:
 class _Discovery:
     def __init__(self, auth: Auth, slot: Slot) -> None:
         self._auth, self._slot, self._spec = auth, slot, slot.connection.spec
-        self._server = URL(slot.destination).with_fragment(None)
+        self._server = URL(slot.address)
 
     async def run(self) -> Upstream:
         challenge = await self._challenge()
@@ -140,7 +141,9 @@ class _Discovery:
         method, meta = "server/discover", {VERSION_KEY: MODERN[-1], CAPABILITIES_KEY: {}}
         headers = {"accept": "application/json, text/event-stream", VERSION_HEADER: MODERN[-1], "mcp-method": method}
         probe = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"_meta": meta}}
-        header = (await self._post(self._server, probe, headers)).headers.get("www-authenticate", "")
+        auth, slot = self._auth, self._slot
+        url, _ = resolve_url(slot.destination, slot.connection.ref.scope, auth.catalog, auth.store_keys)
+        header = (await self._post(as_written(url), probe, headers)).headers.get("www-authenticate", "")
         return {name.lower(): a or b for name, a, b in re.findall(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))', header)}
 
     async def _resource_metadata(self, named: str | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from trunkline_common import access
 from trunkline_common.connections.accounts import Accounts
 from trunkline_common.connections.slots import Slot, may_connect
 from trunkline_common.errors import Refusal
+from trunkline_common.keys import Keyring
 from trunkline_common.node import Node
 from trunkline_common.outbound import origin_of
 from trunkline_common.resources.base import Resource, Scope, Tree
@@ -16,6 +17,7 @@ from trunkline_common.resources.index import Index
 from trunkline_common.resources.kinds.connections import AccountSpec, ConnectionSpec
 from trunkline_common.resources.kinds.connectors import ConnectorSpec
 from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.resources.secrets import reveal, revealed
 from trunkline_common.tokens import Caller
 
 from .problems import NOT_FOUND
@@ -44,28 +46,31 @@ async def list_mine(node: Node, caller: Caller) -> list[Entry]:
 
 
 def _entries(node: Node, tree: Tree, caller: Caller, allowed: set[str]) -> Iterator[Entry]:
-    for connection in tree.below(ConnectionSpec, Scope(caller.org)):
+    keys = node.settings.require_store_keys()
+    for connection in (revealed(item, keys) for item in tree.below(ConnectionSpec, Scope(caller.org))):
         permitted = connection.uid in allowed
         if not permitted and connection.spec.mode == "shared":
             continue
-        accounts = [item.spec for item in tree.all(AccountSpec, connection.ref.scope)]
-        used = dict(_destinations(tree, connection)) if permitted else {}
+        accounts = [reveal(item, keys) for item in tree.all(AccountSpec, connection.ref.scope)]
+        used = dict(_destinations(tree, connection, keys)) if permitted else {}
         for destination in sorted(
             {*used, *(item.destination for item in accounts if item.connection == connection.uid)}
         ):
             slot = Slot(connection, destination, used.get(destination, False), caller.uid)
             if (account := slot.account(tree)) or destination in used:
                 link = slot.link(node) if destination in used else None
-                yield Entry(slot.ref.name, connection, destination, account, link)
+                yield Entry(slot.ref.name, connection, slot.address, account, link)
 
 
-def _destinations(tree: Tree, connection: Resource[ConnectionSpec]) -> Iterator[tuple[str, bool]]:
+def _destinations(tree: Tree, connection: Resource[ConnectionSpec], keys: Keyring) -> Iterator[tuple[str, bool]]:
     folder, name = connection.ref.scope, connection.ref.name
     for connector in tree.all(ConnectorSpec, folder):
         if connector.spec.connection == name:
             with suppress(ValueError):
                 yield from ((origin_of(server), False) for server in connector.spec.servers())
-    yield from ((server.spec.url, True) for server in tree.all(RemoteServer, folder) if server.spec.connection == name)
+    for server in tree.all(RemoteServer, folder):
+        if server.spec.connection == name:
+            yield reveal(server, keys).url, True
 
 
 async def remove_mine(node: Node, caller: Caller, entry_id: str) -> None:

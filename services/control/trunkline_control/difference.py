@@ -43,9 +43,9 @@ def difference(ref: Ref, old: Resource[Spec] | None, new: Resource[Spec] | None,
 
 
 def _fields(old: Resource[Spec] | None, new: Resource[Spec], keys: Keyring) -> Iterator[FieldChange]:
-    before = dict(_leaves(secrets.display(old, keys))) if old else {}
-    after = dict(_leaves(secrets.display(new, keys)))
-    changed = secrets.unseal(old, keys).items() ^ secrets.unseal(new, keys).items() if old else set()
+    before = dict(_leaves(secrets.display(old, keys, export=True))) if old else {}
+    after = dict(_leaves(secrets.display(new, keys, export=True)))
+    changed = secrets.values_of(old, keys).items() ^ secrets.values_of(new, keys).items() if old else set()
     for path in before | after:
         if before.get(path) != after.get(path) or any(secret[: len(path)] == path for secret, _ in changed):
             yield FieldChange(path=".".join(map(str, path)), before=before.get(path), after=after.get(path))

@@ -10,6 +10,7 @@ from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
 from trunkline_common.resources.index import Index
 from trunkline_common.resources.kinds.people import AppSpec, UserSpec
+from trunkline_common.resources.saved_values import Argument
 
 from .problems import CONFLICT
 
@@ -19,7 +20,7 @@ _DESTINATION_KEYS = ("url", "relay", "command", "args", "package")
 
 def own_problems(resource: Resource[Spec], tree: Index, keys: Keyring) -> list[Problem]:
     """A reference to an asset is stored sealed, so the spec is judged with its secrets in place."""
-    spec = secrets.reveal(resource, keys) if resource.sealed else resource.spec
+    spec = secrets.reveal(resource, keys)
     return list(spec.problems(resource.ref, tree))
 
 
@@ -28,7 +29,6 @@ def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Itera
     # A deletion is felt throughout its tenant; any other change only beside itself.
     wide = {ref.scope._replace(folder="") for ref, new in edits.items() if new is None}
     near = {ref.scope for ref in edits if before.find(ref)}
-    assets = {ref.scope for ref in edits if ref.kind == "asset"}
     new_folders = {ref.scope._replace(folder="") for ref in edits if ref.kind == "folder"}
     if not (wide or near or new_folders):
         return
@@ -38,22 +38,34 @@ def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Itera
         felt = ref.scope in near or tenant in wide or Scope(tenant.org) in wide
         if ref in edits or not (felt or (ref.kind == "folder" and tenant in new_folders)):
             continue
-        spec = secrets.reveal(resource, keys) if resource.sealed and ref.scope in assets else resource.spec
+        spec = secrets.reveal(resource, keys)
         if problems := list(spec.problems(ref, after)):
             known = set(spec.problems(ref, before))
             yield from ((ref, problem) for problem in problems if problem not in known)
 
 
 def redirected_secrets(spec: Spec, old: Resource[Spec], keys: Keyring) -> list[Problem]:
-    """Nobody can read a masked secret, so nobody may keep it while changing where it is sent."""
-    kept = secrets.kept_unseen(spec, old, keys)
-    if not kept:
+    """Nobody can read a masked secret, so nobody may keep it while changing where it is sent.
+
+    A masked argument stands for the one at its position, so it is kept only in a list that does not change.
+    """
+    masks = {path: text for path, text in secrets.secrets_in(spec) if text.is_mask and secrets.is_sent(text)}
+    if not masks:
         return []
-    before, after = secrets.display(old, keys), secrets.document(spec)
-    moved = any(before.get(key) != after.get(key) for key in _DESTINATION_KEYS) or set(_urls(after)) - set(
-        _urls(before)
-    )
-    return [Problem(path, "must be entered again, because where it is sent changes") for path in kept if moved]
+    old_spec = secrets.reveal(old, keys)
+    stored = dict(secrets.secrets_in(old_spec))
+    before = secrets.document(old_spec)
+    after = secrets.replace_at(secrets.document(spec), {path: stored[path] for path in masks})
+    moved = any(before.get(key) != after.get(key) for key in _DESTINATION_KEYS)
+    if not (moved or set(_urls(after)) - set(_urls(before))):
+        return []
+    problems = []
+    for path, mask in masks.items():
+        if isinstance(mask, Argument) and before.get("args") != after.get("args"):
+            problems.append(Problem(path, "must be entered again, because the other arguments change"))
+        elif secrets.MASK in str(stored[path].shown(str(path[-1]), secrets.Audience.EDITOR)):
+            problems.append(Problem(path, "must be entered again, because where it is sent changes"))
+    return problems
 
 
 def _urls(value: Any) -> Iterator[str]:

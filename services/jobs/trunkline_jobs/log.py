@@ -1,12 +1,11 @@
 """A job's log: the end of what it printed, without its secrets."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Iterable
-from urllib.parse import quote
 
-from trunkline_common.resources.secrets import MASK
+from trunkline_common.redaction import Redactor
+from trunkline_common.secret_texts import MASK
 
 _LONGEST_LINE = 4096
 _SHORTEST_PART = 4  # of a secret with several lines; a `{` alone gives nothing away
@@ -14,10 +13,10 @@ _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,2000}@")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def _spellings(secret: str) -> set[str]:
-    """How a secret comes out of `print`, a JSON or Python dump, or a URL."""
+def _as_printed(secret: str) -> set[str]:
+    """A log is masked line by line, after its terminal codes are gone."""
     lines = {line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_PART}
-    return {secret, json.dumps(secret)[1:-1], repr(secret)[1:-1], quote(secret, safe="", errors="replace"), *lines}
+    return {secret, *(_TERMINAL_CODES.sub("", text) for text in (secret, *lines))}
 
 
 class JobLog:
@@ -27,20 +26,17 @@ class JobLog:
         self._lines: deque[str] = deque()
         self._held = 0
         self._cut = False
-        self._hidden: list[str] = []
+        self._redactor = Redactor()
         self.hide(secrets)
 
     def hide(self, secrets: Iterable[str]) -> None:
-        spellings = {spelling for secret in secrets if secret.strip() for spelling in _spellings(secret)}
-        spellings = {_TERMINAL_CODES.sub("", spelling) for spelling in spellings} - {""}
-        self._hidden = sorted(spellings.union(self._hidden), key=len, reverse=True)
+        texts = {text for secret in secrets for text in _as_printed(secret)}
+        self._redactor = Redactor(self._redactor.secrets | texts, shortest=1)
 
     def mask(self, text: str) -> str:
         """Without the job's secrets, passwords in URLs and terminal codes."""
         text = _TERMINAL_CODES.sub("", text)  # first, since a highlighter puts them inside a secret
-        for secret in self._hidden:
-            text = text.replace(secret, MASK)
-        return _URL_PASSWORD.sub(rf"\1{MASK}@", text)
+        return _URL_PASSWORD.sub(rf"\1{MASK}@", self._redactor.text(text))
 
     def add(self, line: bytes) -> None:
         text = self.mask(line.decode(errors="replace"))[:_LONGEST_LINE] + "\n"

@@ -13,14 +13,15 @@ from trunkline_common.resources.kinds.hosted import CodedServer, CommandServer, 
 from trunkline_common.resources.kinds.job_options import JobOptions
 from trunkline_common.resources.kinds.places import FolderSpec
 from trunkline_common.resources.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
-from trunkline_common.resources.secrets import looks_secret, reveal
+from trunkline_common.resources.saved_values import unfit_for_logs
+from trunkline_common.resources.secrets import reveal
+from trunkline_common.secret_texts import SHORTEST, evident_secrets, option_values
 from trunkline_runtime.child import CANNOT_START
 from trunkline_runtime.process import Limits
 
 from .settings import JobsSettings
 
 COMMAND_NOT_ALLOWED = Reason("command_not_allowed", 502, "The server's command is not in `TRUNKLINE_JOBS_COMMANDS`.")
-_SHORTEST_HIDDEN = 6  # blanking every `true` or `42` would ruin a log and hide nothing
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Recipe:
     command: tuple[str, ...] = field(default=(), repr=False)
     env: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """Masked in the job's log."""
+    withheld: frozenset[str] = field(default=frozenset(), repr=False)
+    """Masked in replies too. Only a command server has any: an organization's own code chooses what it returns."""
     package: Resource[PackageSpec] | None = field(default=None, compare=False)
     package_uid: str | None = field(init=False)
     url: str | None = None
@@ -82,22 +86,22 @@ class Recipes:
         if isinstance(spec, CodedServer):
             process, package = self._process(folder, spec.process)
             entry = _entry(reveal(package, self._keys), spec.entry, server.ref.name)
-            recipe = replace(bare, command=tuple(entry.command), url=entry.url, package=package)
-            return self._with_env(recipe, entry.env | reveal(process, self._keys).env)
+            recipe = replace(bare, url=entry.url, package=package)
+            return self._filled(recipe, entry.command, entry.env | reveal(process, self._keys).env)
         assert isinstance(spec, CommandServer)
         if spec.command not in settings.jobs_commands:
             allowed = ", ".join(settings.jobs_commands)
             text = f"The command {spec.command} is not allowed. TRUNKLINE_JOBS_COMMANDS lists: {allowed}."
             raise Refusal(COMMAND_NOT_ALLOWED, text)
-        return self._with_env(replace(bare, command=(spec.command, *spec.args)), spec.env)
+        return self._filled(bare, [spec.command, *spec.args], spec.env)
 
     def for_process(self, folder: Scope, name: str, command: Sequence[str]) -> Recipe:
         """Any command, run in a process's package with its variables."""
         process, package = self._process(folder, name)
         limits = Limits(job=self._settings.job_timeout, message=self._max_message)
         options = JobOptions(token=process.spec.job.token, network=process.spec.job.network)
-        recipe = Recipe(folder, process.ref.name, process.uid, limits, tuple(command), package=package, options=options)
-        return self._with_env(recipe, reveal(process, self._keys).env)
+        recipe = Recipe(folder, process.ref.name, process.uid, limits, package=package, options=options)
+        return replace(self._filled(recipe, [], reveal(process, self._keys).env), command=tuple(command))
 
     def _process(self, folder: Scope, name: str) -> tuple[Resource[ProcessSpec], Resource[PackageSpec]]:
         process = self._catalog.get(ProcessSpec, folder, name)
@@ -110,21 +114,27 @@ class Recipes:
             raise Refusal(PACKAGE_MISSING, f"The package {wanted} is not published in {folder.folder} or above it.")
         return process, package
 
-    def _with_env(self, recipe: Recipe, declared: dict[str, str]) -> Recipe:
-        env, secrets = resolve_assets(declared, recipe.folder, self._catalog, self._keys)
-        for name, value in env.items():
+    def _filled(self, recipe: Recipe, argv: list[str], variables: dict[str, str]) -> Recipe:
+        """With its command and variables, their assets filled in, and the secrets among them."""
+        declared = [*argv, *variables.values()]
+        references = {found[0]: found[0] for text in declared for found in REFERENCE.finditer(text)}
+        assets, secrets = resolve_assets(references, recipe.folder, self._catalog, self._keys)
+        filled = [REFERENCE.sub(lambda found: assets[found[0]], str(text)) for text in declared]
+        command, env = filled[: len(argv)], dict(zip(variables, filled[len(argv) :], strict=True))
+        for name, value in (*option_values(command[1:]), *env.items()):
             if "\0" in value:
-                raise Refusal(CANNOT_START, f"The variable {name} has a NUL character, which no process can be given.")
-        references = {found[0]: found[0] for text in declared.values() for found in REFERENCE.finditer(text)}
-        assets = resolve_assets(references, recipe.folder, self._catalog, self._keys).values.values()
-        suspects = (value for name, value in env.items() if looks_secret(name, value))
-        secrets |= {text for text in (*assets, *suspects) if len(text) >= _SHORTEST_HIDDEN}
+                what = f"The variable {name}" if name in env else "An argument"
+                raise Refusal(CANNOT_START, f"{what} has a NUL character, which no process can be given.")
+            secrets |= evident_secrets(name, value)
+        printable = unfit_for_logs(argv[1:], variables) | {text for text in assets.values() if len(text) >= SHORTEST}
         parent, _, name = recipe.folder.folder.rpartition("/")
         folder = self._catalog.get(FolderSpec, recipe.folder._replace(folder=parent), name)
         return replace(
             recipe,
             env=env,
-            secrets=frozenset(secrets),
+            command=tuple(command),
+            secrets=frozenset(secrets | printable),
+            withheld=frozenset(() if recipe.package else secrets),
             folder_uid=folder.uid if folder else "",
             mounted=uses_mounted(declared, recipe.folder, self._catalog),
         )

@@ -1,36 +1,57 @@
 """Remote servers: the saved URL, headers and connection. The caller's own token never gets there."""
 
+from dataclasses import replace
 from functools import partial
-from urllib.parse import urlsplit
 
-from trunkline_common.mcp.endpoint import Endpoint, Request
+from trunkline_common.egress import Egress
+from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.node import Node
+from trunkline_common.outbound import as_written
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.resources.secrets import revealed
 from trunkline_runtime.http import HttpEndpoint
-from trunkline_runtime.saved_headers import SavedHeaders
+from trunkline_runtime.saved_target import SavedTarget
 
 from .connections.endpoints import Authorized, Connecting
 from .connections.logins import Login
 from .server_type import ServerType
 
 
+class _SavedEndpoint:
+    """Sends to the saved URL with the saved headers, and masks their values in what comes back."""
+
+    def __init__(self, target: SavedTarget, egress: Egress, max_message: int) -> None:
+        self._target, self._egress, self._max_message = target, egress, max_message
+        self._url = ""
+        self._http: HttpEndpoint | None = None
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        url, headers, redactor = self._target.current()
+        if self._http is None or url != self._url:  # an asset in the URL has changed
+            address = as_written(url)
+            self._url = url
+            self._http = HttpEndpoint(address, self._egress.session(address.host or ""), self._max_message)  # type: ignore[arg-type]
+        if headers:
+            request = replace(request, headers=request.headers | headers)
+        return await redactor.handle(self._http, request, stream)
+
+
 class Remote(ServerType):
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._keys = node.settings.require_store_keys()
 
     def open(self, server: Resource[RemoteServer]) -> Endpoint:
-        node, url = self._node, server.spec.url
-        pool = node.egress.session(urlsplit(url).hostname or "")
-        headers = SavedHeaders(node, server) if server.spec.headers else None
-        endpoint = HttpEndpoint(url, pool, node.settings.max_message, headers)
+        node = self._node
+        endpoint = _SavedEndpoint(SavedTarget(node.catalog, self._keys, server), node.egress, node.settings.max_message)
         return Authorized(endpoint, partial(self._login, server)) if server.spec.connection else endpoint
 
     def front(self, server: Resource[RemoteServer], bridged: Endpoint) -> Endpoint:
         return Connecting(bridged, partial(self._login, server)) if server.spec.connection else bridged
 
     def _login(self, server: Resource[RemoteServer], request: Request) -> Login:
-        spec = server.spec
+        spec = revealed(server, self._keys).spec
         return Login(self._node, server.ref.scope, spec.connection or "", request.caller, spec.url, is_server=True)
 
 

@@ -12,6 +12,8 @@ from ..keys import BrokenSeal
 from ..node import Node
 from ..resources.base import Ref, Resource, Tree
 from ..resources.kinds.connections import AccountSpec, ConnectionSpec
+from ..resources.secrets import revealed
+from ..secret_texts import split_query
 from ..tokens import Caller
 
 START_PATH, CALLBACK_PATH = "/identity_/connections/start", "/identity_/connections/callback"
@@ -25,11 +27,17 @@ class Slot:
     """Tokens go only where their user was told that they would, so each destination has its own account."""
 
     connection: Resource[ConnectionSpec]
+    """Revealed."""
     destination: str
+    """Revealed, so it may hold a secret. `address` is for showing."""
     is_server: bool
     """Whether the destination is an MCP server's URL, and not an API's origin."""
     user: str
     """The uid of whoever asks."""
+
+    @property
+    def address(self) -> str:
+        return split_query(self.destination)[0]
 
     @property
     def holder(self) -> str | None:
@@ -54,12 +62,14 @@ class Slot:
 
     @classmethod
     def of_ticket(cls, node: Node, ticket: str) -> "Slot":
+        keys = node.settings.require_store_keys()
         try:
-            facts = json.loads(node.settings.require_store_keys().open_text(ticket, _CONTEXT))
+            facts = json.loads(keys.open_text(ticket, _CONTEXT))
         except BrokenSeal:
             raise Refusal(LINK_INVALID, "This link is incomplete or altered. Copy all of it.") from None
         uid, terms, destination, is_server, user, expires = facts
-        connection = node.catalog.by_uid(ConnectionSpec, uid)
+        found = node.catalog.by_uid(ConnectionSpec, uid)
+        connection = revealed(found, keys) if found else None
         if expires < time.time() or connection is None or connection.spec.terms != terms:
             raise Refusal(LINK_INVALID, "This link has expired, or its connection has changed. Ask for a new one.")
         return cls(connection, destination, is_server, user)

@@ -7,8 +7,10 @@ is sealed with the store keys, so a service without those keys cannot read it. W
 import hashlib
 import hmac
 import json
-import re
 from collections.abc import Iterator
+from dataclasses import replace
+from enum import Enum
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar, cast
 
 from argon2 import PasswordHasher
@@ -16,30 +18,48 @@ from argon2.exceptions import InvalidHashError, VerificationError
 from pydantic import AfterValidator, Field, PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
 
 from ..keys import Keyring
+from ..secret_texts import MASK as MASK
+from ..secret_texts import looks_secret as looks_secret
 from .base import Ref, Resource, S, Spec, parse
 
-MASK = "********"
 Path = tuple[str | int, ...]
 _T = TypeVar("_T")
-_SUSPECT = re.compile(
-    r"secret|token|passw|api[-_ ]?key|access[-_ ]?key|private|credential|auth|bearer|cookie|webhook|://[^/@:]*:[^/@]*@",
-    re.I,
-)
-_REFERENCE = re.compile(r"%ASSETS/[^%]+%", re.I)  # names an asset and holds nothing itself
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)  # OWASP's Argon2id settings
 
 
-class _Secret(str):
+class Audience(Enum):
+    EDITOR = "may edit the resource"
+    EXPORT = "an editor's export or diff, which ends up in repositories and CI logs"
+    CALLER = "may only view the resource, as every caller and every job may view a server"
+
+
+class Secret(str):
+    sealed_by_first_release = True
+
     def protect(self, stored: list[str]) -> str:
         """The form to store. It is one of `stored` when that already stands for this value."""
         return str(self)
+
+    def shown(self, name: str, audience: Audience) -> Any:
+        return self.masked
+
+    @property
+    def masked(self) -> str:
+        """What the stored document holds in its place."""
+        return MASK
+
+    @property
+    def is_mask(self) -> bool:
+        """Whether it stands for the stored value."""
+        return self == MASK
 
     def __repr__(self) -> str:
         return MASK
 
 
-class _Sensitive(_Secret):
-    pass
+class _Sensitive(Secret):
+    def shown(self, name: str, audience: Audience) -> Any:
+        return MASK if looks_secret(name, self) else self.protect([])
 
 
 class _Scalar(_Sensitive):
@@ -53,18 +73,18 @@ def _as_scalar(value: Any, validate: ValidatorFunctionWrapHandler) -> _Scalar:
     return _Scalar(MASK if value == MASK else json.dumps(validate(value)))
 
 
-class _Password(_Secret):
+class _Password(Secret):
     def protect(self, stored: list[str]) -> str:
         return next((old for old in stored if password_matches(old, self)), None) or _hasher.hash(self)
 
 
-class _ClientSecret(_Secret):
+class _ClientSecret(Secret):
     def protect(self, stored: list[str]) -> str:
         return _digest(self)
 
 
 _NEVER_SHOWN = Field(json_schema_extra={"format": "password"})
-SecretText = Annotated[str, _NEVER_SHOWN, AfterValidator(_Secret)]
+SecretText = Annotated[str, _NEVER_SHOWN, AfterValidator(Secret)]
 """Stored encrypted and never shown."""
 SensitiveText = Annotated[str, AfterValidator(_Sensitive)]
 """Stored encrypted; shown unless its name or value looks like a secret."""
@@ -77,8 +97,8 @@ ClientSecret = Annotated[str, _NEVER_SHOWN, AfterValidator(_ClientSecret)]
 
 
 class NothingToKeep(ValueError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{MASK} keeps the stored value, but none is stored")
+    def __init__(self, path: Path, why: str) -> None:
+        super().__init__(f"{MASK} keeps the stored value, but {why}")
         self.path = path
 
 
@@ -103,8 +123,8 @@ def document(spec: Spec) -> dict[str, Any]:
     return spec.model_dump(mode="json", exclude_defaults=True)
 
 
-def _find(value: Any, path: Path = ()) -> Iterator[tuple[Path, _Secret]]:
-    if isinstance(value, _Secret):
+def _find(value: Any, path: Path = ()) -> Iterator[tuple[Path, Secret]]:
+    if isinstance(value, Secret):
         yield path, value
     elif isinstance(value, dict):
         for key, item in value.items():
@@ -114,7 +134,7 @@ def _find(value: Any, path: Path = ()) -> Iterator[tuple[Path, _Secret]]:
             yield from _find(item, (*path, index))
 
 
-def _secrets(spec: Spec) -> Iterator[tuple[Path, _Secret]]:
+def secrets_in(spec: Spec) -> Iterator[tuple[Path, Secret]]:
     return _find(spec.model_dump(exclude_defaults=True))
 
 
@@ -128,25 +148,46 @@ def replace_at(data: dict[str, Any], values: dict[Path, str]) -> dict[str, Any]:
 
 
 def has_password(spec: Spec) -> bool:
-    return any(isinstance(secret, _Password) for _, secret in _secrets(spec))
+    return any(isinstance(secret, _Password) for _, secret in secrets_in(spec))
 
 
 def hashed_keys(spec: Spec) -> set[str]:
     """The top-level keys that hold a password or client secrets."""
-    return {str(path[0]) for path, secret in _secrets(spec) if isinstance(secret, _Password | _ClientSecret)}
+    return {str(path[0]) for path, secret in secrets_in(spec) if isinstance(secret, _Password | _ClientSecret)}
 
 
-def split(spec: Spec, stored: dict[Path, str]) -> tuple[dict[str, Any], dict[Path, str]]:
-    """The masked document and the protected values. Equal input gives equal output. Slow if there is a password."""
-    values = {}
-    for path, secret in _secrets(spec):
-        if secret != MASK:
-            values[path] = secret.protect([stored[path]] if path in stored else [])
-        elif path in stored:
-            values[path] = stored[path]
+def split(spec: Spec, stored: dict[Path, str], upgrading: bool = False) -> tuple[dict[str, Any], dict[Path, str]]:
+    """The masked document and the protected values. Equal input gives equal output. Slow if there is a password.
+
+    While `upgrading`, what the first release cannot read when sealed stays in the document.
+    """
+    values, in_document = {}, {}
+    for path, secret in secrets_in(spec):
+        kept = [stored[path]] if path in stored else []
+        value = _kept(path, secret, stored) if secret.is_mask else secret.protect(kept)
+        if upgrading and not secret.sealed_by_first_release:
+            in_document[path] = value
         else:
-            raise NothingToKeep(path)
-    return replace_at(document(spec), dict.fromkeys(values, MASK)), values
+            values[path], in_document[path] = value, secret.masked
+    return replace_at(document(spec), in_document), values
+
+
+def _kept(path: Path, mask: Secret, stored: dict[Path, str]) -> str:
+    if path not in stored:
+        raise NothingToKeep(path, "none is stored")
+    if mask != MASK and mask != type(mask)(stored[path]).shown("", Audience.EDITOR):
+        raise NothingToKeep(path, "only while the text around it stays the same; enter the value again")
+    return stored[path]
+
+
+def values_of(resource: Resource[Spec], keys: Keyring) -> dict[Path, str]:
+    """The protected values, also those that the first release left in the document."""
+    return {path: str(text) for path, text in secrets_in(resource.spec)} | unseal(resource, keys)
+
+
+def has_unsealed(resource: Resource[Spec], keys: Keyring) -> bool:
+    paths = {path for path, text in secrets_in(resource.spec) if not text.sealed_by_first_release}
+    return bool(paths and paths - unseal(resource, keys).keys())
 
 
 def _context(ref: Ref, uid: str) -> str:
@@ -166,33 +207,24 @@ def unseal(resource: Resource[Spec], keys: Keyring) -> dict[Path, str]:
 
 def reveal(resource: Resource[S], keys: Keyring) -> S:
     """The spec with its secrets; for a password or client secret, the hash."""
+    if resource.sealed is None:
+        return resource.spec
     return cast(S, parse(resource.ref.kind, replace_at(document(resource.spec), unseal(resource, keys))))
 
 
-def looks_secret(name: str, value: str) -> bool:
-    if _REFERENCE.fullmatch(value):
-        return False
-    return bool(_SUSPECT.search(f"{name} {value}") or re.search(r"(^|[-_])(key|pat|pwd?|pass|dsn)$", name, re.I))
+@lru_cache(maxsize=1024)
+def revealed(resource: Resource[S], keys: Keyring) -> Resource[S]:
+    """The resource with its secrets in its spec, for code that runs at each call. Only for small specs."""
+    return replace(resource, spec=reveal(resource, keys))
 
 
-def display(resource: Resource[Spec], keys: Keyring, *, wary: bool = False) -> dict[str, Any]:
-    """The document to show to someone who may view the resource. `wary` masks what looks harmless too."""
-    sensitive = {path for path, secret in _secrets(resource.spec) if isinstance(secret, _Sensitive)}
-    values = unseal(resource, keys) if sensitive else {}
-    shown = {path: values[path] for path in sensitive if not looks_secret(str(path[-1]), str(values[path]))}
-    if wary:
-        shown = {path: value for path, value in shown.items() if _REFERENCE.fullmatch(str(value))}
-    return replace_at(document(resource.spec), shown)
+def display(resource: Resource[Spec], keys: Keyring, *, wary: bool = False, export: bool = False) -> dict[str, Any]:
+    """The document to show to an editor; with `wary`, to someone who may only view the resource."""
+    audience = Audience.CALLER if wary else Audience.EXPORT if export else Audience.EDITOR
+    spec = reveal(resource, keys)
+    return replace_at(document(spec), {path: text.shown(str(path[-1]), audience) for path, text in secrets_in(spec)})
 
 
-def kept_unseen(spec: Spec, old: Resource[Spec], keys: Keyring) -> list[Path]:
-    """Where `spec` keeps a secret of `old` that is sent on somewhere and that `display` hides."""
-    stored = unseal(old, keys)
-    return [
-        path
-        for path, secret in _secrets(spec)
-        if secret == MASK
-        and path in stored
-        and not isinstance(secret, _Password | _ClientSecret)
-        and (not isinstance(secret, _Sensitive) or looks_secret(str(path[-1]), str(stored[path])))
-    ]
+def is_sent(secret: Secret) -> bool:
+    """False for what is stored as a hash."""
+    return not isinstance(secret, _Password | _ClientSecret)

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from trunkline_common.errors import Reason, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.outbound import as_written
 from trunkline_common.url_prefixes import lies_under
 
 from ..bridge import Bridge
@@ -43,7 +44,7 @@ class Target(msgspec.Struct):
 class _Server:
     def __init__(self, url: str, pool: aiohttp.ClientSession, max_message: int) -> None:
         self.headers: Mapping[str, str] = {}
-        self.bridge = Bridge(HttpEndpoint(url, pool, max_message, self._saved))
+        self.bridge = Bridge(HttpEndpoint(as_written(url), pool, max_message, self._saved))  # type: ignore[arg-type]
 
     async def _saved(self, request: Request) -> Mapping[str, str]:
         return self.headers

@@ -57,7 +57,7 @@ async def start(auth: Auth, request: Request) -> Response:
         return refusal
     upstream = await upstream_of(auth, slot)
     if request.method != "POST":
-        facts = {"connection": slot.connection, "destination": slot.destination, "scopes": upstream.scopes}
+        facts = {"connection": slot.connection, "destination": slot.address, "scopes": upstream.scopes}
         hosts = {
             "sign_in_at": origin_of(upstream.authorization_url),
             "tokens_from": origin_of(upstream.client.token_url),

@@ -28,7 +28,11 @@ _WORDS: dict[str, dict[str, Any]] = {
     "env": {"label": "Environment variables", "noun": "variable", "help": _ASSET_HELP},
     "process.package": {"help": "The name of a package on the folder's Packages tab."},
     "command.command": {"hint": "uvx", "help": "`uvx` for a package from PyPI, or `npx` for one from npm."},
-    "args": {"label": "Arguments", "noun": "argument", "help": "One in each box, the package among them. No secrets."},
+    "args": {
+        "label": "Arguments",
+        "noun": "argument",
+        "help": f"One in each box, the package among them. {_ASSET_HELP}",
+    },
     "coded.process": {"help": "Made on the folder's Processes tab, from a published package."},
     "limits": {"label": "Time limits", "help": "Such as `30s` or `5m`. A blank one is the platform's."},
     "limits.call": {"label": "One call", "help": ""},

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trunkline_common.errors import Failure
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.redaction import Redactor
 from trunkline_runtime import wire
 from trunkline_runtime.http_replies import UNAUTHORIZED
 
@@ -45,7 +46,7 @@ class Authorized:
             token = await login.token(rejected=token)
             headers = request.headers | {"authorization": f"Bearer {token}"}
             try:
-                return await self._inner.handle(replace(request, headers=headers), stream)
+                return await Redactor([token]).handle(self._inner, replace(request, headers=headers), stream)
             except Failure as failure:
                 if failure.reason is not UNAUTHORIZED or failure.data["status"] != 401:
                     raise

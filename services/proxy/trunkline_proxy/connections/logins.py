@@ -12,6 +12,7 @@ from trunkline_common.mcp.revisions import CAPABILITIES_KEY
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.connections import ConnectionSpec
+from trunkline_common.resources.secrets import revealed
 from trunkline_common.tokens import Caller
 from trunkline_runtime import wire
 from trunkline_runtime.http_replies import UNAUTHORIZED
@@ -50,7 +51,7 @@ class Login:
         if connection.spec.mode == "perUser":
             require_user(caller, f"The connection {name}")
         self._node, self._name, self._caller = node, name, caller
-        self._slot = Slot(connection, destination, is_server, caller.uid)
+        self._slot = Slot(revealed(connection, node.settings.require_store_keys()), destination, is_server, caller.uid)
 
     async def token(self, rejected: str | None = None) -> str:
         vault, catalog = vault_of(self._node), self._node.catalog
@@ -86,7 +87,7 @@ class Login:
         return None
 
     async def _ask(self, message: Message, failure: Failure) -> dict[str, Any] | None:
-        text = f"Sign in to connect {self._name}, for {self._slot.destination}."
+        text = f"Sign in to connect {self._name}, for {self._slot.address}."
         question = {"mode": "url", "url": failure.data["url"], "message": text}
         if message.method == "initialize" and _shows_links(message.param("capabilities")):
             elicitations = [question | {"elicitationId": secrets.token_urlsafe(12)}]

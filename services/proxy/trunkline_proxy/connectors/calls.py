@@ -4,32 +4,29 @@ import base64
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus
 
 from yarl import URL
 
 from trunkline_common.apis.bodies import is_json, is_text
 from trunkline_common.apis.operations import Operation, Prepared
-from trunkline_common.assets import resolve_assets
+from trunkline_common.assets import resolve_headers, resolve_url
 from trunkline_common.errors import Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.node import Node
 from trunkline_common.outbound import Answer, origin_of, send
+from trunkline_common.redaction import Redactor
 from trunkline_common.resources.base import Resource, Scope
 from trunkline_common.resources.kinds.connectors import ConnectorSpec, is_url
-from trunkline_common.resources.kinds.remote import header_value
-from trunkline_common.resources.secrets import MASK, looks_secret, reveal
+from trunkline_common.resources.secrets import reveal
 from trunkline_runtime import wire
-from trunkline_runtime.saved_headers import BAD_HEADER
 
 from ..connections.logins import Login
 from ..platform.targets import Invocation
 from .library import CONNECTOR_UNUSABLE, Document, Library, joined
 
 _ACCEPT = {"accept": "application/json, */*;q=0.5"}
-_SHORTEST_SECRET, _SHOWN = 8, 4000
+_SHOWN = 4000
 
 
 class Reply(NamedTuple):
@@ -60,7 +57,12 @@ class Connector:
     @classmethod
     async def find(cls, node: Node, library: Library, folder: Scope, name: str, url: str = "") -> "Connector | None":
         if found := node.catalog.get(ConnectorSpec, folder, name):
-            return cls(found.spec, await library.document(found.uid, found.revision, found.spec), found)
+            spec = found.spec
+            if spec.document_url:
+                keys = node.settings.require_store_keys()
+                url, _ = resolve_url(reveal(found, keys).openapi.strip(), folder, node.catalog, keys)
+                spec = spec.model_copy(update={"openapi": url})
+            return cls(spec, await library.document(found.uid, found.revision, spec), found)
         if not is_url(url):
             return None
         spec = ConnectorSpec(openapi=url)
@@ -106,7 +108,7 @@ class Call:
                 self._node.egress, request.method, url, limit=limit, headers=headers, body=request.body, seconds=None
             )
             if answer.status != 401 or self.login is None:
-                return _reply(answer, hidden)
+                return _reply(answer, Redactor(hidden))
         assert self.login
         raise self.login.refusal()
 
@@ -115,42 +117,21 @@ class Call:
         if resource is None or not resource.spec.headers:
             return {}, set()
         keys = node.settings.require_store_keys()
-        headers = reveal(resource, keys).headers
-        values, secrets = resolve_assets(headers, resource.ref.scope, node.catalog, keys)
-        secrets |= {text.split()[-1] for name, text in headers.items() if text.strip() and looks_secret(name, text)}
-        try:
-            return {name.lower(): header_value(value.strip()) for name, value in values.items()}, secrets
-        except ValueError:
-            raise Refusal(BAD_HEADER, "One of the connector's headers holds a control character.") from None
+        return resolve_headers(reveal(resource, keys).headers, resource.ref.scope, node.catalog, keys)
 
 
-def _reply(answer: Answer, secrets: set[str]) -> Reply:
-    body, headers = answer.body, answer.headers
-    texts = [text for text in secrets if len(text) >= _SHORTEST_SECRET]
-    in_urls = [escape(text, safe="", errors="replace") for text in texts for escape in (quote, quote_plus)]
-    spellings = sorted({*texts, *in_urls}, key=len, reverse=True)
-    for secret in spellings:
-        body = body.replace(secret.encode(errors="replace"), MASK.encode())
-    decoded = _decoded(answer._replace(body=body)) if body else None
-    # JSON's escapes hide a secret until they are decoded.
-    return Reply(answer.status, _masked(headers, spellings), _masked(decoded, spellings) if b"\\" in body else decoded)
+def _reply(answer: Answer, redactor: Redactor) -> Reply:
+    headers = {redactor.text(name): redactor.text(value) for name, value in answer.headers.items()}
+    return Reply(answer.status, headers, _decoded(answer, redactor) if answer.body else None)
 
 
-def _masked(value: Any, secrets: list[str]) -> Any:
-    if not secrets:
-        return value
-    if isinstance(value, str):
-        return reduce(lambda text, secret: text.replace(secret, MASK), secrets, value)
-    if isinstance(value, dict):
-        return {_masked(key, secrets): _masked(item, secrets) for key, item in value.items()}
-    return [_masked(item, secrets) for item in value] if isinstance(value, list) else value
-
-
-def _decoded(answer: Answer) -> Any:
+def _decoded(answer: Answer, redactor: Redactor) -> Any:
     media_type = answer.headers.get("content-type", "")
     if is_json(media_type) or not media_type:
         with suppress(ValueError):
-            return answer.json()
+            return answer._replace(body=redactor.json(answer.body)).json()
     with suppress(ValueError, LookupError):
-        return answer.body.decode(answer.charset or "utf-8", "replace" if is_text(media_type) else "strict")
-    return {"contentType": media_type, "base64": base64.b64encode(answer.body).decode()}
+        errors = "replace" if is_text(media_type) else "strict"
+        return redactor.text(answer.body.decode(answer.charset or "utf-8", errors))
+    body = redactor.text(answer.body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return {"contentType": media_type, "base64": base64.b64encode(body).decode()}

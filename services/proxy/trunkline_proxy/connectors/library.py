@@ -16,6 +16,7 @@ from trunkline_common.errors import Failure, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.outbound import send
 from trunkline_common.resources.kinds.connectors import ConnectorSpec
+from trunkline_common.secret_texts import split_query
 
 log = logging.getLogger(__name__)
 
@@ -101,4 +102,4 @@ def joined(base: str, url: str) -> str:
     try:
         return urljoin(base, url)
     except ValueError:
-        raise Unusable(f"{url[:200]} is not a URL") from None
+        raise Unusable(f"{split_query(url)[0][:200]} is not a URL") from None

@@ -14,6 +14,8 @@ from trunkline_common.errors import Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.connectors import ApiWorkflowSpec
+from trunkline_common.resources.secrets import reveal
+from trunkline_common.secret_texts import evident_secrets
 
 from ..platform.targets import Artifact, Invocation, Result, output, tool_error
 from .calls import Call, Connector
@@ -28,7 +30,10 @@ class Workflows:
 
     def _find(self, folder: Scope, name: str) -> Workflow | None:
         found = self._node.catalog.get(ApiWorkflowSpec, folder, name)
-        return read_workflow(found.spec.arazzo, found.spec.workflow_id) if found else None
+        if found is None:
+            return None
+        spec = reveal(found, self._node.settings.require_store_keys())
+        return read_workflow(spec.arazzo, spec.workflow_id)
 
     async def members(self, folder: Scope, name: str) -> Sequence[str]:
         return ()
@@ -129,6 +134,9 @@ class _Run:
             (declared.get(key) or Parameter.of(argument.name, argument.place), self._fill(argument.value))
             for key, argument in given.items()
         ]
+        for (place, name), argument in given.items():
+            if place != "path" and isinstance(argument.value, str) and "$" not in argument.value:
+                self._secrets |= evident_secrets(name, REFERENCE.sub("", argument.value))
         body = None
         if stated := step.request_body:
             body = Body(stated.content_type or operation.media_type or "application/json", self._fill(stated.payload))

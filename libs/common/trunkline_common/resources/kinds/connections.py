@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ..base import Level, Problem, Scope, Spec, Tree, kind
+from ..saved_values import protect_query
 from ..secrets import SecretText
-from .remote import HttpUrl
+from .remote import HttpUrl, SecretUrl
 
 ClientAuth = Literal["basic", "post"]
 _OWN_PARAMS = {
@@ -32,7 +33,7 @@ class ConnectionSpec(Spec):
     authorization_url: HttpUrl | None = Field(
         None, title="Authorization URL", description="Where users sign in. A remote server's can be discovered."
     )
-    token_url: HttpUrl | None = Field(None, title="Token URL", description="Where tokens are issued and refreshed.")
+    token_url: SecretUrl | None = Field(None, title="Token URL", description="Where tokens are issued and refreshed.")
     client_id: str | None = Field(
         None, title="Client ID", description="From the service. Without one, Trunkline registers itself there."
     )
@@ -62,8 +63,12 @@ class ConnectionSpec(Spec):
 
     @cached_property
     def terms(self) -> str:
-        """A digest of what a user agrees to by connecting. When it changes, everyone connects again."""
-        agreed = (self.mode, self.authorization_url, self.token_url, self.client_id, sorted(self.scopes))
+        """A digest of what a user agrees to by connecting. When it changes, everyone connects again.
+
+        Ask the revealed spec, since the query of `token_url` is part of it.
+        """
+        token_url = self.token_url and str(self.token_url)
+        agreed = (self.mode, self.authorization_url, token_url, self.client_id, sorted(self.scopes))
         return hashlib.sha256(repr(agreed).encode()).hexdigest()[:32]
 
 
@@ -76,7 +81,7 @@ class AccountSpec(Spec):
     terms: str
     holder: str | None = None
     """The user's uid. None for a shared connection."""
-    destination: str
+    destination: Annotated[str, AfterValidator(protect_query)]
     """The only place that the tokens are sent to: an API's origin, or a remote server's URL."""
     connected: float
     connected_by: str

@@ -7,12 +7,15 @@ from threading import Lock
 from typing import Annotated, Any, Self
 
 from cachetools import LRUCache, cached
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from ...assets import missing_assets
+from ...secret_texts import MASK, possible_secrets
 from ..base import Level, Problem, Ref, Spec, Tree, kind
+from ..saved_values import protect_query
+from ..secrets import Audience, Secret
 from .connections import unusable_for_apis
-from .remote import Headers, HttpUrl
+from .remote import Headers, HttpUrl, UrlWithAssets
 
 
 def _as_text(document: Any) -> Any:
@@ -27,9 +30,13 @@ def is_url(text: str) -> bool:
     return bool(re.match(r"\s*https?://", text, re.I))
 
 
+def _protect_url(document: str) -> str:
+    return protect_query(document) if is_url(document) else document
+
+
 @kind("connector", Level.FOLDER, key="connectors", permission="Connectors")
 class ConnectorSpec(Spec):
-    openapi: DocumentText = Field(
+    openapi: Annotated[DocumentText, AfterValidator(_protect_url)] = Field(
         title="OpenAPI document", description="Its URL, or the document itself: OpenAPI 3.0 or 3.1, as JSON or YAML."
     )
     description: str = Field("", max_length=500, description="Shown in the console.")
@@ -62,7 +69,8 @@ class ConnectorSpec(Spec):
         yield from unusable_for_apis(self.connection, ref.scope, tree)
         try:
             if self.document_url:
-                TypeAdapter(HttpUrl).validate_python(self.document_url)
+                TypeAdapter(UrlWithAssets).validate_python(self.document_url)
+                yield from missing_assets({"openapi": self.document_url}, (), ref.scope, tree)
             elif not self.base_url and not all(map(is_url, self.servers())):
                 yield Problem(("baseUrl",), "is needed, since the document names no server by a whole URL")
             else:
@@ -99,9 +107,38 @@ def _outline(text: str) -> tuple[frozenset[str], dict[str, str | None]]:
     return frozenset(item.server for item in api.operations.values()), {**dict.fromkeys(usable), **api.refused}
 
 
+class _Arazzo(Secret):
+    """A workflow can hold a key wherever it writes out a header or a URL's query, so only its editors see it."""
+
+    sealed_by_first_release = False
+
+    def shown(self, name: str, audience: Audience) -> str:
+        visible = audience is Audience.EDITOR or (audience is Audience.EXPORT and not self._may_hold_key())
+        return str(self) if visible else MASK
+
+    def _may_hold_key(self) -> bool:
+        from ...apis.documents import read
+
+        return any(map(_may_be_key, _mappings(read(str(self)))))
+
+
+def _mappings(data: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(data, dict):
+        yield data
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from _mappings(item)
+
+
+def _may_be_key(part: dict[str, Any]) -> bool:
+    """Whether it is a source with a query, or a parameter with a value of its own."""
+    if part.get("in") in ("header", "query", "cookie"):
+        return bool(possible_secrets(re.sub(r"^\$.*|\{\$[^{}]*\}", "", str(part.get("value", "")))))
+    return "?" in str(part.get("url", ""))
+
+
 @kind("apiWorkflow", Level.FOLDER, key="apiWorkflows", permission="ApiWorkflows")
 class ApiWorkflowSpec(Spec):
-    arazzo: DocumentText = Field(
+    arazzo: Annotated[DocumentText, AfterValidator(_Arazzo)] = Field(
         title="Arazzo document",
         description="Arazzo 1.0, as JSON or YAML. A source is the folder's connector of that name, or else its URL.",
     )

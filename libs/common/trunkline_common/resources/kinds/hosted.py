@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from ...assets import missing_assets
 from ..base import Problem, Ref, Tree
+from ..saved_values import with_package_marked
 from .job_options import JobOptions
-from .processes import Environment, ProcessSpec, without_nul
+from .processes import Arguments, Environment, ProcessSpec
 from .servers import ServerSpec
 
 DEFAULT_COMMANDS = ("npx", "uvx")
@@ -37,11 +38,17 @@ class CommandServer(HostedServer):
 
     type: Literal["command"]
     command: Annotated[str, AfterValidator(_one_word)] = Field(description="`npx` or `uvx`, unless more are allowed.")
-    args: list[Annotated[str, AfterValidator(without_nul)]] = Field([], description="Its arguments. Not for secrets.")
+    args: Arguments = Field([], description="Its arguments. One may refer to `%ASSETS/Name%`.")
     env: Environment = Field({}, description="Its environment variables. A value may refer to `%ASSETS/Name%`.")
+
+    @field_validator("args")
+    @classmethod
+    def _find_package(cls, args: list[str], info: ValidationInfo) -> list[str]:
+        return with_package_marked(args) if info.data.get("command") in DEFAULT_COMMANDS else args
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
+        yield from missing_assets(self.args, ("args",), ref.scope, tree)
         yield from missing_assets(self.env, ("env",), ref.scope, tree)
 
 

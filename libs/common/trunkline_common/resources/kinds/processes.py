@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from ...assets import missing_assets
 from ...units import Seconds
 from ..base import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
-from ..secrets import SensitiveText
+from ..saved_values import ArgumentText, VariableText
 from .job_options import JobAccess
 
 PACKAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
@@ -20,7 +20,7 @@ VERSION = r"[0-9][A-Za-z0-9.+_-]{0,63}"
 ProcessType = Literal["agent", "rpa", "agentic"]
 
 
-def without_nul(text: str) -> str:
+def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
     return text
@@ -37,16 +37,17 @@ def _plain_text(value: object) -> object:
     return str(value).lower() if isinstance(value, int) else value
 
 
+Arguments = list[Annotated[ArgumentText, AfterValidator(_without_nul)]]
 Environment = dict[
     Annotated[str, AfterValidator(_variable_name)],
-    Annotated[SensitiveText, BeforeValidator(_plain_text)],
+    Annotated[VariableText, BeforeValidator(_plain_text)],
 ]
 
 
 class PackagedServer(Model):
     """An entry of a package's `mcp.json`."""
 
-    command: list[Annotated[str, AfterValidator(without_nul)]]
+    command: Arguments
     env: Environment = Field({}, description="Defaults, which the process's variables override.")
     url: str | None = Field(None, description="Where it listens, if it speaks HTTP and not stdio.")
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from ... import tunnels
-from ...assets import missing_assets
+from ...assets import CONTROL_CHARACTER, REFERENCE, missing_assets
 from ..base import Problem, Ref, Resource, Tree, kinds
-from ..secrets import SensitiveText
+from ..saved_values import HeaderText, protect_query
 from .relays import relay_problems
 from .servers import ServerSpec
 
@@ -18,12 +18,27 @@ _OWN_HEADERS = re.compile(r"host|content-(length|type)|accept|connection|transfe
 
 
 def _http_url(text: str) -> str:
-    url = urlsplit(text)
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"[\x00-\x20]", text):
+    try:
+        url = urlsplit(text)
+        port = url.port
+    except ValueError:  # its text would repeat a part of the URL
+        raise ValueError("has no valid host and port") from None
+    if url.scheme not in ("http", "https") or not url.hostname or port == 0 or re.search(r"[\x00-\x20]", text):
         raise ValueError("must be an http:// or https:// URL")
     if url.username is not None:
         raise ValueError("must not hold a user name or password; put them in a header")
     return text
+
+
+def _without_references(url: str) -> str:
+    return REFERENCE.sub("asset", url)
+
+
+def _url_with_assets(text: str) -> str:
+    if re.match(r"[^/]*//[^/?#]*%ASSETS/", text, re.I):
+        raise ValueError("may refer to an asset in its path or query, but not in its host")
+    _http_url(_without_references(text))
+    return protect_query(text)
 
 
 def _header_name(name: str) -> str:
@@ -34,19 +49,25 @@ def _header_name(name: str) -> str:
     return name
 
 
-def header_value(value: str) -> str:
-    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+def _header_value(value: str) -> str:
+    if CONTROL_CHARACTER.search(value):
         raise ValueError("must not hold a line break or another control character")
     return value
 
 
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
-Headers = dict[Annotated[str, AfterValidator(_header_name)], Annotated[SensitiveText, AfterValidator(header_value)]]
+SecretUrl = Annotated[HttpUrl, AfterValidator(protect_query)]
+"""Its query is stored encrypted."""
+UrlWithAssets = Annotated[str, AfterValidator(_url_with_assets)]
+"""A `SecretUrl` whose path and query may refer to assets."""
+Headers = dict[Annotated[str, AfterValidator(_header_name)], Annotated[HeaderText, AfterValidator(_header_value)]]
 
 
 class RemoteServer(ServerSpec):
     type: Literal["remote"]
-    url: HttpUrl = Field(description="The server's Streamable HTTP endpoint.")
+    url: UrlWithAssets = Field(
+        description="The server's Streamable HTTP endpoint. Its path and query may refer to `%ASSETS/Name%`."
+    )
     headers: Headers = Field({}, description="Sent with every request. A value may refer to `%ASSETS/Name%`.")
     relay: str | None = Field(
         None, title="Connect through relay", description="A relay of the tenant, if the URL is in a private network."
@@ -66,8 +87,9 @@ class RemoteServer(ServerSpec):
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
         yield from missing_assets(self.headers, ("headers",), ref.scope, tree)
+        yield from missing_assets({"url": self.url}, (), ref.scope, tree)
         if self.relay:
-            yield from relay_problems(self.relay, self.url, ref.scope, tree)
+            yield from relay_problems(self.relay, _without_references(self.url), ref.scope, tree)
         if self.connection and (self.relay or "authorization" in map(str.lower, self.headers)):
             yield Problem(("connection",), "cannot go with a relay or an Authorization header")
         if self.connection and tree.get(kinds()["connection"].spec, ref.scope, self.connection) is None:

@@ -1,0 +1,38 @@
+"""The URL and headers that are saved with a remote server, ready to be sent."""
+
+from typing import NamedTuple
+
+from trunkline_common.assets import resolve_headers, resolve_url, uses_mounted
+from trunkline_common.catalog import Catalog
+from trunkline_common.keys import Keyring
+from trunkline_common.redaction import Redactor
+from trunkline_common.resources.base import Resource
+from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.resources.secrets import reveal
+
+
+class Filled(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    redactor: Redactor
+    """Masks the values of both, should the server repeat them."""
+
+
+class SavedTarget:
+    """Fills in the assets again after each catalog change, and at each use if one is a mounted file."""
+
+    def __init__(self, catalog: Catalog, keys: Keyring, server: Resource[RemoteServer]) -> None:
+        self._catalog, self._keys, self._folder = catalog, keys, server.ref.scope
+        self._spec = reveal(server, keys)
+        self._revision = -1
+        self._filled: Filled | None = None
+
+    def current(self) -> Filled:
+        catalog, spec = self._catalog, self._spec
+        if self._filled is None or self._revision != catalog.revision:
+            url, in_url = resolve_url(spec.url, self._folder, catalog, self._keys)
+            headers, in_headers = resolve_headers(spec.headers, self._folder, catalog, self._keys)
+            self._filled = Filled(url, headers, Redactor(in_url | in_headers))
+            mounted = uses_mounted([spec.url, *spec.headers.values()], self._folder, catalog)
+            self._revision = -1 if mounted else catalog.revision
+        return self._filled
