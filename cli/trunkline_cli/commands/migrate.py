@@ -25,7 +25,7 @@ def migrate(
     kafka = None if no_topics else KafkaSettings.load()
     asyncio.run(_prepare_store(settings, read_manifests(files or ())))
     if kafka:
-        asyncio.run(_create_topics(kafka))
+        asyncio.run(_prepare_topics(kafka))
 
 
 async def _prepare_store(settings: "StoreSettings", manifests: dict[str, str]) -> None:
@@ -46,16 +46,16 @@ async def _prepare_store(settings: "StoreSettings", manifests: dict[str, str]) -
         await store.close()
 
 
-async def _create_topics(settings: "KafkaSettings") -> None:
+async def _prepare_topics(settings: "KafkaSettings") -> None:
     from aiokafka.errors import KafkaError
 
-    from trunkline_common.bus.topics import create_topics
+    from trunkline_common.bus.admin import prepare_topics
 
     try:
-        created = await create_topics(settings)
+        report = await prepare_topics(settings)
     except (KafkaError, OSError) as error:
-        raise CommandError(f"cannot create the topics (--no-topics skips them): {error}") from None
-    print(f"Created the topics {', '.join(created)}." if created else "The topics exist.")
+        raise CommandError(f"cannot prepare the topics (--no-topics skips them): {error}") from None
+    print(*report, sep="\n")
 
 
 def register(app: typer.Typer) -> None:
