@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from msgspec import Raw, json
 
@@ -26,7 +27,7 @@ META_MISSING = Reason("meta_missing", 400, "A 2026-07-28 request lacks a require
 HEADER_MISMATCH = Reason("header_mismatch", 400, "An `Mcp-*` header is missing or disagrees with the body.", -32020)
 
 MAX_BATCH = 100
-_MAX_WORD = 1024  # an id, a method or a tool's name
+_MAX_WORD = 1024  # an id, a method, a version or a tool's name
 _OWN_KEYS = frozenset({"jsonrpc", "id", "method", "params", "result", "error"})
 _OWN_PARAMS = frozenset({"name", "uri", "_meta"})
 _TRACE_HEADERS = ("tracestate", "baggage")
@@ -37,35 +38,41 @@ _INTEGER = re.compile(rb"-?\d+")
 def split(body: bytes, version: str | None, max_depth: int) -> Message | list[Message]:
     """One message, or a batch's."""
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
-    if rawjson.deeper_than(body, max_depth):
-        raise Refusal(TOO_DEEP, f"The JSON is nested more than {max_depth} deep.")
     try:
         if not body.isascii():
             body.decode()
         if not body.startswith(b"["):
-            return _message(body)
+            return _message(body, max_depth)
         if (version or DEFAULT) != DEFAULT:
             raise MalformedMessage(f"only revision {DEFAULT} has batches")
-        items = rawjson.items(body)
-        if not 0 < len(items) <= MAX_BATCH:
-            raise MalformedMessage(f"a batch has 1 to {MAX_BATCH} messages")
-        batch = [_message(bytes(item)) for item in items]
+        batch = [_message(bytes(item), max_depth - 1) for item in _batch_items(body)]
         if any(message.method == "initialize" for message in batch):
             raise MalformedMessage("initialize cannot be part of a batch")
-    except MalformedMessage as error:
+    except rawjson.TooDeep:
+        raise Refusal(TOO_DEEP, f"The JSON is nested more than {max_depth} deep.") from None
+    except (MalformedMessage, rawjson.TooManyValues) as error:
         raise Refusal(INVALID_MESSAGE, f"Not a valid JSON-RPC message: {error}.") from None
     except ValueError as error:
         raise Refusal(MALFORMED_JSON, f"The body is not valid JSON: {error}.") from None
     return batch
 
 
-def _message(data: bytes) -> Message:
+def _batch_items(body: bytes) -> list[Raw]:
+    with suppress(rawjson.TooManyValues):
+        if items := rawjson.items(body, MAX_BATCH):
+            return items
+    raise MalformedMessage(f"a batch has 1 to {MAX_BATCH} messages")
+
+
+def _message(data: bytes, max_depth: int) -> Message:
+    if rawjson.deeper_than(data, max_depth):
+        raise rawjson.TooDeep
     if not data.startswith(b"{"):
-        json.decode(data)
+        json.decode(data, type=Raw)
         raise MalformedMessage("it must be an object")
     fields = rawjson.members(data)
     received = Message(data, fields)
-    if received.field("jsonrpc") != "2.0":
+    if len(fields.get("jsonrpc", b"")) > _MAX_WORD or received.field("jsonrpc") != "2.0":
         raise MalformedMessage('jsonrpc must be "2.0"')
     request_id = received.id or b""
     if received.is_request and not (request_id.startswith(b'"') or _INTEGER.fullmatch(request_id)):
@@ -73,6 +80,8 @@ def _message(data: bytes) -> Message:
     name = received.params.get("name", b"") if received.method in NAME_PARAMS else b""
     if max(len(request_id), len(fields.get("method", b"")), len(name)) > _MAX_WORD:
         raise MalformedMessage(f"an id, method or name has at most {_MAX_WORD} bytes")
+    if len(received.meta.get(VERSION_KEY, b"")) > _MAX_WORD:
+        raise MalformedMessage(f"a protocol version has at most {_MAX_WORD} bytes")
     if received.method and not received.method.isprintable():
         raise MalformedMessage("method must be printable text")
     # Parsers differ on repeated keys, and some match keys in any letter case. What we judge must be what the server

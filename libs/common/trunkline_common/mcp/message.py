@@ -7,6 +7,8 @@ from msgspec import Raw
 from . import rawjson
 from .revisions import NAME_PARAMS
 
+MAX_SERVER_BATCH = 1000
+
 
 class MalformedMessage(ValueError):
     """The JSON is well formed but is not a JSON-RPC message."""
@@ -27,8 +29,8 @@ class Message:
         """The id as JSON text."""
         self.method: str | None = None
         if "method" in fields:
-            self.method = rawjson.value(fields["method"])
-            if not isinstance(self.method, str):
+            self.method = _text(fields["method"])
+            if self.method is None:
                 raise MalformedMessage("method must be a string")
             if any(key in fields and bytes(fields[key]) != b"null" for key in ("result", "error")):
                 # We would pass it on unread as a request, and a client might take it for a response.
@@ -71,8 +73,7 @@ class Message:
     def name(self) -> str | None:
         """The tool, prompt, resource or task that a request acts on."""
         key = NAME_PARAMS.get(self.method or "")
-        name = self.param(key) if key else None
-        return name if isinstance(name, str) else None
+        return _text(self.params[key]) if key in self.params else None
 
     def field(self, key: str) -> Any:
         return rawjson.value(self.fields[key]) if key in self.fields else None
@@ -89,7 +90,7 @@ class Message:
     def rewritten(self, fields: dict[str, Raw]) -> Self:
         """The same message in other bytes. `fields` must mean what this message's do."""
         message = type(self)(rawjson.encode(fields), fields)
-        message._params = self._params
+        message._params, message._meta = self._params, self._meta
         return message
 
     def with_id(self, request_id: bytes) -> Self:
@@ -105,6 +106,18 @@ class Message:
 def object_or_empty(raw: Raw | None) -> dict[str, Raw]:
     """The members of a value that should be an object; none if it is absent or something else."""
     return rawjson.members(raw) if raw is not None and memoryview(raw)[0] == ord("{") else {}
+
+
+def _text(raw: Raw) -> str | None:
+    """Any other value is left undecoded, since it may be huge."""
+    return rawjson.value(raw) if memoryview(raw)[0] == ord('"') else None
+
+
+def from_server(data: bytes) -> list[Message]:
+    """One message, or those of a batch, which revision 2025-03-26 allows. Raises ValueError."""
+    if data.startswith(b"["):
+        return [Message(bytes(item)) for item in rawjson.items(data, MAX_SERVER_BATCH)]
+    return [Message(data)]
 
 
 def one_line(message: bytes) -> bytes:

@@ -2,61 +2,126 @@
 
 import json
 import re
-from collections.abc import Mapping
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import count, takewhile
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
 
-_members = msgspec.json.Decoder(dict[str, Raw]).decode
-_items = msgspec.json.Decoder(list[Raw]).decode
-_scanner = json.JSONDecoder(parse_int=str)
-_SEPARATOR = re.compile(r"[\s,:]*")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+from ..errors import Failure, Reason
+from .json_shape import deeper_than as deeper_than
+from .json_shape import more_values_than
 
+TOO_MANY_VALUES = Reason("too_many_values", 502, "JSON that Trunkline has to take apart has too many keys or values.")
+MAX_MEMBERS = 10_000
+MAX_VALUES = 1_000_000
+
+_T = TypeVar("_T")
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_SHORTEST_MEMBER = len(b'"":1,')
+_BEFORE_MEMBER = re.compile(rb'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')
+_BEFORE_ITEM = re.compile(rb"\s*[\[,]\s*")
 # msgspec is many times faster than `json` but refuses two things that real servers send: half of a surrogate pair
-# (JavaScript cutting a string inside an emoji) and NaN (Python). Those few messages take the slower road.
+# (JavaScript cutting a string inside an emoji) and NaN (Python). In such a message, the parts are found in a copy
+# that has valid JSON of the same length in those places, and are then cut from the original.
+_STAND_INS = {b"\\ud": b"\\u0", b"\\uD": b"\\u0", b"NaN": b"[ ]", b"-Infinity": b"[       ]", b"Infinity": b"[      ]"}
+
+
+class TooManyValues(Failure, ValueError):
+    """A reader that treats it as malformed JSON may. Left alone, it ends the call with its own reason."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(TOO_MANY_VALUES, what)
+
+
+class TooDeep(ValueError):
+    pass
 
 
 def members(data: bytes | Raw) -> dict[str, Raw]:
     """The members of a JSON object; of two with one key, the last. Raises ValueError for anything else."""
+    if len(data) <= MAX_MEMBERS * _SHORTEST_MEMBER:
+        try:
+            return _members(data)
+        except (msgspec.DecodeError, RecursionError):
+            pass
+    found = _cut(data, _parse_leniently(data, _member_values), _BEFORE_MEMBER)
+    return {value(before[1]): raw for before, raw in found}
+
+
+def items(data: bytes | Raw, limit: int) -> list[Raw]:
+    """The items of a JSON array of at most `limit`. Raises ValueError for anything else."""
+    found = _cut(data, _parse_leniently(data, lambda text: _item_values(text, limit)), _BEFORE_ITEM)
+    return [raw for _, raw in found]
+
+
+def _member_values(data: bytes | Raw) -> list[Raw]:
+    """With those of repeated keys. The hook that makes each key stops the parser at the first one too many."""
+    numbers = count(1)
+
+    def new_key(_type: type, _text: str) -> _Key:
+        if next(numbers) > MAX_MEMBERS:
+            raise OverflowError
+        return _Key()
+
     try:
-        return _members(data)
+        return list(msgspec.json.decode(data, type=dict[_Key, Raw], dec_hook=new_key).values())
+    except OverflowError:
+        raise TooManyValues(f"an object has more than {MAX_MEMBERS:,} keys") from None
     except msgspec.ValidationError:
         raise ValueError("expected a JSON object") from None
-    except (msgspec.DecodeError, RecursionError):
-        parts = _scan(data, dict)
-        return dict(zip(map(value, parts[::2]), parts[1::2], strict=True))
 
 
-def items(data: bytes | Raw) -> list[Raw]:
-    """The items of a JSON array. Raises ValueError for anything else."""
+class _Key:
+    """Equal only to itself."""
+
+
+def _item_values(data: bytes | Raw, limit: int) -> list[Raw]:
+    if not re.match(rb"\s*\[", memoryview(data)):
+        raise ValueError("expected a JSON array")
     try:
-        return _items(data)
+        slots = msgspec.structs.astuple(_array_decoder(limit).decode(data))
     except msgspec.ValidationError:
-        raise ValueError("expected a JSON array") from None
-    except (msgspec.DecodeError, RecursionError):
-        return _scan(data, list)
+        raise TooManyValues(f"an array has more than {limit:,} items") from None
+    return list(takewhile(lambda slot: slot is not None, slots))
 
 
-def _scan(data: bytes | Raw, expected: type) -> list[Raw]:
-    text = bytes(data).decode().strip(" \t\r\n")
+@cache
+def _array_decoder(limit: int) -> msgspec.json.Decoder[Any]:
+    """A struct with a field for each item stops the parser at the first one too many; `max_length` does not."""
+    fields = [(f"item{number}", Raw, None) for number in range(limit)]
+    return msgspec.json.Decoder(msgspec.defstruct("Array", fields, array_like=True, forbid_unknown_fields=True))
+
+
+def _parse_leniently(data: bytes | Raw, parse: Callable[[bytes | Raw], _T]) -> _T:
     try:
-        if not isinstance(_scanner.decode(text), expected):
-            raise ValueError(f"expected a JSON {'object' if expected is dict else 'array'}")
+        try:
+            return parse(data)
+        except msgspec.DecodeError:
+            strict = bytes(data)
+            for odd, stand_in in _STAND_INS.items():
+                strict = strict.replace(odd, stand_in)
+            return parse(strict)
     except RecursionError:
-        raise ValueError("nested too deeply") from None
-    parts, position = [], 1
-    while (gap := _SEPARATOR.match(text, position)) and gap.end() < len(text) - 1:
-        position = _scanner.raw_decode(text, gap.end())[1]
-        parts.append(Raw(text[gap.end() : position].encode()))
-    return parts
+        raise TooDeep("nested too deeply") from None
+
+
+def _cut(data: bytes | Raw, parts: list[Raw], gap: re.Pattern[bytes]) -> Iterator[tuple[re.Match[bytes], Raw]]:
+    """Each part as `data` spells it, with the gap before it. Nothing is copied."""
+    view, end = memoryview(data), 0
+    for part in parts:
+        before = gap.match(view, end)
+        assert before
+        end = before.end() + len(part)
+        yield before, Raw(view[before.end() : end])
 
 
 def value(data: bytes | Raw) -> Any:
     """Decode one JSON value. Raises ValueError if it is malformed."""
+    if len(data) > MAX_VALUES and more_values_than(bytes(data), MAX_VALUES):
+        raise TooManyValues(f"the JSON has more than {MAX_VALUES:,} values")
     try:
         return msgspec.json.decode(data)
     except msgspec.DecodeError:
@@ -73,12 +138,3 @@ def encode(data: Any) -> bytes:
         if isinstance(data, list | tuple):
             return b"[%b]" % b",".join(map(encode, data))
         return json.dumps(data).encode()
-
-
-def deeper_than(data: bytes, limit: int) -> bool:
-    """Whether arrays and objects nest more than `limit` deep."""
-    if data.count(b"{") + data.count(b"[") <= limit:
-        return False
-    structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    outside_strings = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
-    return max(accumulate(memoryview(outside_strings.translate(_STEPS)).cast("b")), default=0) > limit
