@@ -7,7 +7,9 @@ from importlib.metadata import version
 from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 
-from trunkline_common.mcp import revisions
+from trunkline_common.errors import Failure
+from trunkline_common.mcp import rawjson, revisions
+from trunkline_common.mcp.paging import Pager
 from trunkline_common.mcp.sse import SseParser
 
 from .client import Api, ApiError
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 _MAX_EVENT = 2**30
-_MAX_PAGES = 1000
 
 
 class McpSession:
@@ -44,13 +45,12 @@ class McpSession:
 
     def tools(self) -> list[Json]:
         tools: dict[str, Json] = {}
-        cursors: list[str] = []
-        while len(cursors) < _MAX_PAGES:
-            page = self.request("tools/list", {"cursor": cursors[-1]} if cursors else {})
-            tools |= {tool["name"]: tool for tool in page.get("tools", [])}
-            if not page.get("nextCursor") or page["nextCursor"] in cursors:
-                break
-            cursors.append(page["nextCursor"])
+        try:
+            for params in (pager := Pager()):
+                entries = pager.read(self.request("tools/list", params))
+                tools |= {tool["name"]: tool for tool in map(rawjson.value, entries)}
+        except Failure as failure:
+            raise CommandError(f"{failure} (reason {failure.reason.name})") from None
         return list(tools.values())
 
     def request(self, method: str, params: Json) -> Json:

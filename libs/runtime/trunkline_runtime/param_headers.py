@@ -7,16 +7,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from trunkline_common.errors import Failure
+from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.paging import Pager
 
-from .wire import HEADER_MISMATCH, as_object, decoded, error_for, result_of
+from .wire import HEADER_MISMATCH, as_object, error_for, opens_with, result_of
 
 ListTools = Callable[[dict[str, Any]], Awaitable[Message | None]]
 """Sends `tools/list` with these params."""
 
 _MARK = b"x-mcp-header"
 _FRESH = 60.0
-_PAGES = 100
 
 
 class ParamHeaders:
@@ -70,15 +71,12 @@ class ParamHeaders:
 
 async def _annotated_schemas(list_tools: ListTools) -> dict[str, Any]:
     schemas: dict[str, Any] = {}
-    cursors: list[str] = []
-    while len(cursors) < _PAGES:
-        page = result_of(await list_tools({"cursor": cursors[-1]} if cursors else {}))
-        if "tools" in page and _MARK in bytes(page["tools"]) and isinstance(tools := decoded(page, "tools"), list):
-            for tool in map(as_object, tools):
-                if _MARK.decode() in repr(tool.get("inputSchema")):
-                    schemas[str(tool.get("name"))] = tool["inputSchema"]
-        cursor = decoded(page, "nextCursor")
-        if not cursor or cursor in cursors:
+    for params in (pager := Pager()):
+        page = result_of(await list_tools(params))
+        if not opens_with(page.get("tools", b""), b"["):
             break
-        cursors.append(cursor)
+        for entry in pager.read(page):
+            tool = as_object(rawjson.value(entry)) if _MARK in bytes(entry) else {}
+            if _MARK.decode() in repr(tool.get("inputSchema")):
+                schemas[str(tool.get("name"))] = tool["inputSchema"]
     return schemas

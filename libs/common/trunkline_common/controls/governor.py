@@ -3,6 +3,7 @@
 from ..errors import Failure, Reason, Refusal
 from ..events import Call
 from ..mcp.endpoint import Endpoint, Request, Response, Stream
+from ..mcp.paging import split_tools
 from ..node import Node
 from ..resources.base import Resource
 from ..resources.kinds.servers import ServerSpec
@@ -55,7 +56,7 @@ class Governor:
         assert request.caller
         if not (result := result_of(response)):
             return response
-        tools = tools_in(result)
+        tools = await tools_in(split_tools(result.get("tools", b"")))
         if server.spec.pin_tools:
             tools = await self.pinning.approved_of(server, tools)
         allowed = [tool for tool in tools if judge(server.spec.rules, request.caller, tool.name).allowed]

@@ -1,9 +1,10 @@
 """Reading and rewriting `tools/list`."""
 
+import asyncio
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw
 
@@ -11,13 +12,16 @@ from ..errors import BAD_REPLY, Failure
 from ..mcp import rawjson
 from ..mcp.endpoint import Endpoint, Request, Response, Stream
 from ..mcp.message import Message, object_or_empty
+from ..mcp.paging import Pager
 from ..mcp.revisions import CAPABILITIES_KEY, META, VERSION_HEADER, VERSION_KEY
 
 LIST = "tools/list"
 UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 """The hints of a list that differs by caller, and that an administrator can change at any moment."""
 
-_MAX_PAGES = 1000
+_T = TypeVar("_T")
+_U = TypeVar("_U")
+_MANY_BYTES = 64 * 1024
 _ENVELOPE = (VERSION_KEY, CAPABILITIES_KEY, META + "clientInfo")
 _KEPT_HEADERS = (VERSION_HEADER, "traceparent", "tracestate", "baggage")
 
@@ -25,6 +29,7 @@ _KEPT_HEADERS = (VERSION_HEADER, "traceparent", "tracestate", "baggage")
 class Tool(NamedTuple):
     name: str
     members: dict[str, Raw]
+    size: int
 
 
 class ListRefused(Exception):
@@ -44,14 +49,24 @@ def result_of(response: Response) -> dict[str, Raw]:
     return result
 
 
-def tools_in(result: dict[str, Raw]) -> list[Tool]:
+async def for_each_tool(convert: Callable[[_T], _U], tools: list[_T], size: int) -> list[_U]:
+    """`size` is the tools' in bytes. A long list is converted in a thread, so that other calls go on."""
+    converted = map(convert, tools)
+    return await asyncio.to_thread(list, converted) if size > _MANY_BYTES else list(converted)
+
+
+async def tools_in(entries: list[Raw]) -> list[Tool]:
     """Entries without a name are left out, since nothing could be decided about them."""
+    return [tool for tool in await for_each_tool(_tool, entries, sum(map(len, entries))) if tool]
+
+
+def _tool(entry: Raw) -> Tool | None:
     try:
-        entries = [object_or_empty(item) for item in rawjson.items(result.get("tools", b""))]
-        names = [rawjson.value(entry.get("name", b"null")) for entry in entries]
+        members = object_or_empty(entry)
+        name = rawjson.value(members.get("name", b"null"))
     except (ValueError, RecursionError):
-        raise Failure(BAD_REPLY, "The server's answer to tools/list holds no list of tools.") from None
-    return [Tool(name, entry) for name, entry in zip(names, entries, strict=True) if isinstance(name, str)]
+        raise Failure(BAD_REPLY, "The server's answer to tools/list holds a tool that cannot be read.") from None
+    return Tool(name, members, len(entry)) if isinstance(name, str) else None
 
 
 def with_tools(response: Response, tools: list[Tool], modern: bool) -> Response:
@@ -86,19 +101,13 @@ class Only:
             await self._stream.send(message)
 
 
-async def all_tools(endpoint: Endpoint, request: Request, stream: Stream, start: str | None = None) -> list[Tool]:
-    """Every page from `start`, as the sender of `request` would get it. Only the server's questions go to `stream`."""
+async def all_tools(endpoint: Endpoint, request: Request, stream: Stream, pager: Pager) -> list[Tool]:
+    """Every page, as the sender of `request` would get it. Only the server's questions go to `stream`."""
     tools: list[Tool] = []
-    cursors: list[Any] = [start] if start else []
     questions = Only(stream, lambda message: message.is_request)
-    while len(cursors) < _MAX_PAGES:
-        params = {"cursor": cursors[-1]} if cursors else {}
+    for params in pager:
         response = await endpoint.handle(alongside(request, LIST, params), questions)
         if not (result := result_of(response)):
             raise ListRefused(response)
-        tools += tools_in(result)
-        cursor = rawjson.value(result.get("nextCursor", b"null"))
-        if not cursor or cursor in cursors:
-            break
-        cursors.append(cursor)
+        tools += await tools_in(pager.read(result))
     return tools

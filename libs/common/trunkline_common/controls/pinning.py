@@ -11,13 +11,14 @@ from pydantic import Field
 
 from ..errors import Reason, Refusal
 from ..mcp.endpoint import Endpoint, Request, Stream
+from ..mcp.paging import Pager
 from ..mcp.revisions import CAPABILITIES_KEY
 from ..node import Node
 from ..resources.base import Resource
 from ..resources.kinds.servers import ServerSpec, pins_of
 from ..settings import EnvSettings
 from ..units import Seconds
-from .listing import Tool, all_tools
+from .listing import Tool, all_tools, for_each_tool
 from .pin_book import PinBook, Sighting, pin_of
 
 TOOL_NOT_APPROVED = Reason("tool_not_approved", 403, "The server has `pinTools`, and the tool is new or has changed.")
@@ -37,6 +38,10 @@ class _View:
 
     listing: asyncio.Task[Digests]
     expires: float = math.inf
+
+
+async def _sightings(tools: list[Tool]) -> list[Sighting]:
+    return await for_each_tool(lambda tool: (tool.name, pin_of(tool)), tools, sum(tool.size for tool in tools))
 
 
 class Pinning:
@@ -66,7 +71,7 @@ class Pinning:
             await self._look(server, inner, request, stream)
 
     async def approved_of(self, server: Resource[ServerSpec], page: list[Tool]) -> list[Tool]:
-        seen = [(tool.name, pin_of(tool)) for tool in page]
+        seen = await _sightings(page)
         await self._book.note(server, seen)
         self._forget_contradicted(server, seen)
         pins = pins_of(self._node.catalog, server)
@@ -98,7 +103,7 @@ class Pinning:
         views = self._views.setdefault(server.uid, {})
         view = views.get(key)
         if view is None or view.expires < time.monotonic():
-            view = views[key] = self._begin(server, partial(all_tools, inner, request, stream, part))
+            view = views[key] = self._begin(server, partial(all_tools, inner, request, stream, Pager(part)))
         return view.listing.result() if view.listing.done() else await asyncio.shield(view.listing)
 
     def _begin(self, server: Resource[ServerSpec], ask: _Ask) -> _View:
@@ -111,7 +116,7 @@ class Pinning:
 
     async def _list(self, server: Resource[ServerSpec], ask: _Ask) -> Digests:
         async with asyncio.timeout(server.spec.limits.call or self._node.settings.call_timeout):
-            seen = [(tool.name, pin_of(tool)) for tool in await ask()]
+            seen = await _sightings(await ask())
         await self._book.note(server, seen)
         digests: Digests = {}
         for name, pin in seen:

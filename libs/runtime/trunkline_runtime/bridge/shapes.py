@@ -4,8 +4,8 @@ import secrets
 from typing import Any
 
 from trunkline_common.errors import GATEWAY_ERROR
-from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.message import Message, object_or_empty
+from trunkline_common.mcp.paging import split_tools
 from trunkline_common.mcp.revisions import CAPABILITIES_KEY, META, VERSION_KEY
 
 from .. import wire
@@ -86,7 +86,7 @@ def legacy_reply(reply: Message, request: Message) -> Message:
         if not wire.decoded(result, "content"):
             result["content"] = [{"type": "text", "text": text}]
     if request.method == "tools/list" and wire.opens_with(result.get("tools", b""), b"["):
-        result["tools"] = [_legacy_tool(object_or_empty(tool)) for tool in rawjson.items(result["tools"])]
+        result["tools"] = [_legacy_tool(object_or_empty(tool)) for tool in split_tools(result["tools"])]
     return reply.replace(id=request.fields["id"], result=result)
 
 

@@ -15,19 +15,19 @@ import aiohttp
 
 from trunkline_common import access
 from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.mcp import revisions
+from trunkline_common.mcp import rawjson, revisions
+from trunkline_common.mcp.paging import Pager
 from trunkline_common.mcp.sse import SseParser
 from trunkline_common.minting import user_token
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec, server_path
 
-from .forms.shape import mapping, sequence
+from .forms.shape import mapping
 from .visit import Visit
 
 GATEWAY_UNAVAILABLE = Reason("gateway_unavailable", 503, "The console could not reach a gateway.")
 
 Json = dict[str, Any]
-_MAX_PAGES = 100
 _TOKEN_LIFETIME = 3600
 _META = {
     revisions.VERSION_KEY: revisions.MODERN[-1],
@@ -45,16 +45,12 @@ class McpClient:
     async def tools(self) -> tuple[dict[str, Json], Json]:
         """The tools by name, and the error that cut the list short, if one did."""
         tools: dict[str, Json] = {}
-        cursors: list[Any] = []
-        while len(cursors) < _MAX_PAGES:
-            *_, reply = [each async for each in self._send("tools/list", {"cursor": cursors[-1]} if cursors else {})]
+        for params in (pager := Pager()):
+            *_, reply = [each async for each in self._send("tools/list", params)]
             if "error" in reply:
                 return tools, mapping(reply["error"])
-            page = mapping(reply["result"])
-            tools |= {str(tool.get("name")): tool for tool in map(mapping, sequence(page.get("tools")))}
-            if not page.get("nextCursor") or page["nextCursor"] in cursors:
-                break
-            cursors.append(page["nextCursor"])
+            entries = map(rawjson.value, pager.read(mapping(reply["result"])))
+            tools |= {str(tool.get("name")): tool for tool in map(mapping, entries)}
         return tools, {}
 
     async def call(self, params: Json, schema: object) -> AsyncGenerator[Json, None]:

@@ -40,7 +40,7 @@ class Virtual(ServerType):
             slug: MemberServer(slug, choice, partial(self._find, server.ref.scope, slug), self._call, self._patience)
             for slug, choice in sorted(server.spec.members.items())
         }
-        return VirtualEndpoint(server, members)
+        return VirtualEndpoint(server, members, self._node.settings.max_message)
 
     def _find(self, folder: Scope, slug: str) -> Resource[ServerSpec] | None:
         found = self._node.catalog.get(ServerSpec, folder, slug)

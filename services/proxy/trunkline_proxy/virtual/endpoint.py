@@ -5,11 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from trunkline_common.controls.listing import LIST, UNCACHED
+from trunkline_common.errors import REPLY_TOO_LARGE, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.paging import ListBudget
 from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.virtual import VirtualServer, split_name
+from trunkline_common.units import format_size
 from trunkline_runtime import wire
 from trunkline_runtime.bridge.shapes import bridged_capabilities
 
@@ -18,9 +21,10 @@ from .member import MemberServer
 
 
 class VirtualEndpoint:
-    def __init__(self, server: Resource[VirtualServer], members: dict[str, MemberServer]) -> None:
+    def __init__(self, server: Resource[VirtualServer], members: dict[str, MemberServer], max_message: int) -> None:
         self._server = server
         self._members = members
+        self._max_message = max_message
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         message = request.message
@@ -55,8 +59,17 @@ class VirtualEndpoint:
         members = [member for slug, member in self._members.items() if not cursor or cursor == slug]
         if not members:
             return _error(message, wire.INVALID_PARAMS, "Unknown cursor")
-        lists = await asyncio.gather(*(member.tools_if_well(request) for member in members))
-        return self._result(message, {"tools": [tool for tools in lists for tool in tools]})
+        budget = ListBudget()
+        listings = [asyncio.create_task(member.tools_if_well(request, budget)) for member in members]
+        try:
+            lists = await asyncio.gather(*listings)
+        finally:
+            for listing in listings:
+                listing.cancel()
+        response = self._result(message, {"tools": [tool for tools in lists for tool in tools]})
+        if response.message and len(response.message.raw) > self._max_message:
+            raise Refusal(REPLY_TOO_LARGE, f"The list of tools is over the limit of {format_size(self._max_message)}.")
+        return response
 
     def _result(self, message: Message, result: dict[str, Any]) -> Response:
         meta = {wire.SERVER_KEY: {"name": self._server.ref.name, "version": str(self._server.revision)}}

@@ -9,9 +9,18 @@ from typing import Any
 from cachetools import LRUCache
 
 from trunkline_common.controls.listing import ListRefused, Tool, all_tools
-from trunkline_common.errors import BAD_REPLY, SERVER_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
+from trunkline_common.errors import (
+    BAD_REPLY,
+    REPLY_TOO_LARGE,
+    SERVER_NOT_FOUND,
+    UPSTREAM_LOST,
+    Failure,
+    Reason,
+    Refusal,
+)
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.paging import ListBudget, Pager
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.resources.kinds.virtual import Member, is_shortened, offered_name, split_name
@@ -51,10 +60,13 @@ class MemberServer:
                 raise Failure(UPSTREAM_LOST, f"The member {self._slug} is gone: {failure}", failure.outcome) from None
             raise
 
-    async def tools_if_well(self, request: Request) -> list[dict[str, Any]]:
+    async def tools_if_well(self, request: Request, budget: ListBudget) -> list[dict[str, Any]]:
+        """None of a member that fails, unless it is the list as a whole that is too large."""
         try:
-            return [tool.members | {"name": name} for name, tool in (await self._tools(request)).items()]
+            return [tool.members | {"name": name} for name, tool in (await self._tools(request, budget)).items()]
         except Failure as failure:
+            if failure.reason == REPLY_TOO_LARGE:
+                raise Refusal(REPLY_TOO_LARGE, f"At the member {self._slug}: {failure}") from None
             log.info("the member %s adds no tools: %s", self._slug, failure.reason.name)
             return []
 
@@ -64,7 +76,7 @@ class MemberServer:
         name: str | None = split_name(offered)[1]
         if name and is_shortened(name):
             if offered not in self._own_names:
-                await self._tools(request)
+                await self._tools(request, ListBudget())
             name = self._own_names.get(offered)
         # One spelling for each tool, or the virtual server's own rules could be passed with another.
         if not name or offered_name(self._slug, name) != offered or not self._choice.offers(name):
@@ -72,11 +84,11 @@ class MemberServer:
         headers = request.headers | {"mcp-name": wire.header_text(name)}
         return await self.handle(replace(request, message=message.with_params({"name": name}), headers=headers), stream)
 
-    async def _tools(self, request: Request) -> dict[str, Tool]:
+    async def _tools(self, request: Request, budget: ListBudget) -> dict[str, Tool]:
         """By offered name."""
         try:
             async with asyncio.timeout(self._patience + (_JOB_START if self.starts_jobs else 0)):
-                listed = await all_tools(self, request, wire.NoStream())
+                listed = await all_tools(self, request, wire.NoStream(), Pager(budget=budget))
         except TimeoutError:
             raise Refusal(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None
         except ListRefused:
