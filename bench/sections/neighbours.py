@@ -1,6 +1,7 @@
-"""Small calls while 30 MiB results flow through the same gateway."""
+"""Small calls while 30 MiB results, and then a flood of notifications, flow through the same gateway."""
 
 import asyncio
+import contextlib
 import dataclasses
 from concurrent.futures import Executor, ProcessPoolExecutor
 from multiprocessing import get_context
@@ -23,6 +24,17 @@ def _megabytes_per_second(target: Target, seconds: float) -> float:
     return uvloop.run(pull())
 
 
+def _flood(target: Target, seconds: float) -> None:
+    """Has the server send progress as fast as it can."""
+
+    async def pull() -> None:
+        sessions = await open_sessions(target, 1)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(drive(sessions, seconds, steps=100_000), seconds)
+
+    uvloop.run(pull())
+
+
 async def _take(subject: Subject, elsewhere: Executor, seconds: float) -> list[float]:
     large = dataclasses.replace(subject.target, url=subject.target.url.removesuffix("echo") + "large")
     loop, sessions = asyncio.get_running_loop(), await open_sessions(subject.target, CONNECTIONS)
@@ -31,7 +43,11 @@ async def _take(subject: Subject, elsewhere: Executor, seconds: float) -> list[f
     alone = await drive(sessions, seconds)
     flow = loop.run_in_executor(elsewhere, _megabytes_per_second, large, seconds)
     beside = await drive(sessions, seconds)
-    return [alone.milliseconds(0.99), beside.milliseconds(0.99), alone.rate, beside.rate, await flow]
+    figures = [alone.milliseconds(0.99), beside.milliseconds(0.99), alone.rate, beside.rate, await flow]
+    flood = loop.run_in_executor(elsewhere, _flood, large, seconds)  # last, since it outlives its client
+    flooded = await drive(sessions, seconds)
+    await flood
+    return [*figures, flooded.milliseconds(0.99), flooded.milliseconds(1), flooded.rate]
 
 
 def run(bench: Bench) -> None:
@@ -48,6 +64,8 @@ def run(bench: Bench) -> None:
         }
         rows = medians(bench, starters, lambda subject: _take(subject, elsewhere, bench.seconds))
     columns = ["Through", "p99 ms, alone", "p99 ms, beside", "calls/s, alone", "calls/s, beside", "Large MiB/s"]
+    columns += ["p99 ms, flood", "Slowest ms, flood", "calls/s, flood"]
     bench.table(columns, ([name, *row] for name, row in rows.items()))
-    for name, (alone, beside, *_) in rows.items():
+    for name, (alone, beside, *_, flooded, _slowest, _rate) in rows.items():
         bench.target(f"{name}: small calls' p99 beside large ones, in times that alone", beside / alone, at_most=3)
+        bench.target(f"{name}: small calls' p99 beside a flood, in times that alone", flooded / alone, at_most=3)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from trunkline_common.errors import Reason, Refusal
 
-from .framing import LOG_LINE, LineSplitter, LogPace
+from .framing import LOG_LINE, LineSplitter
+from .pace import Pace
 from .process import Claim, Ending
 
 if TYPE_CHECKING:
@@ -86,13 +87,13 @@ class Child:
             os.killpg(self.pid, number)
 
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
-        splitter, pace = LineSplitter(LOG_LINE), LogPace()
+        splitter, pace = LineSplitter(LOG_LINE), Pace()
         while chunk := await stderr.read(2**13):
             self.tail = (self.tail + chunk)[-_TAIL:]
             for line in splitter.feed(chunk):
                 self._on_line(line)
-                await pace.count()
-            await asyncio.sleep(0)  # a flood must not keep the loop to itself
+            await pace.lines(chunk.count(b"\n"))
+            await pace.message(len(chunk))  # a line may have no end
         if rest := splitter.rest():
             self._on_line(rest)
 

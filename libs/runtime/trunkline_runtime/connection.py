@@ -13,8 +13,9 @@ from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Stream
 from trunkline_common.mcp.message import Message, object_or_empty, one_line
 
-from .framing import LOG_LINE, LineSplitter, LogPace, parse_line
+from .framing import LOG_LINE, LineSplitter, parse_line
 from .lifetime import Lifetime
+from .pace import Pace
 from .routing import Channel, Router
 from .wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from trunkline_common.tokens import Caller
 
 _OPENINGS = ("initialize", DISCOVER)  # they change nothing, and cannot be cancelled
+_LONG_LINE = 1024
 
 
 class Connection:
@@ -31,7 +33,7 @@ class Connection:
         self.life = life
         self.router = Router()
         self._ids = itertools.count(1)
-        self._pace = LogPace()
+        self._pace = Pace()  # of the output that reaches no call
         self._reader = asyncio.create_task(self._read())
         life.stopped.add_done_callback(self._wake_all)
 
@@ -89,6 +91,7 @@ class Connection:
 
     async def _relay(self, channel: Channel, stream: Stream) -> Message | None:
         """None if it ends without a response."""
+        pace = Pace()
         while not (self.life.stopped.done() and channel.inbox.empty()):
             message = await channel.inbox.get()
             if message is None or message.is_response:
@@ -96,6 +99,7 @@ class Connection:
             if message.method == CANCELLED and channel.method == LISTEN:
                 break
             await stream.send(message)
+            await pace.message(len(message.raw))
         return None
 
     def _cancel(self, wire_id: bytes, params: Mapping[str, Any]) -> None:
@@ -129,13 +133,12 @@ class Connection:
         try:
             while chunk := await process.stdout.read(2**16):
                 lines = splitter.feed(chunk)
-                for count, line in enumerate(lines, 1):
+                for line in lines:
                     if splitter.overflowed and len(line) == self.life.limits.message:
                         self.life.end("too_large")
                         return
                     await self._take(line)
-                    if count % 256 == 0:
-                        await asyncio.sleep(0)  # a flood must not keep the loop to itself
+                await self._pace.lines(max(0, chunk.count(b"\n") - len(lines)))  # the blank ones
             if rest := splitter.rest():
                 await self._take(rest)
         except OSError:
@@ -157,10 +160,12 @@ class Connection:
                 await routed[0].inbox.put(routed[1])
             elif message.is_response and message.id in (None, b"null"):  # about something that it could not read
                 await self._log(message.raw)
+            else:
+                await self._pace.message(len(message.raw))
 
     async def _log(self, text: bytes) -> None:
         self.life.process.log(text[:LOG_LINE])
-        await self._pace.count()
+        await self._pace.lines(1 + len(text) // _LONG_LINE)
 
     def _wake_all(self, _: object) -> None:
         self._reader.cancel()

@@ -1,11 +1,9 @@
 """The stdio transport's framing: one JSON-RPC message to a line, among whatever else a server prints."""
 
-import asyncio
 import re
 from itertools import islice
 
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.message import Message, from_server
 
 LOG_LINE = 16 * 1024  # a longer line of a server's log is cut
 _START = re.compile(rb'\{ ?"(?:jsonrpc|result|method|params|id|error)"')
@@ -13,7 +11,6 @@ _MOST_STARTS = 8  # each costs a pass over the line
 _CLIENTS_OWN = re.compile(
     r"initialize|notifications/initialized|(server|tools|prompts|resources|completion|logging|subscriptions)/.*"
 )
-_BURST, _BREATHER = 128, 0.005
 
 
 class LineSplitter:
@@ -51,18 +48,6 @@ class LineSplitter:
         return line[: self._limit]
 
 
-class LogPace:
-    """Holds a process to some 20,000 log lines a second, so that a flood slows its writer and nobody else."""
-
-    def __init__(self) -> None:
-        self._lines = 0
-
-    async def count(self) -> None:
-        self._lines += 1
-        if self._lines % _BURST == 0:
-            await asyncio.sleep(_BREATHER)
-
-
 def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
     """Split a line into stray text and messages. Text printed without a line end lands in front of a message."""
     if b'"jsonrpc"' not in line:
@@ -78,8 +63,7 @@ def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
 
 def _messages(line: bytes) -> list[Message]:
     try:
-        parts = map(bytes, rawjson.items(line)) if line.startswith(b"[") else [line]
-        messages = [Message(part) for part in parts]
+        messages = from_server(line)
     except (ValueError, RecursionError):
         return []
     # Structured log lines have keys such as "method" and "error" too.

@@ -40,7 +40,7 @@ class _Flight:
 
 class HttpEndpoint:
     def __init__(
-        self, url: str, pool: aiohttp.ClientSession, max_message: int, extra_headers: ExtraHeaders | None = None
+        self, url: str | URL, pool: aiohttp.ClientSession, max_message: int, extra_headers: ExtraHeaders | None = None
     ) -> None:
         self._url = URL(url)
         self._pool = pool

@@ -1,5 +1,6 @@
 """Makes sense of what a Streamable HTTP server answers, whether or not it is MCP."""
 
+import asyncio
 import io
 
 import aiohttp
@@ -7,16 +8,19 @@ import aiohttp
 from trunkline_common.errors import BAD_REPLY, REPLY_TOO_LARGE, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.message import Message, from_server
 from trunkline_common.mcp.revisions import SESSION_HEADER
 from trunkline_common.mcp.sse import EventTooLarge, SseParser
 from trunkline_common.units import format_size
+
+from .pace import Pace
 
 UNAUTHORIZED = Reason("upstream_unauthorized", 502, "The server refused the credentials that are configured for it.")
 REFUSED = Reason("upstream_refused", 502, "The server answered with an HTTP error; `data.status` has it.")
 # Statuses that mean the same coming from us. A 401 or 404 would send the client to sign in or to initialize.
 _PASSED_ON = (400, 405, 406, 409, 413, 415, 429, 503)
 _MAX_SESSION_ID = 2048
+_PIECE = 8 * 1024  # of an event stream, parsed at one go
 
 
 def session_of(http: aiohttp.ClientResponse) -> str | None:
@@ -32,6 +36,7 @@ class ReplyReader:
         self._sent = sent if sent and sent.is_request else None
         self._stream = stream
         self._max_message = max_message
+        self._pace = Pace()
         self.may_stream = self._sent is not None or request.verb == "GET"
 
     async def read_whole(self, http: aiohttp.ClientResponse) -> Response:
@@ -67,21 +72,29 @@ class ReplyReader:
     async def read_events(self, http: aiohttp.ClientResponse, parser: SseParser, session: str | None) -> Message | None:
         """Pass events on until the response comes. None if the connection ends first."""
         try:
-            while chunk := await http.content.readany():
-                for event in parser.feed(chunk):
-                    if event.type != b"message":
-                        continue
-                    for message in _messages(event.data):
-                        if self._answers(message):
-                            return message
-                        if not message.is_response:
-                            if session:
-                                self._stream.open(session)
-                            await self._stream.send(message)
+            while chunk := await _read(http):
+                for start in range(0, len(chunk), _PIECE):
+                    piece = chunk[start : start + _PIECE]
+                    for event in parser.feed(piece):
+                        if event.type == b"message" and (reply := await self._take(event.data, session)):
+                            return reply
+                    await self._pace.lines(max(piece.count(b"\n"), piece.count(b"\r")))
         except EventTooLarge:
             raise self._too_large() from None
         except aiohttp.ClientError:
             pass
+        return None
+
+    async def _take(self, data: bytes, session: str | None) -> Message | None:
+        """Pass an event's messages on, up to the response, which is returned."""
+        for message in _messages(data):
+            if self._answers(message):
+                return message
+            if not message.is_response:
+                if session:
+                    self._stream.open(session)
+                await self._stream.send(message)
+            await self._pace.message(len(message.raw))
         return None
 
     def _answers(self, message: Message) -> bool:
@@ -93,7 +106,7 @@ class ReplyReader:
     async def _body(self, http: aiohttp.ClientResponse) -> bytes:
         body = io.BytesIO()  # it grows as the pieces come; to join 30 MiB at the end would hold up every other call
         try:
-            while chunk := await http.content.readany():
+            while chunk := await _read(http):
                 body.write(chunk)
                 if body.tell() > self._max_message:
                     raise self._too_large()
@@ -106,16 +119,26 @@ class ReplyReader:
         return Failure(REPLY_TOO_LARGE, f"The server sent a message over the limit of {limit}.")
 
 
+async def _read(http: aiohttp.ClientResponse) -> bytes:
+    chunk = await http.content.readany()
+    if len(chunk) > _PIECE:  # a compressed body has more ready without ever waiting for the network
+        await asyncio.sleep(0)
+    return chunk
+
+
 def _message(data: bytes) -> Message | None:
     try:
         return Message(data.removeprefix(b"\xef\xbb\xbf"))
+    except rawjson.TooManyValues as error:
+        raise Failure(REPLY_TOO_LARGE, f"The server sent a message in which {error}.") from None
     except ValueError:
         return None
 
 
 def _messages(data: bytes) -> list[Message]:
-    """Under 2025-03-26 an event may hold a batch."""
     try:
-        return [Message(bytes(item)) for item in rawjson.items(data)] if data[:1] == b"[" else [Message(data)]
+        return from_server(data)
+    except rawjson.TooManyValues as error:
+        raise Failure(REPLY_TOO_LARGE, f"The server sent an event in which {error}.") from None
     except ValueError:
         raise Failure(BAD_REPLY, "The server sent an event that is not a JSON-RPC message.") from None

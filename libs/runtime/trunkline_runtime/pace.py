@@ -1,0 +1,49 @@
+"""Slows the reading of a server that floods, so that the server waits and other calls do not."""
+
+import asyncio
+import time
+
+# Work is counted in small messages.
+BURST = 1000
+"""What one stream may send at full speed."""
+OWN_RATE = 100
+"""What it may go on sending at full speed, each second."""
+SHARED_RATE = 3000
+"""What the streams that send more share between them, each second."""
+_TURN = 32  # the work between two turns of the event loop
+_LINES_PER_MESSAGE = 10
+_BYTES_PER_MESSAGE = 8 * 1024
+
+
+class Pace:
+    """One stream's. While its reader waits here, pipes and sockets fill, and so the server waits too."""
+
+    _shared_until = 0.0  # when the turns that were given to flooding streams in this process are over
+
+    def __init__(self) -> None:
+        self._work = 0.0
+        self._allowance = float(BURST)
+        self._refilled = time.monotonic()
+
+    async def message(self, size: int) -> None:
+        """Count a message other than a response. Responses are bounded by the calls that ask for them."""
+        await self._count(1 + size / _BYTES_PER_MESSAGE)
+
+    async def lines(self, number: int = 1) -> None:
+        """Count lines that cost less than a message: those of a log, comments and blank ones."""
+        await self._count(number / _LINES_PER_MESSAGE)
+
+    async def _count(self, work: float) -> None:
+        self._work += work
+        if self._work >= _TURN:
+            work, self._work = self._work, 0
+            await asyncio.sleep(self._delay(work))
+
+    def _delay(self, work: float) -> float:
+        now = time.monotonic()
+        allowance = min(BURST, self._allowance + (now - self._refilled) * OWN_RATE)
+        self._allowance, self._refilled = max(0, allowance - work), now
+        if work <= allowance:
+            return 0
+        Pace._shared_until = max(Pace._shared_until, now) + (work - allowance) / SHARED_RATE
+        return Pace._shared_until - now
