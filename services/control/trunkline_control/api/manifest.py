@@ -1,20 +1,28 @@
 """Applying and exporting manifests."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from pydantic import Field, ValidationError
 
-from trunkline_common.resources.base import Model, Problem
+from trunkline_common import access
+from trunkline_common.errors import Refusal
+from trunkline_common.mcp.json_shape import more_values_than
+from trunkline_common.resources.base import Model, Problem, Scope, Tree
+from trunkline_common.resources.kinds.places import FolderSpec
+from trunkline_common.tokens import Caller
 
 from .. import operations
 from ..declarations import word
 from ..difference import Difference
 from ..manifest.document import MAX_FILES, MAX_SIZE
-from ..problems import Invalid
+from ..problems import BODY_TOO_LARGE, Invalid
 from .deps import ORG, CallerDep, NodeDep, allow_body
 
 router = APIRouter(tags=["manifest"])
+
+MAX_JSON_VALUES = 20_000
 
 
 class Submission(Model):
@@ -46,17 +54,27 @@ async def apply(
     """Make the organization match a manifest, in one transaction."""
     if unknown := set(request.query_params) - {"dryRun", "prune"}:  # a misspelled dryRun must not apply
         raise Invalid(Problem((name,), "unknown parameter; use dryRun or prune") for name in unknown)
+    _require_some_role(node.catalog, caller)
     allow_body(request, 2 * MAX_SIZE)
     body = await request.body()
     try:
         if "yaml" in request.headers.get("content-type", ""):
             sent = Submission.model_validate({"manifest": body})
+        elif await asyncio.to_thread(more_values_than, body, MAX_JSON_VALUES):
+            raise Refusal(BODY_TOO_LARGE, f"The request has more than {MAX_JSON_VALUES:,} files and variables.")
         else:
             sent = Submission.model_validate_json(body)
     except ValidationError as error:
         raise Invalid(Problem(fault["loc"], word(fault, [])) for fault in error.errors()) from None
     changes = await operations.apply_manifest(node, caller, sent.manifest, sent.variables.get, prune, dry_run)
     return Applied(dry_run=dry_run, changes=changes)
+
+
+def _require_some_role(tree: Tree, caller: Caller) -> None:
+    """A manifest is costly to read, so a caller who could apply none is refused before it is."""
+    folders = (folder.ref.inside for folder in tree.below(FolderSpec, Scope(caller.org)))
+    if not access.is_admin(caller, caller.org) and not any(access.roles_of(tree, caller, place) for place in folders):
+        access.require_manage(tree, caller, Scope(caller.org), None)
 
 
 @router.get(ORG + "/manifest")

@@ -164,10 +164,10 @@ class _Reader:
             value = self._node(next(self._events), depth)
             own[key] = Node(value.value, line, value.text)
         if merge := own.pop("<<", None):
-            for source in merge.value if isinstance(merge.value, list) else [merge]:
-                if not isinstance(source.value, dict):
-                    raise _fault(merge.line, "<< takes a mapping or a list of mappings")
-                own = source.value | own
+            sources = merge.value if isinstance(merge.value, list) else [merge]
+            if not all(isinstance(source.value, dict) for source in sources):
+                raise _fault(merge.line, "<< takes a mapping or a list of mappings")
+            return {key: value for source in reversed(sources) for key, value in source.value.items()} | own
         return own
 
     def _scalar(self, event: Any, line: Line) -> Node:
