@@ -43,7 +43,7 @@ def roles_of(tree: Tree, caller: Caller, folder: Scope) -> set[str]:
         return set()
     if caller.scheme == "robot":
         at_home = folder.folder and (folder.tenant, key_of(tree, folder)) == (caller.tenant, caller.folder)
-        return {_ROBOT_ROLE} if at_home else set()
+        return {_ROBOT_ROLE} if at_home and (not caller.starter or roles_of(tree, caller.starter, folder)) else set()
     principals = caller.groups | {caller.principal}
     return {
         role.ref.name
@@ -55,6 +55,8 @@ def roles_of(tree: Tree, caller: Caller, folder: Scope) -> set[str]:
 
 def require(tree: Tree, caller: Caller, folder: Scope | None, *permissions: str) -> None:
     """Raise unless roles and scopes both allow every permission. A folder that does not exist (None) allows none."""
+    if caller.starter:
+        require(tree, caller.starter, folder, *permissions)
     if not all(has_scope(caller, scope_for(permission)) for permission in permissions):
         needed = " ".join(dict.fromkeys(map(scope_for, permissions)))
         raise Refusal(INSUFFICIENT_SCOPE, f"The token needs the scope {needed}.", data={"scope": needed})

@@ -10,6 +10,9 @@ from .mcp.endpoint import Verb
 from .telemetry.tracing import trace_id_of
 from .tokens import Caller
 
+FORMAT = 2
+"""Of the stored resources that this release can serve. From 2 on, URLs' queries and arguments may be sealed."""
+
 
 class BodyRef(BaseModel):
     """Where a large body's chunks are on the `bodies` topic."""
@@ -60,6 +63,11 @@ class Call(Envelope):
     @property
     def owner(self) -> str:
         return owner_of(self.server, self.caller)
+
+    @property
+    def quota_key(self) -> str:
+        """Like `owner`, but a job's calls count as those of the caller who started it."""
+        return f"{self.server}/{self.caller.account}"
 
     @property
     def open_ended(self) -> bool:
@@ -135,7 +143,11 @@ class Heartbeat(Envelope):
     """Where other services reach its HTTP port."""
     holds: frozenset[str] = frozenset()
     """What it has that others lack: tunnels, warm jobs, owners whose state it keeps."""
+    fault: str | None = None
+    """Why it is not ready. Its state is then `draining`, so that peers send it nothing new."""
     sent: float
+    format: int = 1
+    """The sender's `FORMAT`. The first release sends none."""
 
 
 Event = Annotated[Call | Reply | Detach | Resume | Cancel | Heartbeat, Field(discriminator="event")]

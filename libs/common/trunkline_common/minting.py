@@ -4,16 +4,17 @@ Order and token travel sealed with the store keys. With the bus keys, a gateway 
 and get at the secrets from which it is kept.
 """
 
-import time
+from typing import Any
 
 import aiohttp
 from pydantic import BaseModel, Field
 
+from . import clock
 from .errors import Reason, Refusal
 from .node import Node
 from .resources.base import Scope
 from .resources.kinds.places import key_of
-from .tokens import MAX_LIFETIME, Caller, Scheme
+from .tokens import MAX_LIFETIME, POD_ONLY, Caller, Scheme
 
 AUTH_UNAVAILABLE = Reason("auth_unavailable", 503, "No instance of the auth service could issue a token.")
 MINT_PATH = "/identity_/internal/mint"
@@ -29,23 +30,37 @@ class Order(BaseModel):
     lifetime: float = Field(gt=0, le=MAX_LIFETIME)
     tenant: str | None = None
     folder: str | None = None
+    starter: dict[str, Any] | None = None
+    """A job's `starter` claim."""
     user: str | None = None
     scope: str = ""
     revision: int
     """The catalog revision at which the user's right was checked. Any later revocation ends the token."""
-    valid_until: float = Field(default_factory=lambda: time.time() + 60)
+    valid_until: float = Field(default_factory=lambda: clock.now() + 60)
 
 
-async def robot_token(node: Node, folder: Scope, job_id: str, lifetime: float) -> str:
-    """A token with the role Automation User in one folder. `revocation.revoke` with the job's id ends it."""
+async def robot_token(node: Node, folder: Scope, job_id: str, lifetime: float, starter: dict[str, Any]) -> str:
+    """A token with the role Automation User in one folder, as far as the job's starter has the same rights.
+
+    `revocation.revoke` with the job's id ends it.
+    """
     order = Order(
         scheme="robot",
         org=folder.org,
         tenant=folder.tenant,
         folder=key_of(node.catalog, folder),
+        starter=starter,
         sid=job_id,
         lifetime=lifetime,
         revision=node.catalog.revision,
+    )
+    return await mint(node, order)
+
+
+async def pod_token(node: Node, org: str, job_id: str, lifetime: float) -> str:
+    """A token that connects a job's pod to the relay. It opens nothing else, since the job's code can read it."""
+    order = Order(
+        scheme="robot", org=org, folder=POD_ONLY, sid=job_id, lifetime=lifetime, revision=node.catalog.revision
     )
     return await mint(node, order)
 

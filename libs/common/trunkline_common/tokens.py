@@ -9,6 +9,8 @@ Claims besides the registered ones:
     client_id  the OAuth client               attended   true if a person signed in for this token
     via        the uid of the external app that acts for a user
     tenant     the tenant of a robot's folder
+    starter    in a job's token: the claims of the user or app that started the job, whose rights bound the job's.
+               Empty for a warm job, whose starter is in the catalog once it has one
 """
 
 import asyncio
@@ -20,18 +22,22 @@ import jwt
 from cachetools import LRUCache
 from pydantic import BaseModel, ConfigDict
 
+from . import clock
 from .errors import Failure, Reason, Refusal
 from .resources.base import Resource, Scope
 from .resources.kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
 from .resources.kinds.places import OrgSpec, derived_id
-from .resources.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
+from .resources.kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
 
 if TYPE_CHECKING:  # runtimes and agents need `Caller`, and no database library
     from .catalog import Catalog
 
 ALGORITHM = "ES256"
-CLOCK_LEEWAY = 30  # for `iat` and `nbf`; expiry is exact
+CLOCK_LEEWAY = 2 * clock.MAX_SKEW  # for `iat` and `nbf`; expiry is exact
 MAX_LIFETIME = 366 * 86400
+POD_ONLY = ""
+"""The `folder` of a token that only connects a job's pod to the relay."""
+_STARTER_WAIT = 2.0  # a warm job may use its token before the record of its starter has been stored
 
 Holder = Resource[UserSpec | AppSpec]
 Scheme = Literal["robot", "identity", "personal"]
@@ -66,6 +72,22 @@ class Caller(BaseModel):
     folder: str | None = None
     """A robot's one folder, by its key, which is unique only within `tenant`."""
     resource: str | None = None
+    starter: "Caller | None" = None
+    """For a job: the user or app that started it, directly or through other jobs. It may do no more than they may."""
+    jti: str | None = None
+    sid: str | None = None
+    via: str | None = None
+    rev: int | None = None
+    """With the three before it, the claims by which the token is revoked."""
+
+    @property
+    def account(self) -> str:
+        """The uid whose quotas and shares this caller uses: a job uses its starter's."""
+        return (self.starter or self).uid
+
+    @property
+    def started_by(self) -> str | None:
+        return self.starter.principal if self.starter else None
 
 
 class _Verified(NamedTuple):
@@ -118,10 +140,29 @@ def groups_of(catalog: "Catalog", holder: Holder) -> frozenset[str]:
 
 def as_of_now(catalog: "Catalog", caller: Caller, revision: int) -> Caller:
     """For work that outlasts the token which began it at `revision`. Raises if its holder was deleted or revoked."""
+    if caller.starter:
+        return caller.model_copy(update={"starter": as_of_now(catalog, caller.starter, revision)})
     if caller.scheme == "robot":
         return caller
     holder = holder_of(catalog, caller.org, caller.uid, revision)
     return caller.model_copy(update={"groups": groups_of(catalog, holder), "admin": caller.admin and holder.spec.admin})
+
+
+def starter_claims(caller: Caller, revision: int) -> dict[str, Any]:
+    """The `starter` claim of a job that this caller starts at a catalog revision. A job passes on its own starter."""
+    starter = caller.starter or caller
+    copied = starter.model_dump(include={"jti", "sid", "via", "rev", "resource", "tenant", "folder"}, exclude_none=True)
+    holder = {"sub" if starter.scheme == "robot" else "uid": starter.uid}
+    scope = " ".join(sorted(starter.scopes))
+    return {"aud": AUDIENCES[starter.scheme], "scope": scope, "rev": revision} | holder | copied
+
+
+def require_unrevoked(catalog: "Catalog", org: str, claims: Mapping[str, Any]) -> None:
+    """Raise if the token with these claims was revoked, or its user or app was revoked or deleted."""
+    if any(catalog.get(RevocationSpec, Scope(org), claims.get(claim, "")) for claim in ("jti", "sid")):
+        raise _refuse("has been revoked")
+    for uid in filter(None, (claims.get("uid"), claims.get("via"))):
+        holder_of(catalog, org, uid, claims.get("rev", 0))
 
 
 class Verifier:
@@ -141,8 +182,19 @@ class Verifier:
             key_id = await self._key_id(token)
             claims = self._decode(token, key_id)
             await self._catalog.reach(claims.get("rev", 0))
+            if claims.get("starter") == {}:
+                await self._wait_for_starter(claims)
             self._verified[token] = _Verified(claims, key_id, self._catalog.revision, self._caller(claims))
         return self.recheck(token, org)
+
+    async def job_of_pod(self, token: str) -> str:
+        """The id of the job whose pod holds this token. `verify` refuses a pod's token."""
+        self._catalog.require_fresh()
+        claims = self._decode(token, await self._key_id(token))
+        require_unrevoked(self._catalog, self._org(claims), claims)
+        if claims["aud"] != AUDIENCES["robot"] or claims["exp"] <= time.time():
+            raise _refuse("is not a running job's")
+        return str(claims["sub"])
 
     def recheck(self, token: str, org: str | None = None) -> Caller:
         """`verify` without waiting, for a token that passed before and still holds a stream or tunnel open."""
@@ -167,15 +219,25 @@ class Verifier:
         except jwt.InvalidTokenError:
             raise _refuse("is not a JWT") from None
         if self._public_key(key_id) is None:
-            if self._looking is None or self._looking.done():
-                self._looking = asyncio.create_task(self._look_for_keys())
-            await asyncio.shield(self._looking)
+            await self._look_again()
         return key_id
 
-    async def _look_for_keys(self) -> None:
-        """A key may be newer than our last poll. Anyone can claim that, so callers gather and share one query."""
-        await asyncio.sleep(0.05)
-        await self._catalog.reach(self._catalog.revision + 1)
+    async def _wait_for_starter(self, claims: dict[str, Any]) -> None:
+        org, deadline = self._org(claims), time.monotonic() + _STARTER_WAIT
+        while not self._catalog.get(JobStarterSpec, Scope(org), claims["sub"]) and time.monotonic() < deadline:
+            require_unrevoked(self._catalog, org, claims)
+            await self._look_again()
+
+    async def _look_again(self) -> None:
+        """What a token needs may be newer than our last poll. Anyone can claim that, so callers share one query."""
+
+        async def look() -> None:
+            await asyncio.sleep(0.05)
+            await self._catalog.reach(self._catalog.revision + 1)
+
+        if self._looking is None or self._looking.done():
+            self._looking = asyncio.create_task(look())
+        await asyncio.shield(self._looking)
 
     def _decode(self, token: str, key_id: str) -> dict[str, Any]:
         jwk = self._public_key(key_id)
@@ -194,30 +256,33 @@ class Verifier:
         except jwt.InvalidTokenError as error:
             raise _refuse(f"is not valid: {str(error).lower()}") from None
 
-    def _caller(self, claims: dict[str, Any]) -> Caller:
-        catalog = self._catalog
-        names = (org.ref.name for org in catalog.all(OrgSpec, Scope()))
+    def _org(self, claims: dict[str, Any]) -> str:
+        names = (org.ref.name for org in self._catalog.all(OrgSpec, Scope()))
         org = next((name for name in names if derived_id(Scope(name)) == claims["prt_id"]), None)
         if org is None:
             raise _refuse("belongs to another organization")
-        if any(catalog.get(RevocationSpec, Scope(org), claims.get(claim, "")) for claim in ("jti", "sid")):
-            raise _refuse("has been revoked")
+        return org
+
+    def _caller(self, claims: dict[str, Any]) -> Caller:
+        catalog, org = self._catalog, self._org(claims)
         audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]
         scheme = next(name for name, audience in self._audiences.items() if audience in audiences)
+        require_unrevoked(catalog, org, claims)
         shared: dict[str, Any] = {
             "org": org,
             "scheme": scheme,
             "scopes": claims.get("scope", "").split(),
             "attended": claims.get("attended", False),
-            "client_id": claims.get("client_id"),
-            "resource": claims.get("resource"),
+            **{name: claims.get(name) for name in ("client_id", "resource", "jti", "sid", "via", "rev")},
         }
         if scheme == "robot":
+            if claims.get("folder") == POD_ONLY:
+                raise _refuse("only connects a job's pod")
             shared |= {"tenant": claims.get("tenant"), "folder": claims.get("folder")}
+            if starter := self._starter(org, claims):
+                shared |= {"starter": starter, "resource": starter.resource}
             return Caller(principal=f"job:{claims['sub']}", uid=claims["sub"], **shared)
         holder = holder_of(catalog, org, claims.get("uid", ""), claims.get("rev", 0))
-        if "via" in claims:
-            holder_of(catalog, org, claims["via"], claims.get("rev", 0))
         return Caller(
             principal=principal_of(holder),
             uid=holder.uid,
@@ -225,6 +290,14 @@ class Verifier:
             groups=groups_of(catalog, holder),
             **shared,
         )
+
+    def _starter(self, org: str, job: dict[str, Any]) -> Caller | None:
+        """None only for a token of the first release, which named no starter."""
+        stored = self._catalog.get(JobStarterSpec, Scope(org), job["sub"])
+        claims = stored.spec.claims if stored else job.get("starter")
+        if claims == {}:
+            raise _refuse("belongs to a warm job, and works once a caller has the job")
+        return self._caller(claims | {"prt_id": job["prt_id"]}) if claims else None
 
 
 class TokenExpired(Refusal):

@@ -34,6 +34,11 @@ class Lifetime:
         self._began = self._used = self._loop.time()
         self._check()
 
+    @property
+    def idle_since(self) -> float | None:
+        """None while a call is in flight, and once the process is ending."""
+        return None if self._calls or self.ending else self._used
+
     def claim(self) -> None:
         self._claimed = True
         self._began = self._used = self._loop.time()

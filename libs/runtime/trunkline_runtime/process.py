@@ -2,10 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     from trunkline_common.tokens import Caller
+
+    from .lifetime import Lifetime
 
 Ending = Literal[
     "closed",  # the client ended its session, or never got one
@@ -33,6 +35,8 @@ class Limits:
     warm: int = 0
     message: int = 32 * 2**20
     """In bytes."""
+    processes: int | None = None
+    """At one time, shared fairly among callers. None leaves any cap to the launcher."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,11 @@ class Claim:
 
     owner: str
     caller: "Caller | None"
+
+    @property
+    def account(self) -> str:
+        """Whose share the process counts toward. A self-hosted runtime knows its callers only as owners."""
+        return self.caller.account if self.caller else self.owner
 
 
 class Process(Protocol):
@@ -67,6 +76,14 @@ class Process(Protocol):
 
     async def stop(self, ending: Ending) -> None:
         """End the whole process tree and wait for that. Called once for every process, also one that has exited."""
+
+
+@runtime_checkable
+class Reclaimable(Protocol):
+    """A process whose launcher has a cap of its own, and may end an idle one to make room for another caller's."""
+
+    def lives_as(self, life: "Lifetime") -> None:
+        """The lifetime tells whether the process is idle, and ends it."""
 
 
 class Launcher(Protocol):

@@ -1,4 +1,4 @@
-"""What a backend owes the service. It opens each of its jobs in the `Ledger`, which has the caps and the records."""
+"""What a backend owes the service. It has each job admitted by the `Ledger`, which has the caps and the records."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol

@@ -6,15 +6,17 @@ import uuid
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import jwt
+
 from trunkline_common import access
 from trunkline_common.errors import Failure, Refusal
-from trunkline_common.minting import robot_token
+from trunkline_common.minting import pod_token, robot_token
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.places import derived_id, key_of
 from trunkline_common.store.jobs import JobEnding, JobState
-from trunkline_common.tokens import MAX_LIFETIME
-from trunkline_runtime.lifetime import JOB_ENDED
+from trunkline_common.tokens import MAX_LIFETIME, starter_claims
+from trunkline_runtime.lifetime import JOB_ENDED, Lifetime
 
 from .log import JobLog
 from .recipe import Recipe
@@ -27,7 +29,7 @@ T = TypeVar("T")
 
 
 class Job:
-    """Get one from `Ledger.open`. Its backend must call `end`, whatever happens."""
+    """Get one from `Ledger.admit`. Its backend must call `end`, whatever happens."""
 
     def __init__(
         self,
@@ -46,28 +48,60 @@ class Job:
         self.log = JobLog(settings.jobs_log_size, recipe.secrets)
         self.stop_asked: asyncio.Future[None] = asyncio.Future()
         """Done once someone has stopped the job. Its backend then kills it."""
+        self.over = asyncio.Event()
+        self.life: Lifetime | None = None
+        """Of a server's job, once its process is up. Other jobs are never idle."""
+        self.starter: dict[str, Any] = {}
+        """The claims of the caller whose rights bound the job's token. Empty with no token, or no caller yet."""
+        self.starter_unsaved = False
+        self._token_lacks_starter = False
         self.started = time.time()
         self.ended: float | None = None
         # A warm job may wait for as long as it may then run.
         longest = settings.jobs_install_timeout + recipe.limits.job * (1 if caller else 2) + 60
         self.token_expires = self.started + min(longest, MAX_LIFETIME)
         self._node, self._on_change = node, on_change
+        self._note_starter()
+
+    @property
+    def account(self) -> str:
+        """Whose share the job counts toward. Warm jobs have one share between them."""
+        return self.caller.account if self.caller else ""
+
+    @property
+    def idle_since(self) -> float | None:
+        return self.life.idle_since if self.life else None
 
     async def identity(self) -> dict[str, str]:
         """The variables with which the job calls the platform, under our names and under UiPath's."""
         folder, node = self.recipe.folder, self._node
         key = key_of(node.catalog, folder)
-        token = await robot_token(node, folder, self.id, max(self.token_expires - time.time() - 30, 1))
-        self.log.hide([token])
         values = {
             "URL": f"{node.settings.public_url}/{folder.org}/{folder.tenant}",
-            "ACCESS_TOKEN": token,
             "FOLDER_KEY": key,
             "JOB_KEY": self.id,
             "ORGANIZATION_ID": derived_id(Scope(folder.org)),
             "TENANT_ID": derived_id(Scope(folder.org, folder.tenant)),
         }
+        if self.recipe.gets_token:
+            token = values["ACCESS_TOKEN"] = await robot_token(node, folder, self.id, self._lifetime(), self.starter)
+            self.log.hide([token])
+            # Asked of the token, since an auth replica of the first release leaves the claim out.
+            self._token_lacks_starter = not jwt.decode(token, options={"verify_signature": False}).get("starter")
         return {f"{prefix}_{name}": value for prefix in ("TRUNKLINE", "UIPATH") for name, value in values.items()}
+
+    async def pod_token(self) -> str:
+        token = await pod_token(self._node, self.recipe.folder.org, self.id, self._lifetime())
+        self.log.hide([token])
+        return token
+
+    def _lifetime(self) -> float:
+        return max(self.token_expires - time.time() - 30, 1)
+
+    def _note_starter(self) -> None:
+        if self.caller and self.recipe.gets_token:
+            self.starter = self.starter or starter_claims(self.caller, self._node.catalog.revision)
+            self.starter_unsaved = self._token_lacks_starter
 
     async def unless_stopped(self, work: Awaitable[T]) -> T:
         """Do what comes before the process starts. If someone stops the job meanwhile, raises `Failure`."""
@@ -84,12 +118,14 @@ class Job:
     def run(self, caller: "Caller | None") -> None:
         """The process is up, or a warm one has been given to a caller."""
         self.caller, self.state = caller, "running" if caller else "warm"
+        self._note_starter()
         self._on_change(self)
 
     def end(self, ending: JobEnding, exit_code: int | None = None) -> None:
         if self.ended is None:
             self.state, self.ended, self.exit_code = "ended", time.time(), exit_code
             self.ending = "stopped" if self.stop_asked.done() else ending
+            self.over.set()
             self._on_change(self)
 
     def details(self, caller: "Caller | None") -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """The jobs of this instance: the caps on them, and stopping them on request."""
 
+import asyncio
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from prometheus_client import Counter as CounterMetric
 from prometheus_client import Gauge
 
-from trunkline_common.errors import OVERLOADED, Reason, Refusal
+from trunkline_common.errors import OVERLOADED, Failure, Reason, Refusal
+from trunkline_common.fair_share import FairShare
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.trust import RevocationSpec
+from trunkline_common.tokens import require_unrevoked
 
 from .job import Job
 from .recipe import Recipe
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
 
 TOO_MANY_JOBS = Reason("too_many_jobs", 429, "The server has as many jobs as its `job.maxConcurrent` allows.")
 
+_NEWCOMER = "a caller with no job"
 _JOBS = Gauge("trunkline_jobs", "Jobs that have not ended, warm ones included.")
 _ENDED = CounterMetric("trunkline_jobs_ended", "Jobs that have ended.", ["ending"])
 
@@ -34,44 +39,89 @@ class Ledger:
 
     @property
     def full(self) -> bool:
-        """Whether no new session can be served, not even by a warm job."""
-        return len(self._jobs) >= self._settings.jobs_max and all(job.caller for job in self._jobs.values())
+        """Whether no new caller can be served, not by a warm job and not in the place of an idle one."""
+        jobs = self._jobs.values()
+        if len(jobs) < self._settings.jobs_max or not all(job.caller for job in jobs):
+            return False
+        return _reclaimable(self._instance_shares(), _NEWCOMER, jobs) is None
 
     def holds(self) -> set[str]:
-        """Where warm jobs wait, for dispatchers; and how many jobs each capped server has, for other instances."""
+        """For dispatchers, the servers whose new sessions should come here. For peers, the capped servers' jobs."""
         jobs = self._jobs.values()
-        capped = Counter(job.recipe.uid for job in jobs if job.recipe.max_concurrent)
-        warm = {f"warm:{job.recipe.uid}" for job in jobs if job.state == "warm"}
-        return warm | {f"jobs:{uid}:{count}" for uid, count in capped.items()}
+        capped = [job for job in jobs if job.recipe.max_concurrent]
+        inviting = {job.recipe.uid for job in jobs if job.state == "warm"}
+        for uid, cap in {job.recipe.uid: job.recipe.max_concurrent or 0 for job in capped}.items():
+            shares = self._server_shares(uid, cap)
+            if shares.used >= cap and _reclaimable(shares, _NEWCOMER, self._jobs_of(uid)):
+                inviting.add(uid)  # only the instance that has an idle job can give its place away
+        totals = Counter(f"jobs:{job.recipe.uid}" for job in capped)
+        by_caller = Counter(f"share:{job.recipe.uid}:{job.account}" for job in capped)
+        return {f"warm:{uid}" for uid in inviting} | {f"{key}:{count}" for key, count in (totals + by_caller).items()}
+
+    async def admit(self, recipe: Recipe, caller: "Caller | None") -> Job:
+        """A new job, a warm one if it has no caller. Raises `Failure` at a cap.
+
+        A caller with less than its share gets the place of another's idle job, and waits here for that one to end.
+        """
+        reclaimed = self._make_room(recipe, caller)
+        job = Job(self._node, self._settings, recipe, caller, self._changed)
+        self._jobs[job.id] = job
+        self._changed(job)
+        if reclaimed and reclaimed.life:
+            reclaimed.log.add(b"The job was idle, and its place went to a caller with fewer jobs.")
+            reclaimed.life.end("idle")
+            try:
+                await reclaimed.over.wait()
+            except asyncio.CancelledError:
+                job.end("closed")
+                raise
+        return job
 
     def open(self, recipe: Recipe, caller: "Caller | None") -> Job:
-        """A new job, a warm one if it has no caller. Raises `Failure` at a cap."""
-        most = self._settings.jobs_max
-        if recipe.max_concurrent and self._count(recipe.uid) >= recipe.max_concurrent:
-            text = f"{recipe.name} already has {recipe.max_concurrent} jobs, its job.maxConcurrent."
-            raise Refusal(TOO_MANY_JOBS, text)
-        if len(self._jobs) >= most or (caller is None and sum(not j.caller for j in self._jobs.values()) >= most // 2):
-            raise Refusal(OVERLOADED, f"The jobs service is at its limit of {most} jobs (TRUNKLINE_JOBS_MAX).")
-        spare = most // 10
-        if caller and len(self._jobs) >= most - spare and self._count_of(recipe, caller) >= spare:
-            text = f"The last {spare} of {most} jobs (TRUNKLINE_JOBS_MAX) are kept for other callers. End a session."
-            raise Refusal(OVERLOADED, text)
+        self._make_room(recipe, caller)
         job = Job(self._node, self._settings, recipe, caller, self._changed)
         self._jobs[job.id] = job
         self._changed(job)
         return job
 
-    def _count_of(self, recipe: Recipe, caller: "Caller") -> int:
-        callers = (job.caller for job in self._jobs.values() if job.recipe.folder.org == recipe.folder.org)
-        return sum(other is not None and other.principal == caller.principal for other in callers)
+    def _make_room(self, recipe: Recipe, caller: "Caller | None") -> Job | None:
+        """The idle job that must end first, if any. Raises `Failure` if there is no room for this caller."""
+        if cap := recipe.max_concurrent:
+            shares = self._server_shares(recipe.uid, cap)
+            if shares.used >= cap:  # no reserve here: the owner's number is what one caller may have when alone
+                if caller and (idle := _reclaimable(shares, caller.account, self._jobs_of(recipe.uid))):
+                    return idle
+                raise Refusal(TOO_MANY_JOBS, f"{recipe.name} already has {cap} jobs, its job.maxConcurrent.")
+        shares = self._instance_shares()
+        if caller is None:  # a warm job goes to whoever asks first, so it must stay out of the reserve
+            if not shares.in_reserve and shares.held[""] < shares.size // 2:
+                return None
+        elif shares.admits(caller.account):
+            return None
+        elif idle := _reclaimable(shares, caller.account, self._jobs.values()):
+            return idle
+        if caller and shares.used < shares.size:
+            text = f"The last of {shares.size} jobs (TRUNKLINE_JOBS_MAX) are kept for other callers. End a session."
+            raise Refusal(OVERLOADED, text)
+        raise Refusal(OVERLOADED, f"The jobs service is at its limit of {shares.size} jobs (TRUNKLINE_JOBS_MAX).")
 
-    def _count(self, uid: str) -> int:
-        prefix = f"jobs:{uid}:"
+    def _jobs_of(self, uid: str) -> list[Job]:
+        return [job for job in self._jobs.values() if job.recipe.uid == uid]
+
+    def _instance_shares(self) -> FairShare:
+        return FairShare(self._settings.jobs_max, (job.account for job in self._jobs.values()))
+
+    def _server_shares(self, uid: str, cap: int) -> FairShare:
+        """A server's jobs on every instance, as of their last heartbeats."""
+        shares = FairShare(cap, (job.account for job in self._jobs_of(uid)))
         peers = (peer for peer in self._node.presence.instances("jobs") if peer.instance != self._node.id)
-        elsewhere = sum(
-            int(held.removeprefix(prefix)) for peer in peers for held in peer.holds if held.startswith(prefix)
-        )
-        return elsewhere + sum(job.recipe.uid == uid for job in self._jobs.values())
+        for held in (held for peer in peers for held in peer.holds):
+            if held.startswith(f"jobs:{uid}:"):
+                shares.used += int(held.rpartition(":")[2])
+            elif held.startswith(f"share:{uid}:"):
+                *_, account, count = held.split(":")
+                shares.held[account] += int(count)
+        return shares
 
     def _changed(self, job: Job) -> None:
         if job.ending:
@@ -84,6 +134,18 @@ class Ledger:
     def _stop_revoked(self) -> None:
         """To stop a job is to revoke its token: the catalog carries that to whichever instance has the job."""
         for job in self._jobs.values():
-            revoked = self._node.catalog.get(RevocationSpec, Scope(job.recipe.folder.org), job.id)
-            if revoked and not job.stop_asked.done():
+            if not job.stop_asked.done() and self._is_revoked(job):
                 job.stop_asked.set_result(None)
+
+    def _is_revoked(self, job: Job) -> bool:
+        catalog, org = self._node.catalog, job.recipe.folder.org
+        try:
+            require_unrevoked(catalog, org, job.starter)
+        except Failure:
+            return True
+        return catalog.get(RevocationSpec, Scope(org), job.id) is not None
+
+
+def _reclaimable(shares: FairShare, asker: str, jobs: Iterable[Job]) -> Job | None:
+    idle = ((job.account, since, job) for job in jobs if (since := job.idle_since) is not None)
+    return shares.to_reclaim(asker, idle)

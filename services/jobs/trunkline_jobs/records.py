@@ -13,7 +13,7 @@ from trunkline_common.catalog import Change
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.places import OrgSpec
-from trunkline_common.resources.kinds.trust import RevocationSpec
+from trunkline_common.resources.kinds.trust import JobStarterSpec, RevocationSpec
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.jobs import jobs
 
@@ -59,11 +59,17 @@ class Records:
     async def _flush(self) -> None:
         batch, self._unsaved = self._unsaved | {job.id: job for job in self._living if job.log.unsaved}, {}
         try:
-            if ended := [job for job in batch.values() if job.ended]:
+            ended = [job for job in batch.values() if job.ended]
+            claimed = [job for job in batch.values() if job.starter_unsaved and not job.ended]
+            if ended or claimed:
                 async with self._node.catalog.change() as change:
                     await self._write(change.connection, [job for job in batch.values() if job not in ended], ended)
+                    for job in claimed:
+                        await self._name_starter(change, job)
                     for job in ended:
                         await self._revoke(change, job.recipe.folder.org, job.id, job.token_expires)
+                for job in claimed:
+                    job.starter_unsaved = False
             elif batch:
                 async with self._node.store.write() as connection:
                     await self._write(connection, list(batch.values()), [])
@@ -82,7 +88,14 @@ class Records:
             upsert = insert.on_conflict_do_update(index_elements=[jobs.c.id], set_=values)
             await connection.execute(upsert, [job.row() for job in written])
 
+    async def _name_starter(self, change: Change, job: Job) -> None:
+        org = job.recipe.folder.org
+        if self._node.catalog.get(OrgSpec, Scope(), org):
+            await change.put(Ref(JobStarterSpec.kind.name, Scope(org), job.id), JobStarterSpec(claims=job.starter))
+
     async def _revoke(self, change: Change, org: str, job_id: str, until: float) -> None:
+        if starter := self._node.catalog.get(JobStarterSpec, Scope(org), job_id):
+            change.delete(starter.ref)
         if self._node.catalog.get(OrgSpec, Scope(), org):
             await change.put(Ref(RevocationSpec.kind.name, Scope(org), job_id), RevocationSpec(until=until))
 

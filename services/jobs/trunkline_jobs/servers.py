@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from trunkline_common.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
@@ -11,6 +12,7 @@ from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.hosted import HostedServer
 
 from .backend import Backend, ServerJobs
+from .per_caller import PerCaller, PerGrant
 from .recipe import Recipe, Recipes
 
 
@@ -52,7 +54,9 @@ class Server:
             self.review()
         if self._current is None:
             recipe = self._recipe()
-            self._current = _Current(recipe, self._backend.serve(recipe, self._node.presence.beat))
+            serve = partial(self._backend.serve, recipe, self._node.presence.beat)
+            jobs = PerCaller(serve, self._node.spawn) if recipe.url else serve()
+            self._current = _Current(recipe, PerGrant(jobs) if recipe.gets_token else jobs)
         return self._current.jobs
 
     def review(self) -> None:

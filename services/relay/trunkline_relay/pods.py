@@ -1,4 +1,4 @@
-"""The way in for job pods. The relay checks a pod's robot token and joins it to the jobs instance that started it."""
+"""The way in for job pods. The relay checks a pod's token and joins it to the jobs instance that started it."""
 
 import asyncio
 from contextlib import suppress
@@ -40,11 +40,11 @@ class Pods:
             await pod.close()
 
     async def _destination(self, instance: str, authorization: str) -> str | None:
-        caller = await self._node.verifier.verify(bearer_token(authorization))
+        job = await self._node.verifier.job_of_pod(bearer_token(authorization))
         peer = next((peer for peer in self._node.presence.instances("jobs") if peer.instance == instance), None)
-        if caller.scheme != "robot" or peer is None or not peer.url or self._draining.is_set():
+        if peer is None or not peer.url or self._draining.is_set():
             return None
-        return f"{peer.url}/pods/{caller.uid}"
+        return f"{peer.url}/pods/{job}"
 
     async def _splice(self, pod: WebSocket, jobs: aiohttp.ClientWebSocketResponse) -> None:
         async def inward() -> None:

@@ -21,6 +21,9 @@ class Verdict(NamedTuple):
 
 
 def judge(rules: Sequence[Rule], caller: Caller, tool: str) -> Verdict:
+    """A job must pass the rules twice: as the caller who started it, and as itself."""
+    if caller.starter and not (verdict := judge(rules, caller.starter, tool)).allowed:
+        return verdict
     principals = (caller.principal, *caller.groups)
     allowing, has_allow = None, False
     for number, rule in enumerate(rules, 1):
@@ -38,17 +41,19 @@ class Permits:
     """Remembers what was allowed, by all that the judgement depends on, since callers repeat themselves."""
 
     def __init__(self) -> None:
-        self._allowed: set[tuple[str, int, str, frozenset[str], str]] = set()
+        self._allowed: set[tuple[str, int, str, frozenset[str], str, str | None]] = set()
 
     def require(self, server: Resource[ServerSpec], caller: Caller, tool: str | None) -> None:
         """A call whose name is not text is refused, since a server may make text of it."""
         if tool is None:
             raise Refusal(TOOL_DENIED, "The call must name its tool with a string.")
-        case = (server.uid, server.revision, caller.principal, caller.groups, tool)
+        groups = (caller.starter or caller).groups
+        case = (server.uid, server.revision, caller.principal, groups, tool, caller.started_by)
         if case in self._allowed:
             return
         if not judge(server.spec.rules, caller, tool).allowed:
-            raise Refusal(TOOL_DENIED, f"The server's rules do not let {caller.principal} use the tool {tool[:128]!r}.")
+            who = f"{caller.principal}, started by {caller.started_by}," if caller.starter else caller.principal
+            raise Refusal(TOOL_DENIED, f"The server's rules do not let {who} use the tool {tool[:128]!r}.")
         if len(self._allowed) >= _MOST_PERMITS:
             self._allowed.clear()
         self._allowed.add(case)

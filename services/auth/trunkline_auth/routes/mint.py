@@ -1,12 +1,12 @@
 """Tokens that other services order: a job's robot token, personal access tokens, and the console's."""
 
-import time
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from trunkline_common import clock
 from trunkline_common.keys import BrokenSeal
 from trunkline_common.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, Order
 from trunkline_common.tokens import AUDIENCES, holder_of
@@ -23,11 +23,13 @@ async def mint(auth: Auth, request: Request) -> Response:
         order = Order.model_validate_json(keys.open(await read_body(request), ORDER_CONTEXT))
     except BrokenSeal:
         raise OAuthError("access_denied", "Only the platform's own services may use this path.", 403) from None
-    if order.valid_until < time.time():
+    if order.valid_until < clock.now():
         raise OAuthError("access_denied", "The order has expired.", 403)
     await auth.catalog.reach(order.revision)
     claims: dict[str, Any] = {"sub": order.sid, "sub_type": "robot", "tenant": order.tenant, "folder": order.folder}
-    if order.scheme != "robot":
+    if order.scheme == "robot":
+        claims["starter"] = order.starter
+    else:
         user = holder_of(auth.catalog, order.org, order.user or "", order.revision)
         claims = claims_of(user) | {"scope": order.scope, "attended": order.scheme == "identity"}
     claims |= {"sid": order.sid, "rev": order.revision}

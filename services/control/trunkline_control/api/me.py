@@ -22,6 +22,7 @@ class Membership(Model):
 class Me(Model):
     org: str
     principal: str
+    started_by: str | None = Field(description="For a job: the user or app whose rights bound its own.")
     admin: bool = Field(description="Whether this token may manage the whole organization.")
     scheme: str
     scopes: list[str]
@@ -40,6 +41,7 @@ async def who_am_i(node: NodeDep, caller: CallerDep) -> Me:
     return Me(
         org=caller.org,
         principal=caller.principal,
+        started_by=caller.started_by,
         admin=access.is_admin(caller, caller.org),
         scheme=caller.scheme,
         scopes=sorted(caller.scopes),

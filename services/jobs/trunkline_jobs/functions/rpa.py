@@ -24,7 +24,7 @@ async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
     group = robots_of(run.recipe.folder, name)
     if not reach.connected(group):
         raise Refusal(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
-    job = run.job = ledger.open(run.recipe, run.caller)
+    job = run.job = await ledger.admit(run.recipe, run.caller)
     ending: JobEnding = "closed"
     exit_code = None
     try:
@@ -37,7 +37,7 @@ async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
             arguments=run.arguments,
         )
         message = Message.build(id=1, method=RUN, params=dict(order))
-        request = Request("POST", message, owner_of(run.server.uid, run.caller), run.trace)
+        request = Request("POST", message, owner_of(run.server.uid, run.caller.starter or run.caller), run.trace)
         async with asyncio.timeout(run.recipe.limits.job):
             response = await job.unless_stopped(reach.endpoint(group).handle(request, _Reports(run, job)))
         answer = wire.as_object(response.message and response.message.field("result"))

@@ -35,7 +35,7 @@ class Processes:
         node, agentic = self._node, self._agentic
         node.presence.on_death(self._on_death)
         node.catalog.watch(agentic.follow_catalog)
-        node.spawn(agentic.keep_stored())
+        node.run_forever("process state", agentic.keep_stored())
         node.spawn(agentic.look_for_orphans())
         node.every(30, agentic.look_for_orphans)
         node.every(600, agentic.expire)

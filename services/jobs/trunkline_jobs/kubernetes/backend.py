@@ -66,7 +66,7 @@ class KubernetesBackend:
 
     async def launch(self, recipe: Recipe, caller: "Caller | None") -> Pod:
         self._objects.check(recipe.options)
-        job = self._ledger.open(recipe, caller)
+        job = await self._ledger.admit(recipe, caller)
         pod = self._pods[name_of(job)] = Pod(job, self._api, lambda: self._remove(job))
         try:
             await job.unless_stopped(self._start(pod))
@@ -88,7 +88,7 @@ class KubernetesBackend:
         address = ((url.hostname or "").replace("0.0.0.0", "127.0.0.1"), url.port or 80) if url else None
         await pod.start(
             self._objects.job(job),
-            identity["TRUNKLINE_ACCESS_TOKEN"],
+            await job.pod_token(),
             Order(recipe.command, identity | passed_on | recipe.env, _certificates(recipe), address),
             await read_package(self._node.store, recipe.package) if recipe.package else b"",
             (self._kubernetes.kubernetes_start_timeout, self._settings.jobs_install_timeout),

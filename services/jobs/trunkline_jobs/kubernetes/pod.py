@@ -16,6 +16,7 @@ from trunkline_common.store.jobs import JobEnding
 from trunkline_common.units import format_duration
 from trunkline_runtime.background import Background
 from trunkline_runtime.child import CANNOT_START
+from trunkline_runtime.lifetime import Lifetime
 from trunkline_runtime.process import Claim
 
 from ..job import Job
@@ -109,6 +110,9 @@ class Pod:
 
     def claim(self, claim: Claim) -> None:
         self.job.run(claim.caller)
+
+    def lives_as(self, life: Lifetime) -> None:
+        self.job.life = life
 
     def log(self, line: bytes) -> None:
         self.job.log.add(line)

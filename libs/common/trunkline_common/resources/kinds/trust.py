@@ -25,6 +25,14 @@ class RevocationSpec(Spec):
     """When the last such token expires, and this can go."""
 
 
+@kind("jobStarter", Level.ORG)
+class JobStarterSpec(Spec):
+    """Who started a job whose token does not say so, as when it was issued to a warm job. Named by the job's id."""
+
+    claims: dict[str, Any]
+    """What the token's `starter` claim would have been."""
+
+
 @kind("identity", Level.ORG)
 class IdentitySpec(Spec):
     """Who a user is at an identity provider, as of their last sign-in. Named by the user's uid."""
