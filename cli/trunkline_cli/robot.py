@@ -12,6 +12,7 @@ import yaml
 from pydantic import Field, ValidationError
 
 from trunkline_common.errors import OVERLOADED, REPLY_TOO_LARGE, Failure, Refusal
+from trunkline_common.fair_share import FairShare
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
@@ -62,7 +63,7 @@ class Robot:
         self._workflows = {name.casefold(): workflow for name, workflow in workflows.items()}
         self._folder = folder
         self._desktop = asyncio.Lock()
-        self._jobs = 0
+        self._jobs = FairShare(_MOST_WAITING + 1)
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         message = request.message
@@ -71,15 +72,15 @@ class Robot:
         job = RobotJob.model_validate(message.field("params"))
         if (workflow := self._workflows.get(job.process.casefold())) is None:
             raise Refusal(CANNOT_START, f"The robot has no command for the process {job.process}.")
-        if self._jobs > _MOST_WAITING:
-            raise Refusal(OVERLOADED, f"{_MOST_WAITING} jobs are already waiting for the robot.")
-        self._jobs += 1
+        if not self._jobs.admits(request.owner):
+            raise Refusal(OVERLOADED, f"The robot's queue of {_MOST_WAITING} jobs has no room for this caller.")
+        self._jobs.take(request.owner)
         try:
             async with self._desktop:
                 print(printable(f"Running {job.process} as job {job.id}"), flush=True)
                 return Response(200, wire.result_for(message, await self._run(workflow, job, stream)))
         finally:
-            self._jobs -= 1
+            self._jobs.give_back(request.owner)
 
     async def _run(self, workflow: Workflow, job: RobotJob, stream: Stream) -> dict[str, Any]:
         lines: asyncio.Queue[bytes | None] = asyncio.Queue()

@@ -21,7 +21,6 @@ from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.http import HttpEndpoint
 from trunkline_runtime.process import Limits
 from trunkline_runtime.tunnel.agent import private_pool
-from trunkline_runtime.tunnel.capped import CappedLauncher
 from trunkline_runtime.tunnel.frames import MAX_FRAME, Welcome
 
 from . import tunnels
@@ -38,10 +37,10 @@ def _print_line(line: bytes) -> None:
 
 
 @asynccontextmanager
-async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits, most: int) -> AsyncIterator[Endpoint]:
+async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits) -> AsyncIterator[Endpoint]:
     async with AsyncExitStack() as stack:
         if entry.command:
-            launcher = CappedLauncher(ChildLauncher(entry.argv, entry.env, _print_line, folder), most)
+            launcher = ChildLauncher(entry.argv, entry.env, _print_line, folder)
             hosted = HostedEndpoint(launcher, limits, entry.url if entry.transport == "streamable-http" else None)
             stack.push_async_callback(hosted.close)
             yield hosted
@@ -102,7 +101,7 @@ async def serve(
     task = asyncio.current_task()
     assert task
     tunnels.on_stop_signals(task.cancel)
-    async with _endpoint(entry, folder, Limits(job=math.inf, idle=idle), most) as endpoint:
+    async with _endpoint(entry, folder, Limits(job=math.inf, idle=idle, processes=most)) as endpoint:
         try:
             tools = await asyncio.wait_for(list_tools(endpoint), 180)
         except Failure as failure:

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
+import sys
 import time
 from collections.abc import Callable
 
 from trunkline_common.errors import OVERLOADED, Failure, Refusal
+from trunkline_common.fair_share import FairShare
 
 from .background import Background
 from .connection import Connection
 from .lifetime import Lifetime
-from .process import Claim, Launcher, Limits
+from .process import Claim, Launcher, Limits, Reclaimable
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +22,8 @@ _FIRST_PAUSE, _LAST_PAUSE = 0.25, 30.0  # before a warm process is replaced; it 
 class Pool:
     def __init__(self, launcher: Launcher, limits: Limits, on_change: Callable[[], None]) -> None:
         self._launcher, self._limits, self._on_change = launcher, limits, on_change
-        self._all: set[Lifetime] = set()
+        self._all: dict[Lifetime, str] = {}  # with the holder of each one's place in `_shares`
+        self._shares = FairShare(limits.processes or sys.maxsize)
         self._warm: list[Connection] = []
         self._launches = Background()
         self._warming: asyncio.Task[None] | None = None
@@ -70,15 +73,36 @@ class Pool:
     async def _launch(self, claim: Claim | None) -> Connection:
         if self._closed:
             raise _closing()
-        life = Lifetime(await self._launcher.launch(claim), self._limits)
+        holder = claim.account if claim else ""
+        reclaimed = None if self._shares.admits(holder) else self._reclaim(holder)
+        self._shares.take(holder)
+        try:
+            if reclaimed:
+                await asyncio.shield(reclaimed.stopped)
+            process = await self._launcher.launch(claim)
+        except BaseException:
+            self._shares.give_back(holder)
+            raise
+        life = Lifetime(process, self._limits)
         if claim:
             life.claim()
-        self._all.add(life)
+        if isinstance(process, Reclaimable):
+            process.lives_as(life)
+        self._all[life] = holder
         life.stopped.add_done_callback(lambda _: self._forget(life))
         return Connection(life)
 
+    def _reclaim(self, asker: str) -> Lifetime:
+        idle = ((holder, since, life) for life, holder in self._all.items() if (since := life.idle_since) is not None)
+        life = self._shares.to_reclaim(asker, idle)
+        if life is None:
+            text = f"The runtime has no room for this caller among its {self._shares.size} processes. End a session."
+            raise Refusal(OVERLOADED, text)
+        life.end("idle")
+        return life
+
     def _forget(self, life: Lifetime) -> None:
-        self._all.discard(life)
+        self._shares.give_back(self._all.pop(life))
         self._on_change()
 
     async def _keep_warm(self) -> None:

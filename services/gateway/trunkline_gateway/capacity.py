@@ -5,6 +5,7 @@ from typing import Literal
 from prometheus_client import Gauge
 
 from trunkline_common.errors import OVERLOADED, Reason, Refusal
+from trunkline_common.fair_share import FairShare
 
 from .settings import GatewaySettings
 
@@ -22,23 +23,18 @@ class Capacity:
             "follow-ups": settings.max_caller_calls,  # apart, so that a caller at the limit can still answer and cancel
             "bytes": 8 * max_message,
         }
-        self._limits = {False: settings.max_requests, True: 32 * max_message}
-        self._held: dict[tuple[str, Holding], int] = {}
-        self._totals = {False: 0, True: 0}  # requests, and bytes
-        IN_FLIGHT.set_function(lambda: self._totals[False])
+        requests = FairShare(settings.max_requests)
+        self._shares = dict.fromkeys(self._own_limits, requests) | {"bytes": FairShare(32 * max_message)}
+        IN_FLIGHT.set_function(lambda: requests.used)
 
-    def take(self, caller: str, what: Holding, amount: int = 1) -> None:
-        held, limit = self._held.get((caller, what), 0) + amount, self._own_limits[what]
-        if held > limit:
+    def take(self, account: str, what: Holding, amount: int = 1) -> None:
+        """Each kind of holding has a share of its own, so a caller with many streams can still call."""
+        shares, holder, limit = self._shares[what], f"{what} {account}", self._own_limits[what]
+        if shares.held[holder] + amount > limit:
             raise Refusal(TOO_MANY, f"The caller has the limit of {limit} {what} in flight on this gateway.")
-        in_bytes = what == "bytes"
-        if self._totals[in_bytes] + amount > self._limits[in_bytes]:
-            raise Refusal(OVERLOADED, "The gateway holds as much as it can.")
-        self._held[caller, what] = held
-        self._totals[in_bytes] += amount
+        if not shares.admits(holder, amount):
+            raise Refusal(OVERLOADED, "The gateway is nearly full, and this caller has its share.")
+        shares.take(holder, amount)
 
-    def give_back(self, caller: str, what: Holding, amount: int = 1) -> None:
-        self._totals[what == "bytes"] -= amount
-        self._held[caller, what] -= amount
-        if not self._held[caller, what]:
-            del self._held[caller, what]
+    def give_back(self, account: str, what: Holding, amount: int = 1) -> None:
+        self._shares[what].give_back(f"{what} {account}", amount)

@@ -15,6 +15,7 @@ from prometheus_client import Gauge
 
 from trunkline_common import tunnels
 from trunkline_common.errors import DRAINING, OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
+from trunkline_common.fair_share import FairShare
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.mcp.message import Message
 from trunkline_common.node import Node
@@ -68,7 +69,7 @@ class Registry:
         self._groups: dict[str, list[Tunnel]] = {}
         self._left: TTLCache[str, bool] = TTLCache(1000, 2 * settings.relay_reconnect_grace)
         self._seen: TTLCache[str, bool] = TTLCache(10**6, settings.relay_reconnect_grace)
-        self._weight = 0
+        self._places, self._weights = FairShare(settings.relay_max_tunnels), FairShare(_TUNNEL_ROOM)
         self._began = time.monotonic()
         self._announcement: asyncio.TimerHandle | None = None
 
@@ -86,23 +87,25 @@ class Registry:
     def of(self, group: str) -> list[Tunnel]:
         return [tunnel for tunnel in self._groups.get(group, ()) if not tunnel.leaving]
 
-    def require_room(self) -> None:
+    def require_room(self, account: str = "") -> None:
+        """With no account, whether there is room for anyone."""
         if self._node.presence.state == "draining":
             raise Refusal(DRAINING, "This relay instance is stopping.")
-        if len(self._tunnels) >= self._settings.relay_max_tunnels:
-            raise Refusal(OVERLOADED, "This relay instance is at TRUNKLINE_RELAY_MAX_TUNNELS.")
-        if self._weight >= _TUNNEL_ROOM:
-            raise Refusal(OVERLOADED, "This relay instance cannot announce any more tunnels.")
+        if not self._places.admits(account):
+            raise Refusal(OVERLOADED, "This relay instance has no room for the tunnel (TRUNKLINE_RELAY_MAX_TUNNELS).")
+        if not self._weights.admits(account):
+            raise Refusal(OVERLOADED, "This relay instance cannot announce any more of this caller's tunnels.")
 
     @contextmanager
     def holding(self, tunnel: Tunnel) -> Iterator[None]:
         """Of two connections with one id the newer stays, since the older is one that its owner has given up."""
-        self.require_room()
+        self.require_room(tunnel.caller.account)
         if older := self._tunnels.get(tunnel.id):
             self._remove(older)
             older.close(Refusal(REPLACED, "A newer connection took this one's place."))
         self._tunnels[tunnel.id] = tunnel
-        self._weight += tunnel.weight
+        self._places.take(tunnel.caller.account)
+        self._weights.take(tunnel.caller.account, tunnel.weight)
         self._groups.setdefault(tunnel.admission.group, []).append(tunnel)
         self.changed()
         try:
@@ -113,7 +116,8 @@ class Registry:
 
     def _remove(self, tunnel: Tunnel) -> None:
         del self._tunnels[tunnel.id]
-        self._weight -= tunnel.weight
+        self._places.give_back(tunnel.caller.account)
+        self._weights.give_back(tunnel.caller.account, tunnel.weight)
         group = self._groups[tunnel.admission.group]
         group.remove(tunnel)
         if not group:

@@ -12,6 +12,7 @@ from trunkline_common.errors import (
     Reason,
     Refusal,
 )
+from trunkline_common.fair_share import FairShare
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 
@@ -29,6 +30,7 @@ class Calling:
     def __init__(self, link: Link, max_message: int) -> None:
         self._link, self._max_message = link, max_message
         self._opened = 0
+        self._shares = FairShare(MAX_STREAMS)
 
     def take(self, frame: Frame) -> None:
         channel = self._link.channels.get(frame.stream)
@@ -45,14 +47,15 @@ class Calling:
             del self._link.channels[frame.stream]
 
     async def handle(self, request: Request, stream: Stream) -> Response:
-        link = self._link
-        if len(link.channels) >= MAX_STREAMS:
-            raise Refusal(OVERLOADED, f"The tunnel already carries {MAX_STREAMS} requests.")
+        link, account = self._link, request.caller.account if request.caller else request.owner
+        if len(link.channels) >= MAX_STREAMS or not self._shares.admits(account):
+            raise Refusal(OVERLOADED, f"The tunnel has no room for this caller among its {MAX_STREAMS} requests.")
         if request.message and len(request.message.raw) > self._max_message + ADDED:
             raise Refusal(MESSAGE_TOO_LARGE, "The message is too large for the tunnel.")
         self._opened += 1
         channel = link.channels[self._opened] = Channel(link, self._opened)
         ask = Ask(request.verb, request.owner, request.headers, request.session, request.moved)
+        self._shares.take(account)
         try:
             await channel.write(ask, request.message.raw if request.message else b"", last=True)
             return await self._listen(channel, request, stream)
@@ -62,6 +65,7 @@ class Calling:
             outcome: Outcome = "unknown" if channel.sent_last else "not_started"
             raise Failure(TUNNEL_LOST, f"The tunnel to the server ended: {why}.", outcome) from None
         finally:
+            self._shares.give_back(account)
             if not channel.begun:
                 del link.channels[channel.number]
             elif not channel.got_last:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from trunkline_common.errors import OVERLOADED, Failure, Refusal
+from trunkline_common.errors import Failure
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.process import Claim, Limits
@@ -37,7 +37,7 @@ class Hub:
         self.unclosed: list[str] = []
         """Sessions that ended when the CLI could no longer be told."""
         self._socket, self._tunnel, self._max_message = socket, tunnel, max_message
-        limits = Limits(job=math.inf, idle=1800, start=60, message=max_message)
+        limits = Limits(job=math.inf, idle=1800, start=60, message=max_message, processes=_MOST_SESSIONS)
         self._stdio = StdioEndpoint(self, limits, on_change)
         self._bridge = Bridge(self._stdio, "legacy", processes=True, on_change=on_change)
         self._outbox: asyncio.Queue[str] = asyncio.Queue(4 * _MOST_SESSIONS)
@@ -67,8 +67,6 @@ class Hub:
             self._calls.discard(patience)
 
     async def launch(self, claim: Claim | None) -> Session:
-        if len(self.sessions) >= _MOST_SESSIONS:
-            raise Refusal(OVERLOADED, f"The runtime already has {_MOST_SESSIONS} sessions.")
         name = f"{self._tunnel}-{secrets.token_hex(12)}"
 
         def stopped() -> None:
