@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 from .bus.base import Address, Bus
-from .events import Heartbeat
+from .events import FORMAT, Heartbeat
 
 INTERVAL = 0.5
 MISSED_BEATS = 10
@@ -46,6 +46,11 @@ class Presence:
     def instances(self, service: str) -> Iterable[Heartbeat]:
         """The last heartbeat of each living instance of a service, draining ones included."""
         return self._peers.get(service, {}).values()
+
+    def all_current(self) -> bool:
+        """Whether the bus is heard, and no living instance is of an earlier release."""
+        beats = (beat for peers in self._peers.values() for beat in peers.values())
+        return self.connected and all(beat.format >= FORMAT for beat in beats)
 
     def alive(self, instance: str) -> bool:
         return instance in self._heard
@@ -107,6 +112,7 @@ class Presence:
             state=state,
             mailbox=self.mailbox,
             url=self._url,
+            format=FORMAT,
             holds=frozenset(self.holds()),
             sent=time.time(),
         )
