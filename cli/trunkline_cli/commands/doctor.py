@@ -15,7 +15,8 @@ def doctor(output: FormatOption = Format.table) -> None:
     import asyncio
     import logging
 
-    logging.getLogger("aiokafka").addHandler(logging.NullHandler())  # the findings say what it would log
+    for name in ("aiokafka", "trunkline_common"):  # the findings say what these would log
+        logging.getLogger(name).addHandler(logging.NullHandler())
     findings = asyncio.run(_examine())
     rows = [(finding.check, finding.status, f"{finding.detail} {finding.fix}") for finding in findings]
     emit(output, [finding._asdict() for finding in findings], ("check", "status", "detail"), rows)

@@ -25,40 +25,38 @@ def rotate(
     import asyncio
 
     from trunkline_auth.settings import AuthSettings
-    from trunkline_common.settings import StoreSettings
 
-    from ..data_folder import DATABASE, stored_keys
+    from ..data_folder import stored_keys
+    from ..operator_store import store_settings
 
-    if data_dir is None:
-        store, auth = StoreSettings.load(), AuthSettings.load()
-    else:
-        stored = stored_keys(data_dir)
-        url = f"sqlite:///{data_dir.expanduser().resolve() / DATABASE}"
-        settings = StoreSettings.load(database_url=url, store_keys=stored["store_keys"])
-        store = StoreSettings(database_url=url, store_keys=settings.store_keys)
-        auth = AuthSettings.load(auth_keys=stored["auth_keys"])
+    store = store_settings(data_dir)
+    auth = AuthSettings.load(auth_keys=stored_keys(data_dir)["auth_keys"]) if data_dir else AuthSettings.load()
     asyncio.run(_rotate(store, auth.auth_keys, revoke_old))
 
 
 async def _rotate(settings: "StoreSettings", auth_keys: "Keyring", revoke_old: bool) -> None:
     from trunkline_auth import signing
-    from trunkline_common.catalog import Catalog
     from trunkline_common.keys import BrokenSeal
     from trunkline_common.resealing import reseal
-    from trunkline_common.store.database import UNAVAILABLE, Store
+    from trunkline_common.resources.unreadable import UnreadableRow
 
-    store = Store(settings.database_url.get_secret_value())
-    try:
-        catalog = Catalog(store, settings.store_keys)
-        if settings.store_keys and (count := await reseal(catalog, settings.store_keys)):
-            print(f"Sealed {count} stored secrets with the first store key.")
-        key_id = await signing.rotate(catalog, auth_keys, revoke_old=revoke_old)
-    except BrokenSeal:
-        raise CommandError("TRUNKLINE_STORE_KEYS lacks a key that sealed a stored secret; nothing changed") from None
-    except UNAVAILABLE as error:
-        raise CommandError(f"the database: {str(getattr(error, 'orig', error)) or type(error).__name__}") from None
-    finally:
-        await store.close()
+    from ..operator_store import open_catalog
+
+    store_keys = settings.store_keys
+    async with open_catalog(settings) as catalog:
+        for row in catalog.unreadable:  # left under an older key, its secrets would be lost with that key
+            if store_keys and row.sealed and not store_keys.is_current(row.sealed):
+                raise CommandError(f"{row}; nothing changed. See `trunkline repair`.")
+        try:
+            if store_keys and (count := await reseal(catalog, store_keys)):
+                print(f"Sealed {count} stored secrets with the first store key.")
+            key_id = await signing.rotate(catalog, auth_keys, revoke_old=revoke_old)
+        except BrokenSeal:
+            raise CommandError(
+                "TRUNKLINE_STORE_KEYS lacks a key that sealed a stored secret; nothing changed"
+            ) from None
+        except UnreadableRow as refusal:
+            raise CommandError(str(refusal)) from None
     print(f"Tokens are now signed with the key {key_id}. Earlier ones {'are refused' if revoke_old else 'stay valid'}.")
 
 

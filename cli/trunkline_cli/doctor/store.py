@@ -1,8 +1,10 @@
 """Checks of the database, and of the keys that seal what is in it."""
 
 import asyncio
+import shlex
 import time
 from collections.abc import AsyncIterator
+from itertools import islice
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -20,6 +22,7 @@ from trunkline_common.store.database import UNAVAILABLE, Store
 
 from . import MAX_SKEW, PATIENCE, Finding
 
+_MOST_ROWS = 10
 _ROTATE = "Run `trunkline keys rotate` before you drop the older keys."
 
 
@@ -30,7 +33,12 @@ async def examine(settings: StoreSettings, auth_keys: Keyring | None) -> AsyncIt
         yield schema
         if schema.status == "ok":
             yield await _clock(store)
-            yield await _store_keys(store, settings.store_keys)
+            yield await _writable(store)
+            catalog = Catalog(store)  # without the keys, whose faults are the next check's
+            await catalog.refresh()
+            for finding in _rows(catalog):
+                yield finding
+            yield await _store_keys(store, catalog, settings.store_keys)
             yield await _auth_keys(store, auth_keys)
     except UNAVAILABLE as error:
         cause = str(getattr(error, "orig", error)) or "it does not answer"
@@ -60,11 +68,32 @@ async def _clock(store: Store) -> Finding:
     return Finding("database clock", "ok", "It agrees with this machine's.")
 
 
-async def _store_keys(store: Store, keys: Keyring | None) -> Finding:
+async def _writable(store: Store) -> Finding:
+    await store.probe()
+    if store.write_fault:
+        fix = "Make room, or point TRUNKLINE_DATABASE_URL at the primary."
+        return Finding("database writes", "FAIL", f"{store.write_fault.capitalize()}.", fix)
+    return Finding("database writes", "ok", "It has room and is not read-only.")
+
+
+def _rows(catalog: Catalog) -> list[Finding]:
+    findings = [
+        Finding(
+            "stored rows",
+            "FAIL",
+            f"The {row.ref} cannot be read: {row.cause}.",
+            f"Run the version that wrote it, or see `trunkline repair {shlex.quote(str(row.ref))}`.",
+        )
+        for row in islice(catalog.unreadable, _MOST_ROWS)
+    ]
+    if (more := len(catalog.unreadable) - _MOST_ROWS) > 0:
+        findings.append(Finding("stored rows", "FAIL", f"Nor can {more} more.", "`trunkline repair` lists them all."))
+    return findings or [Finding("stored rows", "ok", "This version can read every resource.")]
+
+
+async def _store_keys(store: Store, catalog: Catalog, keys: Keyring | None) -> Finding:
     if keys is None:
         return Finding("store keys", "skip", "TRUNKLINE_STORE_KEYS is not set here.")
-    catalog = Catalog(store)
-    await catalog.refresh()
     shut = []
     for resource in (resource for resource in catalog if resource.sealed):
         try:
@@ -73,7 +102,8 @@ async def _store_keys(store: Store, keys: Keyring | None) -> Finding:
             shut.append(resource.ref)
     if shut:
         detail = f"None opens the secrets of {len(shut)} resources, such as the {shut[0].kind} {shut[0].name}."
-        return Finding("store keys", "FAIL", detail, "Add the key that sealed them to TRUNKLINE_STORE_KEYS.")
+        fix = "Add the key that sealed them to TRUNKLINE_STORE_KEYS. If it is lost, see `trunkline repair`."
+        return Finding("store keys", "FAIL", detail, fix)
     async with store.read() as connection:
         if old := await left_to_reseal(catalog, connection, keys):
             return Finding("store keys", "warn", f"{old} stored secrets are not sealed with the first key.", _ROTATE)

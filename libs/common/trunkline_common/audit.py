@@ -41,12 +41,18 @@ class AuditEvent(msgspec.Struct, kw_only=True):
     data: AuditData
 
 
+def new_event(service: str, type: AuditType, data: AuditData, event_id: str | None = None) -> AuditEvent:
+    source = f"/trunkline/{service}"
+    return AuditEvent(id=event_id or new_id(), source=source, type=type, time=datetime.now(UTC), data=data)
+
+
 class AuditLog:
+    """For calls and refusals. The event of a change goes to `Change.record` instead, and commits with the change."""
+
     def __init__(self, bus: Bus, service: str) -> None:
         self._bus = bus
-        self._source = f"/trunkline/{service}"
+        self._service = service
 
     def record(self, type: AuditType, data: AuditData, event_id: str | None = None) -> None:
         """Never waits and never fails."""
-        event = AuditEvent(id=event_id or new_id(), source=self._source, type=type, time=datetime.now(UTC), data=data)
-        self._bus.audit(event)
+        self._bus.audit(new_event(self._service, type, data, event_id))

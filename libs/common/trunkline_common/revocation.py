@@ -4,6 +4,7 @@ import time
 
 import sqlalchemy as sa
 
+from .audit import AuditEvent
 from .catalog import Catalog
 from .resources.base import Ref, Scope
 from .resources.kinds.trust import RevocationSpec
@@ -16,23 +17,26 @@ TICKET_LIFETIME = 90 * 86400
 """Of what `uipath run` gets for a token. The token's revocation must be remembered for as long."""
 
 
-async def revoke(catalog: Catalog, org: str, name: str, until: float) -> None:
+async def revoke(catalog: Catalog, org: str, name: str, until: float, *events: AuditEvent) -> None:
     """Refuse the tokens whose `jti` or `sid` is `name` (a job's id, say). `until` is when the last of them expires."""
-    await _revoke(catalog, org, name, until, grants.c.id == name)
+    await _revoke(catalog, org, name, until, grants.c.id == name, *events)
 
 
-async def revoke_grant(catalog: Catalog, grant: Grant) -> None:
+async def revoke_grant(catalog: Catalog, grant: Grant, event: AuditEvent) -> None:
     until = grant.expires if grant.kind == "personal" else time.time() + MAX_ACCESS_LIFETIME
-    await revoke(catalog, grant.org, grant.id, until + (0 if grant.kind == "mcp" else TICKET_LIFETIME))
+    await revoke(catalog, grant.org, grant.id, until + (0 if grant.kind == "mcp" else TICKET_LIFETIME), event)
 
 
-async def revoke_holder(catalog: Catalog, holder: Holder) -> None:
+async def revoke_holder(catalog: Catalog, holder: Holder, event: AuditEvent) -> None:
     """End every token, grant and sign-in of a user, or of an app and those it holds for users. New ones still work."""
     theirs = (grants.c.holder == holder.uid) | (grants.c.via == holder.uid)
-    await _revoke(catalog, holder.ref.scope.org, holder.uid, time.time() + MAX_LIFETIME, theirs)
+    await _revoke(catalog, holder.ref.scope.org, holder.uid, time.time() + MAX_LIFETIME, theirs, event)
 
 
-async def _revoke(catalog: Catalog, org: str, name: str, until: float, ended: sa.ColumnElement[bool]) -> None:
+async def _revoke(
+    catalog: Catalog, org: str, name: str, until: float, ended: sa.ColumnElement[bool], *events: AuditEvent
+) -> None:
     async with catalog.change() as change:
+        change.record(*events)
         await change.put(Ref(RevocationSpec.kind.name, Scope(org), name), RevocationSpec(until=until))
         await change.connection.execute(sa.delete(grants).where(grants.c.org == org, ended))

@@ -3,10 +3,12 @@
 import re
 from typing import Any, cast
 
+from trunkline_common.audit import AuditData, new_event
 from trunkline_common.catalog import Catalog, Change
 from trunkline_common.resources.base import Ref, Resource, Scope
 from trunkline_common.resources.kinds.people import IdentityProviderSpec, UserSpec
 from trunkline_common.resources.kinds.trust import IdentitySpec
+from trunkline_common.tokens import principal_of
 
 from .errors import OAuthError
 from .oidc import claim_at
@@ -36,15 +38,22 @@ async def admit(
     """Find, link or create the user, and record their groups as the provider has them now."""
     org, key = provider.ref.scope, (claims["iss"], claims["sub"])
     async with catalog.change() as change:
-        for known in catalog.all(IdentitySpec, org):
-            if (known.spec.issuer, known.spec.subject) == key and (user := catalog.by_uid(UserSpec, known.ref.name)):
+        for known in catalog.search(IdentitySpec, org, key):
+            catalog.unreadable.refuse_uid(known.ref.name)
+            if user := catalog.by_uid(UserSpec, known.ref.name):
                 provisioned = known.spec.provisioned
                 break
         else:
+            catalog.unreadable.refuse_kind(IdentitySpec.kind.name, org)  # it may be this person's
             user, provisioned = await _link(catalog, change, org, user_name(provider.spec, claims))
         groups = group_names(provider.spec, claims)
         identity = IdentitySpec(issuer=key[0], subject=key[1], groups=groups, provisioned=provisioned)
         await change.put(Ref(IdentitySpec.kind.name, org, user.uid), identity)
+        if change.edits:
+            action, keys = ("create", None) if user.ref in change.edits else ("update", "identity")
+            target = f"user {user.ref.name}"
+            data = AuditData(org=org.org, principal=principal_of(user), action=action, target=target, name=keys)
+            change.record(new_event("auth", "trunkline.change", data))
     return user
 
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from starlette.requests import Request
 
-from trunkline_common.audit import AuditData
+from trunkline_common.audit import AuditData, AuditEvent, new_event
 from trunkline_common.discovery import issuer_of
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
@@ -26,6 +25,28 @@ class Authority:
 
     issuer: str
     tenant: Scope | None
+
+
+def auth_event(
+    action: str,
+    place: Scope,
+    principal: str = "",
+    client_id: str | None = None,
+    *,
+    target: str | None = None,
+    refused: str | None = None,
+) -> AuditEvent:
+    data = AuditData(
+        org=place.org,
+        tenant=place.tenant,
+        principal=principal,
+        client_id=client_id,
+        action=action,
+        target=target or "",
+        outcome="refused" if refused else "ok",
+        reason=refused,
+    )
+    return new_event("auth", "trunkline.auth", data)
 
 
 class Auth:
@@ -75,15 +96,5 @@ class Auth:
         target: str | None = None,
         refused: str | None = None,
     ) -> None:
-        outcome: Literal["ok", "refused"] = "refused" if refused else "ok"
-        data = AuditData(
-            org=place.org,
-            tenant=place.tenant,
-            principal=principal,
-            client_id=client_id,
-            action=action,
-            target=target or "",
-            outcome=outcome,
-            reason=refused,
-        )
-        self.node.audit.record("trunkline.auth", data)
+        """For a step that stores nothing. One that does stores its `auth_event` in the same transaction."""
+        self.node.bus.audit(auth_event(action, place, principal, client_id, target=target, refused=refused))

@@ -1,6 +1,8 @@
 """The tenant's policies, applied at consent, at code exchange and at refresh."""
 
 from trunkline_common.policies import allows_dynamic_clients, requires_resource
+from trunkline_common.resources.base import Scope
+from trunkline_common.resources.kinds.places import TenantSpec
 from trunkline_common.tokens import Holder, groups_of, principal_of
 
 from .clients import Client
@@ -17,9 +19,19 @@ def governance_path(org: str) -> str:
     return f"/console/{org}/governance"
 
 
+def _require_readable_groups(auth: Auth, tenant: Scope) -> None:
+    """Anyone may be in a group that cannot be read, and so under the policies that the tenant sets for it."""
+    org = Scope(tenant.org)
+    found = auth.catalog.get(TenantSpec, org, tenant.tenant)
+    for group in auth.catalog.unreadable.of_kind("group", org):
+        if found and f"group:{group.ref.folded.name}" in found.spec.policy_overrides:
+            raise group.refusal()
+
+
 def enforce(auth: Auth, step: str, client: Client, holder: Holder, target: Target | None) -> None:
     if target is None:
         return
+    _require_readable_groups(auth, target.tenant)
     principal = principal_of(holder)
     who = (auth.catalog, target.tenant, principal, groups_of(auth.catalog, holder))
     if client.kind == "mcp" and not allows_dynamic_clients(*who):

@@ -5,6 +5,7 @@ import time
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common.store.database import Store, metadata
 
@@ -16,8 +17,12 @@ auth_records = sa.Table(
     sa.Column("data", sa.JSON, nullable=False),
     sa.Column("uses", sa.Integer, nullable=False),
     sa.Column("expires", sa.Double, nullable=False, index=True),
+    sa.Index("ix_auth_records_use", "kind", "uses", "expires"),
 )
 _c = auth_records.c
+# A bounded kind's size is kept in the `uses` of a record of this kind, since counting costs more with each record.
+_SIZE = "size"
+_NEVER = 1e18
 
 
 class Record(NamedTuple):
@@ -28,6 +33,20 @@ class Record(NamedTuple):
 
 def digest(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def _size_row(kind: str) -> sa.ColumnElement[bool]:
+    return (_c.kind == _SIZE) & (_c.digest == kind)
+
+
+def _count(kind: str) -> sa.ScalarSelect[int]:
+    counted = auth_records.alias()
+    return sa.select(sa.func.count()).where(counted.c.kind == kind).scalar_subquery()
+
+
+async def recount(connection: AsyncConnection, kind: str) -> None:
+    """Correct the kept size of a bounded kind after its expired records have been deleted."""
+    await connection.execute(sa.update(auth_records).where(_size_row(kind)).values(uses=_count(kind)))
 
 
 class Records:
@@ -42,10 +61,35 @@ class Records:
 
     async def add(self, key: str, data: dict[str, Any], lifetime: float) -> bool:
         """False if the key is taken."""
+        async with self._store.write() as connection:
+            return await self._insert(connection, key, data, lifetime)
+
+    async def _insert(self, connection: AsyncConnection, key: str, data: dict[str, Any], lifetime: float) -> bool:
         row = {"kind": self._kind, "digest": digest(key), "data": data, "uses": 0, "expires": time.time() + lifetime}
         insert = self._store.insert(auth_records).values(row).on_conflict_do_nothing().returning(_c.kind)
+        return (await connection.execute(insert)).first() is not None
+
+    async def add_within(self, limit: int, key: str, data: dict[str, Any], lifetime: float) -> bool:
+        """At the limit, the oldest unused record gives way. False if every record has been used."""
         async with self._store.write() as connection:
-            return (await connection.execute(insert)).first() is not None
+            if await self._lock_size(connection) < limit:
+                await connection.execute(sa.update(auth_records).where(_size_row(self._kind)).values(uses=_c.uses + 1))
+            elif not await self._drop_oldest_unused(connection):
+                return False
+            return await self._insert(connection, key, data, lifetime)
+
+    async def _lock_size(self, connection: AsyncConnection) -> int:
+        size = sa.select(_c.uses).where(_size_row(self._kind)).with_for_update()
+        while (found := await connection.scalar(size)) is None:
+            first = {"kind": _SIZE, "digest": self._kind, "data": {}, "uses": _count(self._kind), "expires": _NEVER}
+            await connection.execute(self._store.insert(auth_records).values(first).on_conflict_do_nothing())
+        return int(found)
+
+    async def _drop_oldest_unused(self, connection: AsyncConnection) -> bool:
+        unused = sa.select(_c.digest).where(_c.kind == self._kind, _c.uses == 0)
+        oldest = await connection.scalar(unused.order_by(_c.expires).limit(1).with_for_update(skip_locked=True))
+        await connection.execute(sa.delete(auth_records).where(_c.kind == self._kind, _c.digest == oldest))
+        return oldest is not None
 
     async def get(self, key: str) -> Record | None:
         async with self._store.read() as connection:
@@ -65,15 +109,6 @@ class Records:
         async with self._store.write() as connection:
             await connection.execute(update)
 
-    async def drop_oldest_unused(self) -> bool:
-        """False if every record has been used."""
-        unused = (_c.kind == self._kind) & (_c.uses == 0)
-        oldest = sa.select(_c.digest).where(unused, _c.expires > time.time()).order_by(_c.expires).limit(1)
-        async with self._store.write() as connection:
-            found = await connection.scalar(oldest)
-            await connection.execute(sa.delete(auth_records).where(unused, _c.digest == found))
-        return found is not None
-
     async def tally(self, key: str, window: float) -> Record:
         """Count an event. The count starts again `window` seconds after the first."""
         now = time.time()
@@ -88,8 +123,3 @@ class Records:
         upsert = insert.on_conflict_do_update(index_elements=[_c.kind, _c.digest], set_=again)
         async with self._store.write() as connection:
             return Record(*(await connection.execute(upsert.returning(_c.data, _c.uses, _c.expires))).one())
-
-    async def size(self) -> int:
-        query = sa.select(sa.func.count()).where(_c.kind == self._kind, _c.expires > time.time())
-        async with self._store.read() as connection:
-            return (await connection.execute(query)).scalar_one()

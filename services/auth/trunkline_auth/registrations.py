@@ -4,10 +4,13 @@ import secrets
 import time
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from trunkline_common.callbacks import callback_problem
 from trunkline_common.discovery import CLIENT_AUTH_METHODS
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.resources.unreadable import UnreadableRow
 
 from .context import Auth
 from .errors import OAuthError, invalid_client, try_later
@@ -15,8 +18,15 @@ from .introduction import Introduction
 from .records import digest
 
 ID_PREFIX = "mcp-"
-_KIND = "registration"
+KIND = "registration"
 _KEPT_AFTER_USE = 180 * 86400
+
+
+class _Stored(BaseModel, extra="forbid"):
+    """A key from a later version may restrict the client, so it is not ignored."""
+
+    about: Introduction
+    secrets: tuple[str, ...]
 
 
 async def register(auth: Auth, tenant: Scope, about: Introduction) -> dict[str, Any]:
@@ -28,10 +38,6 @@ async def register(auth: Auth, tenant: Scope, about: Introduction) -> dict[str, 
         # An IDE registers several URIs and uses one, so callbackDomains waits until authorization.
         if problem := callback_problem(uri, schemes=org.callback_schemes):
             raise OAuthError("invalid_redirect_uri", f"The redirect URI {uri[:300]} {problem}.")
-    records = auth.records(_KIND)
-    # Refusing here would let anyone who fills the table keep everybody else's IDE out.
-    if await records.size() >= auth.settings.max_registrations and not await records.drop_oldest_unused():
-        raise try_later("Too many clients are registered (TRUNKLINE_MAX_REGISTRATIONS).", 3600, 503)
     client_id = ID_PREFIX + secrets.token_hex(16)
     kept = about.model_dump(exclude={"jwks", "jwks_uri"})
     answer = kept | {"client_id": client_id, "client_id_issued_at": int(time.time())}
@@ -40,20 +46,26 @@ async def register(auth: Auth, tenant: Scope, about: Introduction) -> dict[str, 
         secret = secrets.token_urlsafe(32)
         answer |= {"client_secret": secret, "client_secret_expires_at": 0}
         digests.append("sha256:" + digest(secret))
-    await records.add(
-        f"{tenant} {client_id}", {"about": kept, "secrets": digests}, auth.settings.unused_client_lifetime
-    )
+    limit, lifetime = auth.settings.max_registrations, auth.settings.unused_client_lifetime
+    # Unused registrations give way at the limit, or anyone who fills the table could keep everybody else's IDE out.
+    data = {"about": kept, "secrets": digests}
+    if not await auth.records(KIND).add_within(limit, f"{tenant} {client_id}", data, lifetime):
+        raise try_later("Too many clients are registered (TRUNKLINE_MAX_REGISTRATIONS).", 3600, 503)
     return answer
 
 
 async def find(auth: Auth, tenant: Scope, client_id: str) -> tuple[Introduction, tuple[str, ...]]:
     """A registration, and the digest of its secret if it has one."""
-    record = await auth.records(_KIND).get(f"{tenant} {client_id}")
+    record = await auth.records(KIND).get(f"{tenant} {client_id}")
     if record is None:
         raise invalid_client("This client is not registered with this tenant, or has expired. Register it again.")
-    return Introduction(**record.data["about"]), tuple(record.data["secrets"])
+    try:
+        stored = _Stored.model_validate(record.data)
+    except ValidationError:
+        raise UnreadableRow("client registration") from None
+    return stored.about, stored.secrets
 
 
 async def keep(auth: Auth, tenant: Scope, client_id: str) -> None:
     """A user has consented, so the registration outlasts that grant."""
-    await auth.records(_KIND).extend(f"{tenant} {client_id}", auth.settings.grant_lifetime + _KEPT_AFTER_USE)
+    await auth.records(KIND).extend(f"{tenant} {client_id}", auth.settings.grant_lifetime + _KEPT_AFTER_USE)

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from contextlib import suppress
 from typing import Any
 
 import jwt
@@ -15,6 +16,7 @@ from trunkline_common.keys import BrokenSeal, Keyring
 from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.places import derived_id
 from trunkline_common.resources.kinds.trust import SigningKeySpec
+from trunkline_common.resources.unreadable import UnreadableRow
 from trunkline_common.store.database import Store, metadata
 from trunkline_common.store.grants import grants
 from trunkline_common.tokens import ALGORITHM, MAX_LIFETIME, Holder, issuer
@@ -44,6 +46,12 @@ async def _add_key(change: Change, keys: Keyring) -> str:
 async def rotate(catalog: Catalog, keys: Keyring, *, revoke_old: bool = False) -> str:
     """Sign with a new key from now on, and return its id. Earlier tokens stay valid unless `revoke_old`."""
     async with catalog.change() as change:
+        if revoke_old:  # or its tokens would work again once it can be read
+            change.edits.update(
+                {row.ref: None for row in catalog.unreadable.of_kind(SigningKeySpec.kind.name, Scope())}
+            )
+        else:
+            catalog.unreadable.refuse_kind(SigningKeySpec.kind.name, Scope())
         for old in catalog.all(SigningKeySpec, Scope()):
             if revoke_old:
                 change.delete(old.ref)
@@ -69,11 +77,8 @@ class Signer:
         self._key: tuple[str, jwt.PyJWK] | None = None
 
     async def start(self) -> None:
-        if _current(self._catalog) is None:
-            async with self._catalog.change() as change:
-                if _current(self._catalog) is None:  # asked again, now that no other replica can be adding one
-                    await _add_key(change, self._keys)
-        await self._private_key()
+        with suppress(UnreadableRow):  # each request is refused instead, until the row is repaired
+            await self._private_key()
 
     async def sign(self, org: str, audience: str, lifetime: float, **claims: Any) -> str:
         key_id, key = await self._private_key()
@@ -83,7 +88,18 @@ class Signer:
         given = {name: value for name, value in claims.items() if value is not None}
         return jwt.encode(standard | ours | given, key.key, ALGORITHM, headers={"kid": key_id})
 
+    def _lacks_key(self) -> bool:
+        """An unreadable key may be the one that signs, and a new one would erase its private half."""
+        if _current(self._catalog) is not None:
+            return False
+        self._catalog.unreadable.refuse_kind(SigningKeySpec.kind.name, Scope())
+        return True
+
     async def _private_key(self) -> tuple[str, jwt.PyJWK]:
+        if self._lacks_key():
+            async with self._catalog.change() as change:
+                if self._lacks_key():  # asked again, now that no other replica can be adding one
+                    await _add_key(change, self._keys)
         if self._key is None or self._key[0] != _current(self._catalog):
             async with self._store.read() as connection:
                 row = (await connection.execute(sa.select(signing_keys))).one()

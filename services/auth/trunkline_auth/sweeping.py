@@ -1,9 +1,8 @@
 """Removing what has expired, or has lost its owner."""
 
-import time
-
 import sqlalchemy as sa
 
+from trunkline_common import clock
 from trunkline_common.catalog import Catalog
 from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.people import UserSpec
@@ -11,7 +10,8 @@ from trunkline_common.resources.kinds.trust import IdentitySpec, RevocationSpec,
 from trunkline_common.store.grants import grants
 from trunkline_common.store.resources import resources
 
-from .records import auth_records
+from . import registrations
+from .records import auth_records, recount
 
 INTERVAL = 300
 _CLOCK_MARGIN = 60
@@ -19,21 +19,23 @@ _CLOCK_MARGIN = 60
 
 def _spent(catalog: Catalog, now: float) -> list[Ref]:
     everywhere = Scope()
+    users = {row.uid for row in catalog.unreadable} | {user.uid for user in catalog.below(UserSpec, everywhere)}
     return [
         *(item.ref for item in catalog.below(RevocationSpec, everywhere) if item.spec.until < now),
         *(item.ref for item in catalog.all(SigningKeySpec, everywhere) if (item.spec.until or now) < now),
-        *(item.ref for item in catalog.below(IdentitySpec, everywhere) if not catalog.by_uid(UserSpec, item.ref.name)),
+        *(item.ref for item in catalog.below(IdentitySpec, everywhere) if item.ref.name not in users),
     ]
 
 
 async def sweep(catalog: Catalog) -> None:
-    now = time.time() - _CLOCK_MARGIN
+    now = clock.now() - _CLOCK_MARGIN
     async with catalog.change() as change:
         for table in (auth_records, grants):
             await change.connection.execute(sa.delete(table).where(table.c.expires < now))
+        await recount(change.connection, registrations.KIND)
         # Every job and sign-out leaves a revocation, so even the rows that mark their deletion must go. Recent ones
         # stay, because a replica that misses such a row holds the spent revocation until restart.
-        gone = (resources.c.kind == RevocationSpec.kind.name) & resources.c.spec.is_(None)
+        gone = (resources.c.kind == RevocationSpec.kind.name) & resources.c.spec.is_(None) & (resources.c.uid == "")
         await change.connection.execute(sa.delete(resources).where(gone, resources.c.revision < change.revision - 1000))
         for ref in _spent(catalog, now):
             change.delete(ref)

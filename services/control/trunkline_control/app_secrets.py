@@ -10,7 +10,7 @@ from trunkline_common.resources.base import Resource, Scope
 from trunkline_common.resources.kinds.people import AppSpec
 from trunkline_common.tokens import Caller
 
-from .audit.changes import record_change
+from .audit.changes import change_event
 from .credentials import CREDENTIAL_INVALID, CREDENTIAL_NOT_FOUND, new_client_secret
 from .operations import put_resource
 
@@ -44,4 +44,4 @@ async def remove_secret(node: Node, caller: Caller, org: str, name: str, index: 
         spec = app.spec.model_copy(update={"secrets": app.spec.secrets[:1]})
         sealed = secrets.seal(app.ref, app.uid, {("secrets", 0): kept}, keys)
         change.edits[app.ref] = replace(app, spec=spec, sealed=sealed, revision=change.revision)
-    record_change(node, caller, app.ref, "update", "secrets")
+        change.record(change_event(caller, app.ref, "update", "secrets"))

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from trunkline_common import access, revocation
-from trunkline_common.audit import AuditData
+from trunkline_common.audit import AuditData, AuditEvent, new_event
 from trunkline_common.errors import Reason, Refusal
 from trunkline_common.minting import Order, mint
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.people import AppSpec, GrantedScope, UserSpec
-from trunkline_common.store import grants
+from trunkline_common.store import audit_events, grants
 from trunkline_common.store.grants import Grant
 from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.tokens import Caller, Holder
@@ -31,10 +31,10 @@ def _require_person(node: Node, caller: Caller) -> None:
         raise Refusal(access.FORBIDDEN, "Tokens and grants are managed in the console or after `trunkline auth`.")
 
 
-def _audit(node: Node, caller: Caller, action: str, target: str) -> None:
+def _event(caller: Caller, action: str, target: str) -> AuditEvent:
     data = AuditData(org=caller.org, principal=caller.principal, action=action, target=target)
     data.client_id, data.trace_id = caller.client_id, trace_id.get()
-    node.audit.record("trunkline.auth", data)
+    return new_event("control", "trunkline.auth", data)
 
 
 async def list_grants(node: Node, caller: Caller) -> list[Grant]:
@@ -69,7 +69,7 @@ async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[s
     token = await mint(node, order)
     async with node.store.write() as connection:
         await grants.add(connection, grant)
-    _audit(node, caller, "token.create", f"token {name}")
+        await audit_events.record(connection, [_event(caller, "token.create", f"token {name}")])
     return grant, token
 
 
@@ -78,8 +78,8 @@ async def revoke_grant(node: Node, caller: Caller, grant_id: str) -> None:
     grant = next((grant for grant in await list_grants(node, caller) if grant.id == grant_id), None)
     if grant is None:
         raise Refusal(CREDENTIAL_NOT_FOUND, "You have no token or grant with that id.")
-    await revocation.revoke_grant(node.catalog, grant)
-    _audit(node, caller, "revoke", f"{'token' if grant.kind == 'personal' else 'grant'} {grant.name}")
+    event = _event(caller, "revoke", f"{'token' if grant.kind == 'personal' else 'grant'} {grant.name}")
+    await revocation.revoke_grant(node.catalog, grant, event)
 
 
 async def revoke_all(node: Node, caller: Caller, org: str, kind: Literal["user", "app"], name: str) -> None:
@@ -92,8 +92,7 @@ async def revoke_all(node: Node, caller: Caller, org: str, kind: Literal["user",
         holder = node.catalog.get(AppSpec, Scope(org), name.removeprefix(f"{org}."))
     if holder is None:
         raise Refusal(CREDENTIAL_NOT_FOUND, f"The organization has no {kind} named {name}.")
-    await revocation.revoke_holder(node.catalog, holder)
-    _audit(node, caller, "revoke", f"{kind} {holder.ref.name}")
+    await revocation.revoke_holder(node.catalog, holder, _event(caller, "revoke", f"{kind} {holder.ref.name}"))
 
 
 def new_client_secret() -> str:

@@ -14,7 +14,7 @@ from trunkline_common.revocation import revoke
 from trunkline_common.store.jobs import JobEnding, JobState, jobs
 from trunkline_common.tokens import Caller
 
-from .audit.changes import record_change
+from .audit.changes import change_event
 from .declarations import container_of
 from .problems import CONFLICT, NOT_FOUND
 
@@ -70,8 +70,8 @@ async def stop_job(node: Node, caller: Caller, folder: Scope, job_id: str) -> Jo
     access.require_manage(node.catalog, caller, folder, "Jobs.Edit")
     row = await _find(node, folder, job_id)
     if row.ended is None:
-        await revoke(node.catalog, folder.org, row.id, row.token_expires)
-        record_change(node, caller, Ref("job", folder, row.id), "stop")
+        event = change_event(caller, Ref("job", folder, row.id), "stop")
+        await revoke(node.catalog, folder.org, row.id, row.token_expires, event)
     return _record(row)
 
 

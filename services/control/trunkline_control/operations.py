@@ -14,7 +14,7 @@ from trunkline_common.resources.kinds.servers import ServerSpec, server_path
 from trunkline_common.tokens import Caller
 
 from . import permissions
-from .audit.changes import audit_record, refusals_recorded
+from .audit.changes import refusals_recorded
 from .declarations import Declaration, container_of, declarable
 from .difference import Difference
 from .manifest.document import Document, Lookup
@@ -84,13 +84,13 @@ async def put_resource(
     """Create or replace a resource; with `merge`, keys that `data` omits keep their values."""
     org = ref.scope.org or ref.name
     with refusals_recorded(node, caller, ref, "update" if node.catalog.find(ref) else "create"):
-        await _change(node, caller, Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new))
+        await carry_out(node.catalog, caller, Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new))
     return get_resource(node, caller, ref)
 
 
 async def delete_resource(node: Node, caller: Caller, ref: Ref) -> None:
     with refusals_recorded(node, caller, ref, "delete"):
-        await _change(node, caller, Request(ref.scope.org or ref.name, deleted=[ref]))
+        await carry_out(node.catalog, caller, Request(ref.scope.org or ref.name, deleted=[ref]))
 
 
 def read_manifest(
@@ -120,13 +120,14 @@ async def apply_manifest(
     with refusals_recorded(node, caller, request.declared[0].ref, "apply"):
         if request.org != caller.org:
             raise Refusal(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {caller.org}.")
-        return await _change(node, caller, request)
+        return await carry_out(node.catalog, caller, request)
 
 
 async def export_manifest(node: Node, caller: Caller, org: str) -> dict[str, Any]:
     """A manifest of all that the caller may view. Applying it changes nothing."""
     if org != caller.org:
         access.require_manage(node.catalog, caller, Scope(org), None)
+    node.catalog.unreadable.refuse_inside(Scope(org))  # a manifest that left a row out would lose its restrictions
     shown = []
     for count, item in enumerate(sorted(node.catalog, key=lambda item: (item.ref.scope, item.ref))):
         if declarable(item.spec) and permissions.allowed(node.catalog, caller, item.ref, "View"):
@@ -134,11 +135,3 @@ async def export_manifest(node: Node, caller: Caller, org: str) -> dict[str, Any
         if count % 100 == 0:
             await asyncio.sleep(0)
     return compose(org, shown)
-
-
-async def _change(node: Node, caller: Caller, request: Request) -> list[Difference]:
-    differences = await carry_out(node.catalog, caller, request)
-    if not request.dry_run:
-        for change in differences:
-            node.audit.record("trunkline.change", audit_record(change, caller))
-    return differences

@@ -25,7 +25,7 @@ from trunkline_common.resources.kinds.processes import (
 from trunkline_common.tokens import Caller
 from trunkline_runtime.config import ConfigError, read_servers
 
-from .audit.changes import record_change
+from .audit.changes import change_event
 from .declarations import container_of
 from .problems import CONFLICT, NOT_FOUND
 
@@ -51,7 +51,7 @@ async def publish_package(node: Node, caller: Caller, feed: Scope, data: bytes) 
             raise Refusal(CONFLICT, text)
         stored = await change.put(ref, spec)
         await change.connection.execute(sa.insert(package_files).values(uid=stored.uid, data=data))
-    record_change(node, caller, ref, "create")
+        change.record(change_event(caller, ref, "create"))
     return Resource(ref, stored.uid, spec, stored.sealed, stored.revision)
 
 
@@ -83,7 +83,7 @@ async def delete_package(node: Node, caller: Caller, feed: Scope, name: str, ver
             raise Refusal(CONFLICT, f"{name} {version} is in use by the {users[0].ref}.")
         change.delete(package.ref)
         await change.connection.execute(sa.delete(package_files).where(package_files.c.uid == package.uid))
-    record_change(node, caller, package.ref, "delete")
+        change.record(change_event(caller, package.ref, "delete"))
 
 
 def _inspect(data: bytes, caller: Caller) -> PackageSpec:

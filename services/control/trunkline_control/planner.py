@@ -1,6 +1,7 @@
 """Turning declarations and deletions into one checked change of the catalog. Every write goes through here."""
 
 import asyncio
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from trunkline_common.resources.kinds.trust import IdentitySpec
 from trunkline_common.tokens import Caller
 
 from . import integrity, lockout, permissions
+from .audit.changes import event_of
 from .declarations import CONTAINERS, Declaration, Spelling, container_of, declarable, to_spec
 from .difference import Difference, difference
 from .problems import CONFLICT, NOT_FOUND, Invalid, LineOf
@@ -41,6 +43,8 @@ async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -
         differences = await _Plan(catalog, change, caller, request).make()
         if request.dry_run:
             change.edits.clear()
+        else:
+            change.record(*(event_of(each, caller) for each in differences))
     return differences
 
 
@@ -69,6 +73,7 @@ class _Plan:
                 self._change.delete(ref)
                 if ref.kind == "server" and (server := self._catalog.find(ref)):
                     self._change.delete(Ref(PinsSpec.kind.name, ref.scope, server.uid))
+        self._keep_what_unreadable_rows_name()
         await self._drop_memberships()
         # Other writers wait for this change, so the catalog holds still while a thread reads it.
         return await asyncio.to_thread(self._review) if self._change.edits else []
@@ -134,7 +139,10 @@ class _Plan:
     def _omitted(self) -> Iterator[Ref]:
         """What the declared containers hold besides the declared, as far as the caller may delete it."""
         opened = {ref.inside for ref in self._declared if ref.kind in CONTAINERS}
-        for resource in self._catalog:
+        for row in self._catalog.unreadable:
+            if row.ref.scope in opened:  # it may be the only user of something that would be pruned
+                raise row.refusal()
+        for resource in self._catalog.within(Scope(self._request.org)):
             ref = resource.ref
             omitted = ref.scope in opened and ref not in self._declared and declarable(resource.spec)
             if omitted and not self._made_by_signing_in(resource) and self._may(ref, "Delete"):
@@ -144,16 +152,26 @@ class _Plan:
         identity = self._catalog.get(IdentitySpec, user.ref.scope, user.uid)
         return identity is not None and identity.spec.provisioned
 
+    def _keep_what_unreadable_rows_name(self) -> None:
+        """Once readable again, a deny rule would name a group that is gone, or a role would go to a user's namesake."""
+        gone = [json.dumps(principal).encode() for principal in self._deleted_principals()]
+        for row in self._catalog.unreadable:
+            if self._request.org in (row.ref.scope.org, row.ref.name) and any(name in row.stored for name in gone):
+                raise row.refusal()
+
+    def _deleted_principals(self) -> set[str]:
+        deleted = (ref for ref, new in self._change.edits.items() if new is None)
+        return {f"{ref.kind}:{ref.name.casefold()}" for ref in deleted if ref.kind in ("user", "group", "app")}
+
     async def _drop_memberships(self) -> None:
         """A deleted principal leaves its roles, groups and policy overrides, so a namesake inherits nothing."""
-        edits = self._change.edits
-        gone = {f"{ref.kind}:{ref.name.casefold()}" for ref, new in edits.items() if not (new or ref.scope.tenant)}
+        edits, gone = self._change.edits, self._deleted_principals()
         if not gone:
             return
-        for holder in self._catalog:
+        for holder in self._catalog.within(Scope(self._request.org)):
             ref, key = holder.ref, _PRINCIPAL_KEYS.get(holder.ref.kind)
             stated = ref in self._declared and (key in self._declared[ref].fields or not self._declared[ref].merge)
-            if key and ref.scope.org == self._request.org and not stated and (current := edits.get(ref, holder)):
+            if key and not stated and (current := edits.get(ref, holder)):
                 data = secrets.document(current.spec)
                 if gone.intersection(named := data.get(key, ())):
                     kept = [principal for principal in named if principal not in gone]
@@ -161,7 +179,7 @@ class _Plan:
                     await self._change.put(ref, parse(ref.kind, data))
 
     def _review(self) -> list[Difference]:
-        edits, before, after = self._change.edits, self._catalog, self._change.preview()
+        edits, before, after = self._change.edits, self._catalog.copy(), self._change.preview()
         for ref, declared in self._declared.items():
             if resource := edits.get(ref):
                 self._report(declared, integrity.own_problems(resource, after, self._keys))

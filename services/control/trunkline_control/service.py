@@ -11,6 +11,7 @@ from trunkline_common.settings import EnvSettings
 from trunkline_common.units import Seconds
 
 from . import console
+from .audit import publishing
 from .audit import store as audit_store
 from .on_demand import OnDemand
 
@@ -31,6 +32,11 @@ class Control(Service):
         node = self._node
         await node.bus.take_audit(partial(audit_store.save, node.store))
         node.every(min(60.0, self._retention), partial(audit_store.expire, node.store, self._retention))
+        node.every(publishing.INTERVAL, self._publish_audit)
+
+    async def _publish_audit(self) -> None:
+        if self._node.presence.connected:  # otherwise repeats of each event would pile up in the bus's queue
+            await publishing.publish(self._node.store, self._node.bus)
 
 
 def build(node: Node) -> Service:

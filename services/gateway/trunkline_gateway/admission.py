@@ -1,10 +1,13 @@
 """Decides whether a token may reach the server at an address."""
 
+from itertools import product
+
 from trunkline_common import access
 from trunkline_common.controls.rules import disabled
 from trunkline_common.errors import SERVER_NOT_FOUND, Refusal
 from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
+from trunkline_common.resources.base import Resource, Scope
+from trunkline_common.resources.kinds.roles import RoleSpec
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.tokens import TOKEN_INVALID, Caller
 
@@ -18,12 +21,12 @@ class Admission:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._revision = -1
+        self._generation = -1
         self._allowed: dict[tuple[int, ServerAddress], tuple[Caller, Resource[ServerSpec]]] = {}
 
     def server_for(self, caller: Caller, address: ServerAddress) -> Resource[ServerSpec]:
-        if self._revision != self._node.catalog.revision or len(self._allowed) > _REMEMBERED:
-            self._revision, self._allowed = self._node.catalog.revision, {}
+        if self._generation != self._node.catalog.generation or len(self._allowed) > _REMEMBERED:
+            self._generation, self._allowed = self._node.catalog.generation, {}
         key = (id(caller), address)  # the entry holds the caller, so its id cannot pass to another
         if key not in self._allowed:
             self._allowed[key] = (caller, self._decide(caller, address))
@@ -32,15 +35,43 @@ class Admission:
     def _decide(self, caller: Caller, address: ServerAddress) -> Resource[ServerSpec]:
         catalog, public_url = self._node.catalog, self._node.settings.public_url
         folder = catalog.folder_by_key(address.org, address.tenant, address.folder_key)
-        server = catalog.get(ServerSpec, folder, address.slug) if folder else None
         tenant_url = f"{public_url}/{address.org}/{address.tenant}"
         if caller.resource and caller.resource not in (public_url + address.path, tenant_url):
             raise Refusal(TOKEN_INVALID, "The token was issued for another server.")
-        if server is None:
-            # Only someone who may view the folder's servers learns that one is missing.
-            access.require(catalog, caller, folder, "MCPServers.View")
-            raise Refusal(SERVER_NOT_FOUND, f"The folder has no server named {address.slug[:60]}.")
-        access.require_call(catalog, caller, server)
+        try:
+            server = self._permitted(caller, folder, address.slug)
+        except Refusal as refusal:
+            if refusal.reason == access.FORBIDDEN and caller.org == address.org:
+                self._refuse_if_role_is_unreadable(Scope(address.org, address.tenant), folder)
+            raise
+        catalog.require_callable(server.uid)
         if server.spec.disabled:
             raise disabled(server)
         return server
+
+    def _permitted(self, caller: Caller, folder: Scope | None, slug: str) -> Resource[ServerSpec]:
+        catalog = self._node.catalog
+        if folder and catalog.unreadable:  # only someone who may view the folder's servers learns of an unreadable one
+            access.require(catalog, caller, folder, "MCPServers.View")
+        server = catalog.get(ServerSpec, folder, slug) if folder else None
+        if server is None:
+            # Only someone who may view the folder's servers learns that one is missing.
+            access.require(catalog, caller, folder, "MCPServers.View")
+            raise Refusal(SERVER_NOT_FOUND, f"The folder has no server named {slug[:60]}.")
+        access.require_call(catalog, caller, server)
+        return server
+
+    def _refuse_if_role_is_unreadable(self, tenant: Scope, folder: Scope | None) -> None:
+        """Give the true reason to a caller whose role may be in a row that cannot be read."""
+        catalog = self._node.catalog
+        if folder is None:
+            for row in catalog.unreadable:
+                if row.ref.kind == "folder" and tenant.contains(row.ref.scope):
+                    raise row.refusal()
+            return
+        groups = catalog.unreadable.of_kind("group", Scope(folder.org))
+        for place in folder.folders_upward():
+            catalog.unreadable.refuse_kind("role", place)
+            for role, group in product(catalog.all(RoleSpec, place), groups):
+                if f"group:{group.ref.folded.name}" in role.spec.member_set:
+                    raise group.refusal()

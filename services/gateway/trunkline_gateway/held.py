@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+from trunkline_common.catalog import Edit
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.tokens import TokenExpired
 
 from .admission import Admission
+from .concerns import Subject, subjects_of_edit, subjects_of_visit
 from .visit import Visit
 
 End = Callable[[Failure | None], None]
@@ -18,10 +20,11 @@ class Held:
         self._node = node
         self._admission = admission
         self._visits: dict[Visit, tuple[End, bool]] = {}
+        self._subjects: dict[Visit, set[Subject]] = {}  # filled at a change, which most calls never meet
         self._closing = False
 
     def start(self) -> None:
-        self._node.catalog.watch(self._check_all)
+        self._node.catalog.watch_edits(self._check_concerned)
         self._node.every(5, self._check_streams)
 
     def add(self, visit: Visit, end: End, *, open_ended: bool) -> None:
@@ -31,14 +34,20 @@ class Held:
 
     def discard(self, visit: Visit) -> None:
         self._visits.pop(visit, None)
+        self._subjects.pop(visit, None)
 
     def close_streams(self) -> None:
         self._closing = True
-        self._check_all()
-
-    def _check_all(self) -> None:
         for visit in list(self._visits):
             self._check(visit)
+
+    def _check_concerned(self, edits: list[Edit]) -> None:
+        changed = {subject for edit in edits for subject in subjects_of_edit(self._node.catalog, edit)}
+        for visit in list(self._visits) if changed else ():
+            if visit not in self._subjects:
+                self._subjects[visit] = subjects_of_visit(visit)
+            if not changed.isdisjoint(self._subjects[visit]):
+                self._check(visit)
 
     async def _check_streams(self) -> None:
         for visit in [visit for visit, (_, open_ended) in self._visits.items() if open_ended]:

@@ -5,7 +5,7 @@ import re
 from pydantic import TypeAdapter
 
 from trunkline_common import access, tunnels
-from trunkline_common.audit import AuditData
+from trunkline_common.audit import AuditData, new_event
 from trunkline_common.errors import SERVER_NOT_FOUND, Reason, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Ref, Resource, Scope
@@ -45,17 +45,15 @@ async def register(
         old = _existing(node, folder, slug)
         spec = (old.spec if old else SelfHostedServer(type="self-hosted")).model_copy(update={"tools": tools})
         await change.put(Ref(ServerSpec.kind.name, folder, slug), spec)
-    if change.edits:
-        data = AuditData(
-            org=folder.org,
-            tenant=folder.tenant,
-            folder=folder.folder,
-            principal=caller.principal,
-            client_id=caller.client_id,
-            action="update" if old else "create",
-            target=f"server {slug}",
-        )
-        node.audit.record("trunkline.change", data)
+        if change.edits:
+            data = AuditData(
+                **folder._asdict(),
+                principal=caller.principal,
+                client_id=caller.client_id,
+                action="update" if old else "create",
+                target=f"server {slug}",
+            )
+            change.record(new_event(node.name, "trunkline.change", data))
     return registered(node, folder, slug)
 
 

@@ -8,6 +8,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline_common.calls.executor import Executor
+from trunkline_common.catalog import BOOKKEEPING
 from trunkline_common.errors import DRAINING, Refusal
 from trunkline_common.forwarding import Forwarder
 from trunkline_common.mcp.endpoint import Endpoint
@@ -40,7 +41,7 @@ class Relay(Service):
         self.app = self._route
 
     async def start(self) -> None:
-        self._node.catalog.watch(self._forget_deleted)
+        self._node.catalog.watch(self._forget_deleted, ignoring=BOOKKEEPING)
         self._registry.start()
         await self._executor.start()
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from ..audit import AuditData
-from ..catalog import Catalog
+from ..audit import AuditData, new_event
+from ..catalog import Catalog, Change
 from ..keys import BrokenSeal
 from ..node import Node
 from ..resources.base import Ref, Resource, Scope
@@ -75,7 +75,7 @@ class Accounts:
             row = self._row(uid, tokens)
             insert = self._store.insert(account_tokens).values(uid=uid, **row)
             await change.connection.execute(insert.on_conflict_do_update(index_elements=[_c.uid], set_=row))
-        self._audit("connect", spec, principal)
+            self._audit(change, "connect", spec, principal)
 
     async def remove(self, account: Resource[AccountSpec], principal: str = "", only: Stored | None = None) -> None:
         """With `only`, not if someone has connected again since that was read."""
@@ -84,13 +84,13 @@ class Accounts:
             if not (await change.connection.execute(sa.delete(account_tokens).where(which))).rowcount and only:
                 return
             change.delete(account.ref)
-        self._audit("disconnect", account.spec, principal)
+            self._audit(change, "disconnect", account.spec, principal)
 
-    def _audit(self, action: str, account: AccountSpec, principal: str) -> None:
+    def _audit(self, change: Change, action: str, account: AccountSpec, principal: str) -> None:
         if connection := self._catalog.by_uid(ConnectionSpec, account.connection):
             place, target = connection.ref.scope._asdict(), f"connection {connection.ref.name}"
             data = AuditData(**place, principal=principal, action=action, target=target, name=account.destination)
-            self._node.audit.record("trunkline.auth", data)
+            change.record(new_event(self._node.name, "trunkline.auth", data))
 
     async def load(self, uid: str) -> Stored | None:
         """None also if their key has been dropped, so that the user is asked to connect again."""
@@ -136,7 +136,9 @@ class Accounts:
     def _spent(self) -> list[Ref]:
         catalog = self._catalog
         accounts, registrations = catalog.below(AccountSpec, Scope()), catalog.below(RegistrationSpec, Scope())
-        return [
+        orphans = [
             *(item.ref for item in accounts if not connection_of(catalog, item.spec)),
             *(item.ref for item in registrations if not catalog.by_uid(ConnectionSpec, item.spec.connection)),
         ]
+        in_doubt = {row.ref.scope.org for row in catalog.unreadable}  # the connection or user may only seem gone
+        return [ref for ref in orphans if ref.scope.org not in in_doubt]

@@ -4,12 +4,12 @@ import asyncio
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from cachetools import TTLCache
 
-from ..audit import AuditData
+from ..audit import AuditData, AuditEvent, new_event
 from ..catalog import STORE_UNAVAILABLE
 from ..errors import Refusal
 from ..node import Node
@@ -92,21 +92,21 @@ class PinBook:
                 old = pins_of(catalog, server)
                 new = _updated(old or PinsSpec(approved=_bounded(dict(reversed(seen)))), seen)
                 await change.put(Ref(PinsSpec.kind.name, scope, server.uid), new)
+                if old is None:
+                    change.record(self._event(server, "pin"))
+                withheld = [name for name in new.pending if not old or name not in old.pending]
+                change.record(*(self._event(server, "withhold", name) for name in withheld))
         except UNAVAILABLE as error:
             log.warning("cannot record the tools of %s: %s", server.ref, type(error).__name__)
             return
         finally:
             del self._writing[server.uid]
         self._revised[server.uid] = True
-        if old is None:
-            self._audit(server, "pin", [None])
-        self._audit(server, "withhold", [name for name in new.pending if not old or name not in old.pending])
 
-    def _audit(self, server: Resource[ServerSpec], action: str, tools: Iterable[str | None]) -> None:
+    def _event(self, server: Resource[ServerSpec], action: str, tool: str | None = None) -> AuditEvent:
         place: dict[str, Any] = server.ref.scope._asdict()
-        for tool in tools:
-            data = AuditData(**place, action=action, target=f"server {server.ref.name}", name=tool)
-            self._node.audit.record("trunkline.change", data)
+        data = AuditData(**place, action=action, target=f"server {server.ref.name}", name=tool)
+        return new_event(self._node.name, "trunkline.change", data)
 
 
 def _updated(old: PinsSpec, seen: list[Sighting]) -> PinsSpec:

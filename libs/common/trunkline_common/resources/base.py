@@ -11,6 +11,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+CONTAINERS = ("org", "tenant", "folder")
+"""The kinds that hold other resources."""
+
 
 class Level(Enum):
     """What a kind's resources live in."""
@@ -58,6 +61,12 @@ class Ref(NamedTuple):
     def inside(self) -> Scope:
         """The scope that an organization, tenant or folder opens."""
         return self.scope.child(self.name)
+
+    @property
+    def folded(self) -> "Ref":
+        """The same for every spelling of the name that the kind accepts."""
+        kind = kinds().get(self.kind)
+        return Ref(self.kind, self.scope, kind.fold(self.name)) if kind else self
 
     def __str__(self) -> str:
         return f"{self.kind} {self.scope}/{self.name}" if self.scope.org else f"{self.kind} {self.name}"

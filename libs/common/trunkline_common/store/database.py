@@ -1,6 +1,8 @@
 """Connections, transactions and the schema's migrations."""
 
 import asyncio
+import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
@@ -9,6 +11,11 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from ..resources.unreadable import UnreadableRow
+from . import write_faults
+
+log = logging.getLogger(__name__)
 
 metadata = sa.MetaData()
 """Every service declares its tables here, and creates them in a migration."""
@@ -23,7 +30,9 @@ class Store:
         address = sa.make_url(url)
         self.is_sqlite = address.drivername == "sqlite"
         if self.is_sqlite:
-            self.engine = create_async_engine(address.set(drivername="sqlite+aiosqlite"), connect_args={"timeout": 30})
+            self.engine = create_async_engine(
+                address.set(drivername="sqlite+aiosqlite"), connect_args={"timeout": 30}, json_deserializer=_read_json
+            )
             sa.event.listen(self.engine.sync_engine, "connect", _configure_sqlite)
         else:
             self.engine = create_async_engine(
@@ -31,6 +40,8 @@ class Store:
             )
         # SQLite has one writer. Queueing for it here is fair, where its own busy wait is not.
         self._writer = asyncio.Lock() if self.is_sqlite else nullcontext()
+        self.write_fault: str | None = None
+        """Why writes fail although the database answers. `check_writable` clears it."""
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[AsyncConnection]:
@@ -40,10 +51,41 @@ class Store:
     @asynccontextmanager
     async def write(self) -> AsyncIterator[AsyncConnection]:
         """A transaction that commits when the block ends. Do not nest them."""
-        async with self._writer, self.engine.begin() as connection:
-            if self.is_sqlite:
-                await connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        try:
+            async with self._writer, self.engine.begin() as connection:
+                if self.is_sqlite:
+                    await connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        except sa.exc.DBAPIError as error:
+            self._note_fault(write_faults.fault_of(error) or self.write_fault)
+            raise
+
+    async def check_writable(self) -> None:
+        """Bring `write_fault` up to date. It writes to the database only while there is one."""
+        if self.is_sqlite and write_faults.disk_is_full(Path(self.engine.url.database or "")):
+            self._note_fault(write_faults.DISK_FULL)
+        elif self.write_fault:
+            if self.write_fault == write_faults.READ_ONLY:  # after a failover, only new connections reach the primary
+                await self.engine.dispose()
+            await self.probe()
+
+    async def probe(self) -> None:
+        """Set or clear `write_fault` by a write that leaves nothing behind."""
+        try:
+            async with self.write() as connection:
+                for statement in write_faults.SQLITE_PROBE if self.is_sqlite else write_faults.POSTGRESQL_PROBE:
+                    await connection.exec_driver_sql(statement)
+        except UNAVAILABLE as error:
+            self._note_fault(write_faults.fault_of(error))
+        else:
+            self._note_fault(None)
+
+    def _note_fault(self, fault: str | None) -> None:
+        if fault and fault != self.write_fault:
+            log.error("%s: changes are refused, and audit events wait", fault)
+        elif self.write_fault and not fault:
+            log.info("it is no longer so that %s", self.write_fault)
+        self.write_fault = fault
 
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -67,6 +109,15 @@ async def _connect_postgresql(url: str) -> Any:
         return await asyncpg.connect(url, timeout=5, command_timeout=60)
     except asyncpg.PostgresError as error:
         raise ConnectionError(str(error)) from error
+
+
+def _read_json(text: str) -> Any:
+    """SQLite, unlike PostgreSQL, lets a JSON column hold anything."""
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError):
+        log.error("a stored record holds damaged JSON")
+        raise UnreadableRow("record") from None
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

@@ -6,11 +6,12 @@ A row holds no credential. Tokens name it in their `sid` claim.
 import secrets
 import time
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Any, Literal, Self
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ..resources.unreadable import UnreadableRow
 from .database import metadata
 
 grants = sa.Table(
@@ -60,6 +61,14 @@ class Grant:
     """How many times its refresh token has been replaced."""
     rotations: list[float] = field(default_factory=list)
     """When the latest replacements happened."""
+
+    @classmethod
+    def from_stored(cls, data: dict[str, Any]) -> Self:
+        """For a grant that waits in a code's record. A key from a later version may narrow it, so none is ignored."""
+        try:
+            return cls(**data)
+        except TypeError:
+            raise UnreadableRow("grant") from None
 
 
 async def add(connection: AsyncConnection, grant: Grant) -> None:

@@ -5,19 +5,19 @@ Every change takes the next revision under a row lock, so revisions commit in or
 """
 
 import asyncio
-import logging
+import json
 import uuid
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..keys import Keyring
+from ..keys import BrokenSeal, Keyring
 from ..resources import secrets
 from ..resources.base import Ref, Resource, Scope, Spec, kinds, parse
+from ..resources.unreadable import Unreadable
 from .database import Store, metadata
-
-log = logging.getLogger(__name__)
 
 resources = sa.Table(
     "resources",
@@ -33,33 +33,94 @@ resources = sa.Table(
     sa.Column("sealed", sa.LargeBinary),
     sa.Column("revision", sa.BigInteger, nullable=False, index=True),
 )
+_KEY = list(resources.primary_key)
 counter = sa.Table("catalog", metadata, sa.Column("revision", sa.BigInteger, nullable=False))
 
 
+Row = tuple[Ref, Resource[Spec] | Unreadable | None]
+"""None for a resource that was deleted."""
+
+
+class Position(NamedTuple):
+    """How far a reader has come."""
+
+    revision: int = 0
+    witness: tuple[Ref, int] | None = None
+    """The newest row that it has read, and that row's revision, which only a restored backup can have lowered."""
+
+
 class Changes(NamedTuple):
-    revision: int
-    rows: list[tuple[Ref, Resource[Spec] | None]]
+    position: Position
+    rows: list[Row]
+    whole: bool = False
+    """The database went back in time, so these are all its rows and the reader must drop any others."""
 
 
-async def changes_after(connection: AsyncConnection, known: int) -> Changes:
-    revision: int = (await connection.execute(sa.select(counter.c.revision))).scalar_one()
-    if revision <= known:
-        return Changes(revision, [])
-    query = sa.select(resources).where(resources.c.revision > known)
-    rows = [row for row in await connection.execute(query) if row.kind in kinds()]
-    return Changes(max([revision, *(row.revision for row in rows)]), [_read(row) for row in rows])
+async def changes_after(connection: AsyncConnection, known: Position, keys: Keyring | None) -> Changes:
+    ref, written = known.witness or (None, 0)
+    witness = sa.select(resources.c.revision).where(_row_of(ref) if ref else sa.false()).scalar_subquery()
+    revision, witnessed = (await connection.execute(sa.select(counter.c.revision, witness))).one()
+    if whole := revision < known.revision or (witnessed or 0) < written:
+        known = Position()
+    if revision == known.revision:
+        return Changes(known, [], whole)
+    found = await _select(connection, resources.c.revision > known.revision)
+    rows = [_read(row, keys) for row in found]
+    newest = (rows[-1][0], found[-1].revision) if found else known.witness
+    return Changes(Position(max(revision, newest[1] if newest else 0), newest), rows, whole)
 
 
-def _read(row: sa.Row[Any]) -> tuple[Ref, Resource[Spec] | None]:
-    ref = Ref(row.kind, Scope(row.org, row.tenant, row.folder), row.name)
-    if row.spec is None:
+def _row_of(ref: Ref) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        *(column == value for column, value in zip(_KEY, (*ref.scope, ref.kind, ref.folded.name), strict=True))
+    )
+
+
+async def read_again(connection: AsyncConnection, refs: list[Ref], keys: Keyring | None) -> list[Row]:
+    """These rows as they are now. Someone who edits or deletes one with SQL may not take a revision for that."""
+    rows = [_read(row, keys) for row in await _select(connection, sa.or_(*map(_row_of, refs)))]
+    found = {ref.folded for ref, _ in rows}
+    return [*rows, *((ref, None) for ref in refs if ref.folded not in found)]
+
+
+async def _select(connection: AsyncConnection, condition: sa.ColumnElement[bool]) -> list[sa.Row[Any]]:
+    """The spec comes as bytes, since one that is not JSON, or not even text, must not fail the whole query."""
+    spec: sa.ColumnElement[Any] = sa.cast(resources.c.spec, sa.LargeBinary)
+    if connection.dialect.name == "postgresql":
+        spec = sa.func.convert_to(sa.cast(resources.c.spec, sa.Text), "UTF8")
+    c = resources.c
+    query = sa.select(*_KEY, c.name, c.uid, spec.label("spec"), c.sealed, c.revision).where(condition)
+    return list(await connection.execute(query.order_by(c.revision)))
+
+
+def _read(row: sa.Row[Any], keys: Keyring | None) -> Row:
+    known = row.kind in kinds()
+    ref = Ref(row.kind, Scope(row.org, row.tenant, row.folder), row.name if known else row.folded_name)
+    if row.spec is None and not row.uid:
         return ref, None
-    try:
-        return ref, Resource(ref, row.uid, parse(row.kind, row.spec), row.sealed, row.revision)
-    except ValueError:
-        # Written by a newer version. Serving it without the keys that we do not know could drop a restriction.
-        log.error("cannot read %s; it is unavailable on this replica", ref)
-        return ref, None
+    cause = "its kind is unknown to this version"
+    if known:
+        try:
+            resource = Resource(ref, row.uid, parse(row.kind, json.loads(row.spec)), row.sealed, row.revision)
+            if keys:
+                secrets.unseal(resource, keys)
+            return ref, resource
+        except Exception as error:  # whatever is wrong with this row, the others must load
+            cause = explain(error)
+    return ref, Unreadable(ref, row.uid, row.spec or b"", row.sealed, cause)
+
+
+def explain(error: Exception) -> str:
+    """Why a spec cannot be read. It names keys and repeats no value."""
+    if isinstance(error, BrokenSeal):
+        return "no key of TRUNKLINE_STORE_KEYS opens its secrets"
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))[:100]
+        if fault["type"] == "extra_forbidden":
+            return f"its key {key} is unknown to this version"
+        return f"its key {key} is missing or has a value unknown to this version" if key else "its spec is not valid"
+    return str(error) if type(error) is ValueError else "its JSON is damaged"
 
 
 async def next_revision(connection: AsyncConnection) -> int:
@@ -96,10 +157,10 @@ async def save(
     store: Store, connection: AsyncConnection, changes: dict[Ref, Resource[Spec] | None], revision: int
 ) -> None:
     rows = {
-        (ref.kind, ref.scope, kinds()[ref.kind].fold(ref.name)): {
+        ref.folded: {
             **ref.scope._asdict(),
             "kind": ref.kind,
-            "folded_name": kinds()[ref.kind].fold(ref.name),
+            "folded_name": ref.folded.name,
             "name": ref.name,
             "uid": resource.uid if resource else "",
             "spec": secrets.document(resource.spec) if resource else None,
@@ -110,5 +171,5 @@ async def save(
     }
     insert = store.insert(resources)
     values = {column.name: insert.excluded[column.name] for column in resources.c if not column.primary_key}
-    upsert = insert.on_conflict_do_update(index_elements=list(resources.primary_key), set_=values)
+    upsert = insert.on_conflict_do_update(index_elements=_KEY, set_=values)
     await connection.execute(upsert, list(rows.values()))

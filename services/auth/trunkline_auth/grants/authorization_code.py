@@ -6,10 +6,11 @@ from dataclasses import asdict
 from typing import Any
 
 from trunkline_common.pkce import challenge_of
+from trunkline_common.resources.base import Scope
 from trunkline_common.revocation import MAX_ACCESS_LIFETIME, revoke
 from trunkline_common.store.grants import Grant
 
-from ..context import Auth
+from ..context import Auth, auth_event
 from ..errors import invalid_grant
 from .issuing import TokenRequest, begin, require_owner
 
@@ -29,13 +30,15 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
     record = await codes.use(code)
     if record is None:
         raise invalid_grant("The code is unknown or has expired. Authorize again.")
-    grant = Grant(**record.data["grant"])
+    grant = Grant.from_stored(record.data["grant"])
     require_owner(request, grant)
     _check_proof(request, record.data["redirect_uri"], record.data["challenge"])
     # Only after the proof, so that someone who merely saw the code cannot end the grant (OAuth 2.1, 7.5.3).
     if record.uses > 1:
         # The first exchange may not have stored the grant yet, so the revocation must outlast it.
-        await revoke(request.auth.catalog, grant.org, grant.id, grant.expires + MAX_ACCESS_LIFETIME)
+        org = Scope(grant.org)
+        event = auth_event("exchange", org, client_id=grant.client_id, target=grant.resource, refused="code_reuse")
+        await revoke(request.auth.catalog, grant.org, grant.id, grant.expires + MAX_ACCESS_LIFETIME, event)
         raise invalid_grant("The code has been used, and any tokens that it gave are now revoked. Authorize again.")
     return await begin(request, grant, "exchange")
 

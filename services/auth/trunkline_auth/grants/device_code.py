@@ -59,6 +59,6 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
         raise OAuthError("access_denied", "The user refused.")
     if answer.uses > 1:
         raise invalid_grant("The device code has been used. Start again.")
-    grant = Grant(**answer.data)
+    grant = Grant.from_stored(answer.data)
     require_owner(request, grant)
     return await begin(request, grant, "exchange")

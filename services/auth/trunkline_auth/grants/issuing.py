@@ -4,17 +4,19 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from trunkline_common.audit import AuditEvent
 from trunkline_common.errors import Failure
 from trunkline_common.keys import BrokenSeal
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.trust import RevocationSpec
-from trunkline_common.store import grants
+from trunkline_common.resources.unreadable import UnreadableRow
+from trunkline_common.store import audit_events, grants
 from trunkline_common.store.grants import Grant
 from trunkline_common.tokens import AUDIENCES, Caller, Holder, holder_of, principal_of
 
 from .. import scopes
 from ..clients import Client
-from ..context import Auth, Authority
+from ..context import Auth, Authority, auth_event
 from ..endpoints import Params
 from ..errors import invalid_grant
 from ..governance import enforce
@@ -72,6 +74,8 @@ def approve(request: TokenRequest, grant: Grant, step: str) -> Approved:
         holder = holder_of(auth.catalog, grant.org, grant.holder, grant.revision)
         if grant.via:
             holder_of(auth.catalog, grant.org, grant.via, grant.revision)
+    except UnreadableRow:
+        raise  # the client should keep its grant and try again
     except Failure:
         raise invalid_grant("The user's or the app's access has been revoked. Sign in again.") from None
     if auth.catalog.get(RevocationSpec, Scope(grant.org), grant.id):
@@ -101,10 +105,17 @@ async def begin(request: TokenRequest, grant: Grant, step: str) -> dict[str, Any
     approved = approve(request, grant, step)
     async with request.auth.store.write() as connection:
         await grants.add(connection, grant)
-    return await issue(request, approved, step, grant)
+        await audit_events.record(connection, [issuing_event(request, approved, step)])
+    return await issue(request, approved, grant)
 
 
-async def issue(request: TokenRequest, approved: Approved, step: str, grant: Grant | None = None) -> dict[str, Any]:
+def issuing_event(request: TokenRequest, approved: Approved, step: str) -> AuditEvent:
+    holder, target = approved.holder, approved.target
+    place = target.tenant if target else holder.ref.scope
+    return auth_event(step, place, principal_of(holder), request.client.id, target=target.url if target else None)
+
+
+async def issue(request: TokenRequest, approved: Approved, grant: Grant | None = None) -> dict[str, Any]:
     auth, client, holder = request.auth, request.client, approved.holder
     lifetime = auth.settings.access_token_lifetime
     resource = approved.target.url if approved.target else None
@@ -117,8 +128,6 @@ async def issue(request: TokenRequest, approved: Approved, step: str, grant: Gra
     if grant and "refresh_token" in client.grant_types:
         text = f"{grant.id} {grant.generation}"
         answer["refresh_token"] = auth.settings.auth_keys.seal_text(text.encode(), _REFRESH_CONTEXT)
-    place = approved.target.tenant if approved.target else holder.ref.scope
-    auth.audit(step, place, principal_of(holder), client.id, target=resource)
     return answer
 
 

@@ -12,10 +12,12 @@ import sqlalchemy as sa
 
 from trunkline_common.resources.base import Scope
 from trunkline_common.revocation import revoke_grant
+from trunkline_common.store import audit_events
 from trunkline_common.store.grants import find, grants
 
+from ..context import auth_event
 from ..errors import invalid_grant
-from .issuing import TokenRequest, approve, issue, open_refresh_token, require_owner
+from .issuing import TokenRequest, approve, issue, issuing_event, open_refresh_token, require_owner
 
 _ROTATIONS_KEPT = 20
 
@@ -35,8 +37,11 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
             grant = replace(grant, generation=generation + 1, rotations=[*recent, now][-_ROTATIONS_KEPT:])
             rotate = sa.update(grants).values(generation=grant.generation, rotations=grant.rotations)
             await connection.execute(rotate.where(grants.c.id == grant.id))
+        if approved:
+            await audit_events.record(connection, [issuing_event(request, approved, "refresh")])
     if approved is None:
-        await revoke_grant(auth.catalog, grant)
-        auth.audit("refresh", Scope(grant.org), client_id=grant.client_id, target=grant.resource, refused="token_reuse")
+        org = Scope(grant.org)
+        event = auth_event("refresh", org, client_id=grant.client_id, target=grant.resource, refused="token_reuse")
+        await revoke_grant(auth.catalog, grant, event)
         raise invalid_grant("The refresh token had been replaced, so the whole grant is revoked. Sign in again.")
-    return await issue(request, approved, "refresh", grant)
+    return await issue(request, approved, grant)

@@ -38,7 +38,7 @@ async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
     providers = {
         provider.ref.name: "/identity_/sso/start?"
         + urlencode({"org": org, "provider": provider.ref.name, "next": next_path})
-        for provider in auth.catalog.all(IdentityProviderSpec, Scope(org))
+        for provider in auth.catalog.below(IdentityProviderSpec, Scope(org))  # those that can be read
     }
     allowed = (auth.org(org) or OrgSpec()).password_login
     page = partial(auth.pages.render, request, "login.html", org=org, providers=providers, password_login=allowed)

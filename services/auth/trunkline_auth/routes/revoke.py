@@ -7,11 +7,12 @@ from starlette.routing import Route
 
 from trunkline_common.errors import Failure
 from trunkline_common.resources.base import Scope
+from trunkline_common.resources.unreadable import UnreadableRow
 from trunkline_common.revocation import TICKET_LIFETIME, revoke, revoke_grant
 from trunkline_common.store.grants import find, grants
 
 from ..clients import Client, authenticate
-from ..context import Auth
+from ..context import Auth, auth_event
 from ..endpoints import both, json_routes, read_params, reply
 from ..errors import invalid_grant
 from ..grants.issuing import open_refresh_token
@@ -26,13 +27,15 @@ async def revoke_token(auth: Auth, request: Request) -> Response:
         return reply({})
     try:
         caller = await auth.node.verifier.verify(params["token"])
+    except UnreadableRow:
+        raise  # the token will work again once the row is repaired
     except Failure:
         return reply({})  # already of no use, which is what the client wants
     claims = jwt.decode(params["token"], options={"verify_signature": False})
     _require_own(client, caller.client_id)
     if not await _end_grant(auth, client, claims.get("sid", "")):
-        await revoke(auth.catalog, caller.org, claims["jti"], claims["exp"] + TICKET_LIFETIME)
-        auth.audit("revoke", Scope(caller.org), caller.principal, client.id)
+        event = auth_event("revoke", Scope(caller.org), caller.principal, client.id)
+        await revoke(auth.catalog, caller.org, claims["jti"], claims["exp"] + TICKET_LIFETIME, event)
     return reply({})
 
 
@@ -46,8 +49,8 @@ async def _end_grant(auth: Auth, client: Client, grant_id: str) -> bool:
         found = await find(connection, grants.c.id == grant_id)
     for grant in found:
         _require_own(client, grant.client_id)
-        await revoke_grant(auth.catalog, grant)
-        auth.audit("revoke", Scope(grant.org), client_id=client.id, target=grant.resource)
+        event = auth_event("revoke", Scope(grant.org), client_id=client.id, target=grant.resource)
+        await revoke_grant(auth.catalog, grant, event)
     return bool(found)
 
 

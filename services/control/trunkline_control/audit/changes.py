@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
-from trunkline_common.audit import AuditData
+from trunkline_common.audit import AuditData, AuditEvent, new_event
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Scope
+from trunkline_common.resources.base import CONTAINERS, Ref, Scope
 from trunkline_common.telemetry.logs import trace_id
 from trunkline_common.tokens import Caller
 
-from ..declarations import CONTAINERS
 from ..difference import Difference
 
 OPERATOR = "operator"
@@ -34,14 +33,14 @@ def _record(caller: Caller | None, ref: Ref, action: str, name: str | None = Non
     )
 
 
-def audit_record(change: Difference, caller: Caller | None) -> AuditData:
+def change_event(caller: Caller | None, ref: Ref, action: str, name: str | None = None) -> AuditEvent:
+    return new_event("control", "trunkline.change", _record(caller, ref, action, name))
+
+
+def event_of(change: Difference, caller: Caller | None) -> AuditEvent:
     """An update names the keys that it changed, and none of their values."""
     keys = dict.fromkeys(field.path.partition(".")[0] for field in change.fields if change.action == "update")
-    return _record(caller, change.ref, change.action, ", ".join(keys) or None)
-
-
-def record_change(node: Node, caller: Caller, ref: Ref, action: str, name: str | None = None) -> None:
-    node.audit.record("trunkline.change", _record(caller, ref, action, name))
+    return change_event(caller, change.ref, change.action, ", ".join(keys) or None)
 
 
 def record_refusal(

@@ -13,12 +13,12 @@ from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model, Problem, Scope
 from trunkline_common.resources.kinds.places import FolderSpec
+from trunkline_common.store.audit_tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual
 from trunkline_common.store.database import Store
 from trunkline_common.tokens import Caller
 
 from ..problems import Invalid
 from .changes import OPERATOR
-from .tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual
 
 PERMISSION = "Audit.View"
 _SAMPLE = 1000

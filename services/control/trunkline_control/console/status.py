@@ -13,9 +13,9 @@ from trunkline_common.resources.kinds.remote import RemoteServer
 from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
 from trunkline_common.resources.kinds.servers import ServerSpec, pins_of
 from trunkline_common.resources.kinds.virtual import VirtualServer
+from trunkline_common.store.audit_tables import minutes, to_micros
 
 from ..audit.query import read_page
-from ..audit.tables import minutes, to_micros
 
 _LATELY = timedelta(minutes=15)
 # The starts of the reasons that are the server's doing, and not the caller's.

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from trunkline_common.resources.base import Ref, Scope
+from trunkline_common.store.audit_tables import MINUTE, from_micros, minutes, to_micros
 
 from ..audit.query import PERMISSION
-from ..audit.tables import MINUTE, from_micros, minutes, to_micros
 from .visit import Visit
 
 Measure = Literal["calls", "errors", "latency"]

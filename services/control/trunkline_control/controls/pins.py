@@ -15,7 +15,7 @@ from trunkline_common.resources.kinds.controls import Pin, PinsSpec
 from trunkline_common.resources.kinds.servers import pins_of
 from trunkline_common.tokens import Caller
 
-from ..audit.changes import record_change, refusals_recorded
+from ..audit.changes import change_event, refusals_recorded
 from ..operations import get_server
 from ..problems import CONFLICT
 
@@ -69,8 +69,7 @@ async def approve(node: Node, caller: Caller, ref: Ref, digests: Mapping[str, st
             pending = {name: pin for name, pin in pins.pending.items() if name not in chosen}
             approved = PinsSpec(approved=pins.approved | chosen, pending=pending)
             await change.put(Ref(PinsSpec.kind.name, ref.scope, server.uid), approved)
-    for name in chosen:
-        record_change(node, caller, ref, "approve", name)
+            change.record(*(change_event(caller, ref, "approve", name) for name in chosen))
 
 
 def _diff(old: Pin | None, new: Pin) -> str:

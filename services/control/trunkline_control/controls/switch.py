@@ -6,7 +6,7 @@ from trunkline_common.resources.base import Ref, parse
 from trunkline_common.tokens import Caller
 
 from .. import permissions
-from ..audit.changes import record_change, refusals_recorded
+from ..audit.changes import change_event, refusals_recorded
 from ..operations import get_resource
 
 
@@ -18,5 +18,5 @@ async def set_disabled(node: Node, caller: Caller, ref: Ref, disabled: bool) -> 
     async with node.catalog.change() as change:
         stored = secrets.document(get_resource(node, caller, ref).spec)
         await change.put(ref, parse(ref.kind, stored | {"disabled": disabled}))
-    if change.edits:
-        record_change(node, caller, ref, action)
+        if change.edits:
+            change.record(change_event(caller, ref, action))

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from trunkline_common import access
+from trunkline_common.catalog import BOOKKEEPING
 from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Refusal
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
@@ -51,7 +52,7 @@ class PlatformServers(ServerType):
         self.rights = Rights(node.catalog)
         self._processes = Processes(node, self.runs)
         self._bridges: dict[str, Bridge] = {}
-        node.catalog.watch(self._follow_catalog)
+        node.catalog.watch(self._follow_catalog, ignoring=BOOKKEEPING)
 
     def open(self, server: Resource[Any]) -> Endpoint:
         if server.uid not in self._bridges:

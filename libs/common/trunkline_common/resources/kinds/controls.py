@@ -55,6 +55,10 @@ class Rule(Model):
         """A server may take `Delete` for `delete`, so a deny covers both."""
         return any_glob(self.tools, re.IGNORECASE if self.effect == "deny" else 0)
 
+    def names_group(self, group: str) -> bool:
+        """Whether belonging to `group:NAME` can decide if the rule covers someone."""
+        return "*" not in self.principals and self._principals.match(group) is not None
+
     def covers(self, principals: Iterable[str], tool: str) -> bool:
         return self._tools.match(tool) is not None and any(map(self._principals.match, principals))
 

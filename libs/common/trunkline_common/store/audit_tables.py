@@ -1,10 +1,10 @@
-"""Times are microseconds since 1970, which both databases store and compare cheaply."""
+"""The audit trail's tables. Times are microseconds since 1970, which both databases store and compare cheaply."""
 
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from trunkline_common.store.database import metadata
+from .database import metadata
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MINUTE = 60_000_000
@@ -50,6 +50,14 @@ minutes = sa.Table(
     sa.Column("errors", sa.BigInteger, nullable=False),
     sa.Column("total_ms", sa.Float, nullable=False),
     sa.Column("max_ms", sa.Float, nullable=False),
+)
+
+outbox = sa.Table(  # events that were stored with their change, and have yet to be seen on the bus
+    "audit_outbox",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("event", sa.LargeBinary, nullable=False),
+    sa.Column("due", sa.Double, nullable=False, index=True),  # when to publish it, in seconds
 )
 
 

@@ -1,0 +1,66 @@
+"""The deliberate ways to deal with a stored row that cannot be read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .audit import AuditData, AuditEvent, new_event
+from .catalog import Catalog
+from .keys import BrokenSeal
+from .resources import secrets
+from .resources.base import CONTAINERS, Ref, Resource, Scope, kinds, parse
+from .resources.unreadable import Unreadable
+from .store import resources as stored
+
+
+class CannotRepair(Exception):
+    pass
+
+
+def row_named(catalog: Catalog, name: str) -> Unreadable:
+    """`name` is the text of a `Ref`."""
+    for row in catalog.unreadable:
+        if str(row.ref) == name:
+            return row
+    raise CannotRepair(f"there is no unreadable row {name!r}")
+
+
+async def replace_row(catalog: Catalog, name: str, document: Mapping[str, Any]) -> None:
+    """The resource keeps its uid, so its tokens and pins still fit it, and each secret that `document` masks."""
+    async with catalog.change() as change:
+        row, keys = row_named(catalog, name), catalog.store_keys
+        if row.ref.kind not in kinds():
+            raise CannotRepair("its kind is unknown to this version, so it can only be deleted")
+        try:
+            spec = parse(row.ref.kind, document)
+        except ValueError as error:
+            raise CannotRepair(f"the new spec cannot be read either: {stored.explain(error)}") from None
+        old = Resource(row.ref, row.uid, spec, row.sealed, change.revision)
+        try:
+            try:
+                new = await stored.prepare(row.ref, spec, old, keys, change.revision)
+            except BrokenSeal:
+                new = await stored.prepare(row.ref, spec, replace(old, sealed=None), keys, change.revision)
+        except secrets.NothingToKeep as error:
+            raise CannotRepair(f"{'.'.join(map(str, error.path))} needs its value: no stored one opens") from None
+        change.edits[row.ref] = new
+        change.record(*_events(row.ref, "repair"))
+
+
+async def delete_row(catalog: Catalog, name: str) -> None:
+    """An organization, tenant or folder takes all that it holds with it."""
+    async with catalog.change() as change:
+        ref = row_named(catalog, name).ref
+        gone = [ref]
+        if ref.kind in CONTAINERS:
+            gone += (item.ref for item in catalog.within(ref.inside))
+            gone += (row.ref for row in catalog.unreadable if ref.inside.contains(row.ref.scope))
+        change.edits.update(dict.fromkeys(gone))
+        change.record(*(event for each in gone for event in _events(each, "delete")))
+
+
+def _events(ref: Ref, action: str) -> list[AuditEvent]:
+    """None for a row of the platform's, since each trail is an organization's."""
+    place = ref.inside if ref.kind in CONTAINERS else ref.scope
+    data = AuditData(**place._asdict(), principal="operator", action=action, target=f"{ref.kind} {ref.name}")
+    return [new_event("control", "trunkline.change", data)] if place != Scope() else []
