@@ -17,6 +17,8 @@ class AuditData(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True
     folder: str = ""
     principal: str = ""
     """Empty when the caller is not known."""
+    started_by: str | None = None
+    """For a job: the user or app that started it."""
     client_id: str | None = None
     action: str
     """A call's method; `create`, `update` or `delete`; or a step of signing in."""

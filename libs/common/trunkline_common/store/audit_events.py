@@ -47,6 +47,7 @@ def _row(event: AuditEvent) -> Row:
         data.reason,
         data.trace_id,
         data.duration_ms,
+        data.started_by and _cut(data.started_by),
     )
 
 

@@ -31,6 +31,7 @@ events = sa.Table(
     ),
     *(sa.Column(name, sa.Text) for name in ("client_id", "name", "reason", "trace_id")),
     sa.Column("duration_ms", sa.Float),
+    sa.Column("started_by", sa.Text),  # last, since earlier versions insert by position
     sa.Index("ix_audit_time", "time"),
     *(sa.Index(f"ix_audit_{name}", name, "time", *(each for each in _TOGETHER if each != name)) for name in _TOGETHER),
     *(sa.Index(f"ix_audit_{name}", name, "time") for name in _PLACES),

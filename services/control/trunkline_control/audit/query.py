@@ -65,6 +65,7 @@ class AuditEntry(Model):
     duration_ms: float | None
     trace_id: str | None
     id: str
+    started_by: str | None = Field(description="For a job: the user or app that started it.")
 
 
 class AuditPage(Model):

@@ -1,4 +1,4 @@
-"""The audit events that have yet to reach the bus, and an index for finding the oldest unused registration."""
+"""The audit events that have yet to reach the bus, who started a job, and finding the oldest unused registration."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,4 +14,5 @@ def upgrade() -> None:
         sa.Column("event", sa.LargeBinary, nullable=False),
         sa.Column("due", sa.Double, nullable=False, index=True),
     )
+    op.add_column("audit_events", sa.Column("started_by", sa.Text))
     op.create_index("ix_auth_records_use", "auth_records", ["kind", "uses", "expires"])
