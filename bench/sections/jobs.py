@@ -26,7 +26,6 @@ ECHO = {"type": "command", "command": sys.executable, "args": [subjects.ECHO[1],
 _ECHO_SETTINGS = {
     "TRUNKLINE_JOBS_COMMANDS": sys.executable,
     "TRUNKLINE_JOBS_VISIBLE": f"{sys.prefix},{subjects.ECHO[1]}",
-    "TRUNKLINE_JOBS_SANDBOX": "required",
 }
 
 
@@ -82,7 +81,7 @@ def run(bench: Bench) -> None:
     )
     with subjects.up(ECHO, _ECHO_SETTINGS) as subject:
         growth = uvloop.run(_megabytes_per_session(subject, 20 if bench.quick else 90))
-    with Up(subjects.manifest_for(EVERYTHING), {"TRUNKLINE_JOBS_SANDBOX": "required"}) as up:
+    with Up(subjects.manifest_for(EVERYTHING)) as up:
         count = 2 if bench.quick else 7
         cold = uvloop.run(_opening_ms(up, count))
         up.apply(subjects.manifest_for(EVERYTHING | {"job": {"warm": 1}}))

@@ -36,7 +36,7 @@ def run(bench: Bench) -> None:
         (project / name).write_text(text)
     server = {"type": "platform", "tools": {"echo": {"process": "echo"}}}
     manifest = subjects.manifest_for(server, processes={"echo": {"package": "echo"}})
-    with Up(manifest, {"TRUNKLINE_JOBS_SANDBOX": "required"}) as up:
+    with Up(manifest) as up:
         up.cli("publish", project, "--tenant")
         first, *later = uvloop.run(_milliseconds(subjects.subject_of(up).target, 4 if bench.quick else 50))
     rows = [("the first, which installs", first), ("later ones (median)", statistics.median(later))]

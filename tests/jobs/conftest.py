@@ -6,8 +6,9 @@ from .hosting import Hosting
 
 
 @pytest.fixture(scope="session", autouse=True)
-def bubblewrap():
+def sandbox():
     program("bwrap", "install bubblewrap")
+    program("nft", "install nftables")
 
 
 @pytest.fixture

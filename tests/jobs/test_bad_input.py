@@ -47,7 +47,7 @@ async def test_a_package_that_is_not_published(folder, version):
 async def test_a_package_that_its_tool_cannot_find(folder, version, command, package, said):
     folder.apply(servers={"app": {"type": "command", "command": command, "args": package.split()}})
     reply = await first_reply(folder, version=version)
-    assert_failure(reply, "install_failed" if command == "npx" else "server_exited", status=502)
+    assert_failure(reply, "install_failed", status=502)
     assert said in reply.error["data"]["stderr"]
 
 

@@ -9,7 +9,7 @@ from testbed.deployment import Up
 from testbed.replica import Replica
 from tests.support.checks import assert_failure
 
-from .hosting import value
+from .hosting import Hosting, value
 
 PASSED = {"HTTPS_PROXY": "http://proxy.invalid", "npm_config_registry": "http://mirror.invalid", "EXTRA": "yes"}
 SETTINGS = {"TRUNKLINE_JOBS_MAX": "10", "TRUNKLINE_JOBS_PASS_ENV": "EXTRA", "TRUNKLINE_JOBS_START_TIMEOUT": "5s"}
@@ -25,7 +25,7 @@ def no_bubblewrap(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def up(no_bubblewrap):
-    with Up(env=no_bubblewrap | PASSED | SETTINGS | {"OTHER": "private"}) as deployment:
+    with Up(env=no_bubblewrap | PASSED | SETTINGS | {"OTHER": "private"}, arguments=("--no-sandbox",)) as deployment:
         yield deployment
 
 
@@ -65,8 +65,25 @@ async def test_a_server_that_never_answers_is_ended_at_the_start_limit(folder):
     assert (await folder.ended(silent.error["data"]["jobId"]))["ending"] == "unresponsive"
 
 
+@pytest.mark.parametrize(
+    ("bwrap", "cause"),
+    [(None, "apt install bubblewrap"), ("echo no namespaces here >&2; exit 1", "no namespaces here")],
+)
+async def test_up_refuses_jobs_without_a_sandbox_whatever_its_environment_says(tmp_path, bwrap, cause):
+    if bwrap:
+        (tmp_path / "bwrap").write_text(f"#!/bin/sh\n{bwrap}")
+        (tmp_path / "bwrap").chmod(0o755)
+    with Up(env={"PATH": str(tmp_path), "TRUNKLINE_JOBS_SANDBOX": "off"}) as up, Hosting(up) as folder:
+        folder.scripted()
+        async with folder.client("app", handshake=False) as client:
+            reply = await client.initialize()
+        assert_failure(reply, "no_sandbox", status=503)
+        assert cause in reply.error["message"]
+        assert "trunkline up --no-sandbox" in reply.error["message"]
+
+
 def test_serve_needs_an_opt_in(cluster, no_bubblewrap, tmp_path):
     with Replica("jobs", ["serve", "jobs"], tmp_path / "log", cluster.settings("jobs") | no_bubblewrap) as replica:
         assert replica.wait() != 0
-    assert "bubblewrap is not installed. Set TRUNKLINE_JOBS_SANDBOX=off" in replica.log
+    assert "apt install bubblewrap. Or set TRUNKLINE_JOBS_SANDBOX=off" in replica.log
     assert "Traceback" not in replica.log

@@ -1,5 +1,6 @@
 """`trunkline up`: every service in one process."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -17,12 +18,17 @@ def up(
     data_dir: Annotated[
         Path, typer.Option(envvar="TRUNKLINE_DATA_DIR", help="Holds the database, the keys and the packages.")
     ] = Path(".trunkline"),
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run jobs as plain processes, which can read the keys.")
+    ] = False,
 ) -> None:
     """Run the whole platform in this process, with no Kafka and no PostgreSQL."""
     import gc
 
     import uvloop
 
+    os.environ.pop("TRUNKLINE_JOBS_SANDBOX_FILE", None)
+    os.environ["TRUNKLINE_JOBS_SANDBOX"] = "off" if no_sandbox else "required"
     gc.disable()  # loading makes little garbage, and looking for it takes a tenth of the start
     from ..standalone import run
 

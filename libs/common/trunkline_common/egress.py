@@ -12,6 +12,7 @@ from .errors import Reason
 
 EGRESS_DENIED = Reason("egress_denied", 502, "The address is not public and not in `TRUNKLINE_EGRESS_ALLOW`.")
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Shorter than the 5 s after which Node and uvicorn close an idle connection, so that we never write to a closing one.
 _KEEP_ALIVE = 4.0
@@ -37,23 +38,28 @@ def is_public(address: Address) -> bool:
     return address.is_global and not (address.is_multicast or address.is_reserved or site_local)
 
 
-class EgressRule:
-    def __init__(self, allow: Iterable[str]) -> None:
-        self._networks = []
-        self._hosts = []
-        for entry in allow:
+class HostList:
+    """Host names, which may have a `*`, and CIDRs."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self.networks: list[Network] = []
+        self.hosts: list[str] = []
+        for entry in entries:
             try:
-                self._networks.append(ipaddress.ip_network(entry, strict=False))
+                self.networks.append(ipaddress.ip_network(entry, strict=False))
             except ValueError:
-                self._hosts.append(entry.lower().rstrip("."))
+                self.hosts.append(entry.lower().rstrip("."))
 
     def allows_host(self, host: str) -> bool:
-        """Whether the name is listed, and so may resolve to anything."""
-        return any(fnmatchcase(host.lower().rstrip("."), pattern) for pattern in self._hosts)
+        return any(fnmatchcase(host.lower().rstrip("."), pattern) for pattern in self.hosts)
+
+
+class EgressRule(HostList):
+    """Public addresses, the listed networks, and whatever a listed name resolves to."""
 
     def allows_address(self, text: str) -> bool:
         address = unwrap(ipaddress.ip_address(text))
-        return is_public(address) or any(address in network for network in self._networks)
+        return is_public(address) or any(address in network for network in self.networks)
 
 
 class Egress:

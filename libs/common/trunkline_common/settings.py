@@ -44,10 +44,10 @@ def _database_url(value: SecretStr) -> SecretStr:
     return value
 
 
-def _hosts_or_networks(entries: list[str]) -> list[str]:
+def hosts_or_networks(entries: list[str]) -> list[str]:
     for place, entry in enumerate(entries, 1):
         try:
-            ipaddress.ip_network(entry, strict=False)
+            ipaddress.ip_network(entry.replace("%", " "), strict=False)  # a zone, as in fe80::1%eth0, is any text
         except ValueError:
             if not re.fullmatch(r"[\w.*-]+", entry):
                 raise ValueError(f"entry {place} must be a host name or a CIDR, with no scheme or port") from None
@@ -118,12 +118,15 @@ class KafkaSettings(EnvSettings):
     )
 
 
-class Settings(StoreSettings):
-    public_url: Origin = Field(description="The origin that clients use, such as `https://mcp.example.com`.")
-    bus_keys: Keys = Field(description="Keys for events and session ids. Every service needs the same ones.")
-    egress_allow: Annotated[CommaList, AfterValidator(_hosts_or_networks)] = Field(
+class EgressSettings(EnvSettings):
+    egress_allow: Annotated[CommaList, AfterValidator(hosts_or_networks)] = Field(
         [], description="Hosts (`*.corp.example` too) and CIDRs that outbound URLs may reach besides public addresses."
     )
+
+
+class Settings(StoreSettings, EgressSettings):
+    public_url: Origin = Field(description="The origin that clients use, such as `https://mcp.example.com`.")
+    bus_keys: Keys = Field(description="Keys for events and session ids. Every service needs the same ones.")
     allowed_hosts: CommaList = Field([], description="`Host` values accepted besides the public URL's.")
     allowed_origins: CommaList = Field([], description="Browser origins that may call MCP URLs besides the public URL.")
     advertise_host: str | None = Field(

@@ -1,6 +1,7 @@
 """A server that runs as local processes, for clients of both eras."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 
@@ -15,12 +16,22 @@ class HostedEndpoint:
     """Make one for each configuration of a server, inside the running loop: it starts its warm processes at once."""
 
     def __init__(
-        self, launcher: Launcher, limits: Limits, url: str | None = None, on_change: Callable[[], None] | None = None
+        self,
+        launcher: Launcher,
+        limits: Limits,
+        url: str | None = None,
+        on_change: Callable[[], None] | None = None,
+        socket: Path | None = None,
     ) -> None:
-        """With a `url`, one process serves every session over HTTP there. `on_change` tells of `holds` and `empty`."""
+        """With a `url`, one process serves every session over HTTP there, or through the Unix `socket` if given.
+
+        `on_change` tells of `holds` and `empty`.
+        """
         changed = on_change or (lambda: None)
         self._processes = (
-            LocalHttpEndpoint(launcher, limits, url, changed) if url else StdioEndpoint(launcher, limits, changed)
+            LocalHttpEndpoint(launcher, limits, url, changed, socket)
+            if url
+            else StdioEndpoint(launcher, limits, changed)
         )
         self._bridge = Bridge(self._processes, processes=not url, on_change=changed)
         self._retired = False

@@ -5,6 +5,7 @@ import contextlib
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
@@ -25,11 +26,19 @@ from .wire import LISTEN
 PORT_TAKEN = Reason("port_taken", 502, "Something else already listens at the `url` of the server's `mcp.json`.")
 
 _POLL = 0.05
+_KEEP_ALIVE = 2  # servers drop idle connections after 5 s
 _LAST_WORDS = 0.5  # after a broken connection, how long to wait for the exit that would explain it
-_listeners: WeakValueDictionary[int, Lifetime] = WeakValueDictionary()
-"""By port, across endpoints: a server's next configuration needs the port of the one before."""
-_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
-"""By port. Of two that start at once, the slower would take the other's listener for its own."""
+_listeners: WeakValueDictionary[int | Path, Lifetime] = WeakValueDictionary()
+"""By port or socket, across endpoints: a server's next configuration needs the port of the one before."""
+_turns: WeakValueDictionary[int | Path, asyncio.Lock] = WeakValueDictionary()
+"""By port or socket. Of two that start at once, the slower would take the other's listener for its own."""
+
+
+def port_of(url: str) -> int:
+    try:
+        return urlsplit(url).port or 80
+    except ValueError:
+        raise Refusal(CANNOT_START, "The port of the url in mcp.json must be a number up to 65535.") from None
 
 
 @dataclass(frozen=True)
@@ -40,16 +49,18 @@ class _Running:
 
 
 class LocalHttpEndpoint:
-    def __init__(self, launcher: Launcher, limits: Limits, url: str, on_change: Callable[[], None]) -> None:
-        parts = urlsplit(url)
-        self._host = "127.0.0.1" if parts.hostname == "0.0.0.0" else parts.hostname
-        try:
-            self._port = parts.port or 80
-        except ValueError:
-            raise Refusal(CANNOT_START, "The port of the url in mcp.json must be a number up to 65535.") from None
+    def __init__(
+        self, launcher: Launcher, limits: Limits, url: str, on_change: Callable[[], None], socket: Path | None = None
+    ) -> None:
+        """`socket` is a Unix socket that leads to the port, for a process with a network of its own."""
+        host = urlsplit(url).hostname
+        self._host, self._port, self._socket = "127.0.0.1" if host == "0.0.0.0" else host, port_of(url), socket
+        self._place = socket or self._port
         self._limits = limits
         self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),  # servers drop idle ones after 5 s
+            connector=aiohttp.UnixConnector(str(socket), limit=0, keepalive_timeout=_KEEP_ALIVE)
+            if socket
+            else aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
         )
@@ -109,15 +120,15 @@ class LocalHttpEndpoint:
         return await asyncio.shield(self._starting)
 
     async def _start(self, claim: Claim) -> _Running:
-        async with _turns.setdefault(self._port, asyncio.Lock()):
+        async with _turns.setdefault(self._place, asyncio.Lock()):
             return await self._start_alone(claim)
 
     async def _start_alone(self, claim: Claim) -> _Running:
-        if (previous := _listeners.get(self._port)) and (previous.ending or previous.retired):
+        if (previous := _listeners.get(self._place)) and (previous.ending or previous.retired):
             await asyncio.shield(previous.stopped)
         if await self._listening():  # requests would reach a stranger
             raise Refusal(PORT_TAKEN, f"Port {self._port} is in use, so the server cannot listen there.")
-        life = _listeners[self._port] = (await self._pool.take(claim)).life
+        life = _listeners[self._place] = (await self._pool.take(claim)).life
         deadline = asyncio.get_running_loop().time() + self._limits.start
         with life:
             while life.ending is None and not await self._listening():
@@ -132,7 +143,11 @@ class LocalHttpEndpoint:
 
     async def _listening(self) -> bool:
         try:
-            _, writer = await asyncio.open_connection(self._host, self._port)
+            _, writer = await (
+                asyncio.open_unix_connection(self._socket)
+                if self._socket
+                else asyncio.open_connection(self._host, self._port)
+            )
         except OSError:
             return False
         writer.close()

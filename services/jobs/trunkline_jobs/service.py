@@ -21,7 +21,7 @@ from .settings import JobsSettings
 
 log = logging.getLogger(__name__)
 
-_STANDALONE = {"jobs_backend": "local", "jobs_sandbox": "preferred"}
+_STANDALONE = {"jobs_backend": "local"}
 
 
 class Jobs(Service):
@@ -57,7 +57,7 @@ class Jobs(Service):
         await self._executor.start()
         node.catalog.watch(self._servers.follow_catalog)
         node.spawn(self._follow_once_reachable())
-        node.spawn(ledger.records.run())
+        node.run_forever("job records", ledger.records.run())
         node.spawn(ledger.records.look_for_orphans())
         node.every(30, ledger.records.look_for_orphans)
         node.every(min(self._settings.jobs_retention, 600), self._tidy)

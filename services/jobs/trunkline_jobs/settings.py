@@ -31,16 +31,17 @@ class JobsSettings(EnvSettings):
         [], description="Variables of the service that every job gets, besides the mirror, proxy and CA ones."
     )
 
-    jobs_sandbox: Literal["required", "preferred", "off"] = Field(
-        "required",
-        description="`preferred` runs plain processes where bubblewrap does not work, and is the default of `up`.",
+    jobs_sandbox: Literal["required", "off"] = Field(
+        "required", description="`off` runs jobs as plain processes. `trunkline up` takes `--no-sandbox` instead."
     )
     jobs_memory: Size = Field(2 * 2**30, description="The memory that each process of a job may allocate.")
     jobs_processes: int = Field(512, ge=16, description="Processes and threads of one job.")
-    jobs_tmp_size: Size = Field(512 * 2**20, description="The size of a job's `/tmp`, which is held in memory.")
+    jobs_tmp_size: Size = Field(512 * 2**20, description="All that a job may write, which is held in memory.")
+    jobs_install_size: Size = Field(4 * 2**30, description="All that an install may write, in memory until it ends.")
     jobs_uid: int = Field(65534, ge=1, description="The user and group that jobs run as when the service is root.")
     jobs_visible: CommaList = Field([], description="More files and folders of the host that every job may read.")
     jobs_cache_dir: Path | None = Field(
         None, description="For package caches and installed dependencies. Default: `jobs` in the data folder."
     )
+    jobs_cache_size: Size = Field(20 * 2**30, description="The disk space of all installs together.")
     jobs_cache_retention: Seconds = Field(30 * 86400.0, description="How long an unused cache or install is kept.")

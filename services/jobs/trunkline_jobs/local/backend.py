@@ -1,11 +1,13 @@
 """Starts recorded, sandboxed jobs on this machine."""
 
 import asyncio
+import itertools
 import logging
-import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +15,13 @@ import sqlalchemy as sa
 
 from trunkline_common.errors import Failure, Refusal, SettingsError
 from trunkline_common.node import Node
+from trunkline_common.resources.secrets import looks_secret
+from trunkline_common.settings import EgressSettings
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
 from trunkline_runtime.hosted import HostedEndpoint
+from trunkline_runtime.local_http import port_of
+from trunkline_runtime.network_env import passed_on
 from trunkline_runtime.process import Claim
 
 from ..backend import ServerJobs
@@ -25,8 +31,12 @@ from ..recipe import Recipe
 from ..settings import JobsSettings
 from . import host
 from .caches import Caches
+from .command import Sandbox, Served
 from .installs import Installs
-from .sandbox import Bubblewrap, Command, NoSandbox, Sandbox
+from .network import origins
+from .network.policy import NetworkPolicy, Origin
+from .plain import NoSandbox
+from .trial import NO_SANDBOX, working_sandbox
 
 if TYPE_CHECKING:
     from trunkline_common.tokens import Caller
@@ -37,9 +47,9 @@ log = logging.getLogger(__name__)
 class LocalJob:
     """A `JobProcess`."""
 
-    def __init__(self, job: Job, child: Child) -> None:
+    def __init__(self, job: Job, child: Child, resources: AsyncExitStack) -> None:
         self.job, self.stdin, self.stdout = job, child.stdin, child.stdout
-        self._child = child
+        self._child, self._resources = child, resources
         self._killing: asyncio.Task[None] | None = None
         job.stop_asked.add_done_callback(self._kill)
 
@@ -54,7 +64,9 @@ class LocalJob:
 
     async def stop(self, ending: JobEnding) -> None:
         try:
-            await (self._killing or self._child.stop("closed"))
+            async with self._resources:  # leaving it stops the process
+                if self._killing:
+                    await self._killing
         finally:
             self.job.end(ending, self._child.exit_code)
 
@@ -66,50 +78,62 @@ class LocalJob:
 class LocalBackend:
     def __init__(self, node: Node, settings: JobsSettings, ledger: Ledger) -> None:
         self._node, self._settings, self._ledger = node, settings, ledger
+        self._env = passed_on(settings.jobs_pass_env)
+        # Read anew, since `trunkline up` adds loopback to the node's list for the sake of remote servers.
+        self._egress_allow = EgressSettings.load().egress_allow
+        self._temporary = tempfile.TemporaryDirectory(prefix="trunkline-jobs-")
+        self._sockets = (Path(self._temporary.name, f"{number}.sock") for number in itertools.count())
+        data = node.settings.data_dir
+        self._root = Path.cwd() / (settings.jobs_cache_dir or (data or Path(self._temporary.name)) / "jobs")
+        self._caches = Caches(self._root, settings.jobs_cache_size)
+        self._indexes: list[Origin] | None = None
+        self._finding_indexes = asyncio.Lock()
+        self._sandbox: Sandbox | None = None
         self._installs: Installs | None = None
+        self._why_refused = ""
 
     async def start(self) -> None:
-        settings, data = self._settings, self._node.settings.data_dir
-        root = settings.jobs_cache_dir or (data and data / "jobs")
-        self._scratch = None if root else tempfile.TemporaryDirectory(prefix="trunkline-jobs-")
-        root = Path.cwd() / (self._scratch.name if self._scratch else root or "")
-        self._sandbox = await self._choose_sandbox(root)
-        self._caches = Caches(root, self._sandbox.owner)
-        self._installs = Installs(self._sandbox, self._caches, self._node.store, settings)
-
-    async def _choose_sandbox(self, root: Path) -> Sandbox:
-        settings = self._settings
-        if settings.jobs_sandbox == "off":
-            why = "TRUNKLINE_JOBS_SANDBOX is off"
-        elif bwrap := shutil.which("bwrap"):
-            database = sa.make_url(self._node.settings.database_url.get_secret_value()).database
-            file = Path(database) if database and self._node.store.is_sqlite else None
-            await asyncio.to_thread(root.mkdir, mode=0o700, parents=True, exist_ok=True)
-            private = host.private_paths(root, self._node.settings.data_dir, file)
-            sandbox = await asyncio.to_thread(Bubblewrap, bwrap, settings, private)
-            trial = await sandbox.spawn(Command(["true"], {}), lambda _: None)
-            await trial.stdout.read()
-            await trial.stop("closed")
-            if trial.exit_code == 0:
-                return sandbox
-            why = f"bubblewrap does not work here ({trial.tail.decode(errors='replace').strip()})"
+        await asyncio.to_thread(self._root.mkdir, mode=0o700, parents=True, exist_ok=True)
+        self._programs = await asyncio.to_thread(host.find_programs, self._settings.jobs_commands)
+        try:
+            self._sandbox = await self._choose_sandbox()
+        except Refusal as refusal:
+            if not self._node.standalone:
+                text = f"{refusal} Or set TRUNKLINE_JOBS_SANDBOX=off to run jobs as plain processes."
+                raise SettingsError(text) from None
+            self._why_refused = f"{refusal} Or run jobs as plain processes, with `trunkline up --no-sandbox`."
+            log.warning("command servers, coded servers and processes are refused: %s", self._why_refused)
         else:
-            why = "bubblewrap is not installed"
-        if settings.jobs_sandbox == "required":
-            raise SettingsError(f"{why}. Set TRUNKLINE_JOBS_SANDBOX=off to run jobs as plain processes.")
-        log.warning("jobs run as plain processes, which can read this service's files and keys: %s", why)
-        return await asyncio.to_thread(NoSandbox, settings)
+            self._installs = Installs(self._sandbox, self._caches, self._node.store, self._settings, self._env)
+
+    async def _choose_sandbox(self) -> Sandbox:
+        if self._settings.jobs_sandbox == "off":
+            log.warning("jobs run as plain processes, which can read this service's files and keys")
+            return NoSandbox(self._programs)
+        database = sa.make_url(self._node.settings.database_url.get_secret_value()).database
+        file = Path(database) if database and self._node.store.is_sqlite else None
+        private = host.private_paths(self._root, Path(self._temporary.name), self._node.settings.data_dir, file)
+        return await working_sandbox(self._settings, self._root, self._programs, private)
 
     def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
-        return HostedEndpoint(_Launcher(self, recipe), recipe.limits, recipe.url, on_change)
+        isolated = self._sandbox is None or self._sandbox.isolated
+        served = Served(port_of(recipe.url), next(self._sockets)) if recipe.url and isolated else None
+        launcher = _Launcher(self, recipe, served)
+        return HostedEndpoint(launcher, recipe.limits, recipe.url, on_change, served.socket if served else None)
 
-    async def launch(self, recipe: Recipe, caller: "Caller | None") -> LocalJob:
-        assert self._installs, "the backend has not started"
+    async def launch(self, recipe: Recipe, caller: "Caller | None", served: Served | None = None) -> LocalJob:
+        if not (self._sandbox and self._installs):
+            raise Refusal(NO_SANDBOX, self._why_refused)
         job = self._ledger.open(recipe, caller)
+        job.log.hide(self._env.get(name, "") for name in self._settings.jobs_pass_env if looks_secret(name, ""))
         try:
-            command = await job.unless_stopped(self._installs.ready(recipe, job.log))
-            command = replace(command, env={**await job.identity(), **command.env})
-            child = await self._sandbox.spawn(command, job.log.add)
+            async with AsyncExitStack() as stack:
+                for_install, for_job = await self._networks(recipe)
+                command = await job.unless_stopped(self._installs.ready(recipe, for_install, job.log, stack))
+                env = {**await job.identity(), **command.env}
+                command = replace(command, env=env, network=for_job, served=served)
+                running = await stack.enter_async_context(self._sandbox.run(command, job.log.add))
+                resources = stack.pop_all()
         except Failure as failure:
             job.log.add(str(failure).encode())
             job.end("failed_to_start")
@@ -118,7 +142,16 @@ class LocalBackend:
             job.end("closed" if isinstance(error, asyncio.CancelledError) else "failed_to_start")
             raise
         job.run(caller)
-        return LocalJob(job, child)
+        return LocalJob(job, running.child, resources)
+
+    async def _networks(self, recipe: Recipe) -> tuple[NetworkPolicy, NetworkPolicy]:
+        """That of its install, which `job.network` does not narrow, and that of the job."""
+        async with self._finding_indexes:
+            if self._indexes is None:  # asking npm takes too long to do at the start
+                self._indexes = await asyncio.to_thread(origins.indexes, self._env, self._programs)
+        policy = partial(NetworkPolicy, self._egress_allow, indexes=self._indexes, proxies=origins.proxies(self._env))
+        platform = Origin.of(self._node.settings.public_url) if recipe.gets_token else None
+        return policy(), policy(recipe.options.network, platform=platform)
 
     async def tidy(self) -> None:
         await asyncio.to_thread(self._caches.expire, self._settings.jobs_cache_retention)
@@ -126,12 +159,14 @@ class LocalBackend:
     async def stop(self) -> None:
         if self._installs:
             await self._installs.stop()
+        await asyncio.to_thread(self._temporary.cleanup)
 
 
 @dataclass(frozen=True)
 class _Launcher:
     backend: LocalBackend
     recipe: Recipe
+    served: Served | None
 
     async def launch(self, claim: Claim | None) -> LocalJob:
-        return await self.backend.launch(self.recipe, claim.caller if claim else None)
+        return await self.backend.launch(self.recipe, claim.caller if claim else None, self.served)

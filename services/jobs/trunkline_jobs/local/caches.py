@@ -1,71 +1,125 @@
-"""The folders that outlive a job. Each belongs to one folder of one organization, and no other's jobs see it.
+"""The installs that outlive a job. Each belongs to one folder of one organization, and never changes once complete.
 
-ROOT/ORG/FOLDER-UID/server-SLUG/      uv's and npm's caches for a command server
-ROOT/ORG/FOLDER-UID/package-NAME/     the same for all versions of a package
-ROOT/ORG/FOLDER-UID/DIGEST/           a version's files and its virtual environment
+ROOT/ORG/FOLDER-UID/KEY.TIME/    one install: `cache`, for a package `app` and `venv`, and `size` once it is complete
 """
 
 import asyncio
 import fcntl
 import os
 import shutil
+import subprocess
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from trunkline_common.errors import Reason, Refusal
+
 from ..recipe import Recipe
+from . import host
+
+CACHE_FULL = Reason("cache_full", 503, "The jobs service has no room on its disk for another install.")
+_BLOCK = 4096
+_DISK_RESERVE = 512 * 2**20  # under `trunkline up` the database is on the same disk
 
 
 class Caches:
-    def __init__(self, root: Path, owner: int | None) -> None:
-        self._root, self._owner = root, owner
+    def __init__(self, root: Path, most_bytes: int) -> None:
+        self._root, self._most_bytes = root, most_bytes
+        self._keeping = asyncio.Lock()
 
-    def downloads(self, recipe: Recipe) -> Path:
-        """Jobs write to it, so sharing it would let one server change what another runs."""
-        package = recipe.package
-        return self.use(recipe, f"package-{package.spec.name.lower()}" if package else f"server-{recipe.name}")
+    def prefix(self, recipe: Recipe, key: str) -> Path:
+        """What the paths of all installs with this key start with."""
+        return self._root / recipe.folder.org / recipe.folder_uid / key
 
-    def use(self, recipe: Recipe, name: str) -> Path:
-        """Make the entry if need be, and note that it is in use. Jobs are given folders inside it, never itself."""
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        entry = self._root / recipe.folder.org / recipe.folder_uid / name
-        entry.mkdir(parents=True, exist_ok=True)
-        os.utime(entry)
-        return entry
+    async def keep(self, entry: Path, outputs: Mapping[Path, Path]) -> None:
+        """Complete the entry, replacing its folders with what the install made of them."""
+        async with self._keeping:  # or two installs could each count on the same room
+            made = [
+                str(outputs.get(folder, folder)) for folder in await asyncio.to_thread(lambda: list(entry.iterdir()))
+            ]
+            blocks, files = [await host.run("du", unit, "-scl", *made) for unit in ("-B1", "--inodes")]
+            # A folder or a link takes no space in a tmpfs, but a block on the disk.
+            size = _total(blocks) + _total(files) * _BLOCK
+            await asyncio.to_thread(self._make_room, size)
+            for folder, output in outputs.items():
+                await asyncio.to_thread(shutil.rmtree, folder)
+                await host.run("cp", "-dR", "--preserve=mode,ownership,timestamps", str(output), str(folder))
+            await asyncio.to_thread((entry / "size").write_text, str(size))
 
-    def hand_over(self, folder: Path) -> Path:
-        """Make a folder that no job has written to, with all that is in it, writable for jobs."""
-        folder.mkdir(exist_ok=True)
-        if self._owner is not None:
-            for path in (*folder.rglob("*"), folder):
-                os.chown(path, self._owner, self._owner, follow_symlinks=False)
-        return folder
+    def _make_room(self, needed: int) -> None:
+        """Remove the installs that have been unused for longest, until `needed` more bytes fit."""
+        sizes = {entry: _size(entry) for entry in sorted(self._root.glob("*/*/*"), key=_last_used)}
+        free = min(self._most_bytes - sum(sizes.values()), shutil.disk_usage(self._root).free - _DISK_RESERVE)
+        if needed <= free + sum(sizes.values()):
+            for entry, size in sizes.items():
+                if needed > free and size and remove(entry):
+                    free += size
+        if needed > free:
+            text = f"An install of {needed // 2**20} MiB does not fit in TRUNKLINE_JOBS_CACHE_SIZE, or on the disk."
+            raise Refusal(CACHE_FULL, text)
 
     def expire(self, retention: float) -> None:
-        """Downloads go last: every job uses them, and an install may depend on a Python kept there."""
         for entry in list(self._root.glob("*/*/*")):
-            with suppress(OSError):  # another instance may share the root
-                if entry.stat().st_mtime < time.time() - retention:
-                    doomed = entry.rename(entry.with_name(f"expired-{os.urandom(8).hex()}"))
-                    shutil.rmtree(doomed)
+            superseded = (entry / "size").exists() and entry != newest(entry.with_suffix(""))
+            if superseded or _last_used(entry) < time.time() - retention:
+                remove(entry)
 
 
-@asynccontextmanager
-async def locked(entry: Path) -> AsyncIterator[None]:
-    """Keeps out other tasks, and other instances that share the root."""
-    descriptor = os.open(entry / "lock", os.O_CREAT | os.O_RDWR, 0o600)
+def newest(prefix: Path) -> Path | None:
+    return max((marker.parent for marker in prefix.parent.glob(f"{prefix.name}.*/size")), default=None)
+
+
+def create(prefix: Path) -> Path:
+    entry = prefix.with_suffix(f".{time.time_ns()}")
+    entry.mkdir(parents=True)
+    return entry
+
+
+def age(entry: Path) -> float:
+    return time.time() - int(entry.suffix[1:]) / 1e9
+
+
+@contextmanager
+def in_use(entry: Path) -> Iterator[None]:
+    """Keeps the entry from being removed, also by another instance that shares the root. Raises `OSError` if it is."""
+    with _locked(entry, fcntl.LOCK_SH):
+        os.utime(entry)
+        yield
+
+
+def remove(entry: Path) -> bool:
+    """Unless it is in use."""
+    with suppress(OSError), _locked(entry, fcntl.LOCK_EX):
+        (entry / "size").unlink(missing_ok=True)
+        doomed = entry.rename(entry.with_name(f"removed-{os.urandom(8).hex()}"))
+        subprocess.run(["/bin/chmod", "-R", "u+rwX", doomed], capture_output=True)  # an install may lock its folders
+        shutil.rmtree(doomed)
+        return True
+    return False
+
+
+@contextmanager
+def _locked(entry: Path, kind: int) -> Iterator[None]:
+    descriptor = os.open(entry, os.O_RDONLY)
     try:
-        while not _try_lock(descriptor):  # noqa: ASYNC110 - nothing signals another process's unlock
-            await asyncio.sleep(0.1)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         yield
     finally:
         os.close(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _total(du_output: bytes) -> int:
+    return int(du_output.split()[-2])
+
+
+def _size(entry: Path) -> int:
+    with suppress(OSError, ValueError):
+        return int((entry / "size").read_text())
+    return 0
+
+
+def _last_used(entry: Path) -> float:
+    with suppress(OSError):
+        return entry.stat().st_mtime
+    return 0

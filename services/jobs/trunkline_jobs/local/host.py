@@ -1,11 +1,12 @@
 """What of the host a job is given: programs, system files and CA certificates."""
 
+import asyncio
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import uv
@@ -13,14 +14,24 @@ import uv
 from trunkline_runtime.network_env import CA_VARIABLES
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+TOOLS_PATH = f"{SYSTEM_PATH}:/usr/sbin:/sbin"
+"""Where the service finds the programs that set a sandbox up."""
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _ETC = (
-    *("resolv.conf", "hosts", "nsswitch.conf", "gai.conf", "protocols", "services", "localtime", "os-release"),
+    *("gai.conf", "protocols", "services", "localtime", "os-release"),
     *("ld.so.cache", "alternatives", "mime.types", "fonts", "crypto-policies"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/ca-trust", "pki/tls/certs"),
     *("pki/tls/cert.pem", "pki/tls/openssl.cnf"),
 )
 _PRIVATE = re.compile(r"TRUNKLINE_(ASSETS_DIR|\w+(?<!_CA)_FILE)")  # a CA bundle is public, and jobs may need the same
+
+
+async def run(*argv: str) -> bytes:
+    """The output of one of the system's programs. Raises `OSError` if it fails."""
+    done = await asyncio.to_thread(subprocess.run, argv, env={"PATH": TOOLS_PATH}, capture_output=True)
+    if done.returncode:
+        raise OSError(done.stderr.decode(errors="replace").strip()[-300:])
+    return done.stdout
 
 
 def find_programs(commands: Iterable[str]) -> dict[str, Path]:
@@ -53,7 +64,7 @@ def _real_node() -> Path | None:
     return Path(os.fsdecode(answer.stdout.strip()))
 
 
-def readable_paths(programs: dict[str, Path], extra: Iterable[str]) -> list[Path]:
+def readable_paths(programs: Mapping[str, Path], extra: Iterable[str]) -> list[Path]:
     """All that a job may read outside the system folders. Never a whole prefix, which could be a home folder."""
     paths = [Path("/etc", name) for name in _ETC]
     for prefix in (Path(sys.base_prefix), Path(sys.base_prefix).resolve()):

@@ -2,93 +2,95 @@
 
 import asyncio
 import hashlib
-import shutil
-from collections.abc import Awaitable, Callable, Sequence
+import re
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from trunkline_common.errors import Reason, Refusal
 from trunkline_common.packages.archive import Archive
 from trunkline_common.packages.files import read_package
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.processes import PackageSpec
-from trunkline_common.resources.secrets import looks_secret
 from trunkline_common.store.database import Store
 from trunkline_common.units import format_duration
 from trunkline_runtime.background import Background
-from trunkline_runtime.network_env import passed_on
 
 from ..installing import QUIET, install_steps
 from ..log import JobLog
 from ..recipe import Recipe
 from ..settings import JobsSettings
-from .caches import Caches, locked
-from .sandbox import Command, Mount, Sandbox
+from . import caches
+from .command import Command, Mount, Sandbox
+from .network.policy import NetworkPolicy
+from .prefetch import prefetch_for
 
 INSTALL_FAILED = Reason("install_failed", 502, "The server's package or its dependencies could not be installed.")
+_CALLER_VARIABLES = ("TRACEPARENT",)  # an install serves every caller, so it must learn nothing of one
+_CACHE_FOLDERS = {"npm_config_cache": "npm", "UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "python"}
+_REFRESH_SECONDS = 86400
 
 
 class Installs:
-    def __init__(self, sandbox: Sandbox, caches: Caches, store: Store, settings: JobsSettings) -> None:
-        self._sandbox, self._caches, self._store, self._settings = sandbox, caches, store, settings
-        self._passed_on = passed_on(settings.jobs_pass_env)
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        cache: caches.Caches,
+        store: Store,
+        settings: JobsSettings,
+        env: Mapping[str, str],
+    ) -> None:
+        """Every command gets `env`."""
+        self._sandbox, self._caches, self._store, self._settings = sandbox, cache, store, settings
+        self._env = {**QUIET, **env}
         self._running: dict[Path, tuple[asyncio.Task[None], list[JobLog]]] = {}
+        self._refreshed: dict[Path, float] = {}
         self._background = Background()
 
-    async def ready(self, recipe: Recipe, log: JobLog) -> Command:
-        """The command, without the job's identity. A caller that gives up does not interrupt an install."""
-        log.hide(self._passed_on.get(name, "") for name in self._settings.jobs_pass_env if looks_secret(name, ""))
-        downloads = self._caches.downloads(recipe)
-        cache = Mount(downloads / "files", "/cache", writable=True)
-        if not cache.source.exists():
-            self._caches.hand_over(cache.source)
-        inside = self._sandbox.locate(cache)
-        places = {"npm_config_cache": "npm", "UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "python"}
-        env = QUIET | self._passed_on | {name: f"{inside}/{place}" for name, place in places.items()} | recipe.env
-        command = Command(recipe.command, env, [cache])
-        if recipe.package:
-            return await self._ready_package(recipe, recipe.package, command, log)
-        if packages := npx_packages(recipe.command):
-            # Two `npx` that install one package at once, or one that is killed meanwhile, leave it broken for good.
-            argv = ["npx", *(f"--package={name}" for name in packages), "--call", "true"]
-            marker = downloads / f"npx-{hashlib.sha256(repr(packages).encode()).hexdigest()}"
-            await self._once(marker, recipe, log, lambda on_line: self._run(replace(command, argv=argv), on_line))
-        return command
+    async def ready(self, recipe: Recipe, network: NetworkPolicy, log: JobLog, held: AsyncExitStack) -> Command:
+        """The command, without the job's identity. Its install stays on the disk until `held` is closed.
+
+        A caller that gives up does not interrupt an install.
+        """
+        bare = Command(recipe.command, self._env | recipe.env, network, self._settings.jobs_tmp_size)
+        prefetch = prefetch_for(recipe.command)
+        if not (recipe.package or prefetch):
+            return bare
+        what = recipe.package.spec.digest if recipe.package else recipe.name, prefetch and prefetch.download
+        key = hashlib.sha256(repr((what, self._sandbox.isolated)).encode()).hexdigest()[:32]
+        prefix = self._caches.prefix(recipe, key)
+        while not (entry := _hold_newest(prefix, held)):
+            task, logs = self._start_install(prefix, recipe, bare)
+            logs.append(log)
+            try:
+                await asyncio.wait([task])
+                task.result()
+            finally:
+                logs.remove(log)
+        # A command may name no version, or `latest`. Jobs go on using this install until the next is complete.
+        since_tried = time.time() - self._refreshed.get(prefix, 0)
+        if not recipe.package and min(caches.age(entry), since_tried) > _REFRESH_SECONDS:
+            self._refreshed[prefix] = time.time()
+            self._start_install(prefix, recipe, bare)
+        command = self._with_install(bare, recipe, entry)
+        env = {**command.env, **({"UV_NO_SYNC": "1"} if recipe.package else {})}
+        return replace(command, argv=prefetch.run if prefetch else recipe.command, env=env)
 
     async def stop(self) -> None:
         await self._background.cancel()
 
-    async def _ready_package(
-        self, recipe: Recipe, package: Resource[PackageSpec], base: Command, log: JobLog
-    ) -> Command:
-        entry = self._caches.use(recipe, package.spec.digest)
+    def _with_install(self, bare: Command, recipe: Recipe, entry: Path) -> Command:
+        cache, locate = Mount(entry / "cache", "/cache", "overlay"), self._sandbox.locate
+        env = {**{name: f"{locate(cache)}/{folder}" for name, folder in _CACHE_FOLDERS.items()}, **bare.env}
+        if not recipe.package:
+            return replace(bare, env=env, mounts=[cache])
         app, venv = Mount(entry / "app", "/app"), Mount(entry / "venv", "/venv")
-        inside = self._sandbox.locate(venv)
-        env = {**base.env, "VIRTUAL_ENV": inside, "UV_PROJECT_ENVIRONMENT": inside}
-        command = replace(base, env=env, cwd=self._sandbox.locate(app), path=[f"{inside}/bin"])
+        env |= {"VIRTUAL_ENV": locate(venv), "UV_PROJECT_ENVIRONMENT": locate(venv)}
+        return replace(bare, env=env, mounts=[cache, app, venv], cwd=locate(app), path=[f"{locate(venv)}/bin"])
 
-        async def install(on_line: Callable[[bytes], None]) -> None:
-            await asyncio.to_thread(self._unpack, await read_package(self._store, package), app.source, venv.source)
-            writable = [*base.mounts, app._replace(writable=True), venv._replace(writable=True)]
-            for argv in install_steps(app.source, inside):
-                await self._run(replace(command, argv=argv, mounts=writable), on_line)
-
-        await self._once(entry / "installed", recipe, log, install)
-        return replace(command, env=env | {"UV_NO_SYNC": "1"}, mounts=[*base.mounts, app, venv])
-
-    def _unpack(self, data: bytes, app: Path, venv: Path) -> None:
-        for folder in (app, venv):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-        Archive(data).unpack(app)
-        for folder in (app, venv):
-            self._caches.hand_over(folder)
-
-    async def _once(
-        self, marker: Path, recipe: Recipe, log: JobLog, install: Callable[[Callable[[bytes], None]], Awaitable[None]]
-    ) -> None:
-        if await asyncio.to_thread(marker.exists):
-            return
+    def _start_install(self, prefix: Path, recipe: Recipe, bare: Command) -> tuple[asyncio.Task[None], list[JobLog]]:
+        """Unless it is running. Its output goes to the logs in the list."""
         logs: list[JobLog] = []
 
         def on_line(line: bytes) -> None:
@@ -99,52 +101,65 @@ class Installs:
         async def run() -> None:
             limit = self._settings.jobs_install_timeout
             try:
-                async with asyncio.timeout(limit), locked(marker.parent):
-                    if not await asyncio.to_thread(marker.exists):
-                        await install(on_line)
-                        await asyncio.to_thread(marker.touch)
+                async with asyncio.timeout(limit):
+                    await self._install(prefix, recipe, bare, on_line)
             except TimeoutError:
                 text = f"Installing took over {format_duration(limit)} (TRUNKLINE_JOBS_INSTALL_TIMEOUT)."
                 raise Refusal(INSTALL_FAILED, text) from None
+            except OSError as error:
+                raise Refusal(INSTALL_FAILED, f"The install could not be stored: {error.strerror or error}") from None
             finally:
-                del self._running[marker]
+                del self._running[prefix]
 
-        if marker not in self._running:
-            self._running[marker] = self._background.start(run()), logs
-        task, shared_logs = self._running[marker]
-        shared_logs.append(log)
+        if prefix not in self._running:
+            self._running[prefix] = self._background.start(run()), logs
+        return self._running[prefix]
+
+    async def _install(self, prefix: Path, recipe: Recipe, bare: Command, on_line: Callable[[bytes], None]) -> None:
+        entry = caches.create(prefix)
         try:
-            await asyncio.wait([task])
-            task.result()
-        finally:
-            shared_logs.remove(log)
+            with caches.in_use(entry):
+                command = await self._install_command(bare, recipe, entry)
+                async with self._sandbox.run(command, on_line) as (child, outputs):
+                    child.stdin.close()
+                    while await child.stdout.read(2**16):
+                        pass
+                    await child.stop("closed")
+                    if child.exit_code != 0:
+                        raise _failure(child.exit_code, child.tail)
+                    await self._caches.keep(entry, outputs)
+        except BaseException:
+            await asyncio.to_thread(caches.remove, entry)
+            raise
 
-    async def _run(self, command: Command, on_line: Callable[[bytes], None]) -> None:
-        child = await self._sandbox.spawn(command, on_line)
-        try:
-            child.stdin.close()
-            while await child.stdout.read(2**16):
-                pass
-        finally:
-            await child.stop("closed")
-        if child.exit_code != 0:
-            text = f"The server could not be installed: {command.argv[0]} ended with status {child.exit_code}."
-            raise Refusal(INSTALL_FAILED, text)
+    async def _install_command(self, bare: Command, recipe: Recipe, entry: Path) -> Command:
+        command, steps = self._with_install(bare, recipe, entry), []
+        for mount in command.mounts:
+            mount.source.mkdir()
+        if recipe.package:
+            data = await read_package(self._store, recipe.package)
+            await asyncio.to_thread(lambda: Archive(data).unpack(entry / "app"))
+            steps += install_steps(entry / "app", command.env["VIRTUAL_ENV"])
+        if prefetch := prefetch_for(recipe.command):
+            steps.append(prefetch.download)
+        return replace(
+            command,
+            argv=["sh", "-c", " && ".join(map(shlex.join, steps))],
+            env={name: value for name, value in command.env.items() if name not in _CALLER_VARIABLES},
+            space=self._settings.jobs_install_size,
+            mounts=[mount._replace(mode="output") for mount in command.mounts],
+        )
 
 
-def npx_packages(argv: Sequence[str]) -> list[str]:
-    """What an `npx` command installs. Empty for another command, or if it has an option that could change that."""
-    if argv[0] != "npx":
-        return []
-    named: list[str] = []
-    words = iter(argv[1:])
-    for word in words:
-        if word in ("-p", "--package"):
-            named.append(next(words, ""))
-        elif word.startswith("--package="):
-            named.append(word.removeprefix("--package="))
-        elif not word.startswith("-"):
-            return named or [word]
-        elif word not in ("-y", "--yes", "-q", "--quiet", "--silent", "--"):
-            break
-    return []
+def _hold_newest(prefix: Path, held: AsyncExitStack) -> Path | None:
+    if entry := caches.newest(prefix):
+        with suppress(BlockingIOError, FileNotFoundError):  # it is being removed
+            held.enter_context(caches.in_use(entry))
+            return entry
+    return None
+
+
+def _failure(status: int | None, errors: bytes) -> Refusal:
+    if re.search(rb"No space left|ENOSPC|File too large|File size limit", errors):
+        return Refusal(INSTALL_FAILED, "The install wrote more than TRUNKLINE_JOBS_INSTALL_SIZE.")
+    return Refusal(INSTALL_FAILED, f"The server could not be installed: the installer ended with status {status}.")

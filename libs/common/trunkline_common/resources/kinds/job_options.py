@@ -1,9 +1,10 @@
 """The `job` key: what a job may reach, how many run, and in what pods."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from ...settings import hosts_or_networks
 from ...units import Cores, Size
 from ..base import Model
 
@@ -13,7 +14,7 @@ class JobAccess(Model):
         None,
         description="Whether the job gets a token for Trunkline. Default: no for a command server, otherwise yes.",
     )
-    network: list[str] | None = Field(
+    network: Annotated[list[str], Field(max_length=256), AfterValidator(hosts_or_networks)] | None = Field(
         None,
         description="The hosts and CIDRs that it may reach, within what the operator allows; `[]` is none, once "
         "installed. Default: public addresses and `TRUNKLINE_EGRESS_ALLOW`.",

@@ -1,0 +1,56 @@
+"""What a sandbox is asked to run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from trunkline_runtime.child import Child
+
+from .network.policy import NetworkPolicy
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    mode: Literal["read", "overlay", "output"] = "read"
+    """What a command writes to an `overlay` ends with it. An `output` starts as a copy of the source."""
+
+
+class Served(NamedTuple):
+    """A port on which a command listens, and the Unix socket through which the service reaches it."""
+
+    port: int
+    socket: Path
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    network: NetworkPolicy
+    space: int
+    """The bytes that it may write, in all places together."""
+    mounts: Sequence[Mount] = ()
+    cwd: str | None = None
+    path: Sequence[str] = ()
+    """Folders to put first on its `PATH`."""
+    served: Served | None = None
+
+
+class Running(NamedTuple):
+    child: Child
+    outputs: Mapping[Path, Path]
+    """By the source of each `output` mount, where the command's version of it is, if that is somewhere else."""
+
+
+class Sandbox(Protocol):
+    isolated: bool
+    """Whether commands have a network and files of their own."""
+
+    def locate(self, mount: Mount) -> str:
+        """Where a command finds the mount."""
+
+    def run(self, command: Command, on_line: Callable[[bytes], None]) -> AbstractAsyncContextManager[Running]:
+        """Leaving the context stops the command and frees all that it had."""

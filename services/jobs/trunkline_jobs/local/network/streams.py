@@ -1,0 +1,69 @@
+"""Copying between two connections."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+CHUNK = 2**16
+
+
+class Connection(NamedTuple):
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    async def send(self, data: bytes) -> None:
+        if self.writer.is_closing():
+            raise ConnectionResetError
+        self.writer.write(data)
+        await self.writer.drain()
+        await asyncio.sleep(0)  # a fast sender must not keep the event loop to itself
+
+
+@asynccontextmanager
+async def opened(connected: socket.socket) -> AsyncIterator[Connection]:
+    connection = Connection(*await asyncio.open_connection(sock=connected))
+    connection.writer.transport.set_write_buffer_limits(0)  # so that all is sent once `send` returns
+    try:
+        yield connection
+    finally:
+        connection.writer.transport.abort()
+
+
+async def copy(source: Connection, target: Connection) -> None:
+    while data := await source.reader.read(CHUNK):
+        await target.send(data)
+    if not target.writer.is_closing():
+        target.writer.write_eof()
+
+
+async def join(one: Connection, other: Connection) -> None:
+    """Until both directions have ended, or one has failed."""
+    async with asyncio.TaskGroup() as group:
+        group.create_task(copy(one, other))
+        group.create_task(copy(other, one))
+
+
+async def serve(
+    listener: socket.socket, handle: Callable[[Connection], Awaitable[None]], turns: asyncio.Semaphore
+) -> None:
+    """Until cancelled, which closes every connection. A connection waits until one of the `turns` is free."""
+    loop = asyncio.get_running_loop()
+
+    async def handle_one(accepted: socket.socket) -> None:
+        try:
+            async with opened(accepted) as connection:
+                await handle(connection)
+        except* OSError:
+            pass  # the peer sees its connection close
+        finally:
+            turns.release()
+
+    async with asyncio.TaskGroup() as group:
+        while await turns.acquire():
+            try:
+                group.create_task(handle_one((await loop.sock_accept(listener))[0]))
+            except OSError:  # such as having no file descriptor left
+                turns.release()
+                await asyncio.sleep(0.1)
