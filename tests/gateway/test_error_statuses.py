@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from testbed import reference
+from testbed.deployment import Up
 from testbed.wait import eventually
 from tests.support.checks import assert_failure, assert_works
 from tests.support.folder import Folder
@@ -59,6 +60,21 @@ async def test_a_disabled_server_answers_each_kind_of_request_so_that_the_sessio
 
         folder.apply(servers={"mock": upstream.spec | {"disabled": False}})
         await assert_works(client)
+
+
+async def test_a_refused_resumption_never_says_that_its_call_did_not_start(upstream, tag):
+    with Up(env={"TRUNKLINE_MAX_CALLER_STREAMS": "1"}) as up:
+        folder = Folder(up, servers={"mock": upstream.spec})
+        async with folder.client("mock") as client:
+            first = await client.call("hold", {"tag": tag}, id="mine", stream=True)
+            event_id = (await first.next_event()).id
+            only_stream = await client.get()
+            resumed = await (await client.get(event_id)).read()
+            assert (only_stream.status, resumed.is_stream, resumed.messages[-1]["id"]) == (200, True, "mine")
+            assert_failure(resumed, "too_many_requests", "unknown")
+
+            folder.apply(servers={"mock": upstream.spec | {"disabled": True}})
+            assert_failure(await (await client.get(event_id)).read(), "server_disabled", "unknown", 503)
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 405, 413, 429, 500, 503])

@@ -1,10 +1,11 @@
 """Batches (revision 2025-03-26). Each message becomes a call of its own, so whatever governs calls governs these."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 from trunkline_common.bus.base import INLINE_LIMIT
-from trunkline_common.errors import Failure
+from trunkline_common.errors import INTERNAL, Failure
 from trunkline_common.mcp import sse
 from trunkline_common.mcp.endpoint import Endpoint, Request
 from trunkline_common.mcp.message import Message
@@ -13,6 +14,8 @@ from .connection import ClientGone
 from .responder import KEEP_ALIVE
 from .statuses import status_to_send, with_request_id
 from .visit import Visit
+
+log = logging.getLogger(__name__)
 
 
 class Batch:
@@ -45,8 +48,8 @@ class Batch:
 
     async def run(self, requests: list[Request]) -> None:
         pending = self._tasks = [asyncio.create_task(self._call(request)) for request in requests]
-        self._connection.on_disconnect(self.end)
         try:
+            self._connection.on_disconnect(self.end)
             while pending := list((await asyncio.wait(pending, timeout=KEEP_ALIVE))[1]):
                 await self._write(sse.KEEP_ALIVE)
         finally:
@@ -78,6 +81,9 @@ class Batch:
             if self._failure is None:
                 return
             body = self._failed(request_id, self._failure)
+        except Exception:
+            log.exception("a call of a batch failed", extra={"trace_id": self._trace_id})
+            body = self._failed(request_id, Failure(INTERNAL, "The gateway failed."))
         if request_id is not None and body:
             if self._connection.streaming:
                 await self._write(sse.encode(body))

@@ -5,15 +5,17 @@ from trunkline_common.mcp import sse
 from trunkline_common.node import Node
 
 from .discovery import challenge
-from .statuses import is_sent_with_200
+from .statuses import KEEP_THEIR_STATUS, is_sent_with_200
 from .visit import Visit
 
 
 async def send_failure(visit: Visit, failure: Failure, trace_id: str, node: Node) -> None:
     connection = visit.connection
     request_ids = [message.id for message in visit.messages if message.is_request]
-    if visit.resumed_id:  # that call is under way, and its client reads the response only from a stream
-        failure.outcome = "unknown"
+    resumes = connection.method == "GET" and connection.headers.get("last-event-id")
+    if resumes and failure.reason.name not in KEEP_THEIR_STATUS:
+        failure.outcome = "unknown"  # the call that it came back for has started
+    if visit.resumed_id:  # its client reads the response only from a stream
         request_ids = [visit.resumed_id.encode()]
         await connection.begin_stream()
     errors = [failure.to_json(request_id, trace_id) for request_id in request_ids or [None]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trunkline_common import access
 from trunkline_common.calls.direct import DirectLine
-from trunkline_common.errors import INTERNAL, Failure, Refusal
+from trunkline_common.errors import INTERNAL, Failure
 from trunkline_common.mcp.endpoint import Request
 from trunkline_common.mcp.message import Message
 from trunkline_common.node import Node
@@ -49,7 +49,7 @@ class Processes:
             started = True
             run = await self._runs.wait(invocation, run_id, 0 if as_task else invocation.server.spec.wait)
             if run is None:
-                raise Refusal(INTERNAL, "The process started, but its record cannot be read.")
+                raise Failure(INTERNAL, "The process started, but its record cannot be read.")
         except Failure as failure:
             if started or failure.outcome == "unknown":
                 failure.outcome, failure.data["handle"] = "unknown", run_id
