@@ -1,0 +1,62 @@
+"""A call waits only briefly for a refresh while the token that it replaces is still good."""
+
+import asyncio
+import time
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+
+from trunkline_common.connections.accounts import Stored
+from trunkline_common.connections.oauth import Client, Tokens
+from trunkline_proxy.connections import vault
+
+SLOT = SimpleNamespace(
+    account=lambda catalog: SimpleNamespace(uid="account", revision=1),
+    connection=SimpleNamespace(spec=SimpleNamespace(token_url=None)),
+)
+
+
+class Scene:
+    """The stored account, and a token endpoint that answers only once it is told to."""
+
+    def __init__(self):
+        self.refreshes, self.answer = 0, asyncio.Event()
+        client, now = Client(token_url="https://example.com/token", id="client"), time.time()
+        self.tokens = Tokens(client=client, access="old", refresh="refresh", renew_at=now - 1, expires=now + 600)
+
+    async def load(self, uid):
+        return Stored(uid, "version", self.tokens)
+
+    async def lease(self, stored, seconds):
+        return True
+
+    async def release(self, stored, tokens):
+        self.tokens = tokens
+
+    async def request_tokens(self, egress, client, form):
+        self.refreshes += 1
+        await self.answer.wait()
+        return msgspec.structs.replace(self.tokens, access="new", renew_at=None)
+
+
+@pytest.fixture
+def scene(monkeypatch):
+    scene = Scene()
+    monkeypatch.setattr(vault, "Accounts", lambda node: scene)
+    monkeypatch.setattr(vault.oauth, "request_tokens", scene.request_tokens)
+    monkeypatch.setattr(vault, "_PATIENCE", 0.01)
+    return scene
+
+
+async def test_calls_use_the_old_token_during_a_slow_refresh_unless_it_was_rejected(scene):
+    tokens = vault.Vault(SimpleNamespace(catalog=None, egress=None, spawn=asyncio.create_task))
+    async with asyncio.timeout(10):
+        first = asyncio.create_task(tokens.token(SLOT))
+        while not scene.refreshes:
+            await asyncio.sleep(0)
+        rejected = asyncio.create_task(tokens.token(SLOT, rejected="old"))
+        assert [await tokens.token(SLOT) for _ in range(3)] == ["old"] * 3
+        scene.answer.set()
+        await first
+        assert (await rejected, await tokens.token(SLOT), scene.refreshes) == ("new", "new", 1)
