@@ -19,7 +19,7 @@ _SUSPECT = re.compile(
 )
 _SUSPECT_NAME = re.compile(r"(key|pwd|pass|(^|[-_])(pat|pw|dsn|sig|signature))$", re.I)
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.I)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_URL_PASSWORD = re.compile(r"(?:://[^/\s:@]*:|https?://(?=[^/\s:]+@))([^/\s]+)@")  # or a token as the user
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]++)(?:=|"?: *"?)(?:[Bb]earer +)?([^\s;&,"'/][^\s;&,"']*)""")
 _OPTION = re.compile(r"(--?[\w-]+)=(.*)", re.S)
 _FORMAT = re.compile(r"\d{4}-\d\d-\d\d|v?\d+(\.\d+)+|(application|text)/[a-z+.-]+|true|false", re.I)

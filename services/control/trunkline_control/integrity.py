@@ -4,18 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trunkline_common.errors import Refusal
 from trunkline_common.keys import Keyring
 from trunkline_common.resources import secrets
 from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
 from trunkline_common.resources.index import Index
-from trunkline_common.resources.kinds.people import AppSpec, UserSpec
 from trunkline_common.resources.saved_values import Argument
-
-from .problems import CONFLICT
 
 Edits = Mapping[Ref, Resource[Spec] | None]
 _DESTINATION_KEYS = ("url", "relay", "command", "args", "package")
+_ONLY_NAMED = ("user", "group", "app", "role")  # other resources depend only on these existing
 
 
 def own_problems(resource: Resource[Spec], tree: Index, keys: Keyring) -> list[Problem]:
@@ -28,11 +25,12 @@ def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Itera
     """Problems that the edits cause in resources which they leave alone."""
     # A deletion is felt throughout its tenant; any other change only beside itself.
     wide = {ref.scope._replace(folder="") for ref, new in edits.items() if new is None}
-    near = {ref.scope for ref in edits if before.find(ref)}
+    near = {ref.scope for ref in edits if before.find(ref) and ref.kind not in _ONLY_NAMED}
     new_folders = {ref.scope._replace(folder="") for ref in edits if ref.kind == "folder"}
     if not (wide or near or new_folders):
         return
-    for resource in after:
+    orgs = {Scope(ref.scope.org or ref.name) for ref in edits}
+    for resource in (resource for org in orgs for resource in after.within(org)):
         ref = resource.ref
         tenant = Scope(ref.scope.org, ref.scope.tenant)
         felt = ref.scope in near or tenant in wide or Scope(tenant.org) in wide
@@ -76,14 +74,3 @@ def _urls(value: Any) -> Iterator[str]:
             yield from _urls(item)
     elif isinstance(value, str) and re.match(r"[a-z][a-z0-9+]*://", value, re.I):
         yield value
-
-
-def require_administrator(org: str, before: Index, after: Index) -> None:
-    def has_one(tree: Index) -> bool:
-        scope = Scope(org)
-        return any(user.spec.admin for user in tree.all(UserSpec, scope)) or any(
-            app.spec.admin for app in tree.all(AppSpec, scope)
-        )
-
-    if has_one(before) and not has_one(after):
-        raise Refusal(CONFLICT, "This would leave the organization without an administrator.")

@@ -79,10 +79,10 @@ class Sealer:
         return [resource for resource in changed if secrets.has_unsealed(resource, self._keys)]
 
     def _sealed(self, resource: Resource[Spec], revision: int) -> Resource[Spec]:
-        ref, spec = resource.ref, resource.spec
-        masks = {path: text.masked for path, text in secrets.secrets_in(spec)}
+        ref, spec, values = resource.ref, resource.spec, secrets.values_of(resource, self._keys)
+        masks = {path: text.masked for path, text in secrets.secrets_in(spec) if path in values}
         masked = parse(ref.kind, secrets.replace_at(secrets.document(spec), masks))
-        sealed = secrets.seal(ref, resource.uid, secrets.values_of(resource, self._keys), self._keys)
+        sealed = secrets.seal(ref, resource.uid, values, self._keys)
         return replace(resource, spec=masked, sealed=sealed, revision=revision)
 
     async def _mask_job_logs(self) -> None:

@@ -31,7 +31,7 @@ class _SavedEndpoint:
         if self._http is None or url != self._url:  # an asset in the URL has changed
             address = as_written(url)
             self._url = url
-            self._http = HttpEndpoint(address, self._egress.session(address.host or ""), self._max_message)  # type: ignore[arg-type]
+            self._http = HttpEndpoint(address, self._egress.session(address.host or ""), self._max_message)
         if headers:
             request = replace(request, headers=request.headers | headers)
         return await redactor.handle(self._http, request, stream)

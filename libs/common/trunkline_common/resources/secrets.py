@@ -180,13 +180,18 @@ def _kept(path: Path, mask: Secret, stored: dict[Path, str]) -> str:
     return stored[path]
 
 
+def _in_document(spec: Spec) -> dict[Path, str]:
+    """The values of a stored spec that the first release left in clear."""
+    return {path: str(text) for path, text in secrets_in(spec) if not text.is_mask}
+
+
 def values_of(resource: Resource[Spec], keys: Keyring) -> dict[Path, str]:
-    """The protected values, also those that the first release left in the document."""
-    return {path: str(text) for path, text in secrets_in(resource.spec)} | unseal(resource, keys)
+    """The protected values, sealed or not yet."""
+    return _in_document(resource.spec) | unseal(resource, keys)
 
 
 def has_unsealed(resource: Resource[Spec], keys: Keyring) -> bool:
-    paths = {path for path, text in secrets_in(resource.spec) if not text.sealed_by_first_release}
+    paths = _in_document(resource.spec).keys()
     return bool(paths and paths - unseal(resource, keys).keys())
 
 

@@ -44,7 +44,7 @@ class Target(msgspec.Struct):
 class _Server:
     def __init__(self, url: str, pool: aiohttp.ClientSession, max_message: int) -> None:
         self.headers: Mapping[str, str] = {}
-        self.bridge = Bridge(HttpEndpoint(as_written(url), pool, max_message, self._saved))  # type: ignore[arg-type]
+        self.bridge = Bridge(HttpEndpoint(as_written(url), pool, max_message, self._saved))
 
     async def _saved(self, request: Request) -> Mapping[str, str]:
         return self.headers
