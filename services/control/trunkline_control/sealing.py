@@ -19,10 +19,9 @@ from trunkline_common.resources.kinds.processes import ProcessSpec
 from trunkline_common.resources.kinds.upgrades import UPGRADE
 from trunkline_common.resources.saved_values import unfit_for_logs
 from trunkline_common.secret_texts import SHORTEST, split_query
+from trunkline_common.store.audit_tables import events, unusual
 from trunkline_common.store.database import Store
 from trunkline_common.store.jobs import jobs
-
-from .audit.tables import events, unusual
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +71,7 @@ class Sealer:
         self._checked_revision = revision
 
     def _is_due(self) -> bool:
-        return bool(self._catalog.find(UPGRADE) or self._in_clear())
+        return bool(self._catalog.has(UPGRADE) or self._in_clear())
 
     def _in_clear(self) -> list[Resource[Spec]]:
         changed = (resource for resource in self._catalog if resource.revision > self._checked_revision)
@@ -88,11 +87,10 @@ class Sealer:
     async def _mask_job_logs(self) -> None:
         """That release masked no argument, and only the variables that looked secret."""
         hidden: defaultdict[Scope, set[str]] = defaultdict(set)
-        for server in self._catalog.below(CommandServer, Scope()):
-            spec = secrets.reveal(server, self._keys)
-            hidden[server.ref.scope] |= unfit_for_logs(spec.args, spec.env)
-        for process in self._catalog.below(ProcessSpec, Scope()):
-            hidden[process.ref.scope] |= unfit_for_logs([], secrets.reveal(process, self._keys).env)
+        for resource in self._catalog:
+            if isinstance(resource.spec, CommandServer | ProcessSpec):
+                spec = secrets.reveal(resource, self._keys)
+                hidden[resource.ref.scope] |= unfit_for_logs(getattr(spec, "args", []), getattr(spec, "env", {}))
         redactors = {folder: Redactor(texts, SHORTEST) for folder, texts in hidden.items() if texts}
         async with self._store.read() as connection:
             listed = (await connection.execute(sa.select(jobs.c.id, jobs.c.org, jobs.c.tenant, jobs.c.folder))).all()
