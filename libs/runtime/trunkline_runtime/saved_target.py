@@ -24,15 +24,15 @@ class SavedTarget:
     def __init__(self, catalog: Catalog, keys: Keyring, server: Resource[RemoteServer]) -> None:
         self._catalog, self._keys, self._folder = catalog, keys, server.ref.scope
         self._spec = reveal(server, keys)
-        self._revision = -1
+        self._generation = -1
         self._filled: Filled | None = None
 
     def current(self) -> Filled:
         catalog, spec = self._catalog, self._spec
-        if self._filled is None or self._revision != catalog.revision:
+        if self._filled is None or self._generation != catalog.generation:
             url, in_url = resolve_url(spec.url, self._folder, catalog, self._keys)
             headers, in_headers = resolve_headers(spec.headers, self._folder, catalog, self._keys)
             self._filled = Filled(url, headers, Redactor(in_url | in_headers))
             mounted = uses_mounted([spec.url, *spec.headers.values()], self._folder, catalog)
-            self._revision = -1 if mounted else catalog.revision
+            self._generation = -1 if mounted else catalog.generation
         return self._filled

@@ -67,11 +67,12 @@ class Sealer:
             log.info("encrypted the queries and arguments of %d resources", len(change.edits))
             await self._erase_old_pages()
             async with self._catalog.change() as change:
-                change.delete(UPGRADE)
+                if self._catalog.peek(UPGRADE):
+                    change.edits[UPGRADE] = None
         self._checked_revision = revision
 
     def _is_due(self) -> bool:
-        return bool(self._catalog.has(UPGRADE) or self._in_clear())
+        return bool(self._catalog.peek(UPGRADE) or self._in_clear())
 
     def _in_clear(self) -> list[Resource[Spec]]:
         changed = (resource for resource in self._catalog if resource.revision > self._checked_revision)

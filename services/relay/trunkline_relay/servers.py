@@ -55,7 +55,7 @@ class TunnelledServer:
 
     def _require_endpoint(self, relay: str, url: str) -> None:
         catalog = self._node.catalog
-        if self._permitted_at != catalog.revision:
+        if self._permitted_at != catalog.generation:
             for problem in relay_problems(relay, url, self._server.ref.scope, catalog):
                 raise Refusal(NOT_ALLOWED, f"The server cannot use its relay: {problem.path[0]}: {problem.text}.")
-            self._permitted_at = catalog.revision
+            self._permitted_at = catalog.generation
