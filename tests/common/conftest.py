@@ -15,8 +15,9 @@ async def node():
         max_message=4 * 2**20,
         max_executor_calls=20,
     )
-    node = Node("gateway", Shared(settings, None, MemoryBus()))
-    await node.bus.start()
+    shared = Shared(settings, None, MemoryBus())
+    node = Node("gateway", shared)
+    await node.bus.start(shared.loops)
     await node.bus.take_calls(lambda call: None)
     await node.presence.start()
     node.spawn(node.presence.run())

@@ -11,12 +11,15 @@ from aiokafka.consumer.fetcher import PartitionRecords
 
 from testbed.wait import eventually
 from trunkline_common.audit import AuditData, AuditLog
+from trunkline_common.bus.acls import Use
+from trunkline_common.bus.admin import prepare_topics
 from trunkline_common.bus.base import INLINE_LIMIT, Address
 from trunkline_common.bus.kafka import KafkaBus
 from trunkline_common.bus.memory import MemoryBus
-from trunkline_common.bus.topics import create_topics
+from trunkline_common.bus.topics import TOPICS
 from trunkline_common.events import Call, Heartbeat, Reply
 from trunkline_common.keys import Keyring
+from trunkline_common.loops import Loops
 from trunkline_common.settings import KafkaSettings
 from trunkline_common.tokens import Caller
 
@@ -31,12 +34,12 @@ async def buses(request):
     else:
         bootstrap, prefix = request.getfixturevalue("kafka"), f"test-{secrets.token_hex(4)}"
         settings = KafkaSettings(kafka_bootstrap=bootstrap, kafka_prefix=prefix, kafka_partitions=2)
-        await create_topics(settings)
-        pair = [KafkaBus(settings, Keyring(["k" * 32])) for _ in range(2)]
+        await prepare_topics(settings)
+        pair = [KafkaBus(settings, Keyring(["k" * 32]), Use(frozenset(TOPICS), frozenset(TOPICS))) for _ in range(2)]
 
     async def started(bus):
         try:
-            await bus.start()
+            await bus.start(Loops())
         except ConnectionError:  # new topics take a moment to show
             return False
         return True

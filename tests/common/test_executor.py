@@ -10,6 +10,7 @@ from trunkline_common import presence
 from trunkline_common.bus.base import Address
 from trunkline_common.calls import executor as executors
 from trunkline_common.calls import replay
+from trunkline_common.errors import INTERNAL, Failure, Refusal
 from trunkline_common.mcp.endpoint import Response
 from trunkline_common.tokens import Caller
 
@@ -137,3 +138,21 @@ async def test_calls_that_wait_for_a_hung_database_share_one_query(node, monkeyp
     answered.set()
     await waiting
     assert len(queries) == 1
+
+
+async def test_a_call_ends_and_frees_its_place_whatever_fails_around_it(node, board, endpoint, monkeypatch):
+    async def fail(revision):
+        raise KeyError
+
+    monkeypatch.setattr(node.catalog, "reach", fail)
+    call = new_call(board)
+    call.revision += 1
+    exchange = await board.place(call, SERVER)
+    node.bus.send(node.presence.mailbox, call)
+    final = await board.next(exchange, 10)
+    assert (final.part, final.outcome) == ("final", "unknown")
+    await asyncio.wait_for(endpoint.executor.drain(), 5)
+
+
+def test_only_a_refusal_claims_that_a_call_is_safe_to_repeat():
+    assert (Failure(INTERNAL, "").outcome, Refusal(INTERNAL, "").outcome) == ("unknown", "not_started")

@@ -10,10 +10,12 @@ from trunkline_common.events import Heartbeat
 from trunkline_common.presence import MISSED_BEATS, Presence
 from trunkline_dispatcher.lobby import MOST_BYTES, Lobby
 
+from .calls import CALLER
+
 
 class Scene:
     def __init__(self):
-        self.presence = Presence(self, "dispatcher", "me", "")
+        self.presence = Presence(self, "dispatcher", "me", "", lambda: None)
         self.released = []
         self.lobby = Lobby(self.presence, self.released.append)
 
@@ -39,7 +41,7 @@ async def scene(monkeypatch):
 
 
 def call(body=b""):
-    return SimpleNamespace(body=body)
+    return SimpleNamespace(body=body, caller=CALLER)
 
 
 async def test_a_peer_is_not_quiet_for_beating_before_the_observer_in_one_round_and_after_it_in_the_next(scene):

@@ -40,6 +40,7 @@ def serve(
     import uvloop
 
     from trunkline_common.assets import AssetSettings
+    from trunkline_common.bus.acls import USES
     from trunkline_common.bus.kafka import KafkaBus
     from trunkline_common.host import Host
     from trunkline_common.listener import bind
@@ -56,7 +57,8 @@ def serve(
     gc.enable()
 
     async def run() -> None:
-        shared = Shared(settings, Store(settings.database_url.get_secret_value()), KafkaBus(kafka, settings.bus_keys))
+        bus = KafkaBus(kafka, settings.bus_keys, USES[name])
+        shared = Shared(settings, Store(settings.database_url.get_secret_value()), bus)
         public = bind(host, port) if _serves_http(name) else None
         admin = None if admin_port is None else bind(host, admin_port)
         await Host(shared, {name.value: build}, public, admin).run()

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 MAX_SKEW = 2.0
-"""Seconds. Start deadlines are compared across machines, with a margin of three."""
+"""Seconds. Calls survive more, but each machine judges expiry and dates audit events by its own clock."""
 PATIENCE = 20.0
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 
 from trunkline_common.bus import records
 from trunkline_common.bus.acls import USES
-from trunkline_common.bus.topics import TOPICS, connection, prefixed, topic_config
+from trunkline_common.bus.admin import ExistingTopic, existing_topics, unread_partitions
+from trunkline_common.bus.topics import GROUPS, TOPICS, connection, prefixed
 from trunkline_common.events import Heartbeat
 from trunkline_common.keys import BrokenSeal, Keyring
 from trunkline_common.presence import INTERVAL
@@ -38,21 +38,20 @@ async def examine(settings: KafkaSettings, keys: Keyring) -> AsyncIterator[Findi
     admin = AIOKafkaAdminClient(**connection(settings), request_timeout_ms=int(PATIENCE * 1000))
     try:
         await asyncio.wait_for(admin.start(), PATIENCE)
-        visible = {topic["topic"]: topic["partitions"] for topic in await admin.describe_topics()}
-        names = {name: prefixed(settings, name) for name in TOPICS}
-        if missing := [topic for topic in names.values() if topic not in visible]:
+        topics = await existing_topics(admin, settings)
+        heard = await _listen(settings, keys) if "presence" in topics else None
+        faults = [fault for topic in topics.values() for fault in _faults(topic, settings)]
+        if missing := [prefixed(settings, name) for name in TOPICS if name not in topics]:
             fix = "Run `trunkline migrate`, and grant the ACLs of `trunkline kafka plan`."
-            yield Finding("topics", "FAIL", f"Missing, or hidden from this user: {', '.join(missing)}.", fix)
-        else:
-            configs = await _configs(admin, list(names.values()))
-            faults = [
-                fault for name, topic in names.items() for fault in _faults(name, topic, visible[topic], configs[topic])
-            ]
-            for finding in faults or [Finding("topics", "ok", f"All {len(names)} are there, and in sync.")]:
-                yield finding
-        if names["presence"] in visible:
-            for finding in judge(await _listen(settings, keys)):
-                yield finding
+            faults.append(Finding("topics", "FAIL", f"Missing, or hidden from this user: {', '.join(missing)}.", fix))
+        for topic in (topics[name] for name in GROUPS if name in topics):
+            if unread := await unread_partitions(admin, settings, topic):
+                detail = f"Nobody reads {len(unread)} of the partitions of {topic.topic}."
+                faults.append(Finding("topics", "FAIL", detail, f"Restart the {GROUPS[topic.name]} service."))
+        for finding in faults or [Finding("topics", "ok", f"All {len(topics)} are there, and in sync.")]:
+            yield finding
+        for finding in judge(heard) if heard else ():
+            yield finding
     except (KafkaError, OSError) as error:
         fix = "Check that the brokers are up, and the TRUNKLINE_KAFKA_ settings: address, protocol, CA, user, password."
         yield Finding("kafka", "FAIL", str(error) or "It does not answer.", fix)
@@ -60,34 +59,21 @@ async def examine(settings: KafkaSettings, keys: Keyring) -> AsyncIterator[Findi
         await admin.close()
 
 
-async def _configs(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str, dict[str, str]]:
-    """A topic whose configuration this user may not see has an empty one."""
-    responses = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics])
-    return {
-        name: {entry[0]: entry[1] for entry in entries}
-        for response in responses
-        for _, _, _, name, entries in response.resources
-    }
-
-
-def _faults(name: str, topic: str, partitions: list[dict[str, list[int]]], config: dict[str, str]) -> Iterator[Finding]:
-    wanted = topic_config(TOPICS[name], 1)
+def _faults(topic: ExistingTopic, settings: KafkaSettings) -> Iterator[Finding]:
+    name, partitions = topic.topic, topic.partitions
     in_sync = min(len(partition["isr"]) for partition in partitions)
-    if in_sync < int(config.get("min.insync.replicas", 1)):
-        yield Finding("topics", "FAIL", f"{topic} has too few replicas in sync to be written.", "Bring brokers back.")
+    if in_sync < int(topic.config.get("min.insync.replicas", 1)):
+        yield Finding("topics", "FAIL", f"{name} has too few replicas in sync to be written.", "Bring brokers back.")
     elif any(len(partition["isr"]) < len(partition["replicas"]) for partition in partitions):
-        yield Finding("topics", "warn", f"{topic} has replicas that are out of sync.", "Bring brokers back.")
-    if not config:
-        yield Finding("topics", "skip", f"This user may not see the configuration of {topic}.")
-        return
-    if int(config["max.message.bytes"]) < int(wanted["max.message.bytes"]):
-        fix = f"Set its max.message.bytes to {wanted['max.message.bytes']}."
-        yield Finding("topics", "FAIL", f"{topic} takes only {config['max.message.bytes']} bytes a record.", fix)
-    if "compact" in config["cleanup.policy"]:
-        yield Finding("topics", "FAIL", f"{topic} is compacted.", "Set its cleanup.policy to delete.")
-    if 0 <= int(config["retention.ms"]) < int(wanted["retention.ms"]):
-        fix = f"Set its retention.ms to {wanted['retention.ms']}."
-        yield Finding("topics", "warn", f"{topic} keeps records for only {config['retention.ms']} ms.", fix)
+        yield Finding("topics", "warn", f"{name} has replicas that are out of sync.", "Bring brokers back.")
+    if not topic.config:
+        yield Finding("topics", "skip", f"This user may not see the configuration of {name}.")
+    if topic.lacks_partitions(settings):
+        detail = f"{name} has {len(partitions)} of {settings.kafka_partitions} partitions."
+        yield Finding("topics", "warn", detail, "Run `trunkline migrate`.")
+    for key, value in topic.wrong_settings().items():
+        detail, fix = f"{name} has {key}={topic.config[key]}.", f"Run `trunkline migrate`, or set it to {value}."
+        yield Finding("topics", "warn" if key == "retention.ms" else "FAIL", detail, fix)
 
 
 async def _listen(settings: KafkaSettings, keys: Keyring) -> Heard:
@@ -129,6 +115,9 @@ def judge(heard: Heard) -> Iterator[Finding]:
         yield Finding("bus keys", "ok", "Every instance seals with the first key.")
     if heard.unopened and not heard.last:
         return
+    for beat in heard.last.values():
+        if beat.fault:
+            yield Finding(beat.service, "FAIL", f"{beat.instance} is not ready: {beat.fault}.")
     for service in USES:
         states = Counter(beat.state for beat in heard.last.values() if beat.service == service)
         detail = ", ".join(f"{count} {state}" for state, count in states.items()) or "No instance is heard."

@@ -7,11 +7,15 @@ import statistics
 import time
 from collections import deque
 
+from prometheus_client import Gauge
+
 MAX_SKEW = 45.0
 """Seconds. Tokens and stored expiry times go by each machine's own clock, so one that is further off is not ready."""
 _NOISE = 1.0  # a smaller difference may be only the time that heartbeats take to arrive
 _SAMPLES = 4
 _correction = 0.0
+_SKEW = Gauge("trunkline_clock_skew_seconds", "How far this replica's clock is ahead of the others', if over 1 s.")
+_SKEW.set_function(lambda: -_correction)
 
 
 def now() -> float:

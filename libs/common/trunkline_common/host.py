@@ -63,15 +63,18 @@ class Host:
         self.services = {name: build(self.nodes[name]) for name, build in builders.items()}
         self._listener: Listener | None = None
         self._phase: str | None = "starting"
+        self._waiting_for: str | None = None
         _BUS_CONNECTED.set_function(lambda: all(node.presence.connected for node in self.nodes.values()))
         _CATALOG_AGE.set_function(lambda: shared.catalog.age)
 
     def why_not_ready(self) -> str | None:
-        if self._phase:
-            return self._phase
+        if self._phase == "starting" and (cause := self._waiting_for or self._shared.bus.fault()):
+            return f"starting: {cause}"
+        if cause := self._phase or self._shared.fault():
+            return cause
         if not all(node.presence.connected for node in self.nodes.values()):
             return "Kafka is unreachable"
-        return self._shared.catalog.why_not_ready()
+        return self._shared.catalog.why_not_ready(carries_calls=bool(self.nodes.keys() - {"auth", "control"}))
 
     async def run(self, on_ready: Callable[[], Awaitable[None]] | None = None) -> None:
         """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short.
@@ -109,8 +112,8 @@ class Host:
         stack.push_async_callback(shared.store.close)
         stack.push_async_callback(shared.egress.close)
         stack.push_async_callback(shared.bus.stop)
-        await _persist("the database (has `trunkline migrate` run?)", shared.catalog.refresh)
-        await _persist("Kafka", shared.bus.start)
+        await self._wait_for("the database (has `trunkline migrate` run?)", shared.catalog.refresh)
+        await self._wait_for("Kafka", lambda: shared.bus.start(shared.loops))
         for node in nodes:
             stack.push_async_callback(node.close)
             await node.presence.start()
@@ -136,6 +139,19 @@ class Host:
         if on_ready:
             await on_ready()
 
+    async def _wait_for(self, what: str, connect: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await connect()
+            except Exception as error:
+                cause = str(error).partition("\n")[0] or type(error).__name__
+                self._waiting_for = f"waiting for {what}: {cause}"
+                log.warning(self._waiting_for)
+                await asyncio.sleep(1)
+            else:
+                self._waiting_for = None
+                return
+
     async def _drain(self) -> None:
         self._phase = "draining"
         for node in self.nodes.values():
@@ -159,15 +175,6 @@ async def _unless(interrupted: asyncio.Event, work: Awaitable[Any]) -> bool:
         with suppress(asyncio.CancelledError):
             await task
     return not task.cancelled()
-
-
-async def _persist(what: str, connect: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        try:
-            return await connect()
-        except Exception as error:
-            log.warning("waiting for %s: %s", what, str(error).partition("\n")[0] or type(error).__name__)
-            await asyncio.sleep(1)
 
 
 def _internal_url(port: socket.socket, advertised: str | None) -> str:

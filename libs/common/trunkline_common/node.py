@@ -10,6 +10,7 @@ from typing import Any
 
 from starlette.types import ASGIApp
 
+from . import clock
 from .audit import AuditLog
 from .bus.base import Bus
 from .catalog import Catalog
@@ -43,6 +44,10 @@ class Shared:
         self.verifier = Verifier(self.catalog, self.settings.public_url)
         self.egress = Egress(self.settings.egress_allow)
 
+    def fault(self) -> str | None:
+        """Why this process cannot carry calls, though it may still hear its peers."""
+        return clock.fault() or self.bus.fault() or (None if self.catalog.fresh else self.catalog.why_not_ready())
+
 
 class Node:
     """One instance of one service. It has a new id at each start."""
@@ -59,7 +64,7 @@ class Node:
         self.egress = shared.egress
         self.audit = AuditLog(shared.bus, name)
         self.tracer = Tracer(name, self.id)
-        self.presence = Presence(shared.bus, name, self.id, url)
+        self.presence = Presence(shared.bus, name, self.id, url, shared.fault)
         self._loops = shared.loops
         self._tasks: set[asyncio.Task[Any]] = set()
 

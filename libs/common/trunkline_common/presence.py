@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Literal
 
+from . import clock
 from .bus.base import Address, Bus
 from .events import FORMAT, Heartbeat
 
@@ -20,16 +21,19 @@ _BUS_SILENCE = 6  # heartbeats sent without an echo. Not seconds, so that a paus
 
 
 class Presence:
-    def __init__(self, bus: Bus, service: str, instance: str, url: str) -> None:
+    def __init__(self, bus: Bus, service: str, instance: str, url: str, fault: Callable[[], str | None]) -> None:
+        """`fault` tells why peers should send this instance nothing new, if there is a reason."""
         self.mailbox: Address | None = None
         self.holds: Callable[[], Iterable[str]] = frozenset
         """Asked at each heartbeat. Call `beat` to tell peers of a change at once."""
         self.is_full: Callable[[], bool] = bool
+        self._fault = fault
         self.state: Literal["starting", "ready", "draining", "gone"] = "starting"
         self._bus = bus
         self._service, self._instance, self._url = service, instance, url
         self._peers: dict[str, dict[str, Heartbeat]] = {}
         self._heard: dict[str, int] = {}
+        self._peer_clocks = clock.PeerClocks(instance)
         self._clock = 0
         self._ticked_at = 0.0
         self._unanswered = _BUS_SILENCE + 1
@@ -105,7 +109,8 @@ class Presence:
 
     def beat(self) -> None:
         self._greeting = None
-        state = "full" if self.state == "ready" and self.is_full() else self.state
+        fault = self._fault()
+        state = self.state if self.state != "ready" else "draining" if fault else "full" if self.is_full() else "ready"
         heartbeat = Heartbeat(
             service=self._service,
             instance=self._instance,
@@ -114,6 +119,7 @@ class Presence:
             url=self._url,
             format=FORMAT,
             holds=frozenset(self.holds()),
+            fault=fault,
             sent=time.time(),
         )
         self._bus.announce(heartbeat)
@@ -130,6 +136,7 @@ class Presence:
         self._heard[instance] = self._clock
         if heartbeat.state != "starting":
             self._peers.setdefault(heartbeat.service, {})[instance] = heartbeat
+        self._peer_clocks.observe(instance, heartbeat.sent)
         for callback in self._on_heard:
             callback(instance)
         if instance == self._instance:
@@ -144,6 +151,7 @@ class Presence:
         self._tick.set()
         for instance in [name for name, heard in self._heard.items() if self._clock - heard > MISSED_BEATS]:
             del self._heard[instance]
+            self._peer_clocks.forget(instance)
             for peers in self._peers.values():
                 peers.pop(instance, None)
             for callback in self._on_death:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from trunkline_common.errors import OVERLOADED, Refusal
 from trunkline_common.events import Call
+from trunkline_common.fair_share import FairShare
 from trunkline_common.presence import Presence
 
 MOST_BYTES = 64 * 2**20
@@ -15,7 +16,7 @@ class Lobby:
         """A call is given to `dispatch` again once its executor has been heard, or taken for dead."""
         self._presence, self._dispatch = presence, dispatch
         self._waiting: dict[str, list[Call]] = {}
-        self._bytes = 0
+        self._bytes = FairShare(MOST_BYTES)
         self._open = True
         presence.on_heard(self._release)
         presence.on_death(self._release)
@@ -27,9 +28,9 @@ class Lobby:
         """False if the call may go to that instance now. Raises `Failure` if there is no room for it to wait."""
         if not (self._open and self._presence.quiet(executor)):
             return False
-        if self._bytes + _size(call) > MOST_BYTES:
+        if not self._bytes.admits(call.caller.account, _size(call)):
             raise Refusal(OVERLOADED, "Too many calls are waiting for an executor that has gone quiet.")
-        self._bytes += _size(call)
+        self._bytes.take(call.caller.account, _size(call))
         self._waiting.setdefault(executor, []).append(call)
         return True
 
@@ -41,7 +42,7 @@ class Lobby:
 
     def _release(self, executor: str) -> None:
         for call in self._waiting.pop(executor, ()):
-            self._bytes -= _size(call)
+            self._bytes.give_back(call.caller.account, _size(call))
             self._dispatch(call)
 
 

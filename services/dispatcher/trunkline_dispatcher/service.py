@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from prometheus_client import Counter, Gauge
 
+from trunkline_common import clock
 from trunkline_common.calls.outcomes import audit_call
 from trunkline_common.calls.seen import Seen
 from trunkline_common.controls.rules import Permits, disabled
@@ -32,8 +33,20 @@ class Dispatcher(Service):
 
     async def start(self) -> None:
         self._leave = await self._node.bus.take_calls(self._receive)
+        self._node.every(1, self._leave_or_rejoin)
         self._node.every(60, self._sweep)
         WAITING.set_function(lambda: len(self._lobby))
+
+    async def _leave_or_rejoin(self) -> None:
+        """While this instance's catalog is too old to judge calls by, leave them to a peer that is ready."""
+        node = self._node
+        others = (peer for peer in node.presence.instances(node.name) if peer.instance != node.id)
+        stand_aside = not node.catalog.fresh and any(peer.state == "ready" for peer in others)
+        if stand_aside and self._leave:
+            leave, self._leave = self._leave, None
+            await leave()
+        elif not stand_aside and not self._leave and node.presence.state == "ready":
+            self._leave = await node.bus.take_calls(self._receive)
 
     async def _sweep(self) -> None:
         self._quotas.sweep(time.monotonic())
@@ -44,7 +57,7 @@ class Dispatcher(Service):
         self._lobby.close()
 
     def _receive(self, call: Call) -> None:
-        if self._seen.before(call):
+        if self._seen.is_duplicate(call):
             return
         if call.revision > self._node.catalog.revision:
             self._node.spawn(self._dispatch_when_caught_up(call))
@@ -60,10 +73,11 @@ class Dispatcher(Service):
         span = node.tracer.start(f"dispatch {call.method or call.verb}", call.traceparent, "CONSUMER")
         server = node.catalog.by_uid(ServerSpec, call.server)
         try:
+            node.catalog.require_callable(call.server)
             if server is None:
                 raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
             node.catalog.require_fresh()
-            if time.time() > call.start_by:
+            if clock.now() > call.start_by:
                 raise Refusal(NOT_STARTED_IN_TIME, "The call waited too long for a dispatcher.")
             spec, calls_tool = server.spec, call.method == "tools/call"
             if spec.disabled:
@@ -75,7 +89,7 @@ class Dispatcher(Service):
                 span.end()
                 return
             if spec.rate_limit and calls_tool:  # last, so that a call which goes nowhere costs nothing
-                self._quotas.take(call.owner, spec.rate_limit, time.monotonic())
+                self._quotas.take(call.quota_key, spec.rate_limit, time.monotonic())
         except Failure as failure:
             node.bus.send(call.reply_to, Reply.of_failure(call, failure))
             if server:  # here, since the client may have left

@@ -45,6 +45,6 @@ def grants() -> Iterator[Grant]:
                 yield Grant(service, "topic", topic, operations)
         yield from (Grant(service, "group", group, ["Read"]) for topic, group in GROUPS.items() if topic in use.reads)
     for topic in TOPICS:
-        yield Grant(
-            OPERATOR, "topic", topic, ["Create", "Describe", "DescribeConfigs"] + ["Read"] * (topic == "presence")
-        )
+        manage = ["Create", "Alter", "AlterConfigs", "Describe", "DescribeConfigs"]
+        yield Grant(OPERATOR, "topic", topic, manage + ["Read"] * (topic == "presence"))
+    yield from (Grant(OPERATOR, "group", group, ["Describe"]) for group in GROUPS.values())

@@ -5,20 +5,20 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from prometheus_client import Counter
-
 from ..audit import AuditEvent
+from ..loops import Loops
+from .drops import count_audit_drop
 
 log = logging.getLogger(__name__)
 
 AuditHandler = Callable[[list[AuditEvent]], Awaitable[None]]
-DROPPED = Counter("trunkline_audit_dropped", "Audit events lost because too many were waiting to be passed on.")
 _CAPACITY = 200_000
 _BATCH = 2000
 _PAUSE = 0.5
+_CLOSE_TIMEOUT = 5.0
 
 
-async def insist(handler: AuditHandler, events: list[AuditEvent]) -> None:
+async def retry_until_taken(handler: AuditHandler, events: list[AuditEvent]) -> None:
     while True:
         try:
             return await handler(events)
@@ -29,30 +29,39 @@ async def insist(handler: AuditHandler, events: list[AuditEvent]) -> None:
 
 class AuditQueue:
     def __init__(self) -> None:
-        self._waiting: list[AuditEvent] = []
+        self._waiting: list[AuditEvent] = []  # a batch stays here until it has been taken
         self._closing = asyncio.Event()
+        self._flushed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     def put(self, event: AuditEvent) -> None:
         if len(self._waiting) < _CAPACITY:
             self._waiting.append(event)
         else:
-            DROPPED.inc()
+            count_audit_drop("queue_full")
 
-    def deliver_to(self, handler: AuditHandler) -> None:
-        self._task = asyncio.create_task(self._deliver(handler))
+    def deliver_to(self, handler: AuditHandler, loops: Loops) -> None:
+        self._task = loops.watch("audit", asyncio.create_task(self._deliver(handler)))
 
     async def _deliver(self, handler: AuditHandler) -> None:
-        while self._waiting or not self._closing.is_set():
+        while True:
             if len(self._waiting) < _BATCH:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._closing.wait(), _PAUSE)
+                    async with asyncio.timeout(_PAUSE):
+                        await self._closing.wait()
             if batch := self._waiting[:_BATCH]:
-                del self._waiting[:_BATCH]
-                await insist(handler, batch)
+                await retry_until_taken(handler, batch)
+                del self._waiting[: len(batch)]
+            elif self._closing.is_set():
+                self._flushed.set()
+                await asyncio.Future()  # until `close` cancels it
 
     async def close(self) -> None:
         self._closing.set()
         if self._task:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._task, 5)
+                await asyncio.wait_for(self._flushed.wait(), _CLOSE_TIMEOUT)
+            self._task.cancel()
+        if self._waiting:
+            count_audit_drop("shutdown", len(self._waiting))
+            log.error("%d audit events are lost at shutdown", len(self._waiting))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..errors import Reason
+from ..loops import Loops
 
 if TYPE_CHECKING:
     from ..audit import AuditEvent
@@ -26,7 +27,11 @@ class Address(NamedTuple):
 class Bus(Protocol):
     """Events from one sender to one recipient keep their order. Handlers are called later, and must not block."""
 
-    async def start(self) -> None: ...
+    async def start(self, loops: Loops) -> None:
+        """Connect, or raise with the cause. The bus has `loops` watch its background work."""
+
+    def fault(self) -> str | None:
+        """Why this process cannot send or receive all that it must, if the bus knows. It mends itself when it can."""
 
     async def stop(self) -> None:
         """Deliver what is still queued, if that is quickly done, and disconnect."""
@@ -38,14 +43,23 @@ class Bus(Protocol):
     async def relief(self) -> None:
         """Wait until the bus is not congested."""
 
-    async def open_mailbox(self, topic: str, instance: str, handler: "Callable[[Event], None]") -> Address:
-        """Receive everything that is sent to the address from now on."""
+    async def open_mailbox(
+        self,
+        topic: str,
+        instance: str,
+        handler: "Callable[[Event], None]",
+        on_move: Callable[[Address], None] | None = None,
+    ) -> Address:
+        """Receive everything that is sent to the address from now on.
+
+        If the topic is recreated without the address's partition, `on_move` is given a new address.
+        """
 
     def send(self, to: Address, event: "Event") -> None:
         """Queue an event. Its body, if large, has been through `stow`."""
 
     def submit(self, call: "Call") -> None:
-        """Queue a call for whichever dispatcher has its owner."""
+        """Queue a call for whichever dispatcher has its `quota_key`."""
 
     async def take_calls(self, handler: "Callable[[Call], None]") -> Callable[[], Awaitable[None]]:
         """Share the calls with the other dispatchers, each call going to at most one. Returns the way to leave."""

@@ -13,6 +13,7 @@ from ..errors import Refusal
 from ..events import BodyRef
 from ..keys import BrokenSeal, Keyring
 from .base import BUS_UNAVAILABLE
+from .metadata import Metadata
 from .producer import Producer
 
 _CHUNK = 512 * 1024
@@ -22,10 +23,10 @@ _CHUNK_TIMEOUT = 20
 
 class Bodies:
     def __init__(
-        self, topic: str, partitions: int, producer: Producer, connection: dict[str, Any], keys: Keyring
+        self, topic: str, metadata: Metadata, producer: Producer, connection: dict[str, Any], keys: Keyring
     ) -> None:
         self._topic = topic
-        self._partitions = [TopicPartition(topic, number) for number in range(partitions)]
+        self._metadata = metadata
         self._producer = producer
         self._connection = connection
         self._keys = keys
@@ -33,7 +34,7 @@ class Bodies:
         self._turn = asyncio.Semaphore(_READERS)
 
     async def write(self, body: bytes) -> BodyRef:
-        partition = random.choice(self._partitions).partition
+        partition = random.randrange(self._metadata.partitions("bodies") or 1)
         ref = BodyRef(id=os.urandom(16).hex(), size=len(body), partition=partition, offsets=[])
         try:
             for index, start in enumerate(range(0, len(body), _CHUNK)):
@@ -49,7 +50,7 @@ class Bodies:
         try:
             for index, offset in enumerate(ref.offsets):
                 async with self._turn, asyncio.timeout(_CHUNK_TIMEOUT):  # by the chunk, so that readers take turns
-                    sealed = await self._read_record(self._partitions[ref.partition], offset)
+                    sealed = await self._read_record(TopicPartition(self._topic, ref.partition), offset)
                 body.write(self._keys.open(sealed, f"body {ref.id} {index}"))
         except (KafkaError, TimeoutError, BrokenSeal) as error:
             raise Refusal(BUS_UNAVAILABLE, "A large message could not be read from Kafka.") from error
@@ -63,10 +64,13 @@ class Bodies:
                     **self._connection, auto_offset_reset="none", max_partition_fetch_bytes=_CHUNK, fetch_max_wait_ms=10
                 )
                 await reader.start()
-                reader.assign(self._partitions)
-                for other in self._partitions:
+            if partition not in reader.assignment():
+                known = range(self._metadata.partitions("bodies"))
+                partitions = {partition, *(TopicPartition(self._topic, number) for number in known)}
+                reader.assign(partitions)
+                for other in partitions:
                     reader.seek(other, 0)
-                reader.pause(*self._partitions)
+                reader.pause(*partitions)
             reader.seek(partition, offset)
             reader.resume(partition)
             # `getone` leaves the fetched bytes in a reference cycle, and too few objects to set the collector off.

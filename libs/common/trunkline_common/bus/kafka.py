@@ -1,10 +1,11 @@
 """The bus on Kafka."""
 
 import asyncio
+import contextvars
 import logging
 import random
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -12,16 +13,22 @@ import msgspec
 from aiokafka import ConsumerRecord
 
 from ..audit import AuditEvent
+from ..errors import Refusal
 from ..events import Call, Event, Heartbeat
 from ..keys import BrokenSeal, Keyring
+from ..loops import Loops
 from ..settings import KafkaSettings
 from . import records
-from .audit_queue import AuditHandler, AuditQueue, insist
-from .base import INLINE_LIMIT, Address
+from .acls import Use
+from .audit_queue import AuditHandler, AuditQueue, retry_until_taken
+from .base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
 from .bodies import Bodies
-from .outbox import DROPPED, RECIPIENT_HEADER, Outbox
-from .producer import Producer
-from .readers import Batch, Commit, Readers
+from .drops import count_audit_drop, count_drop, hand_over
+from .metadata import Metadata
+from .monitor import Monitor
+from .outbox import RECIPIENT_HEADER, Outbox
+from .readers import Commit, GroupReader, PartitionReader, Reader
+from .subscription import Batch
 from .topics import GROUPS, TOPICS, connection, prefixed
 
 log = logging.getLogger(__name__)
@@ -32,46 +39,50 @@ _SIGNATURE_HEADER = "trunkline-signature"
 
 
 class KafkaBus:
-    def __init__(self, settings: KafkaSettings, keys: Keyring) -> None:
+    def __init__(self, settings: KafkaSettings, keys: Keyring, use: Use) -> None:
+        """`use` names the topics that the service reads and writes."""
         self._settings = settings
         self._keys = keys
         self._topics = {name: prefixed(settings, name) for name in TOPICS}
-        self._partitions: dict[str, int] = {}
         self._connection = connection(settings)
-        self._producer = Producer(self._connection)
-        self._bulk_producer = Producer(self._connection)
-        self._outbox = Outbox(self._producer, keys)
-        self._readers = Readers(self._connection)
+        self._metadata = Metadata(self._connection, {name: self._topics[name] for name in use.reads | use.writes})
+        self._monitor = Monitor(self._connection, self._metadata, use, keys)
+        self._outbox = Outbox(self._monitor.new_producer(), keys)
+        self._bulk_producer = self._monitor.new_producer()
+        self._bodies = Bodies(self._topics["bodies"], self._metadata, self._bulk_producer, self._connection, keys)
         self._audit = AuditQueue()
-        self._bodies: Bodies | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    async def start(self) -> None:
-        # Asking for every topic's metadata creates none by accident, and shows only those that we may use.
-        metadata = await (await self._producer.client()).client.fetch_all_metadata()
-        self._partitions = {
-            name: len(metadata.partitions_for_topic(topic) or ()) for name, topic in self._topics.items()
-        }
-        for name in ("presence", "audit"):
-            self._partition_count(name)
-        self._bodies = Bodies(
-            self._topics["bodies"], self._partitions["bodies"], self._bulk_producer, self._connection, self._keys
-        )
-        await self._readers.start()
-        self._audit.deliver_to(self._write_audit)
+    async def start(self, loops: Loops) -> None:
+        self._loops = loops
+        await self._monitor.start()
+        self._run_forever("Kafka monitor", self._monitor.run())
+        self._audit.deliver_to(self._write_audit, loops)
 
-    def _partition_count(self, name: str) -> int:
-        if not self._partitions[name]:
-            raise ConnectionError(f"Kafka has no topic {self._topics[name]} for this user; run `trunkline migrate`")
-        return self._partitions[name]
+    def fault(self) -> str | None:
+        return self._monitor.fault()
 
     async def stop(self) -> None:
         await asyncio.gather(self._outbox.close(), self._audit.close())
+        await _cancel(*self._tasks)
         await self._bulk_producer.close()
+        await self._metadata.close()
         with suppress(TimeoutError):
-            async with asyncio.timeout(5):
-                await self._readers.stop()
-                if self._bodies:
-                    await self._bodies.close()
+            await asyncio.wait_for(self._bodies.close(), 5)
+
+    def _run_forever(self, name: str, loop: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._loops.watch(name, asyncio.create_task(loop, context=contextvars.Context()))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _read(self, reader: Reader) -> Callable[[], Awaitable[None]]:
+        """Returns, once the reader is reading, the way to stop it."""
+        task = self._run_forever("Kafka reader", reader.run())
+        self._monitor.readers.add(reader)
+        task.add_done_callback(lambda _: self._monitor.readers.discard(reader))
+        await reader.started.wait()
+        return lambda: _cancel(task)
 
     @property
     def congested(self) -> bool:
@@ -83,15 +94,14 @@ class KafkaBus:
     def _deliver(self, record: ConsumerRecord, recipient: str, handler: Callable[[Any], None]) -> None:
         try:
             for event in records.events(record.value, self._keys, record.topic, recipient):
-                try:
-                    handler(event)
-                except Exception:
-                    log.exception("cannot handle a %s event", event.event)
+                hand_over(handler, event)
         except BrokenSeal:
-            DROPPED.labels("broken_seal").inc()
+            count_drop("broken_seal")
             log.warning("a record on %s is forged, or is sealed with a key not in TRUNKLINE_BUS_KEYS", record.topic)
 
-    async def _follow(self, name: str, partition: int, recipient: str, handler: Callable[[Any], None]) -> None:
+    async def _follow(
+        self, name: str, recipient: str, handler: Callable[[Any], None], on_partition: Callable[[int], None] | None
+    ) -> None:
         mine = (RECIPIENT_HEADER, recipient.encode())
 
         def receive(batch: Batch) -> None:
@@ -99,44 +109,58 @@ class KafkaBus:
                 if mine in record.headers:
                     self._deliver(record, recipient, handler)
 
-        await self._readers.follow(self._topics[name], partition, receive)
+        await self._read(PartitionReader(self._connection, self._metadata, name, receive, on_partition))
 
-    async def open_mailbox(self, topic: str, instance: str, handler: Callable[[Event], None]) -> Address:
-        address = Address(topic, random.randrange(self._partition_count(topic)), instance)
-        await self._follow(topic, address.partition, instance, handler)
-        return address
+    async def open_mailbox(
+        self,
+        topic: str,
+        instance: str,
+        handler: Callable[[Event], None],
+        on_move: Callable[[Address], None] | None = None,
+    ) -> Address:
+        addresses: list[Address] = []
+
+        def on_partition(partition: int) -> None:
+            addresses.append(Address(topic, partition, instance))
+            if on_move and len(addresses) > 1:
+                on_move(addresses[-1])
+
+        await self._follow(topic, instance, handler, on_partition)
+        return addresses[-1]
 
     def send(self, to: Address, event: Event) -> None:
         self._outbox.put(self._topics[to.topic], to.partition, to.instance, event)
 
     def submit(self, call: Call) -> None:
+        if not (partitions := self._metadata.partitions("calls")):
+            raise Refusal(BUS_UNAVAILABLE, "Kafka has no topic for calls.")
         # Sealed for its partition, so that a copy cannot be slipped to a dispatcher that has not seen the original.
-        partition = zlib.crc32(call.owner.encode()) % self._partition_count("calls")
+        partition = zlib.crc32(call.quota_key.encode()) % partitions
         self._outbox.put(self._topics["calls"], partition, str(partition), call)
 
     async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
         async def receive(batch: Batch, commit: Commit) -> None:
             if not await commit():  # another dispatcher may get this batch
-                DROPPED.labels("commit_failed").inc(len(batch))
+                count_drop("commit_failed", len(batch))
                 return
             for record in batch:
                 self._deliver(record, str(record.partition), handler)
 
         group = prefixed(self._settings, GROUPS["calls"])
-        return await self._readers.share(self._topics["calls"], group, receive, urgent=True)
+        return await self._read(GroupReader(self._connection, self._metadata, "calls", group, receive, urgent=True))
 
     async def stow(self, event: Event) -> None:
-        if len(event.body) > INLINE_LIMIT and self._bodies:
+        if len(event.body) > INLINE_LIMIT:
             event.stowed, event.body = await self._bodies.write(event.body), b""
 
     async def fetch(self, event: Event) -> bytes:
-        return await self._bodies.read(event.stowed) if event.stowed and self._bodies else event.body
+        return await self._bodies.read(event.stowed) if event.stowed else event.body
 
     def announce(self, heartbeat: Heartbeat) -> None:
         self._outbox.put(self._topics["presence"], 0, _EVERYONE, heartbeat, replace=True)
 
     async def watch_presence(self, handler: Callable[[Heartbeat], None]) -> None:
-        await self._follow("presence", 0, _EVERYONE, handler)
+        await self._follow("presence", _EVERYONE, handler, None)
 
     def audit(self, event: AuditEvent) -> None:
         self._audit.put(event)
@@ -146,21 +170,34 @@ class KafkaBus:
         signed = [
             (value, [_CLOUDEVENT, (_SIGNATURE_HEADER, self._keys.sign(value).hex().encode())]) for value in values
         ]
-        await self._bulk_producer.write(self._topics["audit"], random.randrange(self._partitions["audit"]), signed)
+        partition = random.randrange(self._metadata.partitions("audit") or 1)
+        await self._bulk_producer.write(self._topics["audit"], partition, signed)
 
     async def take_audit(self, handler: AuditHandler) -> None:
         async def receive(batch: Batch, commit: Commit) -> None:
             if events := [event for event in map(self._read_audit, batch) if event]:
-                await insist(handler, events)
+                await retry_until_taken(handler, events)
             await commit()
 
         group = prefixed(self._settings, GROUPS["audit"])
-        await self._readers.share(self._topics["audit"], group, receive, urgent=False)
+        await self._read(GroupReader(self._connection, self._metadata, "audit", group, receive, urgent=False))
 
     def _read_audit(self, record: ConsumerRecord) -> AuditEvent | None:
-        with suppress(ValueError, msgspec.DecodeError):
+        try:
             signature = bytes.fromhex((dict(record.headers).get(_SIGNATURE_HEADER) or b"").decode())
-            if self._keys.verify(record.value or b"", signature):
-                return msgspec.json.decode(record.value, type=AuditEvent)
-        DROPPED.labels("broken_seal").inc()
-        return None
+        except ValueError:
+            signature = b""
+        if not self._keys.verify(record.value or b"", signature):
+            count_drop("broken_seal")
+            return None
+        try:
+            return msgspec.json.decode(record.value, type=AuditEvent)
+        except msgspec.DecodeError:
+            count_audit_drop("invalid_event")
+            return None
+
+
+async def _cancel(*tasks: asyncio.Task[None]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

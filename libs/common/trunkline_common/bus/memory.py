@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable
 from ..audit import AuditEvent
 from ..errors import Refusal
 from ..events import Call, Event, Heartbeat
+from ..loops import Loops
 from .audit_queue import AuditHandler, AuditQueue
 from .base import BUS_UNAVAILABLE, Address
+from .drops import count_drop, hand_over
 
 
 class MemoryBus:
@@ -19,8 +21,12 @@ class MemoryBus:
         self._watchers: list[Callable[[Heartbeat], None]] = []
         self._audit = AuditQueue()
 
-    async def start(self) -> None:
+    async def start(self, loops: Loops) -> None:
+        self._loops = loops
         self._soon = asyncio.get_running_loop().call_soon
+
+    def fault(self) -> None:
+        return None
 
     async def stop(self) -> None:
         await self._audit.close()
@@ -28,18 +34,22 @@ class MemoryBus:
     async def relief(self) -> None:
         pass
 
-    async def open_mailbox(self, topic: str, instance: str, handler: Callable[[Event], None]) -> Address:
+    async def open_mailbox(
+        self, topic: str, instance: str, handler: Callable[[Event], None], on_move: object = None
+    ) -> Address:
         self._mailboxes[instance] = handler
         return Address(topic, 0, instance)
 
     def send(self, to: Address, event: Event) -> None:
         if handler := self._mailboxes.get(to.instance):
-            self._soon(handler, event)
+            self._soon(hand_over, handler, event)
+        else:
+            count_drop("no_recipient")
 
     def submit(self, call: Call) -> None:
         if not self._dispatchers:
             raise Refusal(BUS_UNAVAILABLE, "Trunkline is starting or stopping.")
-        self._soon(self._dispatchers[0], call)
+        self._soon(hand_over, self._dispatchers[0], call)
 
     async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
         async def leave() -> None:
@@ -56,7 +66,7 @@ class MemoryBus:
 
     def announce(self, heartbeat: Heartbeat) -> None:
         for watcher in self._watchers:
-            self._soon(watcher, heartbeat)
+            self._soon(hand_over, watcher, heartbeat)
 
     async def watch_presence(self, handler: Callable[[Heartbeat], None]) -> None:
         self._watchers.append(handler)
@@ -65,4 +75,4 @@ class MemoryBus:
         self._audit.put(event)
 
     async def take_audit(self, handler: AuditHandler) -> None:
-        self._audit.deliver_to(handler)
+        self._audit.deliver_to(handler, self._loops)

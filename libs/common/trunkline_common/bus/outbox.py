@@ -5,21 +5,19 @@ import logging
 import time
 from collections.abc import Iterator
 
-from aiokafka.errors import KafkaError
-from prometheus_client import Counter
-
 from ..events import Event
 from ..keys import Keyring
 from . import records
+from .drops import count_drop
 from .producer import Headers, Producer
 
 log = logging.getLogger(__name__)
 
-DROPPED = Counter("trunkline_bus_dropped", "Records or events lost, by `cause`.", ["cause"])
 RECIPIENT_HEADER = "to"
 _RECORD_SIZE = 256 * 1024
-_CROWD, _PACE = 3, 0.008
-"""A write of this many events shows load, and the lane's next one then begins no sooner than this long after it."""
+# Under load, wait between writes so that records grow.
+_BUSY_BATCH_EVENTS = 3
+_BUSY_LINGER_SECONDS = 0.008
 _CONGESTED = 8 * 2**20
 _CAPACITY = 256 * 2**20
 
@@ -40,7 +38,7 @@ class Outbox:
     def put(self, topic: str, partition: int, recipient: str, event: Event, *, replace: bool = False) -> None:
         """With `replace`, the event takes the place of any that still wait for this recipient."""
         if self._size > _CAPACITY:
-            DROPPED.labels("outbox_full").inc()
+            count_drop("outbox_full")
             return
         lane = (topic, partition)
         frames = self._waiting.setdefault(lane, {}).setdefault(recipient, [])
@@ -55,24 +53,31 @@ class Outbox:
             self._writers[lane] = asyncio.create_task(self._write(lane))
 
     async def _write(self, lane: _Lane) -> None:
-        topic, partition = lane
         try:
             while lane in self._waiting:
                 if (pause := self._next_write.pop(lane, 0) - time.monotonic()) > 0:
                     await asyncio.sleep(pause)
-                waiting = self._waiting.pop(lane)
-                if sum(map(len, waiting.values())) >= _CROWD:
-                    self._next_write[lane] = time.monotonic() + _PACE
-                try:
-                    await self._producer.write(topic, partition, list(self._records(topic, waiting)))
-                except KafkaError as error:  # never written again: the first write may have arrived
-                    DROPPED.labels("write_failed").inc()
-                    log.error("cannot write to %s: %r", topic, error)
-                self._size -= sum(len(frame) for frames in waiting.values() for frame in frames)
-                if self._size <= _CONGESTED:
-                    self.relieved.set()
+                await self._write_once(lane, self._waiting.pop(lane))
         finally:
             del self._writers[lane]
+
+    async def _write_once(self, lane: _Lane, waiting: dict[str, list[bytes]]) -> None:
+        topic, partition = lane
+        events = sum(map(len, waiting.values()))
+        if events >= _BUSY_BATCH_EVENTS:
+            self._next_write[lane] = time.monotonic() + _BUSY_LINGER_SECONDS
+        try:
+            await self._producer.write(topic, partition, list(self._records(topic, waiting)))
+        except asyncio.CancelledError:
+            count_drop("shutdown", events)
+            raise
+        except Exception as error:  # never written again: the first write may have arrived
+            count_drop("write_failed", events)
+            log.error("cannot write to %s: %r", topic, error)
+        finally:
+            self._size -= sum(len(frame) for frames in waiting.values() for frame in frames)
+            if self._size <= _CONGESTED:
+                self.relieved.set()
 
     def _records(self, topic: str, waiting: dict[str, list[bytes]]) -> Iterator[tuple[bytes, Headers]]:
         for recipient, frames in waiting.items():
@@ -89,4 +94,5 @@ class Outbox:
             await asyncio.wait(self._writers.values(), timeout=3)
         for writer in list(self._writers.values()):
             writer.cancel()
+        count_drop("shutdown", sum(len(frames) for waiting in self._waiting.values() for frames in waiting.values()))
         await self._producer.close()

@@ -1,41 +1,124 @@
-"""FastStream subscribers, set up to hand over raw batches and to commit only when told."""
+"""Readers of one topic each. A reader that fails or stalls says why, and subscribes afresh until it reads again."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
-from aiokafka import ConsumerRebalanceListener, ConsumerRecord
+from aiokafka import ConsumerRebalanceListener
 from aiokafka import TopicPartition as Partition
 from aiokafka.errors import KafkaError
-from faststream import AckPolicy
-from faststream.kafka import KafkaBroker, TopicPartition
-from faststream.message import StreamMessage
-from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLScram512
+from faststream.kafka import TopicPartition
+
+from .metadata import CHECK_INTERVAL, Metadata
+from .subscription import Batch, Subscription
 
 log = logging.getLogger(__name__)
 
-Batch = Sequence[ConsumerRecord]
 Commit = Callable[[], Awaitable[bool]]
-# After a poll that times out empty, FastStream sleeps for as long again. So a poll must never time out.
-_NEVER_MS = 10**12
-_SASL = {"PLAIN": SASLPlaintext, "SCRAM-SHA-256": SASLScram256, "SCRAM-SHA-512": SASLScram512}
+STALLED_CHECKS = 15  # Kafka takes about 10 s to replace a dead leader, and calls may as well wait for that
+_START_TIMEOUT = 30
+_STOP_TIMEOUT = 5
 
 
-async def _parse(batch: Batch) -> StreamMessage[Batch]:
-    return StreamMessage(raw_message=batch, body=b"", correlation_id="-", message_id="-")
+class Reader(ABC):
+    def __init__(self, connection: dict[str, Any], metadata: Metadata, name: str) -> None:
+        self.fault: str | None = None
+        self.started = asyncio.Event()
+        """Set once it has first been seen to read."""
+        self._connection, self._metadata, self._name = connection, metadata, name
+        self._topic = metadata.topics[name]
+
+    @abstractmethod
+    def _subscribe(self) -> Subscription: ...
+
+    async def _start(self, subscription: Subscription) -> None:
+        await subscription.start()
+
+    def _has_partitions(self) -> bool:
+        return self._metadata.partitions(self._name) > 0
+
+    def _is_reading(self, subscription: Subscription) -> bool:
+        return subscription.has_fetched()
+
+    async def run(self) -> None:
+        while True:
+            if missing := self._metadata.fault(self._name):
+                self.fault = missing
+            else:
+                try:
+                    await self._read()
+                except (KafkaError, OSError) as error:
+                    self.fault = f"cannot read the topic {self._topic}: {str(error) or 'Kafka does not answer'}"
+                    log.warning(self.fault)
+            await asyncio.sleep(CHECK_INTERVAL)
+
+    async def _read(self) -> None:
+        """Read until the topic goes, or loses our partition."""
+        subscription = self._subscribe()
+        try:
+            async with asyncio.timeout(_START_TIMEOUT):
+                await self._start(subscription)
+                while self._has_partitions() and not self._is_reading(subscription):  # noqa: ASYNC110  no event tells
+                    await asyncio.sleep(0.02)
+            idle_checks = 0
+            while self._has_partitions():
+                self.fault = None
+                self.started.set()
+                await asyncio.sleep(CHECK_INTERVAL)
+                # The client recovers from an outage of all Kafka by itself, and keeps its place meanwhile.
+                idle_checks = 0 if self._is_reading(subscription) or not self._metadata.reachable else idle_checks + 1
+                if idle_checks >= STALLED_CHECKS:
+                    raise TimeoutError("its reader has stalled")
+            self.fault = f"the topic {self._topic} was deleted, and is not being read again yet"
+        finally:
+            with suppress(TimeoutError, KafkaError):
+                async with asyncio.timeout(_STOP_TIMEOUT):
+                    await subscription.stop()
 
 
-async def _decode(message: StreamMessage[Batch]) -> Any:
-    return message.raw_message
+class PartitionReader(Reader):
+    """Reads one partition from its end, outside any group."""
 
+    def __init__(
+        self,
+        connection: dict[str, Any],
+        metadata: Metadata,
+        name: str,
+        handler: Callable[[Batch], None],
+        on_partition: Callable[[int], None] | None = None,
+    ) -> None:
+        """With `on_partition` it takes any partition and says which, and another if that one goes. Else the first."""
+        super().__init__(connection, metadata, name)
+        self._handler, self._on_partition = handler, on_partition
+        self._partition = None if on_partition else 0
+        self._next_offset: int | None = None
 
-def _security(connection: dict[str, Any]) -> BaseSecurity:
-    tls = connection.get("ssl_context")
-    if mechanism := connection.get("sasl_mechanism"):
-        credentials = connection["sasl_plain_username"], connection["sasl_plain_password"]
-        return _SASL[mechanism](*credentials, ssl_context=tls, use_ssl=tls is not None)
-    return BaseSecurity(ssl_context=tls)
+    def _has_partitions(self) -> bool:
+        return self._partition is not None and self._partition < self._metadata.partitions(self._name)
+
+    def _subscribe(self) -> Subscription:
+        if self._on_partition and not self._has_partitions():
+            self._partition, self._next_offset = random.randrange(self._metadata.partitions(self._name)), None
+            self._on_partition(self._partition)
+
+        async def receive(batch: Batch) -> None:
+            self._next_offset = batch[-1].offset + 1
+            self._handler(batch)
+
+        partitions = [TopicPartition(self._topic, self._partition or 0)]
+        return Subscription(self._connection, receive, partitions=partitions, auto_offset_reset="latest")
+
+    async def _start(self, subscription: Subscription) -> None:
+        await subscription.start()
+        partition = Partition(self._topic, self._partition)
+        if self._next_offset is None:
+            self._next_offset = await subscription.consumer.position(partition)
+        else:  # in a recreated topic this may be out of range, which leads to the end
+            subscription.consumer.seek(partition, self._next_offset)
 
 
 class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -43,83 +126,64 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self.busy = asyncio.Lock()
-        self.joined = asyncio.Event()
+        self.joined = False
 
     async def on_partitions_revoked(self, revoked: object) -> None:
+        self.joined = False
         async with self.busy:
             pass
 
     async def on_partitions_assigned(self, assigned: object) -> None:
-        self.joined.set()
+        self.joined = True
 
 
-class Readers:
-    def __init__(self, connection: dict[str, Any]) -> None:
-        self._broker = KafkaBroker(
-            connection["bootstrap_servers"],
-            security=_security(connection),
-            consumer_only=True,
-            request_timeout_ms=10_000,
-            graceful_timeout=3,
-            apply_types=False,
-            logger=None,
-            parser=_parse,
-            decoder=_decode,
-        )
+class GroupReader(Reader):
+    """Reads as a member of a group, and commits only when its handler says so."""
 
-    async def start(self) -> None:
-        await self._broker.start()
+    def __init__(
+        self,
+        connection: dict[str, Any],
+        metadata: Metadata,
+        name: str,
+        group: str,
+        handler: Callable[[Batch, Commit], Awaitable[None]],
+        *,
+        urgent: bool,
+    ) -> None:
+        """Unless the reading is `urgent`, the handler may take as long as it likes."""
+        super().__init__(connection, metadata, name)
+        self._group, self._handler, self._urgent = group, handler, urgent
 
-    async def stop(self) -> None:
-        await self._broker.stop()
+    def _is_reading(self, subscription: Subscription) -> bool:
+        fetched = subscription.has_fetched()
+        return (fetched and self._membership.joined) or (self._membership.busy.locked() and not self._urgent)
 
-    def _subscriber(self, *topics: str, **options: Any) -> Any:
-        return self._broker.subscriber(
-            *topics, batch=True, batch_timeout_ms=_NEVER_MS, ack_policy=AckPolicy.MANUAL, no_reply=True, **options
-        )
-
-    async def follow(self, topic: str, partition: int, handler: Callable[[Batch], None]) -> None:
-        """Read one partition from its end, outside any group. Returns once nothing written later can be missed."""
-        subscriber = self._subscriber(partitions=[TopicPartition(topic, partition)], auto_offset_reset="latest")
+    def _subscribe(self) -> Subscription:
+        membership = self._membership = _Membership()
 
         async def receive(batch: Batch) -> None:
-            handler(batch)
+            async def commit() -> bool:
+                try:
+                    await subscription.consumer.commit({Partition(r.topic, r.partition): r.offset + 1 for r in batch})
+                except KafkaError as error:
+                    log.warning("cannot commit on %s: %s", self._topic, type(error).__name__)
+                    return False
+                return True
 
-        subscriber(receive)
-        await subscriber.start()
-        await subscriber.consumer.position(Partition(topic, partition))
+            async with membership.busy:
+                await self._handler(batch, commit)
 
-    async def share(
-        self, topic: str, group: str, handler: Callable[[Batch, Commit], Awaitable[None]], *, urgent: bool
-    ) -> Callable[[], Awaitable[None]]:
-        """Read as a member of a group. Returns, once it has joined, the way to leave."""
-        membership = _Membership()
-        subscriber = self._subscriber(
-            topic,
-            group_id=group,
+        subscription = Subscription(
+            self._connection,
+            receive,
+            self._topic,
+            group_id=self._group,
             listener=membership,
             auto_offset_reset="earliest",
             session_timeout_ms=6000,  # the least that a broker accepts by default
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=6000,
-            fetch_max_wait_ms=100 if urgent else 500,  # a partition left out of a fetch waits that long
+            fetch_max_wait_ms=100 if self._urgent else 500,  # a partition left out of a fetch waits that long
             max_records=2000,
         )
-
-        async def receive(batch: Batch) -> None:
-            async def commit() -> bool:
-                try:
-                    await subscriber.consumer.commit({Partition(topic, r.partition): r.offset + 1 for r in batch})
-                except KafkaError as error:
-                    log.warning("cannot commit on %s: %s", topic, type(error).__name__)
-                    return False
-                return True
-
-            async with membership.busy:
-                await handler(batch, commit)
-
-        subscriber(receive)
-        await subscriber.start()
-        await membership.joined.wait()
-        leave: Callable[[], Awaitable[None]] = subscriber.stop
-        return leave
+        return subscription

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from ..events import Event
 from ..keys import BrokenSeal, Keyring
+from .drops import count_drop
 
 VERSION = b"\x01"
 _LENGTHS = struct.Struct(">II")
@@ -27,7 +28,7 @@ def seal(frames: list[bytes], keys: Keyring, topic: str, recipient: str) -> byte
 
 
 def events(record: bytes | None, keys: Keyring, topic: str, recipient: str) -> Iterator[Event]:
-    """Raises BrokenSeal for a record that was not sealed for this place. Skips events of kinds it does not know."""
+    """Raises BrokenSeal for a record that was not sealed for this place. Drops invalid and unknown events."""
     if not record or not record.startswith(VERSION):
         raise BrokenSeal
     data = keys.open(record[1:], f"bus {topic} {recipient}")
@@ -40,6 +41,7 @@ def events(record: bytes | None, keys: Keyring, topic: str, recipient: str) -> I
         try:
             event: Event = _parse_envelope(data[envelope_at:body_at])
         except ValueError:
+            count_drop("invalid_event")
             continue
         if body_size:
             event.body = data[body_at:position]

@@ -4,9 +4,6 @@ import re
 import ssl
 from typing import Any, NamedTuple
 
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, for_code
-
 from ..errors import SettingsError
 from ..settings import PREFIX, KafkaSettings
 
@@ -71,29 +68,3 @@ def topic_config(topic: Topic, replicas: int) -> dict[str, str]:
         "min.insync.replicas": str(max(1, replicas - 1)),
         "max.message.bytes": str(2**20 + 2**10),
     }
-
-
-async def create_topics(settings: KafkaSettings) -> list[str]:
-    """Create the topics that are missing, and return their names."""
-    admin = AIOKafkaAdminClient(**connection(settings))
-    try:
-        await admin.start()
-        replicas = settings.kafka_replication or min(3, len((await admin.describe_cluster())["brokers"]))
-        present = await admin.list_topics()  # whoever uses topics that others made may not be allowed to create any
-        wanted = [
-            NewTopic(
-                prefixed(settings, name),
-                settings.kafka_partitions if topic.partitioned else 1,
-                replicas,
-                topic_configs=topic_config(topic, replicas),
-            )
-            for name, topic in TOPICS.items()
-            if prefixed(settings, name) not in present
-        ]
-        results = (await admin.create_topics(wanted)).topic_errors if wanted else []
-    finally:
-        await admin.close()
-    for name, code, text in results:
-        if code not in (0, TopicAlreadyExistsError.errno):
-            raise for_code(code)(f"{name}: {text}")
-    return [name for name, code, _ in results if code == 0]

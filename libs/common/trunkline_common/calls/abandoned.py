@@ -15,16 +15,16 @@ class Abandoned:
         self._by_caller: dict[str, set[str]] = {}
 
     def add(self, call: Call) -> None:
-        self._by_caller.setdefault(call.caller.uid, set()).add(call.id)
+        self._by_caller.setdefault(call.caller.account, set()).add(call.id)
 
     def discard(self, call: Call) -> None:
-        if calls := self._by_caller.get(call.caller.uid):
+        if calls := self._by_caller.get(call.caller.account):
             calls.discard(call.id)
             if not calls:
-                del self._by_caller[call.caller.uid]
+                del self._by_caller[call.caller.account]
 
     def refusal(self, call: Call) -> Failure | None:
-        if len(self._by_caller.get(call.caller.uid, ())) < self._limit or call.verb != "POST":
+        if len(self._by_caller.get(call.caller.account, ())) < self._limit or call.verb != "POST":
             return None
         text = f"The caller hung up on {self._limit} calls that still run. Cancel them, or wait until they end."
         return Refusal(TOO_MANY_ABANDONED, text)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 
+from .. import clock
 from ..bus.base import Address
 from ..errors import Failure, Reason
 from ..events import Call, Reply
@@ -30,7 +31,7 @@ class Exchange:
         """The size of the last reply taken, if it was large."""
         self._limit = limit
         self._heard = False
-        self._deadline = call.start_by + _GRACE
+        self._deadline = time.monotonic() + call.start_by - clock.now() + _GRACE
         self._seq = seq
         self._replies: deque[Reply] = deque()
         self._waiter: asyncio.Future[None] | None = None
@@ -44,7 +45,7 @@ class Exchange:
     def put(self, reply: Reply) -> None:
         if reply.executor and (not self._heard or self.call.open_ended):
             self.executor, self._heard = reply.executor, True
-            self._deadline = time.time() + self._limit + 2 * _GRACE
+            self._deadline = time.monotonic() + self._limit + 2 * _GRACE
         self._seq = reply.seq or self._seq
         self.ended = reply.part == "final"
         self.backlog += len(reply.body) + 200
@@ -64,13 +65,13 @@ class Exchange:
         if not self._replies:
             loop = asyncio.get_running_loop()
             self._waiter = loop.create_future()
-            timer = loop.call_later(max(0.01, min(patience, self._deadline - time.time())), self._wake)
+            timer = loop.call_later(max(0.01, min(patience, self._deadline - time.monotonic())), self._wake)
             try:
                 await self._waiter
             finally:
                 timer.cancel()
             if not self._replies:
-                if time.time() >= self._deadline:
+                if time.monotonic() >= self._deadline:
                     raise Failure(NO_ANSWER, "Nothing was heard of the call in time. It may have run.")
                 return None
         reply = self._replies.popleft()

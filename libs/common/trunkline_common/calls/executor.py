@@ -8,7 +8,9 @@ from contextlib import suppress
 
 from prometheus_client import Counter, Gauge
 
-from ..bus.base import INLINE_LIMIT
+from .. import clock
+from ..bus.base import INLINE_LIMIT, Address
+from ..catalog import BOOKKEEPING
 from ..controls.governor import Governor, concerns
 from ..controls.rules import disabled
 from ..errors import (
@@ -24,6 +26,7 @@ from ..errors import (
     Refusal,
 )
 from ..events import Call, Cancel, Detach, Event, Reply, Resume
+from ..fair_share import FairShare
 from ..mcp import rawjson
 from ..mcp.endpoint import Endpoint, Request
 from ..mcp.message import Message
@@ -34,7 +37,7 @@ from ..telemetry import logs
 from ..telemetry.tracing import Span
 from ..units import format_duration
 from .abandoned import Abandoned
-from .outcomes import audit_call, outcome_of
+from .outcomes import CallOutcome, audit_call, outcome_of
 from .replay import ReplayBuffer
 from .run import Run
 from .seen import Seen
@@ -67,6 +70,7 @@ class Executor:
         self._by_listener: dict[str, Run] = {}
         self._by_session: dict[tuple[str, str | None], set[Run]] = {}
         self._awaited: dict[Run, float] = {}  # finished with nobody listening
+        self._shares = FairShare(node.settings.max_executor_calls)
         self._abandoned = Abandoned(max(1, node.settings.max_executor_calls // 10))
 
     @property
@@ -75,14 +79,17 @@ class Executor:
 
     async def start(self) -> None:
         node = self._node
-        self._mailbox = node.presence.mailbox = await node.bus.open_mailbox(node.name, node.id, self._receive)
+        self._set_mailbox(await node.bus.open_mailbox(node.name, node.id, self._receive, self._set_mailbox))
         also_full = node.presence.is_full
         node.presence.is_full = lambda: self.full or also_full()
         node.presence.on_death(self._detach_from)
-        node.catalog.watch(self._governor.follow_catalog)
-        node.catalog.watch(self._end_calls_of_disabled)
+        node.catalog.watch(self._governor.follow_catalog, ignoring=BOOKKEEPING)
+        node.catalog.watch(self._end_calls_of_disabled, ignoring=BOOKKEEPING)
         node.every(1, self._sweep)
         RUNNING.labels(node.name).set_function(lambda: len(self._running))
+
+    def _set_mailbox(self, address: Address) -> None:
+        self._mailbox = self._node.presence.mailbox = address
 
     async def drain(self) -> None:
         """End open-ended streams, finish calls, and give clients that lost their gateway a moment to come back."""
@@ -101,7 +108,7 @@ class Executor:
 
     def _receive(self, event: Event) -> None:
         if isinstance(event, Call):
-            if event.id not in self._runs and not self._seen.before(event) and not self._adopt(event):
+            if event.id not in self._runs and not self._seen.is_duplicate(event) and not self._adopt(event):
                 self._begin(event)
         elif isinstance(event, Detach):
             if run := self._by_listener.get(event.call):
@@ -114,12 +121,14 @@ class Executor:
 
     def _begin(self, call: Call) -> None:
         run = Run(call, self._node.bus, self._mailbox, self._replay, self._forget)
-        if self.full and not call.follow_up:
-            run.interruption = Refusal(OVERLOADED, "The executor is at TRUNKLINE_MAX_EXECUTOR_CALLS.")
+        if not call.follow_up and not self._shares.admits(call.caller.account):
+            text = "The executor has no room for this caller (TRUNKLINE_MAX_EXECUTOR_CALLS)."
+            run.interruption = Refusal(OVERLOADED, text)
         elif not call.follow_up:
             run.interruption = self._abandoned.refusal(call)
         self._runs[call.id] = self._by_listener[call.id] = run
         self._running.add(run)
+        self._shares.take(call.caller.account)
         self._by_session.setdefault((call.owner, call.session), set()).add(run)
         run.task = asyncio.create_task(self._execute(run))
         run.timer = asyncio.get_running_loop().call_later(_ACCEPT_AFTER, self._accept, run)
@@ -141,35 +150,41 @@ class Executor:
         node, call = self._node, run.call
         span = node.tracer.start(f"execute {call.method or call.verb}", call.traceparent, "CLIENT")
         logs.trace_id.set(span.trace_id)
-        if call.revision > node.catalog.revision:
-            await node.catalog.reach(call.revision)
-        server = node.catalog.by_uid(ServerSpec, call.server)
+        server: Resource[ServerSpec] | None = None
+        final: Reply | None = None
+        outcome: CallOutcome = "failed"
         try:
-            final = await self._call_endpoint(run, server, span)
+            try:
+                if call.revision > node.catalog.revision:
+                    await node.catalog.reach(call.revision)
+                server = node.catalog.by_uid(ServerSpec, call.server)
+                answer = await self._call_endpoint(run, server, span)
+            except Failure as failure:
+                answer = Reply.of_failure(call, failure)
+            except asyncio.CancelledError:
+                answer = self._interrupted(run)
+            run.task = None  # nothing can interrupt it from here on
+            outcome_if_sent = outcome_of(answer)
+            if len(answer.body) > INLINE_LIMIT:
+                await node.bus.stow(answer)
+            final, outcome = answer, outcome_if_sent
         except Failure as failure:
+            failure.outcome = "unknown"
             final = Reply.of_failure(call, failure)
-        except asyncio.CancelledError:
-            final = self._interrupted(run)
         except Exception:
             log.exception("a call failed unexpectedly")
-            final = Reply.of_failure(call, Failure(INTERNAL, "The executor failed."))
-        run.task = None  # nothing can interrupt it from here on
-        outcome = outcome_of(final)
-        if len(final.body) > INLINE_LIMIT:
-            try:
-                await node.bus.stow(final)
-            except Failure as failure:
-                failure.outcome, outcome = "unknown", "failed"
-                final = Reply.of_failure(call, failure)
-        self._finish(run, final)
-        CALLS.labels(node.name, outcome).inc()
-        if server:
-            audit_call(node.audit, call, server.ref, outcome, final.reason)
-        span.end(final.reason)
+        finally:
+            final = final or Reply.of_failure(call, Failure(INTERNAL, "The executor failed."))
+            self._finish(run, final)
+            CALLS.labels(node.name, outcome).inc()
+            if server:
+                audit_call(node.audit, call, server.ref, outcome, final.reason)
+            span.end(final.reason)
 
     async def _call_endpoint(self, run: Run, server: Resource[ServerSpec] | None, span: Span) -> Reply:
         call = run.call
         self._node.catalog.require_fresh()
+        self._node.catalog.require_callable(call.server)
         if server is None:
             raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
         if server.spec.disabled:
@@ -181,7 +196,7 @@ class Executor:
         endpoint = self._resolve(server)
         if run.interruption:
             raise run.interruption
-        if time.time() > call.start_by:
+        if clock.now() > call.start_by:
             raise Refusal(NOT_STARTED_IN_TIME, "The call waited too long to start.")
         headers = call.headers | {"traceparent": span.traceparent}
         moved = call.holder is not None and call.holder != self._node.id
@@ -212,6 +227,7 @@ class Executor:
         if run.timer:
             run.timer.cancel()
         self._running.discard(run)
+        self._shares.give_back(call.caller.account)
         siblings = self._by_session[call.owner, call.session]
         siblings.discard(run)
         if not siblings:

@@ -1,10 +1,10 @@
 """The audit record of a call. Whoever ends the call writes it: its executor, a dispatcher, or whoever placed it."""
 
-import time
 from typing import Literal
 
 import msgspec
 
+from .. import clock
 from ..audit import AuditData, AuditLog
 from ..events import Call, Reply
 from ..resources.base import Ref
@@ -49,13 +49,14 @@ def audit_call(log: AuditLog, call: Call, server: Ref, outcome: CallOutcome, rea
         tenant=server.scope.tenant,
         folder=server.scope.folder,
         principal=call.caller.principal,
+        started_by=call.caller.started_by,
         client_id=call.caller.client_id,
         action=call.method or call.verb,
         target=server.name,
         name=call.name,
         outcome=outcome,
         reason=reason,
-        duration_ms=round(max(0.0, time.time() - call.created) * 1000, 2),
+        duration_ms=round(max(0.0, clock.now() - call.created) * 1000, 2),
         trace_id=trace_id_of(call.traceparent),
     )
     log.record("trunkline.call", data, call.id)

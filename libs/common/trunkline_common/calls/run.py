@@ -44,7 +44,11 @@ class Run:
         async with self._in_order:
             reply = Reply(call="", part="message", body=message.raw)
             if len(reply.body) > INLINE_LIMIT:
-                await self._bus.stow(reply)
+                try:
+                    await self._bus.stow(reply)
+                except Failure as failure:
+                    failure.outcome = "unknown"  # the server is already working on the call
+                    raise
             if self._bus.congested:
                 await self._bus.relief()
             self._emit(reply)
@@ -63,9 +67,9 @@ class Run:
         self.call.body = b""
         self.task = self.timer = self.interruption = None
         if self.call.open_ended:
-            self._replay.discard(self.call.owner, self._kept)
+            self._replay.discard(self.call.quota_key, self._kept)
         elif self._kept and self.listener:
-            self._replay.presume_delivered(self.call.owner, self._kept)
+            self._replay.presume_delivered(self.call.quota_key, self._kept)
         self._forget_if_spent()
 
     def interrupt(self, failure: Failure) -> None:
@@ -106,7 +110,7 @@ class Run:
             self._bus.send(self.listener.reply_to, reply)
         self.announced = self.announced or reply.part != "final"
         if self.announced and self.call.resumable:
-            self._replay.keep(self.call.owner, self._kept, reply, self._forget_if_spent)
+            self._replay.keep(self.call.quota_key, self._kept, reply, self._forget_if_spent)
 
     def _forget_if_spent(self) -> None:
         if self.finished and not self._kept:

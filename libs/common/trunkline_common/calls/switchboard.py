@@ -1,8 +1,8 @@
 """Places calls on the bus and hands each its replies. Every call placed here ends with a final reply."""
 
 import os
-import time
 
+from .. import clock
 from ..bus.base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
 from ..errors import OVERLOADED, SERVER_NOT_FOUND, Failure, Reason, Refusal
 from ..events import Call, Detach, Event, Reply, Resume
@@ -20,6 +20,7 @@ from .room import SLOW_READER, Room
 from .streams import RENEW_EVERY
 
 EXECUTOR_LOST = Reason("executor_lost", 502, "The instance that was running the call died.")
+CLOCK_SKEW = Reason("clock_skew", 503, "The clock of the instance that took the call is far from the others'.")
 _MAX_NAME = 2048
 _BACKLOG_SHARE = 2**20  # what any stream may have waiting, even when the budget for all of them is used up
 
@@ -33,9 +34,13 @@ class Switchboard:
 
     async def start(self) -> None:
         node = self._node
-        self._address = await node.bus.open_mailbox("replies", f"{node.id}/{os.urandom(2).hex()}", self._receive)
+        name = f"{node.id}/{os.urandom(2).hex()}"
+        self._set_address(await node.bus.open_mailbox("replies", name, self._receive, self._set_address))
         node.presence.on_death(self._fail_calls_of)
         node.presence.on_silence(self._fail_unheard_calls)
+
+    def _set_address(self, address: Address) -> None:
+        self._address = address
 
     def new_call(
         self,
@@ -52,7 +57,7 @@ class Switchboard:
         holder, _, session = session.partition(" ") if session else (None, None, None)
         is_request = message is not None and message.is_request
         name = message.name if message else None
-        modern, now = is_modern(headers.get(VERSION_HEADER)), time.time()
+        modern, now = is_modern(headers.get(VERSION_HEADER)), clock.now()
         return Call(
             id=new_id(),
             server=server.uid,
@@ -100,6 +105,10 @@ class Switchboard:
     def _require_bus(self) -> None:
         if not self._node.presence.connected:
             raise Refusal(BUS_UNAVAILABLE, "Kafka is unreachable.")
+        if self._node.bus.fault():
+            raise Refusal(BUS_UNAVAILABLE, "This instance cannot use Kafka. Its /readyz says why.")
+        if fault := clock.fault():  # it might accept an expired token
+            raise Refusal(CLOCK_SKEW, f"This instance takes no calls, because {fault}.")
         if self._node.bus.congested:
             raise Refusal(OVERLOADED, "Kafka is not keeping up.")
 
@@ -114,7 +123,7 @@ class Switchboard:
         try:
             reply = await exchange.next(patience)
             if reply and (size := reply.stowed.size if reply.stowed else len(reply.body)) > INLINE_LIMIT:
-                await self._room.take(exchange.call.caller.uid, size)
+                await self._room.take(exchange.call.caller.account, size)
                 exchange.in_hand = size
                 reply.body = await self._node.bus.fetch(reply)
         except Failure as failure:
@@ -127,7 +136,7 @@ class Switchboard:
 
     def _put_down(self, exchange: Exchange) -> None:
         if exchange.in_hand:
-            self._room.give_back(exchange.call.caller.uid, exchange.in_hand)
+            self._room.give_back(exchange.call.caller.account, exchange.in_hand)
             exchange.in_hand = 0
 
     def fail(self, exchange: Exchange, failure: Failure, *, cancel: bool = True) -> None:

@@ -2,14 +2,13 @@
 
 import asyncio
 import random
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
 
-from trunkline_common import tunnels
+from trunkline_common import clock, tunnels
 from trunkline_common.errors import Refusal
 from trunkline_common.events import Heartbeat
 from trunkline_common.keys import BrokenSeal
@@ -28,12 +27,12 @@ _PASS = "relay pass"
 
 def make_pass(node: Node) -> str:
     """Shows a relay instance that the bearer has the bus keys."""
-    return node.settings.bus_keys.seal_text(str(time.time() + 60).encode(), _PASS)
+    return node.settings.bus_keys.seal_text(str(clock.now() + 60).encode(), _PASS)
 
 
 def is_pass(node: Node, text: str) -> bool:
     try:
-        return float(node.settings.bus_keys.open_text(text, _PASS)) > time.time()
+        return float(node.settings.bus_keys.open_text(text, _PASS)) > clock.now()
     except BrokenSeal:
         return False
 

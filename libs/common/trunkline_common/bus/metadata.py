@@ -1,0 +1,66 @@
+"""What Kafka says about the topics now, since they can be grown, deleted and recreated under a running service."""
+
+import asyncio
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import aiokafka.client
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+from aiokafka.protocol.metadata import MetadataRequest
+
+# By default a broker creates any topic that a client asks about, with one partition and none of our settings.
+# aiokafka has no option against that, so its clients are given a request that forbids it.
+_request = aiokafka.client.MetadataRequest = functools.partial(MetadataRequest, allow_auto_topic_creation=False)
+
+CHECK_INTERVAL = 1.0
+_TIMEOUT = 5
+
+
+class Metadata:
+    def __init__(self, connection: dict[str, Any], topics: Mapping[str, str]) -> None:
+        """`topics` maps the short names, by which the methods know them, to the names on Kafka."""
+        self.reachable = False
+        """Whether the last `refresh` was answered."""
+        self._connection = connection
+        self.topics = topics
+        self._client: aiokafka.client.AIOKafkaClient | None = None
+        self._cluster_id: str | None = None
+        self._partitions: dict[str, int] = {}
+        self._forbidden: set[str] = set()
+
+    def partitions(self, name: str) -> int:
+        """Zero for a topic that is missing."""
+        return self._partitions.get(self.topics[name], 0)
+
+    def fault(self, name: str) -> str | None:
+        topic = self.topics[name]
+        if topic in self._forbidden:
+            return f"Kafka denies this user the topic {topic}; grant the ACLs of `trunkline kafka plan`"
+        return None if self.partitions(name) else f"Kafka has no topic {topic}; run `trunkline migrate`"
+
+    async def refresh(self) -> bool:
+        """Returns whether a missing topic is back, or the cluster is another. Raises `KafkaError` or `OSError`."""
+        try:
+            async with asyncio.timeout(_TIMEOUT):
+                response = await self._ask()
+        except (KafkaError, OSError):
+            self.reachable = False
+            await self.close()  # the next client starts from the bootstrap addresses, in case the brokers have moved
+            raise
+        partitions = {topic: len(parts) for _, topic, _, parts in response.topics if parts}
+        replaced = response.cluster_id != self._cluster_id or not partitions.keys() <= self._partitions.keys()
+        self._forbidden = {topic for code, topic, *_ in response.topics if code == TopicAuthorizationFailedError.errno}
+        self._cluster_id, self._partitions, self.reachable = response.cluster_id, partitions, True
+        return replaced
+
+    async def _ask(self) -> Any:
+        if self._client is None:
+            self._client = aiokafka.client.AIOKafkaClient(**self._connection)
+            await self._client.bootstrap()
+        return await self._client.send(self._client.get_random_node(), _request(list(self.topics.values())))
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.close()

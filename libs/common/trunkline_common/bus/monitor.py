@@ -1,0 +1,79 @@
+"""Watches everything that one process needs of Kafka, and says what is wrong."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from ..keys import Keyring
+from . import records
+from .acls import Use
+from .metadata import CHECK_INTERVAL, Metadata
+from .producer import Producer
+from .readers import STALLED_CHECKS, Reader
+
+log = logging.getLogger(__name__)
+
+_EXECUTOR_TOPICS = {"proxy", "jobs", "relay"}
+_PROBE_TIMEOUT = 5
+
+
+class Monitor:
+    def __init__(self, connection: dict[str, Any], metadata: Metadata, use: Use, keys: Keyring) -> None:
+        self.readers: set[Reader] = set()
+        self._connection, self._metadata, self._keys = connection, metadata, keys
+        self._producers: list[Producer] = []
+        self._refusals: dict[str, str] = {}
+        # The loss of an executor's topic is that executor's fault alone, so that other types of server keep working.
+        self._needed = sorted(use.reads | (use.writes - _EXECUTOR_TOPICS))
+        self._probed = sorted(use.writes - {"audit"})  # others read that topic too, and its writer retries by itself
+        self._fault: str | None = None
+
+    def new_producer(self) -> Producer:
+        self._producers.append(Producer(self._connection, self._refusals))
+        return self._producers[-1]
+
+    def fault(self) -> str | None:
+        return self._fault or next((reader.fault for reader in self.readers if reader.fault), None)
+
+    async def start(self) -> None:
+        """Raises unless the service can use each of its topics."""
+        await self._metadata.refresh()
+        await self._probe(self._probed)
+        if fault := self._find_fault():
+            raise ConnectionError(fault)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_INTERVAL)
+            with suppress(KafkaError, OSError):  # the heartbeats show an outage
+                if await self._metadata.refresh():  # a new topic knows nothing of the producers' sequence numbers
+                    await asyncio.gather(*(producer.close() for producer in self._producers))
+                # An instance that is not ready has nothing to write, and would never find that it may again.
+                await self._probe([name for name in self._probed if self._metadata.topics[name] in self._refusals])
+            fault, before = self._find_fault(), self._fault
+            self._fault = fault
+            if fault and fault != before:
+                log.error(fault)
+
+    async def _probe(self, names: Sequence[str]) -> None:
+        """Find out whether these topics may be written, with a record in which readers find no event."""
+        producer = Producer(self._connection, self._refusals)  # its own, since a refusal closes it
+        try:
+            for name in filter(self._metadata.partitions, names):
+                topic = self._metadata.topics[name]
+                with suppress(KafkaError, TimeoutError):  # the producer notes a refusal
+                    async with asyncio.timeout(_PROBE_TIMEOUT):
+                        await producer.write(topic, 0, [(records.seal([], self._keys, topic, "0"), [])])
+        finally:
+            await producer.close()
+
+    def _find_fault(self) -> str | None:
+        faults = [*map(self._metadata.fault, self._needed), *self._refusals.values()]
+        if self._metadata.reachable:
+            stuck = (producer.stuck_topic(STALLED_CHECKS * CHECK_INTERVAL) for producer in self._producers)
+            faults += [f"Kafka does not confirm writes to {topic}" for topic in stuck if topic]
+        return next(filter(None, faults), None)
