@@ -29,13 +29,17 @@ def migrate(
 
 
 async def _prepare_store(settings: "StoreSettings", manifests: dict[str, str]) -> None:
+    from trunkline_common.catalog import Catalog
     from trunkline_common.store.database import UNAVAILABLE, Store
     from trunkline_control.bootstrap import apply_manifest
+    from trunkline_control.sealing import Sealer
 
     store = Store(settings.database_url.get_secret_value())
     try:
         await store.migrate()
         print("The database schema is up to date.")
+        if (keys := settings.store_keys) and not await Sealer(store, Catalog(store, keys), keys).seal_if_alone():
+            print("Stored queries and arguments will be encrypted once the earlier release's last replica has stopped.")
         if manifests:
             with reporting_faults():
                 print_changes(await apply_manifest(store, settings.require_store_keys(), manifests, os.environ))
