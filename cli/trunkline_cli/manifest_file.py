@@ -87,6 +87,18 @@ def reporting_faults() -> Iterator[None]:
         raise CommandError("TRUNKLINE_STORE_KEYS lacks the key that sealed the stored secrets") from None
 
 
+@contextmanager
+def applying_at_start() -> Iterator[None]:
+    """`reporting_faults` for `up`, which must start beside a row that it cannot read: all else can still be served."""
+    from trunkline_common.resources.unreadable import UnreadableRow
+
+    with reporting_faults():
+        try:
+            yield
+        except UnreadableRow as refusal:
+            print(printable(f"Not applied: {refusal}"), flush=True)
+
+
 def _summary(changes: "list[Difference]", dry_run: bool = False) -> str:
     counts: Counter[str] = Counter(change.action for change in changes)
     parts = [f"{counts[action]} {f'to {action}' if dry_run else f'{action}d'}" for action in _SIGNS if counts[action]]

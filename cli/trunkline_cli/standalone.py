@@ -20,7 +20,7 @@ from trunkline_control.bootstrap import apply_manifest
 
 from .data_folder import DataFolder
 from .demo.tour import Demo
-from .manifest_file import print_changes, read_manifests, reporting_faults
+from .manifest_file import applying_at_start, print_changes, read_manifests
 
 SERVICES = ("control", "auth", "dispatcher", "proxy", "jobs", "relay", "gateway")
 """In the order in which they start."""
@@ -57,7 +57,7 @@ async def run(
         await store.migrate()
         tour = await stack.enter_async_context(Demo(folder, settings, store)) if demo else None
         if manifests:
-            with reporting_faults():
+            with applying_at_start():
                 print_changes(await apply_manifest(store, settings.require_store_keys(), manifests, os.environ))
         shared = Shared(settings, store, MemoryBus(), standalone=True)
 

@@ -38,10 +38,10 @@ async def _prepare_store(settings: "StoreSettings", manifests: dict[str, str]) -
     try:
         await store.migrate()
         print("The database schema is up to date.")
-        if (keys := settings.store_keys) and not await Sealer(store, Catalog(store, keys), keys).seal_if_alone():
-            print("Stored queries and arguments will be encrypted once the earlier release's last replica has stopped.")
-        if manifests:
-            with reporting_faults():
+        with reporting_faults():
+            if (keys := settings.store_keys) and not await Sealer(store, Catalog(store, keys), keys).seal_if_alone():
+                print("Stored queries and arguments will be encrypted once no replica of the earlier release runs.")
+            if manifests:
                 print_changes(await apply_manifest(store, settings.require_store_keys(), manifests, os.environ))
     except UNAVAILABLE as error:
         cause = getattr(error, "orig", error)

@@ -17,7 +17,7 @@ from trunkline_common.settings import Settings
 from trunkline_common.store.database import Store
 
 from ..data_folder import DataFolder
-from ..manifest_file import reporting_faults
+from ..manifest_file import applying_at_start
 from ..output import printable
 from . import organization, server
 
@@ -62,7 +62,7 @@ class Demo(AsyncExitStack):
     async def __aenter__(self) -> Self:
         port = bind("127.0.0.1", 0)
         self._url = f"http://127.0.0.1:{port.getsockname()[1]}{server.PATH}"
-        with reporting_faults():
+        with applying_at_start():
             await organization.set_up(self._store, self._keys, self._credentials, self._url)
         listener = Listener(server.app, port)
         await listener.open()
