@@ -18,6 +18,7 @@ from .resources.base import CONTAINERS, Ref, Resource, S, Scope, Spec
 from .resources.index import Index
 from .resources.kinds.places import OrgSpec, derived_id
 from .resources.kinds.servers import ServerSpec
+from .resources.kinds.upgrades import UPGRADE
 from .resources.unreadable import Unreadable, UnreadableRows
 from .store import audit_events
 from .store import resources as stored
@@ -67,7 +68,7 @@ class Change:
     async def put(self, ref: Ref, spec: Spec) -> Resource[Spec]:
         """Create or replace a resource. Nothing is recorded if it is already so."""
         old = self.edits[ref] if ref in self.edits else self._catalog.get_to_edit(ref)
-        new = await stored.prepare(ref, spec, old, self._catalog.store_keys, self.revision)
+        new = await stored.prepare(ref, spec, old, self._catalog.store_keys, self.revision, self._catalog.has(UPGRADE))
         if new is not old:
             self.edits[ref] = new
         return new

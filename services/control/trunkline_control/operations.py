@@ -23,10 +23,10 @@ from .planner import Request, carry_out
 from .problems import NOT_FOUND
 
 
-def show(node: Node, caller: Caller, resource: Resource[Spec]) -> dict[str, Any]:
+def show(node: Node, caller: Caller, resource: Resource[Spec], export: bool = False) -> dict[str, Any]:
     """Every caller and every job may view a server, and no guess tells all secrets from other headers and variables."""
     wary = resource.ref.kind != "asset" and not permissions.allowed(node.catalog, caller, resource.ref, "Edit")
-    return secrets.display(resource, node.settings.require_store_keys(), wary=wary)
+    return secrets.display(resource, node.settings.require_store_keys(), wary=wary, export=export)
 
 
 def server_url(node: Node, server: Resource[ServerSpec]) -> str:
@@ -131,7 +131,7 @@ async def export_manifest(node: Node, caller: Caller, org: str) -> dict[str, Any
     shown = []
     for count, item in enumerate(sorted(node.catalog, key=lambda item: (item.ref.scope, item.ref))):
         if declarable(item.spec) and permissions.allowed(node.catalog, caller, item.ref, "View"):
-            shown.append((item.ref, show(node, caller, item)))
+            shown.append((item.ref, show(node, caller, item, export=True)))
         if count % 100 == 0:
             await asyncio.sleep(0)
     return compose(org, shown)

@@ -10,7 +10,7 @@ from trunkline_common.node import Node, Service
 from trunkline_common.settings import EnvSettings
 from trunkline_common.units import Seconds
 
-from . import console
+from . import console, sealing
 from .audit import publishing
 from .audit import store as audit_store
 from .on_demand import OnDemand
@@ -30,6 +30,11 @@ class Control(Service):
 
     async def start(self) -> None:
         node = self._node
+        sealer = sealing.Sealer(node.store, node.catalog, node.settings.require_store_keys())
+        if node.standalone:
+            await sealer.seal()
+        else:
+            node.every(sealing.ROUND_SECONDS, lambda: sealer.seal_if_upgraded(node.presence.all_current()))
         await node.bus.take_audit(partial(audit_store.save, node.store))
         node.every(min(60.0, self._retention), partial(audit_store.expire, node.store, self._retention))
         node.every(publishing.INTERVAL, self._publish_audit)

@@ -14,6 +14,8 @@ from ..node import Node
 from ..resources.base import Ref, Resource, Scope
 from ..resources.kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
 from ..resources.kinds.people import UserSpec
+from ..resources.secrets import revealed
+from ..secret_texts import split_query
 from ..store.database import metadata
 from ..store.resources import resources
 from .oauth import Tokens
@@ -48,6 +50,8 @@ def seal_context(uid: str) -> str:
 def connection_of(catalog: Catalog, account: AccountSpec) -> Resource[ConnectionSpec] | None:
     """None if the account has outlived its connection, the terms that were agreed to, or its user."""
     connection = catalog.by_uid(ConnectionSpec, account.connection)
+    if connection and catalog.store_keys:  # the query of `tokenUrl` is sealed, and is part of the terms
+        connection = revealed(connection, catalog.store_keys)
     has_holder = account.holder is None or catalog.by_uid(UserSpec, account.holder)
     return connection if connection and connection.spec.terms == account.terms and has_holder else None
 
@@ -89,7 +93,8 @@ class Accounts:
     def _audit(self, change: Change, action: str, account: AccountSpec, principal: str) -> None:
         if connection := self._catalog.by_uid(ConnectionSpec, account.connection):
             place, target = connection.ref.scope._asdict(), f"connection {connection.ref.name}"
-            data = AuditData(**place, principal=principal, action=action, target=target, name=account.destination)
+            destination = split_query(account.destination)[0]
+            data = AuditData(**place, principal=principal, action=action, target=target, name=destination)
             change.record(new_event(self._node.name, "trunkline.auth", data))
 
     async def load(self, uid: str) -> Stored | None:

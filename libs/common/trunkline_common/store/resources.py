@@ -136,14 +136,15 @@ async def release_revision(connection: AsyncConnection) -> None:
 
 
 async def prepare(
-    ref: Ref, spec: Spec, old: Resource[Spec] | None, keys: Keyring | None, revision: int
+    ref: Ref, spec: Spec, old: Resource[Spec] | None, keys: Keyring | None, revision: int, upgrading: bool = False
 ) -> Resource[Spec]:
     """The resource as it would be stored; `old` itself if `spec` changes nothing."""
     stored = secrets.unseal(old, keys) if old and keys else {}
+    kept = secrets.values_of(old, keys) if old and keys else {}
     if secrets.has_password(spec):
-        document, values = await asyncio.to_thread(secrets.split, spec, stored)
+        document, values = await asyncio.to_thread(secrets.split, spec, kept, upgrading)
     else:
-        document, values = secrets.split(spec, stored)
+        document, values = secrets.split(spec, kept, upgrading)
     if old and (ref, document, values) == (old.ref, secrets.document(old.spec), stored):
         return old
     uid = old.uid if old else str(uuid.uuid4())
