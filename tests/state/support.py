@@ -1,0 +1,74 @@
+"""Reaching past Trunkline into its database, as a later version or a fault would."""
+
+import contextlib
+import json
+import sqlite3
+from pathlib import Path
+
+import httpx
+
+from testbed.cache import program
+from testbed.postgres import query
+from testbed.wait import wait_until
+from tests.auth.support import echo
+
+
+def sql(deployment, statement, *arguments):
+    """Parameters are written `$1`, `$2`."""
+    if deployment.form == "cluster":
+        return [tuple(row) for row in query(deployment.database_url, statement, *arguments)]
+    with contextlib.closing(sqlite3.connect(deployment.data_dir / "trunkline.db", timeout=30)) as database, database:
+        return database.execute(statement.replace("$", "?"), arguments).fetchall()
+
+
+def readiness(replica):
+    response = httpx.get(f"{replica.admin_url}/readyz", trust_env=False)
+    return response.status_code, response.text
+
+
+def reason_of_call(deployment, url, token):
+    """None if the call works."""
+    response = echo(deployment, url, token)
+    return None if "through the gateway" in response.text else response.json()["error"]["data"]["reason"]
+
+
+def with_new_key(spec):
+    return json.dumps(json.loads(spec) | {"fromTheFuture": True})
+
+
+@contextlib.contextmanager
+def unreadable(deployment, kind, name, tenant="", damage=with_new_key):
+    """Rewrites a row as a change does. Afterwards it puts the row back as a person would, with no new revision."""
+    this = f"kind = '{kind}' AND name = '{name}' AND tenant = '{tenant}'"
+    [(spec,)] = sql(deployment, f"SELECT spec FROM resources WHERE {this}")
+    following = "revision = (SELECT revision + 1 FROM catalog)"
+    sql(deployment, f"UPDATE resources SET spec = $1, {following} WHERE {this}", damage(spec))
+    sql(deployment, "UPDATE catalog SET revision = revision + 1")
+    [(revision,)] = sql(deployment, "SELECT revision FROM catalog")
+    replicas = deployment.replicas
+    wait_until(lambda: all(each.metric("trunkline_catalog_revision") >= revision for each in replicas), "the row")
+    try:
+        yield
+    finally:
+        sql(deployment, f"UPDATE resources SET spec = $1 WHERE {this}", spec)
+        wait_until(lambda: all(replica.is_ready() for replica in replicas), "the row to be read again")
+
+
+def with_small_disk(folder, size):
+    """The start of a command that runs with a tmpfs at `folder`, in a mount namespace of its own."""
+    unshare = [program("unshare", "install util-linux"), "--map-current-user", "--keep-caps", "--mount"]
+    return [*unshare, "sh", "-c", f'mount -t tmpfs -o size={size},mode=700 tmpfs "$0" && exec "$@"', str(folder)]
+
+
+@contextlib.contextmanager
+def filled(process, folder):
+    """Leaves no room in a folder that only `process` sees."""
+    filler = Path(f"/proc/{process.pid}/root{folder}/filler")
+    with contextlib.suppress(OSError), filler.open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+    assert filler.stat().st_size
+    try:
+        yield
+    finally:
+        filler.unlink()
