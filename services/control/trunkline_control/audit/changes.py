@@ -25,6 +25,7 @@ def _record(caller: Caller | None, ref: Ref, action: str, name: str | None = Non
         tenant=scope.tenant,
         folder=scope.folder,
         principal=caller.principal if caller else OPERATOR,
+        started_by=caller.started_by if caller else None,
         client_id=caller.client_id if caller else None,
         action=action,
         target=f"{ref.kind} {ref.name}",
