@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sqlite3
+import subprocess
 from pathlib import Path
 
 import httpx
@@ -63,12 +64,11 @@ def with_small_disk(folder, size):
 @contextlib.contextmanager
 def filled(process, folder):
     """Leaves no room in a folder that only `process` sees."""
-    filler = Path(f"/proc/{process.pid}/root{folder}/filler")
-    with contextlib.suppress(OSError), filler.open("wb", buffering=0) as file:
-        while True:
-            file.write(bytes(4096))
-    assert filler.stat().st_size
+    filler = f"/proc/{process.pid}/root{folder}/filler"
+    owner = {"user": folder.stat().st_uid, "group": Path(f"/proc/{process.pid}").stat().st_gid}  # no other may write
+    copy = subprocess.run(["cp", "/dev/zero", filler], capture_output=True, text=True, check=False, **owner)
+    assert "No space left" in copy.stderr
     try:
         yield
     finally:
-        filler.unlink()
+        subprocess.run(["rm", filler], check=True, **owner)

@@ -106,8 +106,8 @@ async def test_a_secret_whose_key_is_lost_must_be_given_again(store):
     await catalog.refresh()
     assert "TRUNKLINE_STORE_KEYS" in catalog.why_not_ready()
     with pytest.raises(CannotRepair, match="secret needs its value"):
-        await replace_row(catalog, str(ref), {"secret": MASK})
-    await replace_row(catalog, str(ref), {"secret": "new"})
+        await replace_row(catalog, other_keys, str(ref), {"secret": MASK})
+    await replace_row(catalog, other_keys, str(ref), {"secret": "new"})
     repaired = catalog.find(ref)
     assert (repaired.uid, reveal(repaired, other_keys).secret, catalog.why_not_ready()) == (uid, "new", None)
 

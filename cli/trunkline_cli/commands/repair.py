@@ -46,7 +46,7 @@ async def _repair(settings: "StoreSettings", row: str | None, document: dict[str
 
     from ..operator_store import open_catalog
 
-    settings.require_store_keys()
+    keys = settings.require_store_keys()
     async with open_catalog(settings) as catalog:
         try:
             if row is None:
@@ -55,7 +55,7 @@ async def _repair(settings: "StoreSettings", row: str | None, document: dict[str
                 await delete_row(catalog, row)
                 print(f"Deleted {row}.")
             elif document is not None:
-                await replace_row(catalog, row, document)
+                await replace_row(catalog, keys, row, document)
                 print(f"Repaired {row}.")
             else:
                 print(row_named(catalog, row).stored.decode(errors="replace"))

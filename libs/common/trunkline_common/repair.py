@@ -6,9 +6,10 @@ from typing import Any
 
 from .audit import AuditData, AuditEvent, new_event
 from .catalog import Catalog
-from .keys import BrokenSeal
+from .keys import BrokenSeal, Keyring
 from .resources import secrets
-from .resources.base import CONTAINERS, Ref, Resource, Scope, kinds, parse
+from .resources.base import CONTAINERS, Ref, Resource, Scope, Spec, kinds, parse
+from .resources.kinds.upgrades import UPGRADE
 from .resources.unreadable import Unreadable
 from .store import resources as stored
 
@@ -25,26 +26,31 @@ def row_named(catalog: Catalog, name: str) -> Unreadable:
     raise CannotRepair(f"there is no unreadable row {name!r}")
 
 
-async def replace_row(catalog: Catalog, name: str, document: Mapping[str, Any]) -> None:
+async def replace_row(catalog: Catalog, keys: Keyring, name: str, document: Mapping[str, Any]) -> None:
     """The resource keeps its uid, so its tokens and pins still fit it, and each secret that `document` masks."""
     async with catalog.change() as change:
-        row, keys = row_named(catalog, name), catalog.store_keys
+        row = row_named(catalog, name)
         if row.ref.kind not in kinds():
             raise CannotRepair("its kind is unknown to this version, so it can only be deleted")
         try:
             spec = parse(row.ref.kind, document)
         except ValueError as error:
             raise CannotRepair(f"the new spec cannot be read either: {stored.explain(error)}") from None
-        old = Resource(row.ref, row.uid, spec, row.sealed, change.revision)
+        given = Resource(row.ref, row.uid, spec, row.sealed, change.revision)
         try:
-            try:
-                new = await stored.prepare(row.ref, spec, old, keys, change.revision)
-            except BrokenSeal:
-                new = await stored.prepare(row.ref, spec, replace(old, sealed=None), keys, change.revision)
+            masked, values = secrets.split(spec, _secrets_that_open(given, keys), catalog.has(UPGRADE))
         except secrets.NothingToKeep as error:
             raise CannotRepair(f"{'.'.join(map(str, error.path))} needs its value: no stored one opens") from None
-        change.edits[row.ref] = new
+        sealed = secrets.seal(row.ref, row.uid, values, keys)
+        change.edits[row.ref] = replace(given, spec=parse(row.ref.kind, masked), sealed=sealed)
         change.record(*_events(row.ref, "repair"))
+
+
+def _secrets_that_open(resource: Resource[Spec], keys: Keyring) -> dict[secrets.Path, str]:
+    try:
+        return secrets.unseal(resource, keys)
+    except BrokenSeal:
+        return {}
 
 
 async def delete_row(catalog: Catalog, name: str) -> None:
