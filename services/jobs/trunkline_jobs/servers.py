@@ -8,6 +8,7 @@ from functools import partial
 from trunkline_common.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure, Refusal
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.node import Node
+from trunkline_common.redaction import Redactor
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.hosted import HostedServer
 
@@ -29,6 +30,7 @@ class Server:
         self._uid, self._node, self._recipes, self._backend = uid, node, recipes, backend
         self._current: _Current | None = None
         self._retired: list[ServerJobs] = []
+        self._redactor = Redactor()
 
     @property
     def all_jobs(self) -> list[ServerJobs]:
@@ -41,7 +43,7 @@ class Server:
             jobs = next((jobs for jobs in self.all_jobs if jobs.has_session(request.session)), None)
         if jobs is None:
             raise Refusal(SESSION_NOT_FOUND, "The session's job has ended. Initialize again.")
-        return await jobs.handle(request, stream)
+        return await self._redactor.handle(jobs, request, stream)
 
     def _asker(self, request: Request) -> ServerJobs | None:
         """A call that awaits this answer may have outlasted its recipe."""
@@ -54,6 +56,8 @@ class Server:
             self.review()
         if self._current is None:
             recipe = self._recipe()
+            earlier = self._redactor.secrets if self._retired else frozenset()  # open sessions still hold those
+            self._redactor = Redactor(recipe.withheld | earlier)
             serve = partial(self._backend.serve, recipe, self._node.presence.beat)
             jobs = PerCaller(serve, self._node.spawn) if recipe.url else serve()
             self._current = _Current(recipe, PerGrant(jobs) if recipe.gets_token else jobs)
