@@ -12,6 +12,7 @@ from trunkline_common.errors import Failure
 from trunkline_common.mcp import rawjson
 from trunkline_common.mcp.endpoint import Endpoint, Request
 from trunkline_common.mcp.message import Message
+from trunkline_common.mcp.paging import Pager
 from trunkline_common.mcp.revisions import VERSION_HEADER
 from trunkline_runtime import wire
 from trunkline_runtime.bridge import Bridge
@@ -29,7 +30,6 @@ from .main import CommandError
 from .output import printable
 
 _OWNER = "registration"
-_MOST_PAGES = 100
 
 
 def _print_line(line: bytes) -> None:
@@ -71,15 +71,12 @@ async def list_tools(endpoint: Endpoint) -> list[dict[str, Any]]:
 
     await send(Message.build(method="notifications/initialized"))
     found: dict[str, dict[str, Any]] = {}
-    params: dict[str, Any] = {}
-    for number in range(1, _MOST_PAGES + 1):
+    for number, params in enumerate(pager := Pager(), 1):
         page = await send(Message.build(id=number, method="tools/list", params=params))
-        for tool in map(wire.as_object, page["tools"] if isinstance(page.get("tools"), list) else []):
+        entries = pager.read(page) if isinstance(page.get("tools"), list) else []
+        for tool in map(wire.as_object, map(rawjson.value, entries)):
             name, schema = str(tool.get("name"))[:256], wire.as_object(tool.get("inputSchema"))
             found[name] = {"name": name, "description": str(tool.get("description") or ""), "inputSchema": schema}
-        if page.get("nextCursor") in (None, params.get("cursor")):
-            break
-        params = {"cursor": page["nextCursor"]}
     if opened.session:
         await send(None)
     return list(found.values())

@@ -1,7 +1,5 @@
 """The side of a link that sends requests. It trusts nothing that comes back."""
 
-import asyncio
-
 from trunkline_common.errors import (
     BAD_REPLY,
     MESSAGE_TOO_LARGE,
@@ -16,6 +14,7 @@ from trunkline_common.fair_share import FairShare
 from trunkline_common.mcp.endpoint import Request, Response, Stream
 from trunkline_common.mcp.message import Message
 
+from ..pace import Pace
 from .frames import ADDED, Answered, Ask, Failed, Frame, Opened, Said, Type, Violation
 from .link import Channel, Closed, Link
 
@@ -73,6 +72,7 @@ class Calling:
                 channel.drop_unread()
 
     async def _listen(self, channel: Channel, request: Request, stream: Stream) -> Response:
+        pace = Pace()
         while part := await channel.read(self._max_message):
             match part:
                 case Opened(session), b"":
@@ -85,7 +85,7 @@ class Calling:
                     raise _failure(failed)
                 case _:
                     raise Violation("a part that does not belong in an answer")
-            await asyncio.sleep(0)  # a talkative server must not keep the loop to itself
+            await pace.message(len(part[1]))
         raise Failure(REPLY_TOO_LARGE, f"The server sent a message of more than {self._max_message} bytes.")
 
 
