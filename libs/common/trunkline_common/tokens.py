@@ -26,7 +26,6 @@ from . import clock
 from .errors import Failure, Reason, Refusal
 from .resources.base import Resource, Scope
 from .resources.kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
-from .resources.kinds.places import OrgSpec, derived_id
 from .resources.kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
 
 if TYPE_CHECKING:  # runtimes and agents need `Caller`, and no database library
@@ -93,7 +92,7 @@ class Caller(BaseModel):
 class _Verified(NamedTuple):
     claims: dict[str, Any]
     key_id: str
-    revision: int
+    generation: int
     caller: Caller
 
 
@@ -114,6 +113,7 @@ def _refuse(why: str) -> Failure:
 
 def holder_of(catalog: "Catalog", org: str, uid: str, revision: int) -> Holder:
     """The user or app behind something issued at a catalog revision, unless deleted or revoked since."""
+    catalog.unreadable.refuse_uid(uid)
     holder: Holder | None = catalog.by_uid(UserSpec, uid) or catalog.by_uid(AppSpec, uid)
     if holder is None or holder.ref.scope.org != org:
         raise _refuse("belongs to a user or app that no longer exists")
@@ -130,7 +130,7 @@ def principal_of(holder: Holder) -> str:
 def groups_of(catalog: "Catalog", holder: Holder) -> frozenset[str]:
     """The declared groups that list a user, and those that their identity provider named, while it is trusted."""
     org, principal = holder.ref.scope, principal_of(holder)
-    names = [group.ref.name for group in catalog.all(GroupSpec, org) if principal in group.spec.member_set]
+    names = [group.ref.name for group in catalog.search(GroupSpec, org, principal)]
     if identity := catalog.get(IdentitySpec, org, holder.uid):
         providers = (provider.spec for provider in catalog.all(IdentityProviderSpec, org))
         if any(provider.groups_claim and provider.is_issuer(identity.spec.issuer) for provider in providers):
@@ -184,7 +184,7 @@ class Verifier:
             await self._catalog.reach(claims.get("rev", 0))
             if claims.get("starter") == {}:
                 await self._wait_for_starter(claims)
-            self._verified[token] = _Verified(claims, key_id, self._catalog.revision, self._caller(claims))
+            self._verified[token] = _Verified(claims, key_id, self._catalog.generation, self._caller(claims))
         return self.recheck(token, org)
 
     async def job_of_pod(self, token: str) -> str:
@@ -199,10 +199,10 @@ class Verifier:
     def recheck(self, token: str, org: str | None = None) -> Caller:
         """`verify` without waiting, for a token that passed before and still holds a stream or tunnel open."""
         known = self._verified.get(token)
-        if known is None or known.revision != self._catalog.revision:
+        if known is None or known.generation != self._catalog.generation:
             key_id = known.key_id if known else jwt.get_unverified_header(token)["kid"]
             claims = known.claims if known and self._public_key(key_id) else self._decode(token, key_id)
-            known = self._verified[token] = _Verified(claims, key_id, self._catalog.revision, self._caller(claims))
+            known = self._verified[token] = _Verified(claims, key_id, self._catalog.generation, self._caller(claims))
         if known.claims["exp"] <= time.time():
             raise TokenExpired
         if org is not None and known.caller.org != org:
@@ -257,8 +257,7 @@ class Verifier:
             raise _refuse(f"is not valid: {str(error).lower()}") from None
 
     def _org(self, claims: dict[str, Any]) -> str:
-        names = (org.ref.name for org in self._catalog.all(OrgSpec, Scope()))
-        org = next((name for name in names if derived_id(Scope(name)) == claims["prt_id"]), None)
+        org = self._catalog.org_by_id(claims["prt_id"])
         if org is None:
             raise _refuse("belongs to another organization")
         return org

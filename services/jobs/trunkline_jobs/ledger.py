@@ -11,7 +11,7 @@ from prometheus_client import Gauge
 from trunkline_common.errors import OVERLOADED, Failure, Reason, Refusal
 from trunkline_common.fair_share import FairShare
 from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
+from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.trust import RevocationSpec
 from trunkline_common.tokens import require_unrevoked
 
@@ -143,7 +143,7 @@ class Ledger:
             require_unrevoked(catalog, org, job.starter)
         except Failure:
             return True
-        return catalog.get(RevocationSpec, Scope(org), job.id) is not None
+        return catalog.has(Ref(RevocationSpec.kind.name, Scope(org), job.id))
 
 
 def _reclaimable(shares: FairShare, asker: str, jobs: Iterable[Job]) -> Job | None:

@@ -11,8 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common.catalog import Change
 from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.resources.base import Ref, Scope, Spec
 from trunkline_common.resources.kinds.trust import JobStarterSpec, RevocationSpec
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.jobs import jobs
@@ -89,15 +88,18 @@ class Records:
             await connection.execute(upsert, [job.row() for job in written])
 
     async def _name_starter(self, change: Change, job: Job) -> None:
-        org = job.recipe.folder.org
-        if self._node.catalog.get(OrgSpec, Scope(), org):
-            await change.put(Ref(JobStarterSpec.kind.name, Scope(org), job.id), JobStarterSpec(claims=job.starter))
+        await self._put(change, job.recipe.folder.org, job.id, JobStarterSpec(claims=job.starter))
 
     async def _revoke(self, change: Change, org: str, job_id: str, until: float) -> None:
-        if starter := self._node.catalog.get(JobStarterSpec, Scope(org), job_id):
+        if starter := self._node.catalog.peek(Ref(JobStarterSpec.kind.name, Scope(org), job_id)):
             change.delete(starter.ref)
-        if self._node.catalog.get(OrgSpec, Scope(), org):
-            await change.put(Ref(RevocationSpec.kind.name, Scope(org), job_id), RevocationSpec(until=until))
+        await self._put(change, org, job_id, RevocationSpec(until=until))
+
+    async def _put(self, change: Change, org: str, job_id: str, spec: Spec) -> None:
+        """A row that cannot be read stays as it is, and already refuses the job's token."""
+        catalog, ref = self._node.catalog, Ref(spec.kind.name, Scope(org), job_id)
+        if catalog.has(Ref("org", Scope(), org)) and not catalog.unreadable.find(ref):
+            await change.put(ref, spec)
 
     async def look_for_orphans(self) -> None:
         """Have presence report each instance that has open records, should it turn out to be dead."""
