@@ -92,7 +92,8 @@ services:
     volumes: ["jobs:/var/lib/trunkline"]
     # Jobs call the platform at its public URL, which names localhost.
     network_mode: service:front
-    # Docker's default profiles forbid the namespaces that bubblewrap puts each job in.
+    # Docker's default profiles forbid the namespaces that each job is put in. The host's kernel must have
+    # nftables' tproxy module, but the container needs no capability or device.
     security_opt: [no-new-privileges, seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
 
   relay:

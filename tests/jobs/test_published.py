@@ -66,3 +66,22 @@ async def test_a_client_completes_an_elicitation_from_server_everything(folder, 
         result = await client.call_tool("trigger-elicitation-request", {})
     assert (len(asked), result.is_error) == (1, False)
     assert tag in json.dumps([item.text for item in result.content])
+
+
+async def test_each_job_of_server_memory_has_a_graph_of_its_own(folder):
+    server = {"type": "command", "command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory"]}
+    folder.apply(servers={"memory": server | {"job": {"network": []}}})
+    async with folder.client("memory", timeout=250) as one, folder.client("memory") as two:
+        for client, name in ((one, "one"), (two, "two")):
+            await client.call("create_entities", {"entities": [{"name": name, "entityType": "a", "observations": []}]})
+        for client, name in ((one, "one"), (two, "two")):
+            graph = json.loads((await client.call("read_graph")).text)
+            assert [entity["name"] for entity in graph["entities"]] == [name]
+
+
+@pytest.mark.parametrize("args", [["mcp-server-time@latest"], ["--from", "mcp-server-time", "mcp-server-time"]])
+async def test_uvx_starts_from_its_install_with_no_network(folder, args):
+    folder.apply(servers={"offline": {"type": "command", "command": "uvx", "args": args, "job": {"network": []}}})
+    tool, arguments, expected = CALLS["time"]
+    async with folder.client("offline", timeout=250) as client:
+        assert expected in (await client.call(tool, arguments)).text

@@ -1,6 +1,5 @@
 """What an operator sets for every job, on a machine without bubblewrap."""
 
-import contextlib
 import shutil
 
 import pytest
@@ -12,7 +11,7 @@ from tests.support.checks import assert_failure
 from .hosting import Hosting, value
 
 PASSED = {"HTTPS_PROXY": "http://proxy.invalid", "npm_config_registry": "http://mirror.invalid", "EXTRA": "yes"}
-SETTINGS = {"TRUNKLINE_JOBS_MAX": "10", "TRUNKLINE_JOBS_PASS_ENV": "EXTRA", "TRUNKLINE_JOBS_START_TIMEOUT": "5s"}
+SETTINGS = {"TRUNKLINE_JOBS_PASS_ENV": "EXTRA", "TRUNKLINE_JOBS_START_TIMEOUT": "5s"}
 
 
 @pytest.fixture(scope="module")
@@ -27,25 +26,6 @@ def no_bubblewrap(tmp_path_factory):
 def up(no_bubblewrap):
     with Up(env=no_bubblewrap | PASSED | SETTINGS | {"OTHER": "private"}, arguments=("--no-sandbox",)) as deployment:
         yield deployment
-
-
-async def test_one_caller_cannot_take_an_instances_last_jobs(folder, up):
-    folder.scripted()
-    folder.apply(roles={"Automation User": ["app:root"]})
-
-    async def refusal(**options):
-        async with folder.client("app", handshake=False, **options) as client:
-            reply = await client.initialize()
-        assert_failure(reply, "overloaded", status=503)
-        return reply.error["message"]
-
-    async with contextlib.AsyncExitStack() as stack:
-        for _ in range(9):
-            await stack.enter_async_context(folder.client("app"))
-        assert "kept for other callers" in await refusal()
-        async with folder.client("app", token=up.token()) as other:
-            assert await value(other, "echo", {"text": "in"}) == "in"
-            assert "kept for other callers" not in await refusal(token=up.token())
 
 
 async def test_up_says_that_it_runs_plain_processes_and_passes_on_only_what_it_should(folder, up):

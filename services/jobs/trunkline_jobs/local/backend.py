@@ -20,6 +20,7 @@ from trunkline_common.settings import EgressSettings
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
 from trunkline_runtime.hosted import HostedEndpoint
+from trunkline_runtime.lifetime import Lifetime
 from trunkline_runtime.local_http import port_of
 from trunkline_runtime.network_env import passed_on
 from trunkline_runtime.process import Claim
@@ -55,6 +56,9 @@ class LocalJob:
 
     def claim(self, claim: Claim) -> None:
         self.job.run(claim.caller)
+
+    def lives_as(self, life: Lifetime) -> None:
+        self.job.life = life
 
     def log(self, line: bytes) -> None:
         self.job.log.add(line)
@@ -124,7 +128,7 @@ class LocalBackend:
     async def launch(self, recipe: Recipe, caller: "Caller | None", served: Served | None = None) -> LocalJob:
         if not (self._sandbox and self._installs):
             raise Refusal(NO_SANDBOX, self._why_refused)
-        job = self._ledger.open(recipe, caller)
+        job = await self._ledger.admit(recipe, caller)
         job.log.hide(self._env.get(name, "") for name in self._settings.jobs_pass_env if looks_secret(name, ""))
         try:
             async with AsyncExitStack() as stack:

@@ -1,6 +1,7 @@
 """A job's user, privileges and limits."""
 
 import os
+import resource
 
 from ..settings import JobsSettings
 
@@ -44,7 +45,7 @@ def entry(owner: int | None, settings: JobsSettings, space: int) -> list[str]:
     limits = {
         "data": settings.jobs_memory,
         "nproc": settings.jobs_processes,
-        "nofile": _MOST_OPEN_FILES,
+        "nofile": min(_MOST_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]),
         "fsize": space,
         "core": 0,
     }

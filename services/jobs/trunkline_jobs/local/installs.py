@@ -4,10 +4,12 @@ import asyncio
 import hashlib
 import re
 import shlex
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 from trunkline_common.errors import Reason, Refusal
@@ -24,12 +26,13 @@ from ..settings import JobsSettings
 from . import caches
 from .command import Command, Mount, Sandbox
 from .network.policy import NetworkPolicy
-from .prefetch import prefetch_for
+from .prefetch import Prefetch, prefetch_for
 
 INSTALL_FAILED = Reason("install_failed", 502, "The server's package or its dependencies could not be installed.")
 _CALLER_VARIABLES = ("TRACEPARENT",)  # an install serves every caller, so it must learn nothing of one
 _CACHE_FOLDERS = {"npm_config_cache": "npm", "UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "python"}
 _REFRESH_SECONDS = 86400
+_TOOLS = sys.base_prefix, sys.version, version("uv")
 
 
 class Installs:
@@ -57,9 +60,7 @@ class Installs:
         prefetch = prefetch_for(recipe.command)
         if not (recipe.package or prefetch):
             return bare
-        what = recipe.package.spec.digest if recipe.package else recipe.name, prefetch and prefetch.download
-        key = hashlib.sha256(repr((what, self._sandbox.isolated)).encode()).hexdigest()[:32]
-        prefix = self._caches.prefix(recipe, key)
+        prefix = self._caches.prefix(recipe, self._key(recipe, bare, prefetch))
         while not (entry := _hold_newest(prefix, held)):
             task, logs = self._start_install(prefix, recipe, bare)
             logs.append(log)
@@ -79,6 +80,12 @@ class Installs:
 
     async def stop(self) -> None:
         await self._background.cancel()
+
+    def _key(self, recipe: Recipe, bare: Command, prefetch: Prefetch | None) -> str:
+        """Of all that an install depends on. A job that starts offline could not make up for a change in it."""
+        what = recipe.package.spec.digest if recipe.package else recipe.name, prefetch and prefetch.download
+        options = sorted(item for item in bare.env.items() if item[0].lower().startswith(("uv_", "npm_config_")))
+        return hashlib.sha256(repr((what, options, _TOOLS, self._sandbox.isolated)).encode()).hexdigest()[:32]
 
     def _with_install(self, bare: Command, recipe: Recipe, entry: Path) -> Command:
         cache, locate = Mount(entry / "cache", "/cache", "overlay"), self._sandbox.locate
@@ -140,7 +147,8 @@ class Installs:
             data = await read_package(self._store, recipe.package)
             await asyncio.to_thread(lambda: Archive(data).unpack(entry / "app"))
             steps += install_steps(entry / "app", command.env["VIRTUAL_ENV"])
-        if prefetch := prefetch_for(recipe.command):
+        brings_its_own = await asyncio.to_thread((entry / "app/node_modules").exists)  # which npx would prefer
+        if (prefetch := prefetch_for(recipe.command)) and not brings_its_own:
             steps.append(prefetch.download)
         return replace(
             command,

@@ -9,7 +9,7 @@ from . import host
 from .command import Command
 
 PROGRAMS_FOLDER = "/run/job/bin"
-_TEMPORARY = {"tmp": "/tmp", "shm": "/dev/shm"}
+_TEMPORARY = {"tmp": "/tmp", "shm": "/dev/shm", "cache": "/cache"}  # an install is mounted over the last
 _BYTES_PER_FILE = 4096  # an empty file takes no space, but does take the kernel's memory
 
 
@@ -59,6 +59,8 @@ class Mounts:
     def options(self, command: Command) -> list[str]:
         """For bubblewrap."""
         options = ["--proc", "/proc", "--dev", "/dev"]
+        for settings in ("/proc/sys/kernel", "/proc/sys/net"):  # without root, the job's user owns them
+            options += ["--ro-bind", settings, settings]
         for name, target in _TEMPORARY.items():
             options += ["--bind", str(self.scratch / name), target]
         options += ["--remount-ro", "/dev", *self._root]

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 from . import streams
@@ -21,8 +22,8 @@ class Inbound:
         while (first := await self._connect()) is None:  # noqa: ASYNC110 - nothing signals that a port has opened
             await asyncio.sleep(_POLL_SECONDS)
         first.close()
-        await asyncio.to_thread(path.unlink, missing_ok=True)
-        with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        with socket.create_server(str(path), family=socket.AF_UNIX) as listener, ExitStack() as stack:
+            stack.callback(path.unlink, missing_ok=True)
             listener.setblocking(False)
             await streams.serve(listener, self._carry, asyncio.Semaphore(_MOST_CONNECTIONS))
 

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from trunkline_common.egress import Address
+from trunkline_common.egress import Address, unwrap
 
 from .. import host
 from ..handover import NAME_SERVER
@@ -52,7 +52,7 @@ class Outbound:
         if not self._policy.allows(address, port, self._resolver.names_of(address)):
             self._log_refusal(f"{address} port {port}")
             return
-        is_proxy = await self._is_proxy(address, port)
+        is_proxy = await self._is_proxy(unwrap(address), port)
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as onward:
             onward.setblocking(False)
             async with asyncio.timeout(_CONNECT_SECONDS):

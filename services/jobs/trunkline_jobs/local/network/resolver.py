@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from trunkline_common.egress import Address, unwrap
+from trunkline_common.egress import Address
 
 from . import dns, firewall
 from .policy import NetworkPolicy
@@ -18,9 +18,12 @@ _MOST_REMEMBERED = 4096
 
 class Resolver:
     def __init__(
-        self, policy: NetworkPolicy, add_rules: Callable[[list[str]], Awaitable[None]], log: Callable[[str], None]
+        self,
+        policy: NetworkPolicy,
+        add_rules: Callable[[list[str]], Awaitable[None]],
+        on_refusal: Callable[[str], None],
     ) -> None:
-        self._policy, self._add_rules, self._log = policy, add_rules, log
+        self._policy, self._add_rules, self._on_refusal = policy, add_rules, on_refusal
         self._names: dict[Address, set[str]] = {
             ipaddress.ip_address(text): {"localhost"} for text in ("127.0.0.1", "::1")
         }
@@ -42,7 +45,7 @@ class Resolver:
         found = await asyncio.get_running_loop().run_in_executor(
             self._threads, socket.getaddrinfo, name.encode(), None, 0, socket.SOCK_STREAM
         )
-        return list(dict.fromkeys(unwrap(ipaddress.ip_address(entry[4][0])) for entry in found))
+        return list(dict.fromkeys(ipaddress.ip_address(entry[4][0]) for entry in found))
 
     async def serve(self, listener: socket.socket) -> None:
         queries: asyncio.Queue[tuple[bytes, tuple[str, int]]] = asyncio.Queue(256)
@@ -85,7 +88,7 @@ class Resolver:
 
     def _refuse(self, query: dns.Query) -> bytes:
         if query.ip_version != 6:  # resolvers ask for both versions, and one line is enough
-            self._log(query.name)
+            self._on_refusal(query.name)
         return query.reply(code=dns.NO_SUCH_NAME)
 
     async def _remember(self, name: str, addresses: list[Address]) -> None:
