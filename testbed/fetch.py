@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from . import kafka
+from .agent_frameworks import frameworks_python
 from .node import node
 from .release import released
 from .tools import promtool, tool
@@ -13,6 +14,7 @@ _CHAINS: tuple[Callable[[], object], ...] = (
     lambda: (node(), tool("helm")),  # in turn, because they share micromamba's folder
     promtool,
     released,
+    frameworks_python,
 )
 
 with ThreadPoolExecutor() as pool:
