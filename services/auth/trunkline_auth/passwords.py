@@ -25,22 +25,26 @@ class Passwords:
         self._turn = asyncio.Semaphore(_AT_ONCE)
         self._waiting = 0
 
-    async def check(self, org: str, name: str, password: str, address: str) -> Resource[UserSpec] | None:
+    async def check(
+        self, org: str, name: str, password: str, address: str, sender: str = ""
+    ) -> Resource[UserSpec] | None:
         """The user, if the password is theirs. Raises `OAuthError` when throttled."""
         if self._waiting >= _MAX_WAITING:
             raise try_later("Too many people are signing in at once. Try again in a moment.", 5, 503)
         self._waiting += 1
         try:
             async with self._turn:
-                return await self._check(org, name, password, address)
+                return await self._check(org, name, password, address, sender)
         finally:
             self._waiting -= 1
 
-    async def _check(self, org: str, name: str, password: str, address: str) -> Resource[UserSpec] | None:
+    async def _check(self, org: str, name: str, password: str, address: str, sender: str) -> Resource[UserSpec] | None:
         auth, limit, who = self._auth, self._auth.settings.signin_failures, f"{org} {name.casefold()}"
-        counters = [Guesses(auth, f"from {address} {who}", limit), Guesses(auth, f"at {who}", limit * _FROM_ANYWHERE)]
-        if auth.settings.trusted_proxies:  # otherwise the address may be an ingress's, which is everybody's
-            counters.append(Guesses(auth, f"from {address}", limit * _AT_ANYONE))
+        counters = [
+            Guesses(auth, f"from {address} {who}", limit),
+            Guesses(auth, f"at {who}", limit * _FROM_ANYWHERE),
+            Guesses(auth, f"from {sender or address}", limit * _AT_ANYONE),
+        ]
         for counter in counters:
             await counter.require_left()
         user = auth.catalog.get(UserSpec, Scope(org), name)

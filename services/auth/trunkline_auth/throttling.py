@@ -36,6 +36,19 @@ def address_of(auth: Auth, request: Request) -> str:
     return client_address(peer, request.headers.getlist("x-forwarded-for"), auth.settings.trusted_proxies)
 
 
+def sender_of(auth: Auth, request: Request) -> str:
+    """Like `address_of`, but it also tells apart the clients of an ingress that is not listed as trusted.
+
+    For limits that would shut everyone out if they counted such an ingress as one client. The sender can vary it by
+    writing the header itself, unless an ingress adds to the header or trusted proxies are listed.
+    """
+    address = address_of(auth, request)
+    if auth.settings.trusted_proxies:
+        return address
+    last_hop = ",".join(request.headers.getlist("x-forwarded-for")).rpartition(",")[2]
+    return f"{address} for {client_address(last_hop, (), ())}"
+
+
 async def limit_rate(auth: Auth, request: Request, what: str) -> None:
     limit = auth.settings.registrations_per_minute
     count = await auth.records("rate").tally(f"{what} {address_of(auth, request)}", 60)
