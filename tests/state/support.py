@@ -6,8 +6,6 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
-import httpx
-
 from testbed.cache import program
 from testbed.postgres import query
 from testbed.wait import wait_until
@@ -20,11 +18,6 @@ def sql(deployment, statement, *arguments):
         return [tuple(row) for row in query(deployment.database_url, statement, *arguments)]
     with contextlib.closing(sqlite3.connect(deployment.data_dir / "trunkline.db", timeout=30)) as database, database:
         return database.execute(statement.replace("$", "?"), arguments).fetchall()
-
-
-def readiness(replica):
-    response = httpx.get(f"{replica.admin_url}/readyz", trust_env=False)
-    return response.status_code, response.text
 
 
 def reason_of_call(deployment, url, token):

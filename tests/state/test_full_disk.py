@@ -15,21 +15,27 @@ from testbed.replica import TRUNKLINE
 from testbed.wait import wait_until
 from tests.control.conftest import migrated
 from tests.support.folder import Folder
+from tests.support.readiness import readiness
 from trunkline_common.catalog import Catalog
 from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.trust import IdentitySpec
 
-from .support import filled, readiness, reason_of_call, with_small_disk
+from .support import filled, reason_of_call, with_small_disk
 
 
-def test_up_names_a_full_disk_and_audits_the_calls_later(upstream, tmp_path):
-    program = [*with_small_disk(tmp_path, "24m"), *TRUNKLINE]
-    with Up(arguments=("--data-dir", str(tmp_path))).using(program) as up:
+class UpOnSmallDisk(Up):
+    def _start(self, manifest):
+        (self.folder / "data").mkdir()
+        self.using([*with_small_disk(self.folder / "data", "24m"), *TRUNKLINE])
+        super()._start(manifest)
+
+
+def test_up_names_a_full_disk_and_audits_the_calls_later(upstream):
+    with UpOnSmallDisk() as up:
         folder = Folder(up, servers={"crm": upstream.spec})
         token = folder.token
-        with filled(up.process, tmp_path):
-            wait_until(lambda: readiness(up.process)[0] == 503, "/readyz to fail")
-            assert "disk is full" in readiness(up.process)[1]
+        with filled(up.process, up.data_dir):
+            wait_until(lambda: "disk is full" in readiness(up.process), "/readyz to name the disk")
             assert "disk is full" in up.logs()
             assert [reason_of_call(up, folder.url("crm"), token) for _ in range(20)] == [None] * 20
             wait_until(lambda: "audit events; will try again" in up.logs(), "storing their events to fail")

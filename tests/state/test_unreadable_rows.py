@@ -12,8 +12,9 @@ from tests.govern.support import listening
 from tests.support.folder import Folder
 from tests.support.mcp_client import MODERN
 from tests.support.people import Person
+from tests.support.readiness import readiness
 
-from .support import readiness, reason_of_call, sql, unreadable, with_new_key
+from .support import reason_of_call, sql, unreadable, with_new_key
 
 UNREADABLE = "state_unreadable"
 
@@ -63,9 +64,7 @@ def test_a_revoked_token_stays_refused(own, site, damage):
     assert site.reason("open", token) == "token_invalid"
     with unreadable(own, "revocation", claims(token)["uid"], damage=damage):
         assert (site.reason("open", token), site.reason("open")) == (UNREADABLE, None)
-        status, cause = readiness(own.process)
-        assert status == 503
-        assert f"revocation acme/{claims(token)['uid']}" in cause
+        assert f"revocation acme/{claims(token)['uid']}" in readiness(own.process)
     assert site.reason("open", token) == "token_invalid"
 
 
@@ -73,7 +72,7 @@ def test_a_group_closes_only_the_servers_that_deny_it(own, site):
     token = site.person.personal_token()
     with unreadable(own, "group", site.group):
         assert [site.reason(slug, token) for slug in ("guarded", "open")] == [UNREADABLE, None]
-        assert "its key fromTheFuture is unknown" in readiness(own.process)[1]
+        assert "its key fromTheFuture is unknown" in readiness(own.process)
     assert [site.reason("guarded", token), site.reason("guarded")] == ["tool_denied", None]
 
 
@@ -148,7 +147,7 @@ def test_up_starts_and_the_operator_repairs_the_row(upstream, tmp_path):
         [(stored,)] = sql(up, "SELECT spec FROM resources WHERE kind = 'server'")
         sql(up, "UPDATE resources SET spec = $1 WHERE kind = 'server'", with_new_key(stored))
         up.process.start().wait_for(lambda: up.process.log.count("Trunkline is ready at") == 2)
-        assert readiness(up.process)[0] == 503
+        assert "cannot be read" in readiness(up.process)
 
         name, where = "server acme/default/Shared/off", ("--data-dir", up.data_dir)
         listed = up.cli("repair", *where, check=False)

@@ -8,6 +8,8 @@ import msgspec
 from .bus.base import Bus
 from .ids import new_id
 
+OPERATOR = "operator"
+"""The principal of whoever changes the store directly, with the command line."""
 AuditType = Literal["trunkline.call", "trunkline.change", "trunkline.auth"]
 
 

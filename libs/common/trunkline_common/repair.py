@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .audit import AuditData, AuditEvent, new_event
+from .audit import OPERATOR, AuditData, AuditEvent, new_event
 from .catalog import Catalog
 from .keys import BrokenSeal, Keyring
 from .resources import secrets
@@ -68,5 +68,5 @@ async def delete_row(catalog: Catalog, name: str) -> None:
 def _events(ref: Ref, action: str) -> list[AuditEvent]:
     """None for a row of the platform's, since each trail is an organization's."""
     place = ref.inside if ref.kind in CONTAINERS else ref.scope
-    data = AuditData(**place._asdict(), principal="operator", action=action, target=f"{ref.kind} {ref.name}")
+    data = AuditData(**place._asdict(), principal=OPERATOR, action=action, target=f"{ref.kind} {ref.name}")
     return [new_event("control", "trunkline.change", data)] if place != Scope() else []

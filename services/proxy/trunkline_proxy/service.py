@@ -1,6 +1,7 @@
 """The proxy service: an executor for the servers that need no process."""
 
 from trunkline_common.calls.executor import Executor
+from trunkline_common.catalog import BOOKKEEPING
 from trunkline_common.connections.accounts import Accounts
 from trunkline_common.node import Node, Service
 
@@ -8,6 +9,8 @@ from .connections.vault import vault_of
 from .servers import Servers
 
 _SWEEP_EVERY = 300
+
+_RETIRED_CHECK_SECONDS = 30
 
 
 class Proxy(Service):
@@ -19,9 +22,14 @@ class Proxy(Service):
 
     async def start(self) -> None:
         self._node.presence.holds = self._servers.holds
-        self._node.catalog.watch(self._servers.follow_catalog)
+        self._node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
+        self._node.every(_RETIRED_CHECK_SECONDS, self._close_retired)
         await self._executor.start()
         self._node.every(_SWEEP_EVERY, Accounts(self._node).sweep)
+
+    async def _close_retired(self) -> None:
+        """A changed server's earlier connections are closed once their last calls have ended."""
+        self._servers.follow_catalog()
 
     async def drain(self) -> None:
         self._servers.drain()

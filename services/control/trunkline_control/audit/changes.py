@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
-from trunkline_common.audit import AuditData, AuditEvent, new_event
+from trunkline_common.audit import OPERATOR, AuditData, AuditEvent, new_event
 from trunkline_common.errors import Failure
 from trunkline_common.node import Node
 from trunkline_common.resources.base import CONTAINERS, Ref, Scope
@@ -13,8 +13,6 @@ from trunkline_common.tokens import Caller
 
 from ..difference import Difference
 
-OPERATOR = "operator"
-"""Stands for whoever applies a manifest straight to the store."""
 _recorded: WeakSet[Failure] = WeakSet()
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common import access
+from trunkline_common.audit import OPERATOR
 from trunkline_common.errors import Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model, Problem, Scope
@@ -18,7 +19,6 @@ from trunkline_common.store.database import Store
 from trunkline_common.tokens import Caller
 
 from ..problems import Invalid
-from .changes import OPERATOR
 
 PERMISSION = "Audit.View"
 _SAMPLE = 1000

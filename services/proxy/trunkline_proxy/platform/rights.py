@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from trunkline_common import access
-from trunkline_common.catalog import Catalog
+from trunkline_common.catalog import Catalog, Edit
 from trunkline_common.errors import Failure
 from trunkline_common.resources.base import Scope
 from trunkline_common.tokens import Caller, as_of_now
@@ -14,12 +14,16 @@ from trunkline_common.tokens import Caller, as_of_now
 class Rights:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._checks: set[Callable[[], None]] = set()
-        catalog.watch(self._check_all)
+        self._checks: dict[Callable[[], None], Caller] = {}
+        catalog.watch_edits(self._check_concerned)
 
-    def _check_all(self) -> None:
-        for check in list(self._checks):
-            check()
+    def _check_concerned(self, edits: list[Edit]) -> None:
+        """The end of every job is a revocation, and a revocation concerns only the caller that it names."""
+        revoked = {edit.ref.name for edit in edits}
+        concerns_all = any(edit.ref.kind not in ("revocation", "jobStarter") for edit in edits)
+        for check, caller in list(self._checks.items()):
+            if concerns_all or caller.account in revoked:
+                check()
 
     @asynccontextmanager
     async def held(self, caller: Caller, folder: Scope, permissions: Sequence[str]) -> AsyncIterator[None]:
@@ -31,14 +35,14 @@ class Rights:
                 access.require(catalog, as_of_now(catalog, caller, revision), folder, *permissions)
             except Failure as failure:
                 lost, failure.outcome = failure, "unknown"
-                self._checks.discard(check)
+                self._checks.pop(check, None)
                 end.reschedule(0)
 
         try:
             async with asyncio.timeout(None) as end:
-                self._checks.add(check)
+                self._checks[check] = caller
                 yield
         except TimeoutError as error:
             raise lost or error from None
         finally:
-            self._checks.discard(check)
+            self._checks.pop(check, None)
