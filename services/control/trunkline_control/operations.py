@@ -79,12 +79,19 @@ def find_folder(node: Node, caller: Caller, org: str, tenant: str, key_or_path: 
 
 
 async def put_resource(
-    node: Node, caller: Caller, ref: Ref, data: dict[str, Any], only_new: bool = False, merge: bool = False
+    node: Node,
+    caller: Caller,
+    ref: Ref,
+    data: dict[str, Any],
+    only_new: bool = False,
+    merge: bool = False,
+    read_at: int | None = None,
 ) -> Resource[Spec]:
     """Create or replace a resource; with `merge`, keys that `data` omits keep their values."""
     org = ref.scope.org or ref.name
     with refusals_recorded(node, caller, ref, "update" if node.catalog.find(ref) else "create"):
-        await carry_out(node.catalog, caller, Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new))
+        request = Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new, read_at=read_at)
+        await carry_out(node.catalog, caller, request)
     return get_resource(node, caller, ref)
 
 

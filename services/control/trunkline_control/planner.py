@@ -33,6 +33,8 @@ class Request:
     prune: bool = False
     dry_run: bool = False
     only_new: bool = False
+    read_at: int | None = None
+    """The revision at which its author read the one resource that it declares, or 0 if there was none."""
     spelling: Spelling | None = None
     line_of: LineOf | None = None
 
@@ -112,6 +114,8 @@ class _Plan:
             self._require(ref, "Edit")
         if old and self._request.only_new:
             raise Refusal(CONFLICT, f"There is already a {ref.kind} named {ref.name}.")
+        if self._request.read_at not in (None, old.revision if old else 0):
+            raise Refusal(CONFLICT, "This was changed after you opened it. Open it again to see how it is now.")
         try:
             spec = to_spec(declared, old, self._request.prune and self._may(ref, "Edit"), self._request.spelling)
             self._guard_mounted(ref, spec, old)
