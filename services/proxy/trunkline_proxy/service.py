@@ -9,7 +9,6 @@ from .connections.vault import vault_of
 from .servers import Servers
 
 _SWEEP_EVERY = 300
-
 _RETIRED_CHECK_SECONDS = 30
 
 

@@ -16,7 +16,7 @@ from ..browser import local_path, page_routes, read_form, sign_in
 from ..context import Auth
 from ..errors import OAuthError
 from ..passwords import Passwords
-from ..throttling import address_of
+from ..throttling import address_of, sender_of
 
 
 def _organization(auth: Auth, typed: str) -> str | None:
@@ -48,7 +48,8 @@ async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
     if not allowed:
         return page(403, username=name, problem="This organization does not allow signing in with a password.")
     try:
-        user = await passwords.check(org, name, form.get("password", ""), address_of(auth, request))
+        password = form.get("password", "")
+        user = await passwords.check(org, name, password, address_of(auth, request), sender_of(auth, request))
     except OAuthError as error:
         response = page(error.status, username=name, problem=str(error))
         response.headers.update(error.headers)
