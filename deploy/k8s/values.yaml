@@ -110,6 +110,7 @@ jobs:
   # The `hard` limits of a ResourceQuota on the namespace, such as {pods: 200}.
   quota: {}
   # Jobs reach DNS, the services with public paths, and ports 80 and 443 of public addresses. These rules add to that.
+  # A server's job.network can only narrow them.
   egress: []
   apiServer: https://kubernetes.default.svc
   # Where pods reach the relay. Default: its Service.
@@ -126,6 +127,7 @@ httpRoute:
   parentRefs: []
 
 networkPolicy:
+  # Turn it off where the network plugin enforces no policies: a job with job.network is then refused.
   enabled: true
   # Peers that may reach the public paths, such as the ingress controller's namespace. Empty means anyone.
   publicFrom: []

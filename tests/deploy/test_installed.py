@@ -1,6 +1,7 @@
 """`helm install` on a real API server that enforces `restricted`, and a broker that grants only the printed ACLs."""
 
 import asyncio
+import base64
 import json
 import re
 import sys
@@ -77,6 +78,10 @@ def command_server(folder, **fields):
 def pod_of(installed, job):
     [pod] = [pod for pod in installed.of_jobs("pods") if job in pod["metadata"]["labels"]["job-name"]]
     return pod
+
+
+def pod_token(secret):
+    return base64.b64decode(secret["data"]["token"]).decode()
 
 
 async def nothing_left(installed):
@@ -175,9 +180,10 @@ async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, ver
         assert env["API_KEY"] == tag and secret["data"].keys() == {"token"}
         assert not [key for key in installed.secrets.values() if key in json.dumps(env)]
         specs = json.dumps([pod, installed.of_jobs("jobs")])
-        assert not [
-            text for text in (tag, folder.tag, installed.secret, env["TRUNKLINE_ACCESS_TOKEN"]) if text in specs
-        ]
+        token = pod_token(secret)
+        assert not [text for text in (tag, folder.tag, installed.secret, token) if text in specs]
+        assert "TRUNKLINE_ACCESS_TOKEN" not in env
+        assert installed.http.get("/api/v1/me", headers={"authorization": f"Bearer {token}"}).status_code == 401
         authority = Path(env["NODE_EXTRA_CA_CERTS"])
         assert authority.parent == Path(env["TMPDIR"]) and authority.read_text() == installed.kafka.ca
         assert env["MIRROR_TOKEN"] == installed.secret
@@ -264,6 +270,23 @@ async def test_a_full_quota_is_told_to_the_caller(installed, folder):
     await nothing_left(installed)
 
 
+async def test_a_job_with_a_network_gets_a_policy_that_goes_with_it(installed, folder):
+    def policies():
+        path = f"/apis/networking.k8s.io/v1/namespaces/{installed.jobs_namespace}/networkpolicies"
+        return [each["spec"] for each in installed.kubernetes.items(path) if "ownerReferences" in each["metadata"]]
+
+    command_server(folder, job={"network": ["203.0.113.0/24"]})
+    async with folder.client("app") as client:
+        labels, [policy] = pod_of(installed, await job_of(client))["metadata"]["labels"], policies()
+        assert policy["podSelector"] == {"matchLabels": {"trunkline/network": labels["trunkline/network"]}}
+        assert [rule["to"] for rule in policy["egress"]] == [[{"ipBlock": {"cidr": "203.0.113.0/24"}}]]
+    command_server(folder, job={"network": ["10.0.0.0/8"]})
+    async with folder.client("app", handshake=False) as client:
+        assert_failure(await client.initialize(), "job_network_refused")
+    await nothing_left(installed)
+    await eventually(lambda: not policies(), "the policy to go")
+
+
 async def test_only_a_jobs_first_pod_gets_its_link(installed, folder):
     command_server(folder)
     async with folder.client("app") as client, aiohttp.ClientSession() as http:
@@ -271,7 +294,10 @@ async def test_only_a_jobs_first_pod_gets_its_link(installed, folder):
         url = pod_of(installed, env["TRUNKLINE_JOB_KEY"])["spec"]["containers"][0]["args"][0]
         with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
             await http.ws_connect(url, headers={"authorization": f"Bearer {installed.token()}"})
-        async with http.ws_connect(url, headers={"authorization": f"Bearer {env['TRUNKLINE_ACCESS_TOKEN']}"}) as second:
+        [secret] = [
+            each for each in installed.of_jobs("secrets") if env["TRUNKLINE_JOB_KEY"] in each["metadata"]["name"]
+        ]
+        async with http.ws_connect(url, headers={"authorization": f"Bearer {pod_token(secret)}"}) as second:
             await second.send_bytes(b"another pod")
             assert (await second.receive()).type is aiohttp.WSMsgType.CLOSE
         assert await job_of(client) == env["TRUNKLINE_JOB_KEY"]

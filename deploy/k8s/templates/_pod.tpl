@@ -141,4 +141,7 @@ TRUNKLINE_KUBERNETES_MAX_CPU: {{ $jobs.maxResources.cpu | quote }}
 TRUNKLINE_KUBERNETES_MAX_MEMORY: {{ $jobs.maxResources.memory }}
 TRUNKLINE_KUBERNETES_DISK: {{ $jobs.disk }}
 TRUNKLINE_KUBERNETES_POD: {{ toJson $jobs.pod | quote }}
+{{- if .Values.networkPolicy.enabled }}
+TRUNKLINE_KUBERNETES_EGRESS: {{ include "trunkline.jobsEgress" . | fromYamlArray | toJson | quote }}
+{{- end }}
 {{- end -}}

@@ -32,6 +32,10 @@ metadata:
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, list, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  {{- if .Values.networkPolicy.enabled }}
+  # For job.network.
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
+  {{- end }}
   # To tell a caller why a pod does not start.
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
 ---

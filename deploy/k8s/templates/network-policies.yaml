@@ -37,16 +37,20 @@ spec:
     {{- end }}
 {{- end }}
 {{- if $services.jobs }}
+{{- /* A pod with job.network has the label, and the jobs service adds a policy that opens what the job lists. */}}
+{{- range $listed := list true false }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: {{ include "trunkline.name" . }}-job
-  namespace: {{ include "trunkline.jobsNamespace" . | quote }}
-  labels: {{- include "trunkline.labels" (list . "job") | nindent 4 }}
+  name: {{ include "trunkline.name" $ }}-job{{ if $listed }}-network{{ end }}
+  namespace: {{ include "trunkline.jobsNamespace" $ | quote }}
+  labels: {{- include "trunkline.labels" (list $ "job") | nindent 4 }}
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: trunkline-job}
+    matchExpressions:
+      - {key: trunkline/network, operator: {{ ternary "Exists" "DoesNotExist" $listed }}}
   policyTypes: [Ingress, Egress]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
@@ -56,19 +60,14 @@ spec:
     - ports: [{port: 8080}]
       to:
         - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+            matchLabels: {kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}}
           podSelector:
-            matchLabels: {{- include "trunkline.release" . | nindent 14 }}
+            matchLabels: {{- include "trunkline.release" $ | nindent 14 }}
             matchExpressions:
               - {key: app.kubernetes.io/component, operator: In, values: [gateway, auth, control, relay]}
-    # Only these ports, since a managed Kafka or PostgreSQL may have a public address.
-    - ports: [{port: 80}, {port: 443}]
-      to:
-        - ipBlock:
-            cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-    {{- range .Values.jobs.egress }}
-    - {{ toJson . }}
+    {{- if not $listed }}
+    {{- include "trunkline.jobsEgress" $ | nindent 4 }}
     {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

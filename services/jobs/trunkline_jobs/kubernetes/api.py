@@ -10,6 +10,7 @@ from trunkline_common.errors import SettingsError
 from .settings import KubernetesSettings
 
 Object = dict[str, Any]
+_GROUPS = {"jobs": "apis/batch", "networkpolicies": "apis/networking.k8s.io"}
 
 
 class ApiError(Exception):
@@ -37,7 +38,7 @@ class Api:
         return (await self._request("GET", plural, params=selectors))["items"] or []
 
     async def delete_job(self, name: str) -> None:
-        """Its pod and its Secret go with it."""
+        """Its pod, Secret and NetworkPolicy go with it."""
         try:
             await self._request("DELETE", f"jobs/{name}", params={"propagationPolicy": "Background"})
         except ApiError as error:
@@ -48,7 +49,7 @@ class Api:
         await self._http.close()
 
     async def _request(self, verb: str, path: str, **options: Any) -> Object:
-        group = "apis/batch" if path.startswith("jobs") else "api"
+        group = _GROUPS.get(path.partition("/")[0], "api")
         url = f"{self._settings.kubernetes_url}/{group}/v1/namespaces/{self._settings.kubernetes_namespace}/{path}"
         try:
             headers = {"authorization": f"Bearer {self._token.read_text().strip()}"}  # the kubelet renews the file

@@ -29,6 +29,7 @@ from ..ledger import Ledger
 from ..recipe import Recipe
 from ..settings import JobsSettings
 from .api import Api, ApiError
+from .network import PodNetwork, pod_network
 from .objects import INSTANCE_LABEL, Objects, name_of
 from .pod import Pod
 from .protocol import Order
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from trunkline_common.tokens import Caller
 
 log = logging.getLogger(__name__)
+
+_OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true"}  # so that a missing dependency fails at once
 
 
 class KubernetesBackend:
@@ -86,12 +89,27 @@ class KubernetesBackend:
         job.log.hide(value for name, value in passed_on.items() if looks_secret(name, ""))
         url = urlsplit(recipe.url) if recipe.url else None
         address = ((url.hostname or "").replace("0.0.0.0", "127.0.0.1"), url.port or 80) if url else None
+        network = await self._network(job, passed_on)
+        offline = _OFFLINE if recipe.options.network == [] else {}
         await pod.start(
-            self._objects.job(job),
+            self._objects.job(job, network),
+            network,
             await job.pod_token(),
-            Order(recipe.command, identity | passed_on | recipe.env, _certificates(recipe), address),
+            Order(recipe.command, identity | passed_on | offline | recipe.env, _certificates(recipe), address),
             await read_package(self._node.store, recipe.package) if recipe.package else b"",
             (self._kubernetes.kubernetes_start_timeout, self._settings.jobs_install_timeout),
+        )
+
+    async def _network(self, job: Job, env: dict[str, str]) -> PodNetwork | None:
+        listed = job.recipe.options.network
+        if listed is None:
+            return None
+        job.log.add(b"job.network binds this pod's install too: list the package index, or use job.image.")
+        return await pod_network(
+            listed,
+            self._kubernetes.kubernetes_egress,
+            proxied=any(env.get(name) or env.get(name.lower()) for name in ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")),
+            platform=urlsplit(self._node.settings.public_url).hostname if job.recipe.gets_token else None,
         )
 
     async def _attach(self, connection: WebSocket) -> None:

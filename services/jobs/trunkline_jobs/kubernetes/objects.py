@@ -1,4 +1,4 @@
-"""A job's Job and Secret. They hold neither its command nor its variables, which travel over the link."""
+"""A job's Job, Secret and NetworkPolicy. Its command and variables are in none: they travel over the link."""
 
 import hashlib
 import math
@@ -12,12 +12,14 @@ from trunkline_common.units import format_size
 
 from ..job import Job
 from .api import Object
+from .network import PodNetwork
 from .settings import KubernetesSettings
 
 JOB_NOT_ALLOWED = Reason("job_not_allowed", 502, "The server's `job` asks for more than the operator allows.")
 
 INSTANCE_LABEL = "trunkline/instance"
 _PLATFORM_LABEL = "trunkline/platform"
+_NETWORK_LABEL = "trunkline/network"
 _USER = 10001
 _TOKEN_FOLDER = "/var/run/trunkline"
 
@@ -50,21 +52,23 @@ class Objects:
             return
         raise Refusal(JOB_NOT_ALLOWED, f"On this installation, the server's {text}.")
 
-    def job(self, job: Job) -> Object:
+    def job(self, job: Job, network: PodNetwork | None) -> Object:
         folder = job.recipe.folder
         metadata = {
             "labels": {
                 "app.kubernetes.io/name": "trunkline-job",
                 _PLATFORM_LABEL: self._platform,
                 INSTANCE_LABEL: self._instance,
+                **({_NETWORK_LABEL: name_of(job)} if network else {}),
             },
             "annotations": {"trunkline/server": f"{folder.org}/{folder.tenant}/{folder.folder}/{job.recipe.name}"},
         }
+        aliases = {"hostAliases": network.host_aliases} if network else {}
         spec = {
             "backoffLimit": 0,
             "activeDeadlineSeconds": math.ceil(job.token_expires - time.time()),
             "ttlSecondsAfterFinished": 300,
-            "template": {"metadata": metadata, "spec": self._pod(job)},
+            "template": {"metadata": metadata, "spec": self._pod(job) | aliases},
         }
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name_of(job), **metadata}, "spec": spec}
 
@@ -115,13 +119,26 @@ class Objects:
 
 
 def token_secret(created_job: Object, token: str) -> Object:
-    name, uid = created_job["metadata"]["name"], created_job["metadata"]["uid"]
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
-    metadata = {"name": name, "ownerReferences": [owner]}
     return {
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": metadata,
+        "metadata": _owned_by(created_job),
         "immutable": True,
         "stringData": {"token": token},
     }
+
+
+def network_policy(created_job: Object, network: PodNetwork) -> Object:
+    """It only opens: the chart's policy closes every pod with the label, also before and after this one exists."""
+    pod = {"matchLabels": {_NETWORK_LABEL: created_job["metadata"]["name"]}}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": _owned_by(created_job),
+        "spec": {"podSelector": pod, "policyTypes": ["Egress"], "egress": network.egress},
+    }
+
+
+def _owned_by(created_job: Object) -> Object:
+    name, uid = created_job["metadata"]["name"], created_job["metadata"]["uid"]
+    return {"name": name, "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}]}

@@ -23,7 +23,8 @@ from ..job import Job
 from ..local.installs import INSTALL_FAILED
 from .api import Api, ApiError, Object
 from .link import Link
-from .objects import name_of, token_secret
+from .network import PodNetwork
+from .objects import name_of, network_policy, token_secret
 from .protocol import PATIENCE, Channels, Order, Report
 from .status import status_of
 
@@ -56,12 +57,21 @@ class Pod:
         self._stopping: asyncio.Task[None] | None = None
 
     async def start(
-        self, spec: Object, token: str, order: Order, package: bytes, timeouts: tuple[float, float]
+        self,
+        spec: Object,
+        network: PodNetwork | None,
+        token: str,
+        order: Order,
+        package: bytes,
+        timeouts: tuple[float, float],
     ) -> None:
         """`timeouts` are for the pod to connect, and then for its install. Raises `Failure`."""
         self._token, background = token, self._background
         try:
-            await self._api.create("secrets", token_secret(await self._api.create("jobs", spec), token))
+            created = await self._api.create("jobs", spec)
+            if network:  # before the Secret, without which the pod does not start
+                await self._api.create("networkpolicies", network_policy(created, network))
+            await self._api.create("secrets", token_secret(created, token))
         except ApiError as error:
             busy = error.status is None or error.status == 429 or error.status >= 500
             raise Refusal(KUBERNETES_UNAVAILABLE if busy else POD_FAILED, f"No pod could be created: {error}") from None

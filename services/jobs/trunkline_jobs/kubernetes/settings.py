@@ -28,4 +28,9 @@ class KubernetesSettings(EnvSettings):
     kubernetes_pod: Annotated[Json[dict[str, Any]] | None, NoDecode] = Field(
         None, description="More keys of every job's pod spec, as JSON: `nodeSelector` or `tolerations`, say."
     )
+    kubernetes_egress: Annotated[Json[list[dict[str, Any]]] | None, NoDecode] = Field(
+        None,
+        description="The NetworkPolicy egress rules that `job.network` may narrow, as JSON. Set it only beside a "
+        "policy that closes pods labelled `trunkline/network`. Unset, a job with `job.network` is refused.",
+    )
     kubernetes_start_timeout: Seconds = Field(120.0, description="How long a pod may take to be placed and to connect.")
