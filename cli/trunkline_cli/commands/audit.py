@@ -60,6 +60,8 @@ def audit(
 
 
 def _row(event: dict[str, Any]) -> list[object]:
+    if starter := event.get("startedBy"):
+        event = event | {"principal": f"{event['principal']} (started by {starter})"}
     duration = event["durationMs"]
     return [event["time"][:19] + "Z", *(event[key] for key in _COLUMNS[1:-1]), duration and round(duration)]
 
