@@ -30,10 +30,17 @@ def test_a_caller_with_no_role_is_refused_before_its_manifest_is_read(deployment
     assert (reply.status_code, reply.json()["error"]["reason"]) == (403, "forbidden")
 
 
-def test_a_submission_of_very_many_values_is_refused_unparsed(deployment):
+@pytest.mark.parametrize("path", ["apply", "me/tokens"])
+def test_a_post_of_very_many_values_is_refused_unparsed(deployment, path):
     headers = {"authorization": f"Bearer {deployment.token()}"}
-    reply = httpx.post(f"{deployment.url}/api/v1/apply", json=dict.fromkeys(range(30_000)), headers=headers)
+    reply = httpx.post(f"{deployment.url}/api/v1/{path}", json=dict.fromkeys(range(30_000)), headers=headers)
     assert (reply.status_code, reply.json()["error"]["reason"]) == (413, "body_too_large")
+
+
+def test_very_many_faults_are_counted_and_not_described(deployment):
+    url, headers = f"{deployment.url}/api/v1/orgs/{deployment.org}", {"authorization": f"Bearer {deployment.token()}"}
+    reply = httpx.put(f"{url}/groups/many", json={"members": [1] * 6000}, headers=headers)
+    assert (reply.status_code, reply.json()["error"]["message"]) == (422, "has 6,000 faults")
 
 
 @pytest.mark.parametrize("slug", ["pinned", "merged"])

@@ -19,6 +19,7 @@ from .problems import MAX_DEPTH, Invalid, Path
 CONTAINERS = ("org", "tenant", "folder")
 Spelling = Callable[[Path], str | None]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_MAX_FAULTS = 5000
 _LASTING = {"folder": {"key"}, "server": {"disabled"}}
 _WORDING = {
     "missing": "is required",
@@ -97,6 +98,8 @@ def _validate(variant: type[Spec], data: dict[str, Any], declared: Declaration, 
     try:
         return variant.model_validate(data)
     except ValidationError as error:
+        if error.error_count() > _MAX_FAULTS:  # to put them all into words would take seconds
+            raise Invalid([Problem(declared.path, f"has {error.error_count():,} faults")]) from None
         faults = [(_locate(fault, data), fault) for fault in error.errors(include_input=False)]
     if spelling:  # `PORT: 8080` and `version: 1.10` are text, as spelled, wherever text is wanted
         data = copy.deepcopy(data)

@@ -40,4 +40,4 @@ FolderDep = Annotated[Scope, Depends(_folder)]
 
 def allow_body(request: Request, limit: int) -> None:
     """Raise the size limit, in a route that reads the body itself."""
-    request.state.body_limit = limit
+    request.state.body_limit, request.state.reads_own_body = limit, True

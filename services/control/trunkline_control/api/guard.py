@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trunkline_common.errors import Failure, Reason, Refusal
+from trunkline_common.mcp.json_shape import more_values_than
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Model
 from trunkline_common.telemetry.logs import trace_id
@@ -22,6 +23,8 @@ from ..problems import BODY_TOO_LARGE, as_failure
 
 OPENAPI_PATH = "/api/v1/openapi.json"
 MAX_BODY = 2**20
+MAX_POSTED_VALUES = 20_000
+"""FastAPI describes each fault of a posted model, before a route has checked any permission."""
 
 
 class ErrorDetail(Model, extra="allow"):
@@ -70,8 +73,9 @@ class Guard:
             f"{scope.get('method')} /api/v1", valid_traceparent(headers.get("traceparent")), "SERVER"
         )
         trace_id.set(span.trace_id)
-        state = scope["state"] = {"body_limit": MAX_BODY}
+        state = scope["state"] = {"body_limit": MAX_BODY, "reads_own_body": False}
         received = status = 0
+        posted = bytearray()
 
         async def receive_bounded() -> Message:
             nonlocal received
@@ -79,6 +83,10 @@ class Guard:
             received += len(message.get("body", b""))
             if received > state["body_limit"]:
                 raise _BodyRefused(BODY_TOO_LARGE, f"The request is larger than {format_size(state['body_limit'])}.")
+            if scope["method"] == "POST" and not state["reads_own_body"]:
+                posted.extend(message.get("body", b""))
+                if not message.get("more_body") and more_values_than(bytes(posted), MAX_POSTED_VALUES):
+                    raise _BodyRefused(BODY_TOO_LARGE, f"The request has more than {MAX_POSTED_VALUES:,} values.")
             if "caller" in state and message["type"] == "http.request":
                 self._recheck(headers, state["caller"])
             return message

@@ -19,10 +19,9 @@ from ..difference import Difference
 from ..manifest.document import MAX_FILES, MAX_SIZE
 from ..problems import BODY_TOO_LARGE, Invalid
 from .deps import ORG, CallerDep, NodeDep, allow_body
+from .guard import MAX_POSTED_VALUES
 
 router = APIRouter(tags=["manifest"])
-
-MAX_JSON_VALUES = 20_000
 
 
 class Submission(Model):
@@ -60,8 +59,8 @@ async def apply(
     try:
         if "yaml" in request.headers.get("content-type", ""):
             sent = Submission.model_validate({"manifest": body})
-        elif await asyncio.to_thread(more_values_than, body, MAX_JSON_VALUES):
-            raise Refusal(BODY_TOO_LARGE, f"The request has more than {MAX_JSON_VALUES:,} files and variables.")
+        elif await asyncio.to_thread(more_values_than, body, MAX_POSTED_VALUES):
+            raise Refusal(BODY_TOO_LARGE, f"The request has more than {MAX_POSTED_VALUES:,} files and variables.")
         else:
             sent = Submission.model_validate_json(body)
     except ValidationError as error:

@@ -12,6 +12,7 @@ from starlette.routing import Route, Router, WebSocketRoute
 from trunkline_common import access, tunnels
 from trunkline_common.errors import MESSAGE_TOO_LARGE, Failure, Refusal
 from trunkline_common.forwarding import Forwarder, refusal
+from trunkline_common.mcp.json_shape import more_values_than
 from trunkline_common.mcp.message import Message
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Resource
@@ -36,6 +37,7 @@ _HUB = PREFIX + "/hub"
 _AGENTHUB = PREFIX + "/{org}/{tenant}/agenthub_"
 _FORWARDED = "forwarded"
 _MAX_REGISTRATION = 2**22
+_MAX_REGISTERED_VALUES = 200_000
 
 
 class _Tool(BaseModel):
@@ -91,8 +93,11 @@ class Adapter:
     async def _start(self, request: Request) -> Response:
         caller, tenant, key = await self._caller(request), request.path_params["tenant"], _folder_key(request)
         permitted_folder(self._node, caller, tenant, key)
+        body = await _body(request, _MAX_REGISTRATION)
+        if more_values_than(body, _MAX_REGISTERED_VALUES):
+            raise Refusal(MESSAGE_TOO_LARGE, f"The request has more than {_MAX_REGISTERED_VALUES:,} values.")
         try:
-            start = read_params(_Start, json.loads(await _body(request, _MAX_REGISTRATION)))
+            start = read_params(_Start, json.loads(body))
         except (ValueError, RecursionError):
             raise Refusal(TUNNEL_REFUSED, "The body is not JSON.") from None
         tools = [
