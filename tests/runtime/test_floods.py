@@ -104,6 +104,17 @@ async def test_floods_share_one_rate_and_a_quiet_stream_never_waits(waits):
     assert (30_000 - unpaced) / sum(waits) == pytest.approx(pace.SHARED_RATE, rel=0.05)
 
 
+async def test_a_flood_gets_less_of_a_busy_event_loop(waits):
+    async def wake_late(seconds):
+        waits.append(seconds + 0.02)
+
+    pace.asyncio.sleep = wake_late
+    flood = pace.Pace()
+    for _ in range(10_000):
+        await flood.message(0)
+    assert 10_000 / sum(waits) < pace.SHARED_RATE / 8
+
+
 @pytest.mark.parametrize("content_type", ["application/json", "text/event-stream"])
 async def test_a_compressed_reply_is_unpacked_only_up_to_the_limit(content_type):
     packed = gzip.compress(b" " * 2**26, 1)

@@ -9,8 +9,10 @@ BURST = 1000
 OWN_RATE = 100
 """What it may go on sending at full speed, each second."""
 SHARED_RATE = 3000
-"""What the streams that send more share between them, each second."""
+"""What the streams that send more share between them, each second, in a process that is otherwise idle."""
 _TURN = 32  # the work between two turns of the event loop
+_LATENESS_FACTOR = 8
+_LONGEST_BACKOFF = 0.25
 _LINES_PER_MESSAGE = 10
 _BYTES_PER_MESSAGE = 8 * 1024
 
@@ -37,13 +39,21 @@ class Pace:
         self._work += work
         if self._work >= _TURN:
             work, self._work = self._work, 0
-            await asyncio.sleep(self._delay(work))
+            await self._wait(self._beyond_allowance(work))
 
-    def _delay(self, work: float) -> float:
+    def _beyond_allowance(self, work: float) -> float:
         now = time.monotonic()
         allowance = min(BURST, self._allowance + (now - self._refilled) * OWN_RATE)
         self._allowance, self._refilled = max(0, allowance - work), now
-        if work <= allowance:
-            return 0
-        Pace._shared_until = max(Pace._shared_until, now) + (work - allowance) / SHARED_RATE
-        return Pace._shared_until - now
+        return max(0, work - allowance)
+
+    async def _wait(self, excess: float) -> None:
+        if not excess:
+            await asyncio.sleep(0)
+            return
+        now = time.monotonic()
+        due = Pace._shared_until = max(Pace._shared_until, now) + excess / SHARED_RATE
+        await asyncio.sleep(due - now)
+        # Waking late shows that the event loop is busy with other calls, so floods then get less of it.
+        now = time.monotonic()
+        Pace._shared_until = max(Pace._shared_until, now + min((now - due) * _LATENESS_FACTOR, _LONGEST_BACKOFF))
