@@ -130,7 +130,7 @@ async def test_calls_that_wait_for_a_hung_database_share_one_query(node, monkeyp
     async def hung():
         queries.append(1)
         await answered.wait()
-        node.catalog.revision = 5
+        monkeypatch.setattr(type(node.catalog), "revision", 5)
 
     monkeypatch.setattr(node.catalog, "refresh", hung)
     waiting = asyncio.gather(*(node.catalog.reach(5) for _ in range(50)))
