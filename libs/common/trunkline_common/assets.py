@@ -14,8 +14,7 @@ from .keys import Keyring
 from .resources.base import Problem, Scope, Tree
 from .resources.kinds.assets import AssetSpec
 from .resources.secrets import reveal
-from .secret_texts import REFERENCE as REFERENCE
-from .secret_texts import evident_secrets, possible_secrets, query_values
+from .secret_texts import REFERENCE, evident_secrets, possible_secrets, query_values
 from .settings import EnvSettings
 
 ASSET_MISSING = Reason("asset_missing", 502, "The server refers to an asset that its folder does not have.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from trunkline_common.assets import REFERENCE, resolve_assets, uses_mounted
+from trunkline_common.assets import resolve_assets, uses_mounted
 from trunkline_common.catalog import Catalog
 from trunkline_common.errors import Reason, Refusal
 from trunkline_common.keys import Keyring
@@ -15,7 +15,7 @@ from trunkline_common.resources.kinds.places import FolderSpec
 from trunkline_common.resources.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
 from trunkline_common.resources.saved_values import unfit_for_logs
 from trunkline_common.resources.secrets import reveal
-from trunkline_common.secret_texts import SHORTEST, evident_secrets, option_values
+from trunkline_common.secret_texts import REFERENCE, SHORTEST, evident_secrets, option_values
 from trunkline_runtime.child import CANNOT_START
 from trunkline_runtime.process import Limits
 

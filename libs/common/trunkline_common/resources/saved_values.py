@@ -109,18 +109,14 @@ class _Url(Secret):
 
     @property
     def masked(self) -> str:
-        return mask_query(self)
+        address, query = split_query(self)
+        parameters = map(split_parameter, query[1:].split("&"))
+        shown = (name + (value if REFERENCE.fullmatch(value) or not value else MASK) for name, value in parameters)
+        return address + query[:1] + "&".join(shown)
 
     @property
     def is_mask(self) -> bool:
         return MASK in split_query(self)[1]
-
-
-def mask_query(url: str) -> str:
-    address, query = split_query(url)
-    parameters = map(split_parameter, query[1:].split("&"))
-    shown = (name + (value if REFERENCE.fullmatch(value) or not value else MASK) for name, value in parameters)
-    return address + query[:1] + "&".join(shown)
 
 
 def protect_query(url: str) -> str:

@@ -9,13 +9,13 @@ from trunkline_common.apis.arazzo import MAX_STEPS, Action, Flow, Step, Workflow
 from trunkline_common.apis.bodies import BadValue
 from trunkline_common.apis.expressions import Facts, fill
 from trunkline_common.apis.operations import Body, Parameter, Prepared, prepare
-from trunkline_common.assets import REFERENCE, resolve_assets
+from trunkline_common.assets import resolve_assets
 from trunkline_common.errors import Failure, Refusal
 from trunkline_common.node import Node
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.connectors import ApiWorkflowSpec
 from trunkline_common.resources.secrets import reveal
-from trunkline_common.secret_texts import evident_secrets
+from trunkline_common.secret_texts import REFERENCE, evident_secrets
 
 from ..platform.targets import Artifact, Invocation, Result, output, tool_error
 from .calls import Call, Connector

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from ... import tunnels
-from ...assets import CONTROL_CHARACTER, REFERENCE, missing_assets
+from ...assets import CONTROL_CHARACTER, missing_assets
+from ...secret_texts import REFERENCE
 from ..base import Problem, Ref, Resource, Tree, kinds
 from ..saved_values import HeaderText, protect_query
 from .relays import relay_problems
