@@ -8,8 +8,7 @@ from prometheus_client import Counter, Histogram
 from trunkline_common.audit import AuditData
 from trunkline_common.mcp.revisions import NAME_PARAMS
 from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.telemetry.tracing import Span, valid_traceparent
 
 from .visit import Visit
@@ -53,7 +52,7 @@ class Reporter:
     def refused(self, visit: Visit) -> None:
         """Record a request that never reached the bus."""
         address, caller, message = visit.address, visit.caller, visit.message
-        if not self._may_record(visit) or not self._node.catalog.get(OrgSpec, Scope(), address.org):
+        if not self._may_record(visit) or not self._node.catalog.has(Ref("org", Scope(), address.org)):
             return
         folder = self._node.catalog.folder_by_key(address.org, address.tenant, address.folder_key)
         data = AuditData(
@@ -62,6 +61,7 @@ class Reporter:
             folder=folder.folder if folder else "",
             principal=caller.principal if caller else "",
             client_id=caller.client_id if caller else None,
+            started_by=caller.started_by if caller else None,
             action=_method(visit),
             target=address.slug[:64],
             name=((message and message.name) or "")[:256].encode(errors="replace").decode() or None,

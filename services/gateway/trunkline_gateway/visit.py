@@ -38,4 +38,4 @@ class Visit:
     @property
     def holder(self) -> str:
         """Whose limits the holdings count against. Requests whose token could not be checked share one."""
-        return self.caller.uid if self.caller else ""
+        return self.caller.account if self.caller else ""
