@@ -28,16 +28,16 @@ def is_sent_with_200(connection: Connection, reason: str | None) -> bool:
     return legacy and connection.method == "POST" and reason not in KEEP_THEIR_STATUS
 
 
-def status_to_send(connection: Connection, status: int, reason: str | None, body: bytes = b"") -> int:
-    """`reason` is None for an answer that the server wrote itself, and `body` is then that answer."""
-    if status < 400 or not is_sent_with_200(connection, reason):
+def status_to_send(connection: Connection, status: int, reason: str | None, body: bytes) -> int:
+    """`reason` is None for the server's own answer. With no body, only the status can tell of an error."""
+    if status < 400 or not body or not is_sent_with_200(connection, reason):
         return status
     return status if reason is None and _server_refused_the_transport(connection, status, body) else 200
 
 
 def _server_refused_the_transport(connection: Connection, status: int, body: bytes) -> bool:
     """Servers report a lost session with 404 or, like malformed HTTP, with 400. Clients then initialize again."""
-    if status == 400 and body:
+    if status == 400:
         error = object_or_empty(Message(body).fields.get("error"))
         return bytes(error.get("code", b"")) != _INVALID_PARAMS
     return status == 404 and SESSION_HEADER in connection.headers
