@@ -14,6 +14,7 @@ from trunkline_common.errors import Reason, Refusal
 from .framing import LOG_LINE, LineSplitter
 from .pace import Pace
 from .process import Claim, Ending
+from .tether import tether
 
 if TYPE_CHECKING:
     from trunkline_common.tokens import Caller
@@ -42,9 +43,18 @@ class Child:
 
     @classmethod
     async def spawn(
-        cls, command: Sequence[str], env: Mapping[str, str], on_line: Callable[[bytes], None], **options: Any
+        cls,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        on_line: Callable[[bytes], None],
+        *,
+        tethered: bool = False,
+        **options: Any,
     ) -> "Child":
-        """`on_line` gets each line of standard error and each stray line of output. `options` are `Popen`'s."""
+        """`on_line` gets each line of standard error and each stray line of output. `options` are `Popen`'s.
+
+        A `tethered` child's group ends even if this process is killed.
+        """
         try:
             transport, pipes = await asyncio.get_running_loop().subprocess_exec(
                 _Pipes, *command, env=dict(env), start_new_session=True, **options
@@ -52,6 +62,8 @@ class Child:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise Refusal(CANNOT_START, f"The command {command[0]} could not be run: {cause}.") from None
+        if tethered:
+            tether(transport.get_pid(), pipes.exited)
         return cls(transport, pipes, on_line)
 
     @property
@@ -121,4 +133,4 @@ class ChildLauncher:
     cwd: Path | None = None
 
     async def launch(self, claim: Claim | None) -> Child:
-        return await Child.spawn(self.command, self.env, self.on_line, cwd=self.cwd)
+        return await Child.spawn(self.command, self.env, self.on_line, tethered=True, cwd=self.cwd)
