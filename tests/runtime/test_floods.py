@@ -10,6 +10,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from tests.relay.test_frames import Listener, request, tunnel
 from tests.support.memory import allocating_under
 from tests.support.upstream import Upstream
 from trunkline_common.errors import Failure
@@ -88,6 +89,14 @@ for _ in sys.stdin:
         assert (await endpoint.handle(Request("POST", greeting({}), "me"), NoStream())).session
     finally:
         await endpoint.close()
+    assert sum(waits) > 1
+
+
+async def test_a_flood_in_a_tunnel_has_to_wait(waits):
+    async with tunnel() as (calling, _, _):
+        listener = Listener()
+        await calling.handle(request(1, says=[0] * 10_000), listener)
+    assert len(listener.sizes) == 10_000
     assert sum(waits) > 1
 
 

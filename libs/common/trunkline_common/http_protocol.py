@@ -38,7 +38,8 @@ class BoundedProtocol(HttpToolsProtocol):
         self._awaiting: Literal["request", "head", "body"] = "request"
         # How many more bytes may come that are not body: those of the head, or of chunk sizes, extensions and trailers.
         self._room = MAX_HEAD
-        self._url_size = self._unanswered = self._discarded = 0
+        self._unanswered = self._discarded = 0
+        self.url = b""
         self._upgraded = False
         self._deadline = self.loop.time() + HEAD_TIMEOUT
         self._timer: asyncio.TimerHandle | None = None
@@ -67,10 +68,6 @@ class BoundedProtocol(HttpToolsProtocol):
                 return self._refuse_size()
         return self._watch()
 
-    def on_url(self, url: bytes) -> None:
-        self._url_size += len(url)
-        super().on_url(url)
-
     def on_headers_complete(self) -> None:
         if len(self.headers) > MAX_HEADERS or self._unanswered >= MAX_PIPELINED:
             self._refuse_size()
@@ -93,8 +90,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
-        self._awaiting, self._room = "request", MAX_HEAD
-        self._url_size = self._discarded = 0
+        self._awaiting, self._room, self._discarded = "request", MAX_HEAD, 0
         # uvicorn times an idle connection from its last answer, but stops doing so if more of the body comes after it.
         self._deadline = math.inf if self._unanswered else self.loop.time() + IDLE_TIMEOUT
 
@@ -139,7 +135,7 @@ class BoundedProtocol(HttpToolsProtocol):
         limit = format_size(MAX_HEAD)
         if self._awaiting == "body":
             self._refuse(HTTPStatus.BAD_REQUEST, "The body has too many small chunks, extensions or trailers.")
-        elif self._url_size > MAX_HEAD // 2:
+        elif len(self.url) > MAX_HEAD // 2:
             self._refuse(HTTPStatus.REQUEST_URI_TOO_LONG, f"The URL and headers may have {limit} together.")
         else:
             text = f"The URL and headers may have {limit} together, in {MAX_HEADERS} lines."
