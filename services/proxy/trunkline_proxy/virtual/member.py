@@ -24,6 +24,7 @@ from trunkline_common.mcp.paging import ListBudget, Pager
 from trunkline_common.resources.base import Resource
 from trunkline_common.resources.kinds.servers import ServerSpec
 from trunkline_common.resources.kinds.virtual import Member, is_shortened, offered_name, split_name
+from trunkline_common.resources.unreadable import UnreadableRow
 from trunkline_runtime import wire
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,10 @@ class MemberServer:
 
     @property
     def starts_jobs(self) -> bool:
-        server = self._find()
+        try:
+            server = self._find()
+        except UnreadableRow:  # `handle` gives the caller the reason
+            return False
         return server is not None and server.spec.starts_jobs
 
     async def handle(self, request: Request, stream: Stream) -> Response:
