@@ -35,9 +35,8 @@ def write(text):
 
 
 def send(**message):
-    write(json.dumps({"jsonrpc": "2.0", **message}) + "\n")
-    if options.chatter:
-        write('plain text\r\n{"level": "info", "error": null}\n\nloading... ')
+    chatter = 'plain text\r\n{"level": "info", "error": null}\n\nloading... ' if options.chatter else ""
+    write(json.dumps({"jsonrpc": "2.0", **message}) + "\n" + chatter)  # at once, since several threads send
 
 
 def ask(method, params):
