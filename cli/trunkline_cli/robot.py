@@ -91,7 +91,7 @@ class Robot:
 
         arguments = json.dumps(job.arguments)
         command = [arguments if word == _ARGUMENTS else word for word in workflow.command]
-        child = await Child.spawn(command, _environment(workflow, job), on_line, cwd=self._folder)
+        child = await Child.spawn(command, _environment(workflow, job), on_line, tethered=True, cwd=self._folder)
         reporting = asyncio.create_task(_report(lines, stream))
         try:
             try:
