@@ -34,6 +34,7 @@ class Ledger:
     def __init__(self, node: Node, settings: JobsSettings) -> None:
         self._node, self._settings = node, settings
         self._jobs: dict[str, Job] = {}
+        self._reclaimed: set[Job] = set()  # they are ending, and their places already count as others'
         self.records = Records(node, self._jobs.values())
         node.catalog.watch(self._stop_revoked)
 
@@ -48,7 +49,7 @@ class Ledger:
     def holds(self) -> set[str]:
         """For dispatchers, the servers whose new sessions should come here. For peers, the capped servers' jobs."""
         jobs = self._jobs.values()
-        capped = [job for job in jobs if job.recipe.max_concurrent]
+        capped = [job for job in self._placed() if job.recipe.max_concurrent]
         inviting = {job.recipe.uid for job in jobs if job.state == "warm"}
         for uid, cap in {job.recipe.uid: job.recipe.max_concurrent or 0 for job in capped}.items():
             shares = self._server_shares(uid, cap)
@@ -70,18 +71,12 @@ class Ledger:
         if reclaimed and reclaimed.life:
             reclaimed.log.add(b"The job was idle, and its place went to a caller with fewer jobs.")
             reclaimed.life.end("idle")
+            self._reclaimed.add(reclaimed)
             try:
                 await reclaimed.over.wait()
             except asyncio.CancelledError:
                 job.end("closed")
                 raise
-        return job
-
-    def open(self, recipe: Recipe, caller: "Caller | None") -> Job:
-        self._make_room(recipe, caller)
-        job = Job(self._node, self._settings, recipe, caller, self._changed)
-        self._jobs[job.id] = job
-        self._changed(job)
         return job
 
     def _make_room(self, recipe: Recipe, caller: "Caller | None") -> Job | None:
@@ -105,11 +100,14 @@ class Ledger:
             raise Refusal(OVERLOADED, text)
         raise Refusal(OVERLOADED, f"The jobs service is at its limit of {shares.size} jobs (TRUNKLINE_JOBS_MAX).")
 
+    def _placed(self) -> list[Job]:
+        return [job for job in self._jobs.values() if job not in self._reclaimed]
+
     def _jobs_of(self, uid: str) -> list[Job]:
-        return [job for job in self._jobs.values() if job.recipe.uid == uid]
+        return [job for job in self._placed() if job.recipe.uid == uid]
 
     def _instance_shares(self) -> FairShare:
-        return FairShare(self._settings.jobs_max, (job.account for job in self._jobs.values()))
+        return FairShare(self._settings.jobs_max, (job.account for job in self._placed()))
 
     def _server_shares(self, uid: str, cap: int) -> FairShare:
         """A server's jobs on every instance, as of their last heartbeats."""
@@ -126,6 +124,7 @@ class Ledger:
     def _changed(self, job: Job) -> None:
         if job.ending:
             del self._jobs[job.id]
+            self._reclaimed.discard(job)
             _ENDED.labels(job.ending).inc()
         _JOBS.set(len(self._jobs))
         self.records.save(job)
