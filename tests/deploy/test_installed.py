@@ -177,7 +177,7 @@ async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, ver
         await client.call("print", {"text": f"key {tag}"})
         job = env["TRUNKLINE_JOB_KEY"]
         pod, [secret] = pod_of(installed, job), installed.of_jobs("secrets")
-        assert env["API_KEY"] == tag and secret["data"].keys() == {"token"}
+        assert (await shell(client, f'test "$API_KEY" = {tag}'))[0] == 0 and secret["data"].keys() == {"token"}
         assert not [key for key in installed.secrets.values() if key in json.dumps(env)]
         specs = json.dumps([pod, installed.of_jobs("jobs")])
         token = pod_token(secret)
@@ -280,6 +280,7 @@ async def test_a_job_with_a_network_gets_a_policy_that_goes_with_it(installed, f
         labels, [policy] = pod_of(installed, await job_of(client))["metadata"]["labels"], policies()
         assert policy["podSelector"] == {"matchLabels": {"trunkline/network": labels["trunkline/network"]}}
         assert [rule["to"] for rule in policy["egress"]] == [[{"ipBlock": {"cidr": "203.0.113.0/24"}}]]
+        await client.delete()
     command_server(folder, job={"network": ["10.0.0.0/8"]})
     async with folder.client("app", handshake=False) as client:
         assert_failure(await client.initialize(), "job_network_refused")
