@@ -8,6 +8,7 @@ import jwt
 import pytest
 
 from testbed.deployment import ADMIN
+from trunkline_common.audit import AuditData, new_event
 from trunkline_common.resources.base import Scope
 from trunkline_common.resources.kinds.trust import RevocationSpec
 from trunkline_common.revocation import revoke_grant
@@ -28,7 +29,7 @@ async def test_a_grants_revocation_outlasts_its_tickets(tree, kind):
     await tree.apply(HEAD)
     grant = Grant(kind=kind, org="acme", holder="ann", name="laptop", scope="", revision=1, expires=time.time() + 60)
     ticket_ends = end_of_a_new_ticket()
-    await revoke_grant(tree.catalog, grant)
+    await revoke_grant(tree.catalog, grant, new_event("auth", "trunkline.auth", AuditData(org="acme", action="revoke")))
     assert tree.catalog.get(RevocationSpec, Scope("acme"), grant.id).spec.until > ticket_ends
 
 
