@@ -159,7 +159,7 @@ def test_up_starts_and_the_operator_repairs_the_row(upstream, tmp_path):
         up.cli("repair", name, "--spec", tmp_path / "spec.json", *where)
         up.process.wait_ready()
 
-        assert up.api.get("/orgs/acme/tenants/default/folders/Shared/servers/off").json()["disabled"]
+        assert up.api.get("/orgs/acme/tenants/default/folders/Shared/servers/off").json()["spec"]["disabled"]
         [event] = up.api.get("/orgs/acme/audit", params={"action": "repair"}).json()["items"]
         assert (event["principal"], event["target"]) == ("operator", "server off")
 

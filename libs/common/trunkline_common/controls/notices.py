@@ -1,5 +1,6 @@
 """Tells a listening client that its tools have changed when the cause is ours: a rule, an approval, a member."""
 
+from contextlib import suppress
 from typing import Any
 
 from ..catalog import Catalog
@@ -7,6 +8,7 @@ from ..mcp.endpoint import Request, Stream
 from ..mcp.message import Message, object_or_empty
 from ..mcp.revisions import META
 from ..resources.kinds.servers import ServerSpec, pins_of
+from ..resources.unreadable import UnreadableRow
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
@@ -44,5 +46,8 @@ class Listener:
         server = self._catalog.by_uid(ServerSpec, self._uid)
         if server is None:
             return ()
-        pins = pins_of(self._catalog, server) if server.spec.pin_tools else None
+        pins = None
+        if server.spec.pin_tools:
+            with suppress(UnreadableRow):  # the gateway ends this stream, and other listeners must still be told
+                pins = pins_of(self._catalog, server)
         return server.spec.rules, pins and pins.approved, getattr(server.spec, "members", None)
