@@ -1,12 +1,13 @@
 """Showing a resource in a form and saving it. Keys that the form leaves out keep their stored values."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure, Refusal
+from trunkline_common.errors import Failure
 from trunkline_common.resources.base import Ref, Resource, Spec, kinds
 from trunkline_common.resources.kinds.servers import ServerSpec
 
@@ -81,11 +82,11 @@ class Editor:
         self.values = {key: value for key, value in self.stored.items() if key not in self.shape.fields}
         self.values |= (read(self.shape, _ROOT, visit.form, self.problems) or {}) | self.fixed
         try:
-            if self.old and self.revision != str(self.old.revision):
-                raise Refusal(CONFLICT, "This was changed after you opened it. Open it again to see how it is now.")
             if not self.problems:
                 ref = self.ref._replace(name=self.name)
-                return await operations.put_resource(visit.node, visit.caller, ref, self.values, only_new=not self.old)
+                return await operations.put_resource(
+                    visit.node, visit.caller, ref, self.values, only_new=not self.old, read_at=self._read_at
+                )
         except Invalid as invalid:
             self.problems.update(invalid.problems)
         except Failure as failure:
@@ -95,6 +96,13 @@ class Editor:
         listed = (f"{self._label(path)}: {text}".removeprefix(": ") for path, text in self.problems.items())
         self.error = self.error or "\n".join(["Nothing was saved.", *listed])
         return None
+
+    @property
+    def _read_at(self) -> int | None:
+        """The revision that the form showed. The planner compares it, since this replica's copy may be behind."""
+        if self.old is None:
+            return None
+        return int(self.revision) if re.fullmatch(r"[0-9]{1,18}", self.revision) else 0
 
     def _label(self, path: Path) -> str:
         """Where a problem is, in the form's own words."""

@@ -27,7 +27,7 @@ async def roles(visit: Visit) -> Response:
     if visit.posted:
         try:
             await _change(visit)
-            return visit.redirect(f"{visit.place()}/roles" if visit.may("Roles.View") else visit.home, "saved")
+            return visit.redirect(f"{visit.place()}/roles", "saved")
         except Invalid as invalid:
             error = invalid.problems[0].text
     held = [
@@ -50,4 +50,5 @@ async def _change(visit: Visit) -> None:
     members = [other for other in (role.spec.members if role else ()) if other != member]
     if not visit.entered("remove"):
         members.append(member)
-    await operations.put_resource(visit.node, visit.caller, ref, {"members": members})
+    read_at = role.revision if role else 0  # or a member whom someone removes meanwhile would be put back
+    await operations.put_resource(visit.node, visit.caller, ref, {"members": members}, read_at=read_at)
