@@ -25,9 +25,7 @@ class Passwords:
         self._turn = asyncio.Semaphore(_AT_ONCE)
         self._waiting = 0
 
-    async def check(
-        self, org: str, name: str, password: str, address: str, sender: str = ""
-    ) -> Resource[UserSpec] | None:
+    async def check(self, org: str, name: str, password: str, address: str, sender: str) -> Resource[UserSpec] | None:
         """The user, if the password is theirs. Raises `OAuthError` when throttled."""
         if self._waiting >= _MAX_WAITING:
             raise try_later("Too many people are signing in at once. Try again in a moment.", 5, 503)
@@ -43,7 +41,7 @@ class Passwords:
         counters = [
             Guesses(auth, f"from {address} {who}", limit),
             Guesses(auth, f"at {who}", limit * _FROM_ANYWHERE),
-            Guesses(auth, f"from {sender or address}", limit * _AT_ANYONE),
+            Guesses(auth, f"from {sender}", limit * _AT_ANYONE),
         ]
         for counter in counters:
             await counter.require_left()
