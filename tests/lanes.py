@@ -5,7 +5,19 @@ from contextlib import ExitStack
 import pytest
 
 SHARED = "shared"
-_SLOWEST_FIRST = (SHARED, "deploy", "faults", "relay", "jobs", "auth", "console", "govern", "platform", "conformance")
+_SLOWEST_FIRST = (
+    SHARED,
+    "deploy",
+    "upgrade",
+    "faults",
+    "relay",
+    "jobs",
+    "auth",
+    "console",
+    "govern",
+    "platform",
+    "conformance",
+)
 _LANE = pytest.StashKey[str]()
 shared_lane = ExitStack()
 """Closed after the last test that uses the shared cluster."""
