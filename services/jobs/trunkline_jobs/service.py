@@ -3,6 +3,7 @@
 import logging
 
 from trunkline_common.calls.executor import Executor
+from trunkline_common.catalog import BOOKKEEPING
 from trunkline_common.mcp.endpoint import Endpoint
 from trunkline_common.node import Node, Service
 from trunkline_common.packages.files import drop_unlisted
@@ -55,7 +56,7 @@ class Jobs(Service):
         node.presence.on_death(self._on_death)
         self._processes.start()
         await self._executor.start()
-        node.catalog.watch(self._servers.follow_catalog)
+        node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
         node.spawn(self._follow_once_reachable())
         node.run_forever("job records", ledger.records.run())
         node.spawn(ledger.records.look_for_orphans())
