@@ -578,6 +578,35 @@ components:
           - type: 'null'
           default: null
           title: Resource
+        starter:
+          anyOf:
+          - $ref: '#/components/schemas/Caller'
+          - type: 'null'
+          default: null
+        jti:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Jti
+        sid:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Sid
+        via:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Via
+        rev:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+          title: Rev
       required:
       - org
       - principal
@@ -682,9 +711,19 @@ components:
           title: Holds
           type: array
           uniqueItems: true
+        fault:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          title: Fault
         sent:
           title: Sent
           type: number
+        format:
+          default: 1
+          title: Format
+          type: integer
       required:
       - service
       - instance
@@ -835,6 +874,11 @@ components:
         principal:
           type: string
           default: ''
+        startedBy:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         clientId:
           anyOf:
           - type: string
