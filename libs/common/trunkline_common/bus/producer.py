@@ -73,6 +73,8 @@ class Producer:
         finally:
             for delivery in sent:
                 del unconfirmed[delivery]
+                if not delivery.cancel() and not delivery.cancelled():
+                    delivery.exception()  # or asyncio logs the same error once for each record
         self._refusals.pop(topic, None)
         return offsets[-1]
 
