@@ -68,10 +68,12 @@ async def test_a_reader_that_stops_is_named_and_goes_on_from_where_it_was(settin
         await bus.stop()
 
 
-async def test_the_doctor_finds_partitions_that_no_dispatcher_reads(kafka, settings, admin):
+async def test_beside_an_old_dispatcher_migrate_adds_no_partition_and_the_doctor_finds_any(kafka, settings, admin):
     """A dispatcher of the first release looks for new partitions every five minutes, as this consumer does."""
     calls = f"{settings.kafka_prefix}.calls"
     async with AIOKafkaConsumer(calls, bootstrap_servers=kafka, group_id=f"{settings.kafka_prefix}.dispatcher"):
+        report = await prepare_topics(settings.model_copy(update={"kafka_partitions": 3}))
+        assert f"{calls} needs more partitions. Run this again once every replica has been upgraded." in report
         await admin.create_partitions({calls: NewPartitions(3)})
 
         async def faults():

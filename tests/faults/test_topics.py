@@ -6,7 +6,7 @@ import shutil
 from contextlib import AsyncExitStack
 
 import pytest
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from testbed.cluster import REMOTE_ONLY, Cluster
 from testbed.secure_kafka import SecureKafka
@@ -81,12 +81,12 @@ async def assert_recovers(cluster, folder, upstream):
     await assert_each_call_runs_once(cluster, folder, upstream, "after")
 
 
-async def test_partitions_are_added_under_load_and_a_gateway_restarts(cluster, folder, upstream, admin):
+async def test_partitions_are_added_under_load_and_a_gateway_restarts(cluster, folder, upstream):
     staying, restarting = cluster.replicas_of("gateway")
 
     async def grow():
-        grown = (f"{cluster.prefix}.{name}" for name, topic in TOPICS.items() if topic.partitioned)
-        await admin.create_partitions({topic: NewPartitions(16) for topic in grown})
+        migrated = await run(cluster, "migrate", TRUNKLINE_KAFKA_PARTITIONS="16")
+        assert migrated.stdout.count("from 8 to 16") == len(TOPICS) - 1
         await asyncio.to_thread(restarting.restart)
 
     await assert_each_call_runs_once(cluster, folder, upstream, "before")

@@ -16,7 +16,7 @@ from aiokafka.errors import (
 )
 
 from ..settings import KafkaSettings
-from .topics import GROUPS, TOPICS, connection, prefixed, topic_config
+from .topics import CLIENT_ID, GROUPS, TOPICS, connection, prefixed, topic_config
 
 _SET_ON_THE_TOPIC = 1  # as the source of a setting; the others are inherited from the broker
 
@@ -71,18 +71,30 @@ async def existing_topics(admin: AIOKafkaAdminClient, settings: KafkaSettings) -
     return {topic.name: topic for topic in found.values()}
 
 
+async def _group(admin: AIOKafkaAdminClient, settings: KafkaSettings, name: str) -> tuple[str, list[Any]]:
+    """The state and the members of the group that reads a topic. It has none if this user may not see it."""
+    try:
+        [response] = await admin.describe_consumer_groups([prefixed(settings, GROUPS[name])])
+    except (GroupAuthorizationFailedError, GroupCoordinatorNotAvailableError):
+        return "Unknown", []
+    [(_, _, state, _, _, members, *_)] = response.groups
+    return state, members
+
+
 async def unread_partitions(admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: ExistingTopic) -> set[int]:
     """The partitions that no member of the topic's group has. None are told while it is empty, changing or hidden."""
-    try:
-        [response] = await admin.describe_consumer_groups([prefixed(settings, GROUPS[topic.name])])
-    except (GroupAuthorizationFailedError, GroupCoordinatorNotAvailableError):
-        return set()
-    [(_, _, state, _, _, members, *_)] = response.groups
+    state, members = await _group(admin, settings, topic.name)
     if state != "Stable":
         return set()
     assignments = (ConsumerProtocolMemberAssignment.decode(assignment) for *_, assignment in members)
     read = {partition.partition for assignment in assignments for partition in assignment.partitions()}
     return set(range(len(topic.partitions))) - read
+
+
+async def _first_release_is_running(admin: AIOKafkaAdminClient, settings: KafkaSettings) -> bool:
+    """Its replicas count partitions only at their start, so adding some would make calls fail."""
+    _, dispatchers = await _group(admin, settings, "calls")
+    return any(client_id != CLIENT_ID for _, client_id, *_ in dispatchers)
 
 
 async def prepare_topics(settings: KafkaSettings) -> list[str]:
@@ -125,7 +137,9 @@ async def _create(admin: AIOKafkaAdminClient, settings: KafkaSettings, names: li
 
 
 async def _repair(admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: ExistingTopic) -> AsyncIterator[str]:
-    if topic.lacks_partitions(settings):
+    if topic.lacks_partitions(settings) and await _first_release_is_running(admin, settings):
+        yield f"{topic.topic} needs more partitions. Run this again once every replica has been upgraded."
+    elif topic.lacks_partitions(settings):
         await admin.create_partitions({topic.topic: NewPartitions(settings.kafka_partitions)})
         yield f"Raised the partitions of {topic.topic} from {len(topic.partitions)} to {settings.kafka_partitions}."
     changes = topic.wrong_settings()

@@ -198,6 +198,8 @@ class KafkaBus:
 
 
 async def _cancel(*tasks: asyncio.Task[None]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    pending = set(tasks)
+    while pending:  # aiokafka swallows a cancellation that comes while a client is closing
+        for task in pending:
+            task.cancel()
+        _, pending = await asyncio.wait(pending, timeout=6)

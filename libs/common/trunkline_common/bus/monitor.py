@@ -29,7 +29,8 @@ class Monitor:
         self._refusals: dict[str, str] = {}
         # The loss of an executor's topic is that executor's fault alone, so that other types of server keep working.
         self._needed = sorted(use.reads | (use.writes - _EXECUTOR_TOPICS))
-        self._probed = sorted(use.writes - {"audit"})  # others read that topic too, and its writer retries by itself
+        # Heartbeats and audit events are written again anyway, and their readers would not skip a probe.
+        self._probed = sorted(use.writes - {"presence", "audit"})
         self._fault: str | None = None
 
     def new_producer(self) -> Producer:

@@ -101,4 +101,5 @@ def _knows(client: AIOKafkaProducer, topic: str, partition: int) -> bool:
 async def _close(client: AIOKafkaProducer) -> None:
     with suppress(TimeoutError, KafkaError):
         # Stopping waits for as long as the broker is down, and cancelling it would leave the connections open.
-        await asyncio.wait_for(asyncio.shield(client.stop()), 2)
+        async with asyncio.timeout(2):
+            await asyncio.shield(client.stop())

@@ -9,6 +9,8 @@ from faststream.kafka import KafkaBroker
 from faststream.message import StreamMessage
 from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLScram512
 
+from .topics import CLIENT_ID
+
 Batch = Sequence[ConsumerRecord]
 # After a poll that times out empty, FastStream sleeps for as long again. So a poll must never time out.
 _NEVER_MS = 10**12
@@ -41,6 +43,7 @@ class Subscription:
         self._broker = KafkaBroker(
             connection["bootstrap_servers"],
             security=_security(connection),
+            client_id=CLIENT_ID,
             consumer_only=True,
             request_timeout_ms=10_000,
             metadata_max_age_ms=_METADATA_MAX_AGE_MS,

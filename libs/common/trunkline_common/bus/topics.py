@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from ..errors import SettingsError
 from ..settings import PREFIX, KafkaSettings
 
+CLIENT_ID = "trunkline"
+"""How our readers show in a consumer group."""
 _MINUTE = 60_000
 _BROKER = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 
