@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from trunkline_common import clock
 from trunkline_common.ids import new_id
 from trunkline_common.store.database import UNAVAILABLE, Store, metadata
 
@@ -52,7 +53,7 @@ class QuotaStore:
         query = sa.select(quota_slices).where(_table.version > self._version_read)
         async with self._store.read() as connection:
             rows = (await connection.execute(query)).all()
-        shift = time.monotonic() - time.time()
+        shift = time.monotonic() - clock.now()
         for number, row in enumerate(rows, 1):
             if row.writer != self._writer:
                 last = row.last + shift
@@ -78,7 +79,7 @@ class QuotaStore:
         slices = [replace(unsaved) for unsaved in self._quotas.unsaved.values()]
         if not slices:
             return
-        shift = time.time() - time.monotonic()
+        shift = clock.now() - time.monotonic()
         insert = self._store.insert(quota_slices)
         changing = {name: insert.excluded[name] for name in ("calls", "last", "expires", "version")}
         async with self._store.write() as connection:
@@ -92,7 +93,7 @@ class QuotaStore:
             ]
             await connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=changing), rows)
             # The rows just written stay, because the next version is counted from them.
-            expired = _table.expires < time.time(), _table.version < version
+            expired = _table.expires < clock.now(), _table.version < version
             await connection.execute(sa.delete(quota_slices).where(*expired))
         for saved in slices:
             if self._quotas.unsaved.get(saved.id) == saved:

@@ -15,6 +15,7 @@ from trunkline_common.node import Node, Service
 from trunkline_common.resources.kinds.servers import ServerSpec
 
 from .lobby import Lobby
+from .quota_store import SYNC_SECONDS, QuotaStore
 from .quotas import Quotas
 from .routing import choose
 
@@ -28,10 +29,13 @@ class Dispatcher(Service):
         self._seen = Seen()
         self._permits = Permits()
         self._quotas = Quotas()
+        self._quota_store = QuotaStore(node.store, self._quotas)
         self._lobby = Lobby(node.presence, self._dispatch)
         self._leave: Callable[[], Awaitable[None]] | None = None
 
     async def start(self) -> None:
+        await self._quota_store.load()
+        self._node.every(SYNC_SECONDS, self._quota_store.sync)
         self._leave = await self._node.bus.take_calls(self._receive)
         self._node.every(1, self._leave_or_rejoin)
         self._node.every(60, self._sweep)
@@ -55,6 +59,7 @@ class Dispatcher(Service):
         if self._leave:
             await self._leave()
         self._lobby.close()
+        await self._quota_store.sync()
 
     def _receive(self, call: Call) -> None:
         if self._seen.is_duplicate(call):
