@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from trunkline_common.audit import AuditData, AuditEvent
+from trunkline_common.protocol.audit import AuditData, AuditEvent
 from trunkline_common.store.audit_tables import events, to_micros
 from trunkline_common.store.database import Store
 from trunkline_control.audit.store import save

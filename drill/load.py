@@ -12,7 +12,7 @@ from typing import Any, Literal
 import aiohttp
 
 from testbed.wait import eventually
-from trunkline_common.mcp.sse import SseParser
+from trunkline_common.protocol.sse import SseParser
 
 from .balancer import Balancer
 

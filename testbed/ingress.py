@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
-from trunkline_common.host import PREFIXES
+from trunkline_common.service.host import PREFIXES
 
 from .background import run_in_background
 from .ports import free_port

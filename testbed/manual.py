@@ -13,9 +13,9 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from trunkline_cli.main import build_app
-from trunkline_common.resources.base import Kind, Level, kinds
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.units import Cores, Seconds, Size, format_duration
+from trunkline_common.base.units import Cores, Seconds, Size, format_duration
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Kind, Level, kinds
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- The rest of this page is written by `python -m testbed.manual`. -->\n"

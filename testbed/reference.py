@@ -10,9 +10,9 @@ from prometheus_client import REGISTRY
 from prometheus_client.metrics import MetricWrapperBase
 from pydantic.fields import FieldInfo
 
-from trunkline_common.errors import Reason
-from trunkline_common.settings import PREFIX, EnvSettings
-from trunkline_common.units import Seconds, Size, format_duration, format_size
+from trunkline_common.base.errors import Reason
+from trunkline_common.base.settings import PREFIX, EnvSettings
+from trunkline_common.base.units import Seconds, Size, format_duration, format_size
 from trunkline_gateway.statuses import KEEP_THEIR_STATUS
 
 from .cluster import SERVICES

@@ -11,7 +11,7 @@ from typing import Any
 import uv
 
 import trunkline_jobs
-from trunkline_common.packages.entry_points import FUNCTION
+from trunkline_common.model.packages.entry_points import FUNCTION
 
 from .main import CommandError
 

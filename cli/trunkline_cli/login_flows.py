@@ -10,8 +10,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from trunkline_common.discovery import CLI_CLIENT_ID, DEVICE_GRANT
-from trunkline_common.pkce import challenge_of
+from trunkline_common.base.pkce import challenge_of
+from trunkline_common.identity.discovery import CLI_CLIENT_ID, DEVICE_GRANT
 
 from . import oauth
 from .main import CommandError

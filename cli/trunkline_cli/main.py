@@ -9,7 +9,7 @@ from typing import Annotated, cast
 
 import typer
 
-from trunkline_common.errors import SettingsError
+from trunkline_common.base.errors import SettingsError
 
 from . import commands
 from .options import refuse_repeated_options

@@ -26,7 +26,7 @@ _SIGNS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "
 
 def read_manifests(paths: Iterable[Path]) -> dict[str, str]:
     """The text of each file, by name. A folder stands for the manifests in it, at any depth."""
-    from trunkline_common.units import format_size
+    from trunkline_common.base.units import format_size
     from trunkline_control.manifest.document import MAX_FILES, MAX_SIZE
 
     texts: dict[str, str] = {}
@@ -57,7 +57,7 @@ def _manifests_in(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def read_text(path: Path) -> str:
-    from trunkline_common.units import format_size
+    from trunkline_common.base.units import format_size
     from trunkline_control.manifest.document import MAX_SIZE
 
     try:
@@ -76,8 +76,8 @@ def read_text(path: Path) -> str:
 @contextmanager
 def reporting_faults() -> Iterator[None]:
     """Ends the command with the faults of a manifest, each of which names its file and line."""
-    from trunkline_common.errors import Failure
-    from trunkline_common.keys import BrokenSeal
+    from trunkline_common.base.errors import Failure
+    from trunkline_common.base.keys import BrokenSeal
 
     try:
         yield
@@ -90,7 +90,7 @@ def reporting_faults() -> Iterator[None]:
 @contextmanager
 def applying_at_start() -> Iterator[None]:
     """`reporting_faults` for `up`, which must start beside a row that it cannot read: all else can still be served."""
-    from trunkline_common.resources.unreadable import UnreadableRow
+    from trunkline_common.model.unreadable import UnreadableRow
 
     with reporting_faults():
         try:

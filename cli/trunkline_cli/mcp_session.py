@@ -7,10 +7,10 @@ from importlib.metadata import version
 from itertools import count
 from typing import TYPE_CHECKING, Any, Self
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import rawjson, revisions
-from trunkline_common.mcp.paging import Pager
-from trunkline_common.mcp.sse import SseParser
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import rawjson, revisions
+from trunkline_common.protocol.paging import Pager
+from trunkline_common.protocol.sse import SseParser
 
 from .client import Api, ApiError
 from .main import CommandError

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from trunkline_common.catalog import Catalog
-from trunkline_common.settings import StoreSettings
+from trunkline_common.base.settings import StoreSettings
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import UNAVAILABLE, Store
 
 from .data_folder import DATABASE, stored_keys

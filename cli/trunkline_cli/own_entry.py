@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_runtime.config import ConfigError, ServerEntry, pick_server, read_entry, split_entries
 from trunkline_runtime.network_env import passed_on
 

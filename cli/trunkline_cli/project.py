@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from trunkline_common.errors import Failure
-from trunkline_common.packages.archive import CONTENT, Archive, Identity, PackageSettings
-from trunkline_common.packages.entry_points import ENTRY_POINTS, read_entry_points
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.packages.archive import CONTENT, Archive, Identity, PackageSettings
+from trunkline_common.model.packages.entry_points import ENTRY_POINTS, read_entry_points
 from trunkline_runtime.config import ConfigError, read_servers
 
 from .functions import entry_points

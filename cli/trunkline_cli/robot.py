@@ -11,14 +11,14 @@ from typing import Any
 import yaml
 from pydantic import Field, ValidationError
 
-from trunkline_common.errors import OVERLOADED, REPLY_TOO_LARGE, Failure, Refusal
-from trunkline_common.fair_share import FairShare
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.processes import RUN, RobotJob
-from trunkline_common.resources.base import Model
-from trunkline_common.units import format_size
+from trunkline_common.base.errors import OVERLOADED, REPLY_TOO_LARGE, Failure, Refusal
+from trunkline_common.base.fair_share import FairShare
+from trunkline_common.base.units import format_size
+from trunkline_common.model.resource import Model
+from trunkline_common.model.run_requests import RUN, RobotJob
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
 from trunkline_runtime import wire
 from trunkline_runtime.child import CANNOT_START, Child
 from trunkline_runtime.process import Limits

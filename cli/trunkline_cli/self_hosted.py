@@ -8,12 +8,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Endpoint, Request
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.paging import Pager
-from trunkline_common.mcp.revisions import VERSION_HEADER
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Endpoint, Request
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.paging import Pager
+from trunkline_common.protocol.revisions import VERSION_HEADER
 from trunkline_runtime import wire
 from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.child import ChildLauncher

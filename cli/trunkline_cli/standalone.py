@@ -7,15 +7,15 @@ import socket
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from trunkline_common.base import logs
+from trunkline_common.base.settings import PREFIX, Settings
 from trunkline_common.bus.memory import MemoryBus
-from trunkline_common.host import Host
-from trunkline_common.listener import bind
-from trunkline_common.node import Shared
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import OrgSpec
-from trunkline_common.settings import PREFIX, Settings
+from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.net.listener import bind
+from trunkline_common.service.host import Host
+from trunkline_common.service.node import Shared
 from trunkline_common.store.database import Store
-from trunkline_common.telemetry import logs
 from trunkline_control.bootstrap import apply_manifest
 
 from .data_folder import DataFolder

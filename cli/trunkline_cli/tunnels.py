@@ -10,8 +10,8 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_runtime.tunnel.dialer import MOST_OWNERS, Dialer
 from trunkline_runtime.tunnel.frames import Welcome
 

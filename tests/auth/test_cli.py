@@ -13,7 +13,7 @@ from tests.support.people import OAuthClient, Person, query_of, text_of
 from trunkline_cli import credentials, logins
 from trunkline_cli.credentials import Credentials
 from trunkline_cli.main import CommandError
-from trunkline_common.discovery import DEVICE_GRANT
+from trunkline_common.identity.discovery import DEVICE_GRANT
 
 from .support import assert_error, bearer, claims, ok
 

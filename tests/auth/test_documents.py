@@ -14,7 +14,7 @@ from jwt.utils import base64url_encode
 
 from tests.support.people import OAuthClient, text_of
 from trunkline_auth.outbound import Fetcher
-from trunkline_common.egress import Egress
+from trunkline_common.net.egress import Egress
 
 from .support import Publisher, assert_error, ok
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from testbed.deployment import Up
 from tests.support.mcp_client import McpClient
-from trunkline_common.keys import Keyring
+from trunkline_common.base.keys import Keyring
 from trunkline_common.store.process_runs import process_runs, seal_context
 
 from .support import Site, assert_error, ok

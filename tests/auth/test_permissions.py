@@ -11,9 +11,9 @@ import pytest
 from testbed.background import run_in_background
 from testbed.deployment import ADMIN, merge
 from tests.support.people import CALLBACK, OAuthClient, Person
-from trunkline_common.keys import Keyring
-from trunkline_common.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, Order
-from trunkline_common.resources.base import kinds
+from trunkline_common.base.keys import Keyring
+from trunkline_common.identity.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, Order
+from trunkline_common.model.resource import kinds
 from trunkline_runtime.tunnel.dialer import Dialer
 
 from .support import ON, bearer, echo, ok

@@ -6,14 +6,14 @@ import time
 import pytest
 
 from trunkline_auth.signing import Signer, claims_of
-from trunkline_common.catalog import Catalog
-from trunkline_common.errors import Failure
-from trunkline_common.keys import Keyring
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.people import UserSpec
-from trunkline_common.resources.kinds.places import OrgSpec, derived_id
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.keys import Keyring
+from trunkline_common.identity.tokens import TOKEN_INVALID, Verifier
+from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.kinds.places import OrgSpec, derived_id
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store
-from trunkline_common.tokens import TOKEN_INVALID, Verifier
 
 ORIGIN = "https://mcp.example"
 ROBOT, IDENTITY, PERSONAL = "Orchestrator", "OrchestratorApiUserAccess", "UiPath.Orchestrator"

@@ -1,8 +1,8 @@
 """Calls to a server that exists only here."""
 
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.tokens import Caller
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.resource import Ref, Resource, Scope
+from trunkline_common.protocol.caller import Caller
 
 SPEC = RemoteServer(type="remote", url="https://example.com/mcp")
 SERVER = Resource(Ref("server", Scope("acme", "default", "Shared"), "mock"), "uid", SPEC, None, 1)

@@ -1,9 +1,9 @@
 import pytest
 
+from trunkline_common.base.settings import Settings
 from trunkline_common.bus.memory import MemoryBus
-from trunkline_common.calls.switchboard import Switchboard
-from trunkline_common.node import Node, Shared
-from trunkline_common.settings import Settings
+from trunkline_common.calls.client import Switchboard
+from trunkline_common.service.node import Node, Shared
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ async def node():
     await node.bus.start(shared.loops)
     await node.bus.take_calls(lambda call: None)
     await node.presence.start()
-    node.spawn(node.presence.run())
+    node.tasks.spawn(node.presence.run())
     await node.presence.settle(1)
     yield node
     await node.close()

@@ -10,18 +10,19 @@ import pytest_asyncio
 from aiokafka.consumer.fetcher import PartitionRecords
 
 from testbed.wait import eventually
-from trunkline_common.audit import AuditData, AuditLog
+from trunkline_common.base.keys import Keyring
+from trunkline_common.base.loops import Loops
+from trunkline_common.base.settings import KafkaSettings
 from trunkline_common.bus.acls import Use
 from trunkline_common.bus.admin import prepare_topics
-from trunkline_common.bus.base import INLINE_LIMIT, Address
+from trunkline_common.bus.audit_log import AuditLog
+from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.bus.kafka import KafkaBus
 from trunkline_common.bus.memory import MemoryBus
 from trunkline_common.bus.topics import TOPICS
-from trunkline_common.events import Call, Heartbeat, Reply
-from trunkline_common.keys import Keyring
-from trunkline_common.loops import Loops
-from trunkline_common.settings import KafkaSettings
-from trunkline_common.tokens import Caller
+from trunkline_common.protocol.audit import AuditData
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.events import Address, Call, Heartbeat, Reply
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.memory import allocating_under
-from trunkline_common.errors import Failure
-from trunkline_common.outbound import Answer
+from trunkline_common.base.errors import Failure
+from trunkline_common.net.outbound import Answer
 from trunkline_control.manifest import document
 from trunkline_gateway import inbound
 from trunkline_runtime.framing import parse_line

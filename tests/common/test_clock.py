@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from trunkline_common import clock
-from trunkline_common.calls.seen import Seen
+from trunkline_common.base import clock
+from trunkline_common.calls.deduplicator import Seen
 
 from .calls import new_call
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from trunkline_common.corking import Corked
+from trunkline_common.net.corking import Corked
 
 
 class Transport:

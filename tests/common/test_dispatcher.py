@@ -3,7 +3,7 @@
 import time
 
 from testbed.wait import eventually
-from trunkline_common.events import Heartbeat
+from trunkline_common.protocol.events import Heartbeat
 from trunkline_dispatcher.service import Dispatcher
 
 

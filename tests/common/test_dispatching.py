@@ -5,9 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from trunkline_common.bus.base import Address
-from trunkline_common.errors import Failure
-from trunkline_common.events import Heartbeat, owner_of
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.events import Address, Heartbeat, owner_of
 from trunkline_dispatcher.routing import choose
 from trunkline_dispatcher.service import Dispatcher
 from trunkline_proxy.servers import Servers

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from prometheus_client import REGISTRY
 
 from testbed.wait import eventually
+from trunkline_common.base.keys import Keyring
+from trunkline_common.base.loops import Loops
 from trunkline_common.bus import audit_queue, outbox, records
-from trunkline_common.bus.base import Address
-from trunkline_common.events import Detach
-from trunkline_common.keys import Keyring
-from trunkline_common.loops import Loops
+from trunkline_common.protocol.events import Address, Detach
 
 KEYS = Keyring(["k" * 32])
 EVENT = Detach(call="1")

@@ -6,13 +6,13 @@ import time
 import pytest
 
 from testbed.wait import eventually
-from trunkline_common import presence
-from trunkline_common.bus.base import Address
-from trunkline_common.calls import executor as executors
-from trunkline_common.calls import replay
-from trunkline_common.errors import INTERNAL, Failure, Refusal
-from trunkline_common.mcp.endpoint import Response
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import INTERNAL, Failure, Refusal
+from trunkline_common.bus import presence
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Response
+from trunkline_common.protocol.events import Address
+from trunkline_executor import executor as executors
+from trunkline_executor import replay
 
 from .calls import SERVER, new_call
 

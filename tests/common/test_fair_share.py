@@ -2,8 +2,8 @@
 
 import pytest
 
-from trunkline_common.errors import Failure
-from trunkline_common.fair_share import FairShare
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.fair_share import FairShare
 from trunkline_gateway.capacity import Capacity
 from trunkline_gateway.settings import GatewaySettings
 

@@ -6,7 +6,7 @@ import json
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request, encode_header_value
 
 from tests.support.mcp_client import META, MODERN
-from trunkline_common.errors import Failure
+from trunkline_common.base.errors import Failure
 from trunkline_gateway import inbound
 
 METAS = [

@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from websockets.asyncio.client import connect
 
-from trunkline_common import http_protocol
-from trunkline_common.listener import UNREAD_TIMEOUT, Listener, bind
+from trunkline_common.net import http_protocol
+from trunkline_common.net.listener import UNREAD_TIMEOUT, Listener, bind
 
 GET = b"GET / HTTP/1.1\r\nhost: x\r\n"
 CHUNKED = b"POST / HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\n"

@@ -1,5 +1,5 @@
-from trunkline_common import ids
-from trunkline_common.telemetry.tracing import Tracer, valid_traceparent
+from trunkline_common.base import ids
+from trunkline_common.base.tracing import Tracer, valid_traceparent
 
 
 def test_ids_differ_and_sort_by_their_second(monkeypatch):

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from trunkline_common import presence as presences
-from trunkline_common.errors import Failure
-from trunkline_common.events import Heartbeat
-from trunkline_common.presence import MISSED_BEATS, Presence
-from trunkline_dispatcher.lobby import MOST_BYTES, Lobby
+from trunkline_common.base.errors import Failure
+from trunkline_common.bus import presence as presences
+from trunkline_common.bus.presence import MISSED_BEATS, Presence
+from trunkline_common.protocol.events import Heartbeat
+from trunkline_dispatcher.hold_queue import MOST_BYTES, Lobby
 
 from .calls import CALLER
 

@@ -1,6 +1,6 @@
 import logging
 
-from trunkline_common.telemetry.logs import QuietRetries
+from trunkline_common.base.logs import QuietRetries
 
 
 def test_only_kafkas_repeats_are_held_back_and_only_for_ten_seconds():

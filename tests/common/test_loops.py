@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from testbed.process import clean_environment
-from trunkline_common.loops import Loops
+from trunkline_common.base.loops import Loops
 
 UP_WITH_A_FAULT = """
 import runpy

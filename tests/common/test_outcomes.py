@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from trunkline_common.base.errors import Refusal
 from trunkline_common.bus.base import BUS_UNAVAILABLE, INLINE_LIMIT
-from trunkline_common.calls.executor import Executor
-from trunkline_common.errors import Refusal
-from trunkline_common.mcp.endpoint import Response
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol.endpoint import Response
+from trunkline_common.protocol.message import Message
+from trunkline_executor.executor import Executor
 
 from .calls import SERVER, new_call
 

@@ -1,8 +1,8 @@
 import pytest
 from msgspec import Raw
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.paging import ListBudget, Pager
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.paging import ListBudget, Pager
 
 
 def walk(page_at, pager=None):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trunkline_common.mcp import json_shape, rawjson
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol import json_shape, rawjson
+from trunkline_common.protocol.message import Message
 
 texts = st.text(st.sampled_from('ab"\\[]{}:, é\n') | st.just("\ud83d"), max_size=6)
 values = st.recursive(

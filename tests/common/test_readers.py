@@ -9,15 +9,15 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 
 from testbed.wait import eventually
 from trunkline_cli.doctor.bus import examine
+from trunkline_common.base.keys import Keyring
+from trunkline_common.base.loops import Loops
+from trunkline_common.base.settings import KafkaSettings
 from trunkline_common.bus import readers
 from trunkline_common.bus.acls import USES
 from trunkline_common.bus.admin import existing_topics, prepare_topics
 from trunkline_common.bus.kafka import KafkaBus
 from trunkline_common.bus.topics import TOPICS
-from trunkline_common.events import Detach
-from trunkline_common.keys import Keyring
-from trunkline_common.loops import Loops
-from trunkline_common.settings import KafkaSettings
+from trunkline_common.protocol.events import Detach
 
 KEYS = Keyring(["k" * 32])
 

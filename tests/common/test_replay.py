@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from trunkline_common.calls.replay import ReplayBuffer
-from trunkline_common.events import Reply
+from trunkline_common.protocol.events import Reply
+from trunkline_executor.replay import ReplayBuffer
 
 MIB = 2**20
 

@@ -2,11 +2,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.keys import BrokenSeal, Keyring
 from trunkline_common.bus import records
-from trunkline_common.bus.base import Address
-from trunkline_common.errors import Failure
-from trunkline_common.events import Reply
-from trunkline_common.keys import BrokenSeal, Keyring
+from trunkline_common.protocol.events import Address, Reply
 from trunkline_gateway import sealed_ids
 
 OLD, NEW = "o" * 32, "n" * 32

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trunkline_common.mcp import sse
+from trunkline_common.protocol import sse
 
 FRAGMENTS = [b"data", b"event", b"id", b"retry", b":", b" ", b"\n", b"\r", b"\r\n", b"\xef\xbb\xbf", b"7", b"\0"]
 FRAGMENTS += [b"\ndata:", b"\nid:", b"\nretry:", b"\n\n"]  # so that most streams have events

@@ -4,15 +4,14 @@ import asyncio
 
 import pytest
 
-from trunkline_common import presence
-from trunkline_common.bus.base import Address
-from trunkline_common.calls import exchange as exchanges
-from trunkline_common.calls import switchboard
-from trunkline_common.calls.room import Room
-from trunkline_common.errors import Failure
-from trunkline_common.events import Reply
-from trunkline_common.mcp.message import Message
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.bus import presence
+from trunkline_common.calls import client
+from trunkline_common.calls import pending as exchanges
+from trunkline_common.calls.reply_budget import Room
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.events import Address, Reply
+from trunkline_common.protocol.message import Message
 
 from .calls import CALLER, SERVER, new_call
 
@@ -62,7 +61,7 @@ async def test_when_the_bus_falls_silent_only_calls_that_no_executor_has_named_a
 
 
 async def test_a_stream_ends_when_its_executor_stops_renewing_it(node, board, monkeypatch):
-    monkeypatch.setattr(switchboard, "RENEW_EVERY", 0.01)
+    monkeypatch.setattr(client, "RENEW_EVERY", 0.01)
     monkeypatch.setattr(exchanges, "_GRACE", 0)
     stream = await place(board, "GET")
     await reply(node, stream, "opened", 1)

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from trunkline_common.apis.bodies import BadValue
-from trunkline_common.apis.documents import Unusable, read
-from trunkline_common.apis.openapi import read_api
-from trunkline_common.apis.operations import Body, Parameter, prepare
+from trunkline_openapi.bodies import BadValue
+from trunkline_openapi.documents import Unusable, read
+from trunkline_openapi.openapi import read_api
+from trunkline_openapi.operations import Body, Parameter, prepare
 
 from .upstream import PETS
 

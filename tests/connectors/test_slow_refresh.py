@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from trunkline_common.connections.accounts import Stored
-from trunkline_common.connections.oauth import Client, Tokens
+from trunkline_common.identity.connections.accounts import Stored
+from trunkline_common.identity.connections.oauth import Client, Tokens
 from trunkline_proxy.connections import vault
 
 SLOT = SimpleNamespace(

@@ -6,17 +6,17 @@ import pytest
 
 from tests.control.conftest import migrated
 from tests.control.tree import HEAD, KEYS, SHARED, Tree, in_folder
-from trunkline_common.connections.accounts import Accounts
-from trunkline_common.connections.oauth import Client, Tokens
-from trunkline_common.connections.slots import Slot
-from trunkline_common.egress import Egress
-from trunkline_common.errors import Failure
-from trunkline_common.keys import Keyring
-from trunkline_common.outbound import send
-from trunkline_common.resealing import reseal
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.connections import ConnectionSpec
-from trunkline_common.resources.kinds.people import UserSpec
+from trunkline_cli.resealing import reseal
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.keys import Keyring
+from trunkline_common.identity.connections.accounts import Accounts
+from trunkline_common.identity.connections.oauth import Client, Tokens
+from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.model.kinds.connections import ConnectionSpec
+from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.net.egress import Egress
+from trunkline_common.net.outbound import send
 
 TOKENS = Tokens(client=Client(token_url="", id="c"), access="a", refresh="r", renew_at=None, expires=None)
 

@@ -12,7 +12,7 @@ from testbed.ports import free_port
 from testbed.wait import eventually
 from tests.support.checks import assert_failure
 from tests.support.mcp_client import MODERN
-from trunkline_common.apis.expressions import Condition
+from trunkline_openapi.expressions import Condition
 
 from .conftest import folder_for, pets_folder, refusal_of, users_of
 from .upstream import PETS

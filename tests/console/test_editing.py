@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from trunkline_common.resources.secrets import MASK
+from trunkline_common.model.secrets import MASK
 
 OPENAPI = {
     "openapi": "3.1.0",

@@ -8,8 +8,8 @@ from testbed.background import run_in_background
 from testbed.wait import wait_until
 from tests.support.mcp_client import MODERN
 from tests.support.people import Person
-from trunkline_common.resources.base import kinds
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import kinds
 
 from .console import Console, Office
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from testbed.wait import wait_until
-from trunkline_common.resources.base import kinds
-from trunkline_common.resources.secrets import looks_secret
+from trunkline_common.model.resource import kinds
+from trunkline_common.model.secrets import looks_secret
 
 REMOTE = {"type": "remote", "url": "https://a.test/mcp"}
 ROLES = {"user": "Automation User", "developer": "Automation Developer", "owner": "Folder Administrator"}

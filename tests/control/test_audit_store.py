@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from trunkline_common.audit import AuditData, AuditEvent
-from trunkline_common.resources.index import Index
-from trunkline_common.tokens import Caller
+from trunkline_common.model.index import Index
+from trunkline_common.protocol.audit import AuditData, AuditEvent
+from trunkline_common.protocol.caller import Caller
 from trunkline_control.audit.export import export
 from trunkline_control.audit.query import AuditFilter, search, usage
 from trunkline_control.audit.store import expire, save

@@ -1,10 +1,10 @@
 import pytest
 
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Ref, Scope, parse
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec
-from trunkline_common.resources.secrets import password_matches
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.resource import Ref, Scope, parse
+from trunkline_common.model.secrets import password_matches
 
 from .tree import HEAD, SHARED, in_folder
 

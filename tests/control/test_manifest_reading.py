@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from trunkline_common.resources.base import Scope
+from trunkline_common.model.resource import Scope
 from trunkline_control.manifest.document import MAX_SIZE
 from trunkline_control.problems import Invalid
 

@@ -5,10 +5,10 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from trunkline_common.errors import Failure
-from trunkline_common.resources.kinds.controls import RateLimit
-from trunkline_dispatcher.quota_store import QuotaStore, quota_slices
-from trunkline_dispatcher.quotas import Quotas
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.controls import RateLimit
+from trunkline_policy.quotas.counter import Quotas
+from trunkline_policy.quotas.store import QuotaStore, quota_slices
 
 FIVE_AN_HOUR = RateLimit(calls=5, per=3600)
 

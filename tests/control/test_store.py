@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
-from trunkline_common.catalog import Catalog
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.assets import AssetSpec
-from trunkline_common.resources.kinds.places import FolderSpec
+from trunkline_common.model import secrets
+from trunkline_common.model.kinds.assets import AssetSpec
+from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store import database
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store, metadata
 from trunkline_common.store.resources import resources
 

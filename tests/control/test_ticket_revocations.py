@@ -8,12 +8,12 @@ import jwt
 import pytest
 
 from testbed.deployment import ADMIN
-from trunkline_common.audit import AuditData, new_event
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.trust import RevocationSpec
-from trunkline_common.revocation import revoke_grant
+from trunkline_common.identity.revocation import revoke_grant
+from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.audit import AuditData, new_event
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.grants import Grant
-from trunkline_common.tokens import Caller
 from trunkline_relay.uipath.tickets import Ticket
 
 from .tree import HEAD

@@ -2,10 +2,10 @@
 
 import textwrap
 
-from trunkline_common.catalog import Catalog
-from trunkline_common.keys import Keyring
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Ref, Scope
+from trunkline_common.base.keys import Keyring
+from trunkline_common.model import secrets
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.store.catalog import Catalog
 from trunkline_control.operations import read_manifest
 from trunkline_control.planner import carry_out
 

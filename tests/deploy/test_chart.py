@@ -10,8 +10,8 @@ import yaml
 from testbed.cluster import SERVICES
 from testbed.installation import CHART
 from testbed.kubernetes import helm
-from trunkline_common.host import PREFIXES
-from trunkline_common.units import parse_duration
+from trunkline_common.base.units import parse_duration
+from trunkline_common.service.host import PREFIXES
 
 from .rendering import EXAMPLES, by_component, pod_specs, rendered, template, variables
 

@@ -21,7 +21,7 @@ from testbed.wait import eventually
 from tests.jobs.hosting import Hosting
 from tests.support.otlp import Collector
 from tests.support.upstream import Upstream
-from trunkline_common.host import PREFIXES
+from trunkline_common.service.host import PREFIXES
 
 from .rendering import pod_specs, rendered
 

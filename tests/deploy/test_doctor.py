@@ -13,10 +13,10 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from testbed.cache import program
 from testbed.ports import free_port
 from testbed.postgres import fresh_database
+from trunkline_common.base.keys import Keyring
 from trunkline_common.bus.records import frame, seal
 from trunkline_common.bus.topics import TOPICS
-from trunkline_common.events import Heartbeat
-from trunkline_common.keys import Keyring
+from trunkline_common.protocol.events import Heartbeat
 
 
 def doctor(cluster, **env):

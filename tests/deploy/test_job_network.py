@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from trunkline_common.errors import Failure
+from trunkline_common.base.errors import Failure
 from trunkline_jobs.kubernetes.network import pod_network
 
 from .rendering import pod_specs, rendered, variables

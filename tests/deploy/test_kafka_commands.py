@@ -7,7 +7,7 @@ import yaml
 from testbed.cluster import SERVICES
 from testbed.process import clean_environment
 from testbed.replica import TRUNKLINE
-from trunkline_common.events import Envelope
+from trunkline_common.protocol.events import Envelope
 
 
 def kafka(*arguments, **env):

@@ -7,8 +7,8 @@ import pytest
 from testbed.ports import free_port
 from testbed.process import clean_environment
 from testbed.replica import TRUNKLINE
-from trunkline_common.errors import SettingsError
-from trunkline_common.settings import Settings
+from trunkline_common.base.errors import SettingsError
+from trunkline_common.base.settings import Settings
 
 KEY = "k" * 32
 SASL = {"KAFKA_SECURITY_PROTOCOL": "SASL_SSL", "KAFKA_USERNAME": "user", "KAFKA_PASSWORD": "hunter2"}

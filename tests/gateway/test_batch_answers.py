@@ -7,15 +7,15 @@ from functools import partial
 import pytest
 
 from testbed.wait import eventually
+from trunkline_common.base.errors import OVERLOADED, Refusal
 from trunkline_common.bus.base import INLINE_LIMIT
-from trunkline_common.errors import OVERLOADED, Refusal
-from trunkline_common.mcp.endpoint import Request, Response
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol.endpoint import Request, Response
+from trunkline_common.protocol.message import Message
 from trunkline_gateway.batches import Batch
 from trunkline_gateway.capacity import Capacity
 from trunkline_gateway.connection import Connection
+from trunkline_gateway.context import Visit
 from trunkline_gateway.settings import GatewaySettings
-from trunkline_gateway.visit import Visit
 
 MAX_MESSAGE = 2 * INLINE_LIMIT
 

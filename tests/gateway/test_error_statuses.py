@@ -9,7 +9,7 @@ from testbed.wait import eventually
 from tests.support.checks import assert_failure, assert_works
 from tests.support.folder import Folder
 from tests.support.mcp_client import LEGACY, MODERN
-from trunkline_common.errors import OVERLOADED, UPSTREAM_LOST, Failure, Reason
+from trunkline_common.base.errors import OVERLOADED, UPSTREAM_LOST, Failure, Reason
 from trunkline_gateway.statuses import KEEP_THEIR_STATUS
 
 BATCHING = "2025-03-26"

@@ -1,10 +1,10 @@
 import pytest
 
-from trunkline_common.controls.rules import Permits
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.resource import Ref, Resource, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_policy.steps.rules import Permits
 
 ANN = Caller.model_construct(principal="user:ann", groups=frozenset({"group:ops"}))
 OPS_READ = [

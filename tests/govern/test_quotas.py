@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import MODERN
-from trunkline_common.errors import Failure
-from trunkline_common.resources.kinds.controls import RateLimit
-from trunkline_dispatcher.quotas import Quotas
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.controls import RateLimit
+from trunkline_policy.quotas.counter import Quotas
 
 from .support import names
 

@@ -6,7 +6,7 @@ import pytest
 
 from testbed.deployment import Up
 from tests.support.checks import assert_failure
-from trunkline_common.errors import Refusal
+from trunkline_common.base.errors import Refusal
 from trunkline_jobs.local import caches
 from trunkline_jobs.local.prefetch import prefetch_for
 

@@ -18,7 +18,7 @@ from testbed.wait import wait_until
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import ERAS, LEGACY, MODERN
 from tests.support.upstream import Upstream
-from trunkline_common.url_prefixes import lies_under
+from trunkline_common.base.url_prefixes import lies_under
 
 from .sites import Site, refusal
 from .wires import Wire

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Request, Response
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Request, Response
+from trunkline_common.protocol.message import Message
 from trunkline_runtime.tunnel import frames
 from trunkline_runtime.tunnel.calling import Calling
 from trunkline_runtime.tunnel.frames import CHUNK, WINDOW, Frame, Type, Violation

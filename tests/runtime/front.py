@@ -10,10 +10,10 @@ from aiohttp import web
 
 from testbed.ports import free_port
 from tests.support.mcp_client import LEGACY, McpClient
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import sse
-from trunkline_common.mcp.endpoint import Request
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import sse
+from trunkline_common.protocol.endpoint import Request
+from trunkline_common.protocol.message import Message
 from trunkline_runtime.child import ChildLauncher
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.process import Limits

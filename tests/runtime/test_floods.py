@@ -13,10 +13,10 @@ from aiohttp import web
 from tests.relay.test_frames import Listener, request, tunnel
 from tests.support.memory import allocating_under
 from tests.support.upstream import Upstream
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import sse
-from trunkline_common.mcp.endpoint import Request
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import sse
+from trunkline_common.protocol.endpoint import Request
+from trunkline_common.protocol.message import Message
 from trunkline_runtime import pace
 from trunkline_runtime.child import ChildLauncher
 from trunkline_runtime.http import HttpEndpoint

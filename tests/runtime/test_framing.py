@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol.message import Message
 from trunkline_runtime.connection import Connection
 from trunkline_runtime.framing import LineSplitter, parse_line
 from trunkline_runtime.lifetime import Lifetime

@@ -7,7 +7,7 @@ import pytest
 
 from testbed.wait import eventually
 from tests.support.mcp_client import ERAS, LEGACY, MODERN
-from trunkline_common.errors import OVERLOADED, Refusal
+from trunkline_common.base.errors import OVERLOADED, Refusal
 
 from .front import value
 

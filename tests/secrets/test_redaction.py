@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trunkline_common.mcp.message import Message
-from trunkline_common.redaction import Redactor
-from trunkline_common.secret_texts import evident_secrets, possible_secrets
+from trunkline_common.base.secret_texts import evident_secrets, possible_secrets
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.redaction import Redactor
 
 SECRETS = st.text(st.characters(codec="utf-8"), max_size=6).map(lambda text: f"Key9{text}9yeK")
 DOCUMENTS = st.recursive(

@@ -12,8 +12,8 @@ from tests.control.tree import HEAD, KEYS
 from tests.support.folder import Folder
 from tests.support.people import Person
 from tests.support.topics import read_topics
-from trunkline_common.catalog import Catalog
 from trunkline_common.store.audit_tables import events
+from trunkline_common.store.catalog import Catalog
 from trunkline_control.operations import read_manifest
 from trunkline_control.planner import carry_out
 

@@ -14,18 +14,18 @@ from tests.control.tree import KEYS, SHARED
 from trunkline_auth import sweeping
 from trunkline_auth.accounts import admit
 from trunkline_auth.records import Records, auth_records
-from trunkline_common.catalog import Catalog
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.assets import AssetSpec
-from trunkline_common.resources.kinds.people import GroupSpec, IdentityProviderSpec, UserSpec
-from trunkline_common.resources.kinds.roles import RoleSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec, RevocationSpec
-from trunkline_common.tokens import groups_of
+from trunkline_common.identity.tokens import groups_of
+from trunkline_common.model.kinds.assets import AssetSpec
+from trunkline_common.model.kinds.people import GroupSpec, IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.roles import RoleSpec
+from trunkline_common.model.kinds.trust import IdentitySpec, RevocationSpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.store.catalog import Catalog
 from trunkline_control.declarations import Declaration
 from trunkline_control.planner import Request, carry_out
 from trunkline_gateway.addresses import ServerAddress
-from trunkline_gateway.held import Held
-from trunkline_gateway.visit import Visit
+from trunkline_gateway.context import Visit
+from trunkline_gateway.open_calls import Held
 
 ACME = Scope("acme")
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

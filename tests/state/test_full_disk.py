@@ -16,9 +16,9 @@ from testbed.wait import wait_until
 from tests.control.conftest import migrated
 from tests.support.folder import Folder
 from tests.support.readiness import readiness
-from trunkline_common.catalog import Catalog
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.trust import IdentitySpec
+from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.store.catalog import Catalog
 
 from .support import filled, reason_of_call, with_small_disk
 

@@ -9,17 +9,17 @@ from tests.control.tree import HEAD, KEYS, SHARED, in_folder
 from trunkline_auth import signing, sweeping
 from trunkline_auth.accounts import admit
 from trunkline_auth.records import Records, auth_records
-from trunkline_common.catalog import Catalog
-from trunkline_common.keys import Keyring
-from trunkline_common.repair import CannotRepair, replace_row
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.assets import AssetSpec
-from trunkline_common.resources.kinds.people import IdentityProviderSpec
-from trunkline_common.resources.kinds.trust import RevocationSpec
-from trunkline_common.resources.secrets import MASK, reveal
-from trunkline_common.resources.unreadable import UnreadableRow
+from trunkline_cli.repairing import CannotRepair, replace_row
+from trunkline_common.base.keys import Keyring
+from trunkline_common.identity.tokens import groups_of
+from trunkline_common.model.kinds.assets import AssetSpec
+from trunkline_common.model.kinds.people import IdentityProviderSpec
+from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.model.secrets import MASK, reveal
+from trunkline_common.model.unreadable import UnreadableRow
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.resources import counter, resources
-from trunkline_common.tokens import groups_of
 from trunkline_control.planner import Request, carry_out
 
 ACME = Scope("acme")

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx
 
-from trunkline_common.pkce import challenge_of
+from trunkline_common.base.pkce import challenge_of
 
 CALLBACK = "http://127.0.0.1/callback"
 _NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the system's certificates takes longer than a sign-in

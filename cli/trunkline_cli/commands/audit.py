@@ -67,7 +67,7 @@ def _row(event: dict[str, Any]) -> list[object]:
 
 
 def _time(text: str | None) -> str | None:
-    from trunkline_common.units import parse_duration
+    from trunkline_common.base.units import parse_duration
 
     if text is None:
         return None

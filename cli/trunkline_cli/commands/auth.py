@@ -48,7 +48,7 @@ def _as_app(place: Credentials, client_id: str, secret: str | None) -> logins.Lo
 
 
 def _as_person(place: Credentials, device: bool) -> logins.Login:
-    from trunkline_common.discovery import CLI_CLIENT_ID
+    from trunkline_common.identity.discovery import CLI_CLIENT_ID
 
     from ..login_flows import by_browser, by_device_code
 

@@ -50,8 +50,8 @@ def activities(
     format: FormatOption = Format.table,
 ) -> None:
     """Show the activities that an OpenAPI document gives, and why any operation is left out."""
-    from trunkline_common.apis.documents import MAX_SIZE, Unusable
-    from trunkline_common.apis.openapi import read_api
+    from trunkline_openapi.documents import MAX_SIZE, Unusable
+    from trunkline_openapi.openapi import read_api
 
     try:
         with file.open("rb") as opened:

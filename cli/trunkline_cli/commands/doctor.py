@@ -28,7 +28,7 @@ async def _examine() -> "list[Finding]":
     import os
 
     from trunkline_auth.settings import AuthSettings
-    from trunkline_common.settings import KafkaSettings, Settings
+    from trunkline_common.base.settings import KafkaSettings, Settings
 
     from ..doctor import bus, store
 

@@ -29,8 +29,8 @@ def env(
     """Write the .env for UiPath's own CLI. Use it in place of `uipath auth --client-id`, which calls UiPath's cloud."""
     from dotenv import set_key
 
-    from trunkline_common.resources.base import Scope
-    from trunkline_common.resources.kinds.places import derived_id
+    from trunkline_common.model.kinds.places import derived_id
+    from trunkline_common.model.resource import Scope
 
     credentials = Credentials.load()
     token = os.environ["TRUNKLINE_ACCESS_TOKEN"] = _fresh_token(credentials)

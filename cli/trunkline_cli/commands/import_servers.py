@@ -21,7 +21,7 @@ def import_servers(
     allow: Annotated[list[str] | None, typer.Option(help="A command to accept besides npx and uvx.")] = None,
 ) -> None:
     """Make a command or remote server of each entry of an mcp.json."""
-    from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
+    from trunkline_common.model.kinds.hosted import DEFAULT_COMMANDS
     from trunkline_runtime.config import ConfigError, read_entry, split_entries
 
     from ..mcp_json import Unusable, server_spec

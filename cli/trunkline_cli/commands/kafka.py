@@ -7,13 +7,13 @@ import typer
 from ..output import Format, FormatOption, emit, table
 
 if TYPE_CHECKING:
-    from trunkline_common.settings import KafkaSettings
+    from trunkline_common.base.settings import KafkaSettings
 
 kafka = typer.Typer(no_args_is_help=True, help="The topics and ACLs that Trunkline needs.")
 
 
 def _settings() -> "KafkaSettings":
-    from trunkline_common.settings import KafkaSettings
+    from trunkline_common.base.settings import KafkaSettings
 
     return KafkaSettings.load(kafka_bootstrap="unused")
 
@@ -26,9 +26,9 @@ def plan(
     output: FormatOption = Format.table,
 ) -> None:
     """Print the topics, their retention and each service's ACLs, for TRUNKLINE_KAFKA_PREFIX."""
+    from trunkline_common.base.units import format_duration
     from trunkline_common.bus.acls import grants
     from trunkline_common.bus.topics import TOPICS, prefixed, topic_config
-    from trunkline_common.units import format_duration
 
     settings = _settings()
     replicas = settings.kafka_replication or 3
@@ -62,7 +62,7 @@ def plan(
 @kafka.command()
 def asyncapi() -> None:
     """Print the AsyncAPI document of the topics."""
-    from trunkline_common.bus.asyncapi import document
+    from ..asyncapi import document
 
     emit(Format.yaml, document(_settings().kafka_prefix))
 

@@ -8,8 +8,8 @@ import typer
 from ..main import CommandError
 
 if TYPE_CHECKING:
-    from trunkline_common.keys import Keyring
-    from trunkline_common.settings import StoreSettings
+    from trunkline_common.base.keys import Keyring
+    from trunkline_common.base.settings import StoreSettings
 
 keys = typer.Typer(no_args_is_help=True, help="The platform's keys.")
 
@@ -36,11 +36,11 @@ def rotate(
 
 async def _rotate(settings: "StoreSettings", auth_keys: "Keyring", revoke_old: bool) -> None:
     from trunkline_auth import signing
-    from trunkline_common.keys import BrokenSeal
-    from trunkline_common.resealing import reseal
-    from trunkline_common.resources.unreadable import UnreadableRow
+    from trunkline_common.base.keys import BrokenSeal
+    from trunkline_common.model.unreadable import UnreadableRow
 
     from ..operator_store import open_catalog
+    from ..resealing import reseal
 
     store_keys = settings.store_keys
     async with open_catalog(settings) as catalog:

@@ -9,7 +9,7 @@ from ..main import CommandError
 from ..manifest_file import FileOption, print_changes, read_manifests, reporting_faults
 
 if TYPE_CHECKING:
-    from trunkline_common.settings import KafkaSettings, StoreSettings
+    from trunkline_common.base.settings import KafkaSettings, StoreSettings
 
 
 def migrate(
@@ -19,7 +19,7 @@ def migrate(
     """Prepare the database and Kafka for this version. Safe to repeat."""
     import asyncio
 
-    from trunkline_common.settings import KafkaSettings, StoreSettings
+    from trunkline_common.base.settings import KafkaSettings, StoreSettings
 
     settings = StoreSettings.load()
     kafka = None if no_topics else KafkaSettings.load()
@@ -29,7 +29,7 @@ def migrate(
 
 
 async def _prepare_store(settings: "StoreSettings", manifests: dict[str, str]) -> None:
-    from trunkline_common.catalog import Catalog
+    from trunkline_common.store.catalog import Catalog
     from trunkline_common.store.database import UNAVAILABLE, Store
     from trunkline_control.bootstrap import apply_manifest
     from trunkline_control.sealing import Sealer

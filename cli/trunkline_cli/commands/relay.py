@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 async def _serve(credentials: Credentials, name: str, allow: list[str]) -> None:
-    from trunkline_common.url_prefixes import lies_under
+    from trunkline_common.base.url_prefixes import lies_under
     from trunkline_runtime.process import Limits
     from trunkline_runtime.tunnel.agent import Agent
 
@@ -46,7 +46,7 @@ def relay(
     """Let the platform reach servers in this network, with no inbound port."""
     import uvloop
 
-    from trunkline_common.resources.kinds.relays import endpoint_url
+    from trunkline_common.model.kinds.relays import endpoint_url
 
     urls = allow or (setting("RELAY_ALLOW") or "").replace(",", " ").split()
     if not urls:

@@ -8,8 +8,8 @@ import typer
 from ..main import CommandError
 
 if TYPE_CHECKING:
-    from trunkline_common.catalog import Catalog
-    from trunkline_common.settings import StoreSettings
+    from trunkline_common.base.settings import StoreSettings
+    from trunkline_common.store.catalog import Catalog
 
 
 def repair(
@@ -42,9 +42,8 @@ def repair(
 
 
 async def _repair(settings: "StoreSettings", row: str | None, document: dict[str, Any] | None, delete: bool) -> None:
-    from trunkline_common.repair import CannotRepair, delete_row, replace_row, row_named
-
     from ..operator_store import open_catalog
+    from ..repairing import CannotRepair, delete_row, replace_row, row_named
 
     keys = settings.require_store_keys()
     async with open_catalog(settings) as catalog:

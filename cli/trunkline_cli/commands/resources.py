@@ -10,7 +10,7 @@ from ..main import CommandError
 from ..output import Format, FormatOption, emit
 
 if TYPE_CHECKING:
-    from trunkline_common.resources.base import Kind
+    from trunkline_common.model.resource import Kind
 
 _OTHER_SUBJECTS = ("manifest", "me")
 
@@ -52,7 +52,7 @@ def delete(
 
 
 def _kind(word: str, *others: str) -> "Kind":
-    from trunkline_common.resources.base import kinds
+    from trunkline_common.model.resource import kinds
 
     public = {kind.key: kind for kind in kinds().values() if kind.key}
     for key, kind in public.items():

@@ -39,15 +39,15 @@ def serve(
     gc.disable()  # loading makes little garbage, and looking for it takes a tenth of the start
     import uvloop
 
-    from trunkline_common.assets import AssetSettings
+    from trunkline_common.base import logs
+    from trunkline_common.base.settings import KafkaSettings, Settings
     from trunkline_common.bus.acls import USES
     from trunkline_common.bus.kafka import KafkaBus
-    from trunkline_common.host import Host
-    from trunkline_common.listener import bind
-    from trunkline_common.node import Shared
-    from trunkline_common.settings import KafkaSettings, Settings
+    from trunkline_common.model.assets import AssetSettings
+    from trunkline_common.net.listener import bind
+    from trunkline_common.service.host import Host
+    from trunkline_common.service.node import Shared
     from trunkline_common.store.database import Store
-    from trunkline_common.telemetry import logs
 
     settings, kafka = Settings.load(), KafkaSettings.load()
     AssetSettings.load()

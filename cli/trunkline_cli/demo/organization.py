@@ -3,15 +3,15 @@
 import re
 from collections.abc import Mapping
 
-from trunkline_common.catalog import Catalog
-from trunkline_common.errors import SettingsError
-from trunkline_common.keys import Keyring
-from trunkline_common.listener import bind
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Resource, Scope, Tree
-from trunkline_common.resources.kinds.people import UserSpec
-from trunkline_common.resources.kinds.places import OrgSpec
-from trunkline_common.resources.kinds.remote import RemoteServer
+from trunkline_common.base.errors import SettingsError
+from trunkline_common.base.keys import Keyring
+from trunkline_common.model import secrets
+from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.resource import Resource, Scope, Tree
+from trunkline_common.net.listener import bind
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store
 from trunkline_control.bootstrap import apply_manifest, apply_request
 from trunkline_control.declarations import Declaration

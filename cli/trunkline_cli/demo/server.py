@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from trunkline_common.mcp import revisions, sse
+from trunkline_common.protocol import revisions, sse
 
 Json = dict[str, Any]
 PATH = "/trunkline-demo/mcp"

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import aiohttp
 
-from trunkline_common.listener import Listener, bind
-from trunkline_common.mcp import revisions
-from trunkline_common.mcp.sse import SseParser
-from trunkline_common.resources.base import Tree
-from trunkline_common.resources.kinds.servers import server_path
-from trunkline_common.settings import Settings
+from trunkline_common.base.settings import Settings
+from trunkline_common.model.kinds.servers import server_path
+from trunkline_common.model.resource import Tree
+from trunkline_common.net.listener import Listener, bind
+from trunkline_common.protocol import revisions
+from trunkline_common.protocol.sse import SseParser
 from trunkline_common.store.database import Store
 
 from ..data_folder import DataFolder

@@ -10,14 +10,14 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
+from trunkline_common.base.keys import BrokenSeal, Keyring
+from trunkline_common.base.settings import KafkaSettings
 from trunkline_common.bus import records
 from trunkline_common.bus.acls import USES
 from trunkline_common.bus.admin import ExistingTopic, existing_topics, unread_partitions
+from trunkline_common.bus.presence import INTERVAL
 from trunkline_common.bus.topics import GROUPS, TOPICS, connection, prefixed
-from trunkline_common.events import Heartbeat
-from trunkline_common.keys import BrokenSeal, Keyring
-from trunkline_common.presence import INTERVAL
-from trunkline_common.settings import KafkaSettings
+from trunkline_common.protocol.events import Heartbeat
 
 from . import MAX_SKEW, PATIENCE, Finding
 

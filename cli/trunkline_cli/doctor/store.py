@@ -12,14 +12,14 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from trunkline_auth.signing import signing_keys
-from trunkline_common.catalog import Catalog
-from trunkline_common.keys import BrokenSeal, Keyring
-from trunkline_common.resealing import left_to_reseal
-from trunkline_common.resources.secrets import unseal
-from trunkline_common.settings import StoreSettings
+from trunkline_common.base.keys import BrokenSeal, Keyring
+from trunkline_common.base.settings import StoreSettings
+from trunkline_common.model.secrets import unseal
 from trunkline_common.store import database
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import UNAVAILABLE, Store
 
+from ..resealing import left_to_reseal
 from . import MAX_SKEW, PATIENCE, Finding
 
 _MOST_ROWS = 10

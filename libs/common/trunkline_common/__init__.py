@@ -1,1 +1,4 @@
-"""What every service shares: events, bus, catalog, tokens, secrets, telemetry and settings."""
+"""What every service needs, in layers. Each package imports only those before it:
+
+base < protocol < model < store | bus | net < identity < service < calls | web
+"""

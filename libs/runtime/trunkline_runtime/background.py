@@ -5,7 +5,7 @@ import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from trunkline_common.errors import Failure
+from trunkline_common.base.errors import Failure
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

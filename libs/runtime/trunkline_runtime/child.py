@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trunkline_common.errors import Reason, Refusal
+from trunkline_common.base.errors import Reason, Refusal
 
 from .framing import LOG_LINE, LineSplitter
 from .pace import Pace
@@ -17,7 +17,7 @@ from .process import Claim, Ending
 from .tether import tether
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 CANNOT_START = Reason("server_cannot_start", 502, "The server's command could not be run.")
 

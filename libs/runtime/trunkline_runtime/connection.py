@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 
-from trunkline_common.errors import Failure, Outcome
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Stream
-from trunkline_common.mcp.message import Message, object_or_empty, one_line
+from trunkline_common.base.errors import Failure, Outcome
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Stream
+from trunkline_common.protocol.message import Message, object_or_empty, one_line
 
 from .framing import LOG_LINE, LineSplitter, parse_line
 from .lifetime import Lifetime
@@ -20,7 +20,7 @@ from .routing import Channel, Router
 from .wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 _OPENINGS = ("initialize", DISCOVER)  # they change nothing, and cannot be cancelled
 _LONG_LINE = 1024

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from trunkline_common.mcp.message import Message, from_server
+from trunkline_common.protocol.message import Message, from_server
 
 LOG_LINE = 16 * 1024  # a longer line of a server's log is cut
 _START = re.compile(rb'\{ ?"(?:jsonrpc|result|method|params|id|error)"')

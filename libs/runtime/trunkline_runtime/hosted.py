@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from .bridge import Bridge
 from .bridge.ticket import Ticket

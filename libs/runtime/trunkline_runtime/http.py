@@ -12,13 +12,13 @@ from cachetools import TTLCache
 from msgspec import Raw
 from yarl import URL
 
-from trunkline_common.egress import EGRESS_DENIED, was_denied
-from trunkline_common.errors import BAD_REPLY, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import SESSION_HEADER, VERSION_HEADER
-from trunkline_common.mcp.sse import SseParser
+from trunkline_common.base.errors import BAD_REPLY, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
+from trunkline_common.net.egress import EGRESS_DENIED, was_denied
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER
+from trunkline_common.protocol.sse import SseParser
 
 from .http_replies import ReplyReader, session_of
 

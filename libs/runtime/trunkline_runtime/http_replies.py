@@ -5,13 +5,13 @@ import io
 
 import aiohttp
 
-from trunkline_common.errors import BAD_REPLY, REPLY_TOO_LARGE, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message, from_server
-from trunkline_common.mcp.revisions import SESSION_HEADER
-from trunkline_common.mcp.sse import EventTooLarge, SseParser
-from trunkline_common.units import format_size
+from trunkline_common.base.errors import BAD_REPLY, REPLY_TOO_LARGE, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason
+from trunkline_common.base.units import format_size
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message, from_server
+from trunkline_common.protocol.revisions import SESSION_HEADER
+from trunkline_common.protocol.sse import EventTooLarge, SseParser
 
 from .pace import Pace
 

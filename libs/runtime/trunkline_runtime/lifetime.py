@@ -5,12 +5,12 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from trunkline_common.errors import REPLY_TOO_LARGE, Failure, Outcome, Reason
+from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure, Outcome, Reason
 
 from .process import Claim, Ending, Limits, Process
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 SERVER_EXITED = Reason("server_exited", 502, "The server's process ended before it answered.")
 SERVER_SILENT = Reason("server_silent", 504, "The server's process started but never answered.")

@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 
 import aiohttp
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Reason, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Reason, Refusal
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
 
 from .background import Background
 from .child import CANNOT_START

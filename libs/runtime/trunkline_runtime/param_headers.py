@@ -6,10 +6,10 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.paging import Pager
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.paging import Pager
 
 from .wire import HEADER_MISMATCH, as_object, error_for, opens_with, result_of
 

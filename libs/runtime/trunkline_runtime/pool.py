@@ -6,8 +6,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from trunkline_common.errors import OVERLOADED, Failure, Refusal
-from trunkline_common.fair_share import FairShare
+from trunkline_common.base.errors import OVERLOADED, Failure, Refusal
+from trunkline_common.base.fair_share import FairShare
 
 from .background import Background
 from .connection import Connection

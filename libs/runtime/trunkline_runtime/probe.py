@@ -7,15 +7,15 @@ requests, and is taken for legacy only if it answers one of those and still not 
 import asyncio
 from typing import TYPE_CHECKING, NamedTuple
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.message import Message
 
 from .background import Background
 from .connection import Connection
 from .wire import DISCOVER, NoStream, envelope, greeting, shows_modern
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 _PING_AFTER = 0.5
 _GREET_AFTER = 10.0  # late, because a greeting can lock a process to the legacy era

@@ -6,7 +6,7 @@ from collections import deque
 
 from msgspec import Raw
 
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol.message import Message
 
 from .wire import CANCELLED, LISTEN, LOG, LOG_LEVEL_KEY, MAY_ASK, PROGRESS, SUBSCRIPTION_KEY
 

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from trunkline_common.assets import resolve_headers, resolve_url, uses_mounted
-from trunkline_common.catalog import Catalog
-from trunkline_common.keys import Keyring
-from trunkline_common.redaction import Redactor
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.resources.secrets import reveal
+from trunkline_common.base.keys import Keyring
+from trunkline_common.model.assets import resolve_headers, resolve_url, uses_mounted
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.secrets import reveal
+from trunkline_common.protocol.redaction import Redactor
+from trunkline_common.store.catalog import Catalog
 
 
 class Filled(NamedTuple):

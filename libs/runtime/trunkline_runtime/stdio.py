@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Refusal
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
 
 from . import wire
 from .background import Background

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Raw
 
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Response
-from trunkline_common.mcp.message import Message, object_or_empty
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY, LEGACY, META, MODERN, VERSION_KEY, is_modern
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Response
+from trunkline_common.protocol.message import Message, object_or_empty
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY, LEGACY, META, MODERN, VERSION_KEY, is_modern
 
 CLIENT_KEY = META + "clientInfo"
 SERVER_KEY = META + "serverInfo"

@@ -3,12 +3,12 @@
 import re
 from typing import Any, cast
 
-from trunkline_common.audit import AuditData, new_event
-from trunkline_common.catalog import Catalog, Change
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.people import IdentityProviderSpec, UserSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec
-from trunkline_common.tokens import principal_of
+from trunkline_common.identity.tokens import principal_of
+from trunkline_common.model.kinds.people import IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.resource import Ref, Resource, Scope
+from trunkline_common.protocol.audit import AuditData, new_event
+from trunkline_common.store.catalog import Catalog, Change
 
 from .errors import OAuthError
 from .oidc import claim_at

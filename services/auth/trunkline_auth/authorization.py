@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
 
-from trunkline_common.callbacks import callback_problem, is_loopback, is_registered
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import OrgSpec
+from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.redirect_uris import callback_problem, is_loopback, is_registered
+from trunkline_common.model.resource import Scope
 
 from . import scopes
 from .browser import with_query

@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.people import UserSpec
-from trunkline_common.signin import SESSION_AUDIENCE, login_url
-from trunkline_common.tokens import principal_of
+from trunkline_common.identity.signin import SESSION_AUDIENCE, login_url
+from trunkline_common.identity.tokens import principal_of
+from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.resource import Resource
 
 from .context import Auth
 from .endpoints import MAX_BODY, Handler, guarded

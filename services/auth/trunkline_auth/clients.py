@@ -7,10 +7,10 @@ from urllib.parse import unquote_plus
 
 from starlette.requests import Request
 
-from trunkline_common.discovery import CLI_CLIENT_ID, DEVICE_GRANT
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.people import AppSpec
-from trunkline_common.resources.secrets import client_secret_matches, reveal
+from trunkline_common.identity.discovery import CLI_CLIENT_ID, DEVICE_GRANT
+from trunkline_common.model.kinds.people import AppSpec
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.secrets import client_secret_matches, reveal
 
 from . import assertions, documents, registrations
 from .context import Auth, Authority

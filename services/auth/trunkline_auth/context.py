@@ -5,12 +5,12 @@ from pathlib import Path
 
 from starlette.requests import Request
 
-from trunkline_common.audit import AuditData, AuditEvent, new_event
-from trunkline_common.discovery import issuer_of
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import OrgSpec, TenantSpec
-from trunkline_common.signin import SignIn
+from trunkline_common.identity.discovery import issuer_of
+from trunkline_common.identity.signin import SignIn
+from trunkline_common.model.kinds.places import OrgSpec, TenantSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
+from trunkline_common.service.node import Node
 from trunkline_common.web.pages import Pages
 
 from .errors import OAuthError, invalid_request

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from cachetools import TLRUCache
 
-from trunkline_common.callbacks import callback_problem
+from trunkline_common.model.redirect_uris import callback_problem
 
 from .context import Auth
 from .errors import OAuthError, invalid_client, try_later

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from trunkline_common.errors import Failure, SettingsError
+from trunkline_common.base.errors import Failure, SettingsError
 from trunkline_common.store.database import UNAVAILABLE
 
 from .context import Auth

@@ -1,13 +1,13 @@
 """The tenant's policies, applied at consent, at code exchange and at refresh."""
 
-from trunkline_common.policies import allows_dynamic_clients, requires_resource
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import TenantSpec
-from trunkline_common.tokens import Holder, groups_of, principal_of
+from trunkline_common.identity.tokens import Holder, groups_of, principal_of
+from trunkline_common.model.kinds.places import TenantSpec
+from trunkline_common.model.resource import Scope
 
 from .clients import Client
 from .context import Auth
 from .errors import OAuthError
+from .policies import allows_dynamic_clients, requires_resource
 from .targets import Target, invalid_target
 
 

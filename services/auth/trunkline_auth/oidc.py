@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from trunkline_common.callbacks import is_loopback
-from trunkline_common.egress import Egress
-from trunkline_common.resources.kinds.people import IdentityProviderSpec
+from trunkline_common.model.kinds.people import IdentityProviderSpec
+from trunkline_common.model.redirect_uris import is_loopback
+from trunkline_common.net.egress import Egress
 
 from .errors import OAuthError
 from .foreign import verify_foreign

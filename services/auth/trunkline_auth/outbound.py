@@ -3,9 +3,9 @@
 import asyncio
 from typing import Any, NamedTuple
 
-from trunkline_common.egress import Egress
-from trunkline_common.errors import REPLY_TOO_LARGE, Failure
-from trunkline_common.outbound import send
+from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure
+from trunkline_common.net.egress import Egress
+from trunkline_common.net.outbound import send
 
 _MAX_READ = 256 * 1024  # an error page may be larger than the document, and its status is what matters
 _AT_ONCE = 200

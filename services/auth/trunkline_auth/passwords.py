@@ -3,9 +3,9 @@
 import asyncio
 import os
 
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.people import UserSpec
-from trunkline_common.resources.secrets import password_matches, reveal
+from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.secrets import password_matches, reveal
 
 from .context import Auth
 from .errors import try_later

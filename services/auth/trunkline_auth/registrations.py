@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from trunkline_common.callbacks import callback_problem
-from trunkline_common.discovery import CLIENT_AUTH_METHODS
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import OrgSpec
-from trunkline_common.resources.unreadable import UnreadableRow
+from trunkline_common.identity.discovery import CLIENT_AUTH_METHODS
+from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.redirect_uris import callback_problem
+from trunkline_common.model.resource import Scope
+from trunkline_common.model.unreadable import UnreadableRow
 
 from .context import Auth
 from .errors import OAuthError, invalid_client, try_later

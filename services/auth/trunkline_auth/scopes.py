@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from trunkline_common.access import DEFAULT_SCOPE
-from trunkline_common.discovery import MCP_SCOPES
+from trunkline_common.identity.discovery import MCP_SCOPES
+from trunkline_policy.access import DEFAULT_SCOPE
 
 from .clients import Client
 from .errors import OAuthError

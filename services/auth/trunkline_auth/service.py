@@ -5,7 +5,7 @@ import pkgutil
 
 from starlette.applications import Starlette
 
-from trunkline_common.node import Node, Service
+from trunkline_common.service.node import Node, Service
 
 from . import routes, sweeping
 from .context import Auth
@@ -23,7 +23,7 @@ class AuthService(Service):
 
     async def start(self) -> None:
         await self._auth.signer.start()
-        self._auth.node.every(sweeping.INTERVAL, lambda: sweeping.sweep(self._auth.catalog))
+        self._auth.node.tasks.every(sweeping.INTERVAL, lambda: sweeping.sweep(self._auth.catalog))
 
 
 def build(node: Node) -> Service:

@@ -4,9 +4,9 @@ from ipaddress import ip_network
 
 from pydantic import Field, field_validator
 
-from trunkline_common.revocation import MAX_ACCESS_LIFETIME
-from trunkline_common.settings import CommaList, EnvSettings, Keys
-from trunkline_common.units import Seconds
+from trunkline_common.base.settings import CommaList, EnvSettings, Keys
+from trunkline_common.base.units import Seconds
+from trunkline_common.identity.revocation import MAX_ACCESS_LIFETIME
 
 
 class AuthSettings(EnvSettings):

@@ -10,16 +10,16 @@ import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
-from trunkline_common.catalog import Catalog, Change
-from trunkline_common.errors import SettingsError
-from trunkline_common.keys import BrokenSeal, Keyring
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.places import derived_id
-from trunkline_common.resources.kinds.trust import SigningKeySpec
-from trunkline_common.resources.unreadable import UnreadableRow
+from trunkline_common.base.errors import SettingsError
+from trunkline_common.base.keys import BrokenSeal, Keyring
+from trunkline_common.identity.tokens import ALGORITHM, MAX_LIFETIME, Holder, issuer
+from trunkline_common.model.kinds.places import derived_id
+from trunkline_common.model.kinds.trust import SigningKeySpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.model.unreadable import UnreadableRow
+from trunkline_common.store.catalog import Catalog, Change
 from trunkline_common.store.database import Store, metadata
 from trunkline_common.store.grants import grants
-from trunkline_common.tokens import ALGORITHM, MAX_LIFETIME, Holder, issuer
 
 signing_keys = sa.Table(
     "signing_keys",

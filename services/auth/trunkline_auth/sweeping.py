@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from trunkline_common import clock
-from trunkline_common.catalog import Catalog
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.people import UserSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
+from trunkline_common.base import clock
+from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.grants import grants
 from trunkline_common.store.resources import resources
 

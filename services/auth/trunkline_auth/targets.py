@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from trunkline_common.access import roles_of
-from trunkline_common.catalog import Catalog
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.store.catalog import Catalog
+from trunkline_policy.access import roles_of
 
 from .errors import OAuthError
 

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from starlette.requests import Request
 
-from trunkline_common.egress import unwrap
+from trunkline_common.base.addresses import unwrap
 
 from .context import Auth
 from .errors import try_later

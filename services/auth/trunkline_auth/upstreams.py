@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 from yarl import URL
 
-from trunkline_common.assets import resolve_url
-from trunkline_common.connections.oauth import Client
-from trunkline_common.connections.slots import CALLBACK_PATH, Slot
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN, VERSION_HEADER, VERSION_KEY
-from trunkline_common.outbound import Answer, as_written, origin_of, send
-from trunkline_common.resources.base import Ref
-from trunkline_common.resources.kinds.connections import RegistrationSpec
-from trunkline_common.resources.secrets import reveal
+from trunkline_common.base.errors import Failure
+from trunkline_common.identity.connections.oauth import Client
+from trunkline_common.identity.connections.slots import CALLBACK_PATH, Slot
+from trunkline_common.model.assets import resolve_url
+from trunkline_common.model.kinds.connections import RegistrationSpec
+from trunkline_common.model.resource import Ref
+from trunkline_common.model.secrets import reveal
+from trunkline_common.net.outbound import Answer, as_written, origin_of, send
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN, VERSION_HEADER, VERSION_KEY
 
 from .context import Auth
 from .errors import OAuthError

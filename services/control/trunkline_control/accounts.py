@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from trunkline_common import access
-from trunkline_common.connections.accounts import Accounts
-from trunkline_common.connections.slots import Slot, may_connect
-from trunkline_common.errors import Refusal
-from trunkline_common.keys import Keyring
-from trunkline_common.node import Node
-from trunkline_common.outbound import origin_of
-from trunkline_common.resources.base import Resource, Scope, Tree
-from trunkline_common.resources.index import Index
-from trunkline_common.resources.kinds.connections import AccountSpec, ConnectionSpec
-from trunkline_common.resources.kinds.connectors import ConnectorSpec
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.resources.secrets import reveal, revealed
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.base.keys import Keyring
+from trunkline_common.identity.connections.accounts import Accounts
+from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.model.index import Index
+from trunkline_common.model.kinds.connections import AccountSpec, ConnectionSpec
+from trunkline_common.model.kinds.connectors import ConnectorSpec
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.resource import Resource, Scope, Tree
+from trunkline_common.model.secrets import reveal, revealed
+from trunkline_common.net.outbound import origin_of
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
+from trunkline_policy.access import may_connect
 
 from .problems import NOT_FOUND
 

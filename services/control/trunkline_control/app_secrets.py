@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.people import AppSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model import secrets
+from trunkline_common.model.kinds.people import AppSpec
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 
 from .audit.changes import change_event
 from .credentials import CREDENTIAL_INVALID, CREDENTIAL_NOT_FOUND, new_client_secret

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from trunkline_common.catalog import Catalog
-from trunkline_common.keys import Keyring
+from trunkline_common.base.keys import Keyring
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store
 
 from .difference import Difference

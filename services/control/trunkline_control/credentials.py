@@ -5,17 +5,19 @@ import time
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from trunkline_common import access, revocation
-from trunkline_common.audit import AuditData, AuditEvent, new_event
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.minting import Order, mint
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.people import AppSpec, GrantedScope, UserSpec
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.logs import trace_id
+from trunkline_common.identity import revocation
+from trunkline_common.identity.minting import Order, mint
+from trunkline_common.identity.tokens import Holder
+from trunkline_common.model.kinds.people import AppSpec, GrantedScope, UserSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_common.store import audit_events, grants
 from trunkline_common.store.grants import Grant
-from trunkline_common.telemetry.logs import trace_id
-from trunkline_common.tokens import Caller, Holder
+from trunkline_policy import access
 
 CREDENTIAL_INVALID = Reason("credential_invalid", 422, "A token or an app's secret would be outside its limits.")
 CREDENTIAL_NOT_FOUND = Reason("credential_not_found", 404, "There is no such token, grant, user or app.")

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Level, Problem, Ref, Resource, Scope, Spec, kinds
+from trunkline_common.model import secrets
+from trunkline_common.model.resource import Level, Problem, Ref, Resource, Scope, Spec, kinds
 
 from .problems import MAX_DEPTH, Invalid, Path
 

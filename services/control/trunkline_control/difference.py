@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from trunkline_common.keys import Keyring
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Ref, Resource, Scope, Spec
+from trunkline_common.base.keys import Keyring
+from trunkline_common.model import secrets
+from trunkline_common.model.resource import Ref, Resource, Scope, Spec
 
 from .problems import Path
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trunkline_common.keys import Keyring
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec
-from trunkline_common.resources.index import Index
-from trunkline_common.resources.saved_values import Argument
+from trunkline_common.base.keys import Keyring
+from trunkline_common.model import secrets
+from trunkline_common.model.index import Index
+from trunkline_common.model.resource import Problem, Ref, Resource, Scope, Spec
+from trunkline_common.model.saved_values import Argument
 
 Edits = Mapping[Ref, Resource[Spec] | None]
 _DESTINATION_KEYS = ("url", "relay", "command", "args", "package")

@@ -6,13 +6,13 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import Field
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Model, Ref, Scope
-from trunkline_common.revocation import revoke
+from trunkline_common.base.errors import Refusal
+from trunkline_common.identity.revocation import revoke
+from trunkline_common.model.resource import Model, Ref, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_common.store.jobs import JobEnding, JobState, jobs
-from trunkline_common.tokens import Caller
+from trunkline_policy import access
 
 from .audit.changes import change_event
 from .declarations import container_of

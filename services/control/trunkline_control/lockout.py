@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.resources.base import Ref, Resource, Scope, Spec
-from trunkline_common.resources.index import Index
-from trunkline_common.resources.kinds.people import AppSpec, IdentityProviderSpec, UserSpec
-from trunkline_common.resources.kinds.places import OrgSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec
-from trunkline_common.tokens import Caller, Holder
+from trunkline_common.base.errors import Refusal
+from trunkline_common.identity.tokens import Holder
+from trunkline_common.model.index import Index
+from trunkline_common.model.kinds.people import AppSpec, IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.resource import Ref, Resource, Scope, Spec
+from trunkline_common.protocol.caller import Caller
+from trunkline_policy import access
 
 from . import permissions
 from .problems import CONFLICT

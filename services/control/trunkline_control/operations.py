@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, cast
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Kind, Ref, Resource, Scope, Spec
-from trunkline_common.resources.kinds.places import FolderSpec
-from trunkline_common.resources.kinds.servers import ServerSpec, server_path
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model import secrets
+from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.kinds.servers import ServerSpec, server_path
+from trunkline_common.model.resource import Kind, Ref, Resource, Scope, Spec
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 
 from . import permissions
 from .audit.changes import refusals_recorded

@@ -8,21 +8,15 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.packages.archive import PACKAGE_INVALID, Archive, PackageSettings
-from trunkline_common.packages.entry_points import read_entry_points
-from trunkline_common.packages.files import package_files
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.processes import (
-    PackagedServer,
-    PackageSpec,
-    ProcessSpec,
-    feeds_of,
-    find_package,
-)
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, feeds_of, find_package
+from trunkline_common.model.packages.archive import PACKAGE_INVALID, Archive, PackageSettings
+from trunkline_common.model.packages.entry_points import read_entry_points
+from trunkline_common.model.resource import Ref, Resource, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_common.store.packages import package_files
+from trunkline_policy import access
 from trunkline_runtime.config import ConfigError, read_servers
 
 from .audit.changes import change_event

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from trunkline_common import access
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Ref, Tree, kinds
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.resource import Ref, Tree, kinds
+from trunkline_common.protocol.caller import Caller
+from trunkline_policy import access
 
 from .declarations import CONTAINERS
 

@@ -5,15 +5,15 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trunkline_common import access
-from trunkline_common.catalog import Catalog, Change
-from trunkline_common.errors import Refusal
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Problem, Ref, Resource, Scope, Spec, parse
-from trunkline_common.resources.kinds.assets import AssetSpec
-from trunkline_common.resources.kinds.controls import PinsSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model import secrets
+from trunkline_common.model.kinds.assets import AssetSpec
+from trunkline_common.model.kinds.controls import PinsSpec
+from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.resource import Problem, Ref, Resource, Scope, Spec, parse
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.store.catalog import Catalog, Change
+from trunkline_policy import access
 
 from . import integrity, lockout, permissions
 from .audit.changes import event_of

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import INTERNAL, Failure, Reason, Refusal
-from trunkline_common.resources.base import Problem
+from trunkline_common.base.errors import INTERNAL, Failure, Reason, Refusal
+from trunkline_common.model.resource import Problem
+from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
 
 log = logging.getLogger(__name__)

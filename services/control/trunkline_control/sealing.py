@@ -9,17 +9,17 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from trunkline_common.catalog import Catalog
-from trunkline_common.keys import Keyring
-from trunkline_common.redaction import Redactor
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Resource, Scope, Spec, parse
-from trunkline_common.resources.kinds.hosted import CommandServer
-from trunkline_common.resources.kinds.processes import ProcessSpec
-from trunkline_common.resources.kinds.upgrades import UPGRADE
-from trunkline_common.resources.saved_values import unfit_for_logs
-from trunkline_common.secret_texts import SHORTEST, split_query
+from trunkline_common.base.keys import Keyring
+from trunkline_common.base.secret_texts import SHORTEST, split_query
+from trunkline_common.model import secrets
+from trunkline_common.model.kinds.hosted import CommandServer
+from trunkline_common.model.kinds.processes import ProcessSpec
+from trunkline_common.model.kinds.upgrades import UPGRADE
+from trunkline_common.model.resource import Resource, Scope, Spec, parse
+from trunkline_common.model.saved_values import unfit_for_logs
+from trunkline_common.protocol.redaction import Redactor
 from trunkline_common.store.audit_tables import events, unusual
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store
 from trunkline_common.store.jobs import jobs
 

@@ -6,9 +6,9 @@ from pydantic import Field
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from trunkline_common.node import Node, Service
-from trunkline_common.settings import EnvSettings
-from trunkline_common.units import Seconds
+from trunkline_common.base.settings import EnvSettings
+from trunkline_common.base.units import Seconds
+from trunkline_common.service.node import Node, Service
 
 from . import console, sealing
 from .audit import publishing
@@ -34,10 +34,10 @@ class Control(Service):
         if node.standalone:
             await sealer.seal()
         else:
-            node.every(sealing.ROUND_SECONDS, lambda: sealer.seal_if_upgraded(node.presence.all_current()))
+            node.tasks.every(sealing.ROUND_SECONDS, lambda: sealer.seal_if_upgraded(node.presence.all_current()))
         await node.bus.take_audit(partial(audit_store.save, node.store))
-        node.every(min(60.0, self._retention), partial(audit_store.expire, node.store, self._retention))
-        node.every(publishing.INTERVAL, self._publish_audit)
+        node.tasks.every(min(60.0, self._retention), partial(audit_store.expire, node.store, self._retention))
+        node.tasks.every(publishing.INTERVAL, self._publish_audit)
 
     async def _publish_audit(self) -> None:
         if self._node.presence.connected:  # otherwise repeats of each event would pile up in the bus's queue

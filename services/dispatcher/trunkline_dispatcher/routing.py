@@ -4,12 +4,11 @@ import random
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from trunkline_common import tunnels
-from trunkline_common.bus.base import Address
-from trunkline_common.errors import OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
-from trunkline_common.events import Call, Heartbeat
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.base.errors import OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.events import Address, Call, Heartbeat
 
 NO_EXECUTOR = Reason("no_executor", 503, "No instance of the service that runs this type of server is up.")
 

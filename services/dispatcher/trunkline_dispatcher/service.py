@@ -5,18 +5,18 @@ from collections.abc import Awaitable, Callable
 
 from prometheus_client import Counter, Gauge
 
-from trunkline_common import clock
+from trunkline_common.base import clock
+from trunkline_common.base.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure, Refusal
+from trunkline_common.calls.deduplicator import Seen
 from trunkline_common.calls.outcomes import audit_call
-from trunkline_common.calls.seen import Seen
-from trunkline_common.controls.rules import Permits, disabled
-from trunkline_common.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure, Refusal
-from trunkline_common.events import Call, Reply
-from trunkline_common.node import Node, Service
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.protocol.events import Call, Reply
+from trunkline_common.service.node import Node, Service
+from trunkline_policy.quotas.counter import Quotas
+from trunkline_policy.quotas.store import SYNC_SECONDS, QuotaStore
+from trunkline_policy.steps.rules import Permits, disabled
 
-from .lobby import Lobby
-from .quota_store import SYNC_SECONDS, QuotaStore
-from .quotas import Quotas
+from .hold_queue import Lobby
 from .routing import choose
 
 DISPATCHED = Counter("trunkline_dispatched", "Calls, by the executor they went to or the reason they did not.", ["to"])
@@ -35,10 +35,10 @@ class Dispatcher(Service):
 
     async def start(self) -> None:
         await self._quota_store.load()
-        self._node.every(SYNC_SECONDS, self._quota_store.sync)
+        self._node.tasks.every(SYNC_SECONDS, self._quota_store.sync)
         self._leave = await self._node.bus.take_calls(self._receive)
-        self._node.every(1, self._leave_or_rejoin)
-        self._node.every(60, self._sweep)
+        self._node.tasks.every(1, self._leave_or_rejoin)
+        self._node.tasks.every(60, self._sweep)
         WAITING.set_function(lambda: len(self._lobby))
 
     async def _leave_or_rejoin(self) -> None:
@@ -65,7 +65,7 @@ class Dispatcher(Service):
         if self._seen.is_duplicate(call):
             return
         if call.revision > self._node.catalog.revision:
-            self._node.spawn(self._dispatch_when_caught_up(call))
+            self._node.tasks.spawn(self._dispatch_when_caught_up(call))
         else:
             self._dispatch(call)
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from trunkline_common.errors import Reason, Refusal
+from trunkline_common.base.errors import Reason, Refusal
 
 FOLDER_KEY_INVALID = Reason("folder_key_invalid", 400, "The URL has something else where the folder's GUID belongs.")
 _PATH = re.compile(r"/([\w-]+)/([\w-]+)/agenthub_/mcp/(?:(.+?)/)??([^/]+)/?", re.ASCII)

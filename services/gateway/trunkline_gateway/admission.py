@@ -2,14 +2,15 @@
 
 from itertools import product
 
-from trunkline_common import access
-from trunkline_common.controls.rules import disabled
-from trunkline_common.errors import SERVER_NOT_FOUND, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.roles import RoleSpec
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import TOKEN_INVALID, Caller
+from trunkline_common.base.errors import SERVER_NOT_FOUND, Refusal
+from trunkline_common.identity.tokens import TOKEN_INVALID
+from trunkline_common.model.kinds.roles import RoleSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
+from trunkline_policy.steps.rules import disabled
 
 from .addresses import ServerAddress
 

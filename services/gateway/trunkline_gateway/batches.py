@@ -4,16 +4,16 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from trunkline_common.base.errors import INTERNAL, Failure
 from trunkline_common.bus.base import INLINE_LIMIT
-from trunkline_common.errors import INTERNAL, Failure
-from trunkline_common.mcp import sse
-from trunkline_common.mcp.endpoint import Endpoint, Request
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol import sse
+from trunkline_common.protocol.endpoint import Endpoint, Request
+from trunkline_common.protocol.message import Message
 
 from .connection import ClientGone
+from .context import Visit
 from .responder import KEEP_ALIVE
 from .statuses import status_to_send, with_request_id
-from .visit import Visit
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from prometheus_client import Gauge
 
-from trunkline_common.errors import OVERLOADED, Reason, Refusal
-from trunkline_common.fair_share import FairShare
+from trunkline_common.base.errors import OVERLOADED, Reason, Refusal
+from trunkline_common.base.fair_share import FairShare
 
 from .settings import GatewaySettings
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import jwt
 
-from trunkline_common.catalog import Catalog, Edit
-from trunkline_common.resources.base import CONTAINERS, Ref, Scope
-from trunkline_common.resources.kinds.people import GroupSpec
+from trunkline_common.model.kinds.people import GroupSpec
+from trunkline_common.model.resource import CONTAINERS, Ref, Scope
+from trunkline_common.store.catalog import Catalog, Edit
 
-from .visit import Visit
+from .context import Visit
 
 Subject = str | Scope | tuple[Scope, str]
 """The id of a token, grant, job, user or app; a place; or a tenant and the slug of a server in it."""

@@ -3,12 +3,12 @@
 import json
 from urllib.parse import quote
 
-from trunkline_common.discovery import MCP_SCOPES, issuer_of
-from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.ids import new_id
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.tokens import TOKEN_INVALID
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.base.ids import new_id
+from trunkline_common.identity.discovery import MCP_SCOPES, issuer_of
+from trunkline_common.identity.tokens import TOKEN_INVALID
+from trunkline_common.model.resource import Scope
+from trunkline_common.service.node import Node
 
 from .addresses import parse_address
 from .connection import Connection

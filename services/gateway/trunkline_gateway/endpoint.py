@@ -5,33 +5,34 @@ import io
 import logging
 from contextlib import suppress
 
+from trunkline_common.base.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, Reason, Refusal
+from trunkline_common.base.units import format_size
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.bus_endpoint import BusEndpoint
-from trunkline_common.calls.switchboard import Switchboard
-from trunkline_common.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, Reason, Refusal
-from trunkline_common.events import owner_of
-from trunkline_common.mcp.endpoint import Request, Verb
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import Caller, bearer_token
-from trunkline_common.units import format_size
+from trunkline_common.calls.client import Switchboard
+from trunkline_common.identity.tokens import bearer_token
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Request, Verb
+from trunkline_common.protocol.events import owner_of
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
+from trunkline_common.service.node import Node
 
 from . import inbound, sealed_ids
 from .admission import Admission
 from .batches import Batch
 from .capacity import Capacity, Holding
 from .connection import ClientGone, Connection
+from .context import Visit
 from .failures import send_failure
-from .held import Held
+from .open_calls import Held
 from .origins import Origins
 from .reporting import Reporter
 from .responder import Responder
 from .settings import GatewaySettings
 from .statuses import is_sent_with_200
-from .visit import Visit
 
 log = logging.getLogger(__name__)
 

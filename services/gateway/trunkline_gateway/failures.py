@@ -1,12 +1,12 @@
 """Answers a request that failed in the gateway, so that every call in it gets the error under its own id."""
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import sse
-from trunkline_common.node import Node
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import sse
+from trunkline_common.service.node import Node
 
+from .context import Visit
 from .discovery import challenge
 from .statuses import KEEP_THEIR_STATUS, is_sent_with_200
-from .visit import Visit
 
 
 async def send_failure(visit: Visit, failure: Failure, trace_id: str, node: Node) -> None:

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from msgspec import Raw, json
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.message import MalformedMessage, Message
-from trunkline_common.mcp.revisions import (
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.message import MalformedMessage, Message
+from trunkline_common.protocol.revisions import (
     CAPABILITIES_KEY,
     DEFAULT,
     NAME_PARAMS,

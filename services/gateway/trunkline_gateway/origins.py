@@ -4,8 +4,8 @@ import ipaddress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.settings import Settings
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.settings import Settings
 
 BAD_HOST = Reason("host_not_allowed", 421, "`Host` is neither the public URL's nor in `TRUNKLINE_ALLOWED_HOSTS`.")
 BAD_ORIGIN = Reason("origin_not_allowed", 403, "`Origin` is neither the public URL nor in `TRUNKLINE_ALLOWED_ORIGINS`.")

@@ -5,13 +5,13 @@ import time
 
 from prometheus_client import Counter, Histogram
 
-from trunkline_common.audit import AuditData
-from trunkline_common.mcp.revisions import NAME_PARAMS
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.telemetry.tracing import Span, valid_traceparent
+from trunkline_common.base.tracing import Span, valid_traceparent
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.protocol.audit import AuditData
+from trunkline_common.protocol.revisions import NAME_PARAMS
+from trunkline_common.service.node import Node
 
-from .visit import Visit
+from .context import Visit
 
 log = logging.getLogger(__name__)
 

@@ -3,22 +3,22 @@
 import math
 import random
 
-from trunkline_common.access import INSUFFICIENT_SCOPE
-from trunkline_common.calls.exchange import Exchange
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.calls.client import Switchboard
+from trunkline_common.calls.pending import Exchange
 from trunkline_common.calls.streams import closing_message
-from trunkline_common.calls.switchboard import Switchboard
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.events import Reply
-from trunkline_common.mcp import sse
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import FIRST_WITH_PRIMING, SESSION_HEADER, VERSION_HEADER, is_modern
-from trunkline_common.node import Node
+from trunkline_common.protocol import sse
+from trunkline_common.protocol.events import Reply
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import FIRST_WITH_PRIMING, SESSION_HEADER, VERSION_HEADER, is_modern
+from trunkline_common.service.node import Node
+from trunkline_policy.access import INSUFFICIENT_SCOPE
 
+from .context import Visit
 from .discovery import challenge
-from .held import Held
+from .open_calls import Held
 from .sealed_ids import Position, seal_position, seal_session
 from .statuses import status_to_send, with_request_id
-from .visit import Visit
 
 KEEP_ALIVE = 15.0
 _LEGACY_PATIENCE = 0.25  # after `accepted`. A modern call waits longer, since its HTTP status depends on its reply

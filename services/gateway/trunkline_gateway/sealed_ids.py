@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from trunkline_common.bus.base import Address
-from trunkline_common.errors import SESSION_NOT_FOUND, Reason, Refusal
-from trunkline_common.keys import BrokenSeal, Keyring
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Reason, Refusal
+from trunkline_common.base.keys import BrokenSeal, Keyring
+from trunkline_common.protocol.events import Address
 
 EVENT_ID_INVALID = Reason("event_id_invalid", 400, "`Last-Event-ID` was not issued to this caller for this server.")
 

@@ -4,16 +4,16 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.forwarding import Forwarder
-from trunkline_common.ids import new_id
-from trunkline_common.node import Node, Service
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.ids import new_id
+from trunkline_common.net.forwarding import Forwarder
+from trunkline_common.service.node import Node, Service
 
 from . import discovery, uipath_paths
 from .addresses import parse_address
 from .connection import Connection
+from .context import Visit
 from .endpoint import McpEndpoint
-from .visit import Visit
 
 NOT_FOUND = Reason("unknown_path", 404, "The path is not a server's URL.")
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from trunkline_common.settings import EnvSettings
+from trunkline_common.base.settings import EnvSettings
 
 
 class GatewaySettings(EnvSettings):

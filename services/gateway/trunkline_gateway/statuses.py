@@ -4,8 +4,8 @@ Python's `mcp` 1.x closes its whole session when any POST gets an error status, 
 revision 2026-07-28, the error of a posted message is sent with 200, unless the client must act on the status itself.
 """
 
-from trunkline_common.mcp.message import Message, object_or_empty
-from trunkline_common.mcp.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
+from trunkline_common.protocol.message import Message, object_or_empty
+from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
 
 from .connection import Connection
 

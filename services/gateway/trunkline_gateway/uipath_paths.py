@@ -6,8 +6,8 @@ import re
 from starlette.requests import Request
 from starlette.responses import Response
 
-from trunkline_common.forwarding import Forwarder
-from trunkline_common.node import Node
+from trunkline_common.net.forwarding import Forwarder
+from trunkline_common.service.node import Node
 
 _NAME = r"[\w-]+"
 _RUNNING = (

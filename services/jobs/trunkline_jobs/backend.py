@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from trunkline_common.mcp.endpoint import Endpoint
+from trunkline_common.protocol.endpoint import Endpoint
 from trunkline_runtime.process import Process
 
 from .job import Job
 from .recipe import Recipe
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 
 class JobProcess(Process, Protocol):

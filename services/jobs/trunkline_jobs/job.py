@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import jwt
 
-from trunkline_common import access
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.minting import pod_token, robot_token
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import derived_id, key_of
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.identity.minting import pod_token, robot_token
+from trunkline_common.identity.tokens import MAX_LIFETIME, starter_claims
+from trunkline_common.model.kinds.places import derived_id, key_of
+from trunkline_common.model.resource import Scope
+from trunkline_common.service.node import Node
 from trunkline_common.store.jobs import JobEnding, JobState
-from trunkline_common.tokens import MAX_LIFETIME, starter_claims
+from trunkline_policy import access
 from trunkline_runtime.lifetime import JOB_ENDED, Lifetime
 
 from .log import JobLog
@@ -23,7 +23,7 @@ from .recipe import Recipe
 from .settings import JobsSettings
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 T = TypeVar("T")
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from prometheus_client import Counter as CounterMetric
 from prometheus_client import Gauge
 
-from trunkline_common.errors import OVERLOADED, Failure, Reason, Refusal
-from trunkline_common.fair_share import FairShare
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.trust import RevocationSpec
-from trunkline_common.tokens import require_unrevoked
+from trunkline_common.base.errors import OVERLOADED, Failure, Reason, Refusal
+from trunkline_common.base.fair_share import FairShare
+from trunkline_common.identity.tokens import require_unrevoked
+from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.resource import Ref, Scope
+from trunkline_common.service.node import Node
 
 from .job import Job
 from .recipe import Recipe
@@ -21,7 +21,7 @@ from .records import Records
 from .settings import JobsSettings
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 TOO_MANY_JOBS = Reason("too_many_jobs", 429, "The server has as many jobs as its `job.maxConcurrent` allows.")
 

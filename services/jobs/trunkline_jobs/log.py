@@ -4,8 +4,8 @@ import re
 from collections import deque
 from collections.abc import Iterable
 
-from trunkline_common.redaction import Redactor
-from trunkline_common.secret_texts import MASK
+from trunkline_common.base.secret_texts import MASK
+from trunkline_common.protocol.redaction import Redactor
 
 _LONGEST_LINE = 4096
 _SHORTEST_PART = 4  # of a secret with several lines; a `{` alone gives nothing away

@@ -6,8 +6,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Refusal
+from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from .backend import ServerJobs
 

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from trunkline_common.assets import resolve_assets, uses_mounted
-from trunkline_common.catalog import Catalog
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.keys import Keyring
-from trunkline_common.packages.files import PACKAGE_MISSING
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.hosted import CodedServer, CommandServer, HostedServer
-from trunkline_common.resources.kinds.job_options import JobOptions
-from trunkline_common.resources.kinds.places import FolderSpec
-from trunkline_common.resources.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
-from trunkline_common.resources.saved_values import unfit_for_logs
-from trunkline_common.resources.secrets import reveal
-from trunkline_common.secret_texts import REFERENCE, SHORTEST, evident_secrets, option_values
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.keys import Keyring
+from trunkline_common.base.secret_texts import REFERENCE, SHORTEST, evident_secrets, option_values
+from trunkline_common.model.assets import resolve_assets, uses_mounted
+from trunkline_common.model.kinds.hosted import CodedServer, CommandServer, HostedServer
+from trunkline_common.model.kinds.job_options import JobOptions
+from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
+from trunkline_common.model.packages.archive import PACKAGE_MISSING
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.saved_values import unfit_for_logs
+from trunkline_common.model.secrets import reveal
+from trunkline_common.store.catalog import Catalog
 from trunkline_runtime.child import CANNOT_START
 from trunkline_runtime.process import Limits
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from trunkline_common.catalog import Change
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Scope, Spec
-from trunkline_common.resources.kinds.trust import JobStarterSpec, RevocationSpec
+from trunkline_common.model.kinds.trust import JobStarterSpec, RevocationSpec
+from trunkline_common.model.resource import Ref, Scope, Spec
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Change
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.jobs import jobs
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from trunkline_common.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.node import Node
-from trunkline_common.redaction import Redactor
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.hosted import HostedServer
+from trunkline_common.base.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure, Refusal
+from trunkline_common.model.kinds.hosted import HostedServer
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.redaction import Redactor
+from trunkline_common.service.node import Node
 
 from .backend import Backend, ServerJobs
 from .per_caller import PerCaller, PerGrant
@@ -59,7 +59,7 @@ class Server:
             earlier = self._redactor.secrets if self._retired else frozenset()  # open sessions still hold those
             self._redactor = Redactor(recipe.withheld | earlier)
             serve = partial(self._backend.serve, recipe, self._node.presence.beat)
-            jobs = PerCaller(serve, self._node.spawn) if recipe.url else serve()
+            jobs = PerCaller(serve, self._node.tasks.spawn) if recipe.url else serve()
             self._current = _Current(recipe, PerGrant(jobs) if recipe.gets_token else jobs)
         return self._current.jobs
 
@@ -67,7 +67,7 @@ class Server:
         """Retire jobs that no longer match the catalog."""
         for jobs in [jobs for jobs in self._retired if jobs.empty and not jobs.holds()]:
             self._retired.remove(jobs)
-            self._node.spawn(jobs.close())
+            self._node.tasks.spawn(jobs.close())
         try:
             if self._current is None or self._current.recipe == self._recipe():
                 return
@@ -111,7 +111,7 @@ class Servers:
         for uid, server in list(self._servers.items()):
             server.review()
             if catalog.by_uid(HostedServer, uid) is None:
-                self._node.spawn(self._servers.pop(uid).close())
+                self._node.tasks.spawn(self._servers.pop(uid).close())
         for declared in catalog.below(HostedServer, Scope()):
             if declared.spec.job.warm and not self._draining:
                 with suppress(Failure):  # its package may not be published yet

@@ -2,15 +2,15 @@
 
 import logging
 
-from trunkline_common.calls.executor import Executor
-from trunkline_common.catalog import BOOKKEEPING
-from trunkline_common.mcp.endpoint import Endpoint
-from trunkline_common.node import Node, Service
-from trunkline_common.packages.files import drop_unlisted
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.platform import PlatformServer
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.platform import PlatformServer
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol.endpoint import Endpoint
+from trunkline_common.service.node import Node, Service
+from trunkline_common.store.catalog import BOOKKEEPING
 from trunkline_common.store.database import UNAVAILABLE
+from trunkline_common.store.packages import drop_unlisted
+from trunkline_executor.executor import Executor
 
 from .backend import Backend
 from .functions.service import Processes
@@ -57,11 +57,11 @@ class Jobs(Service):
         self._processes.start()
         await self._executor.start()
         node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
-        node.spawn(self._follow_once_reachable())
-        node.run_forever("job records", ledger.records.run())
-        node.spawn(ledger.records.look_for_orphans())
-        node.every(30, ledger.records.look_for_orphans)
-        node.every(min(self._settings.jobs_retention, 600), self._tidy)
+        node.tasks.spawn(self._follow_once_reachable())
+        node.tasks.run_forever("job records", ledger.records.run())
+        node.tasks.spawn(ledger.records.look_for_orphans())
+        node.tasks.every(30, ledger.records.look_for_orphans)
+        node.tasks.every(min(self._settings.jobs_retention, 600), self._tidy)
 
     async def _follow_once_reachable(self) -> None:
         """Warm jobs need tokens, and under `trunkline up` the auth service's port opens last."""
@@ -70,7 +70,7 @@ class Jobs(Service):
 
     def _on_death(self, instance: str) -> None:
         if instance.startswith(f"{self._node.name}-"):
-            self._node.spawn(self._ledger.records.close_orphans(instance))
+            self._node.tasks.spawn(self._ledger.records.close_orphans(instance))
 
     async def _tidy(self) -> None:
         await self._ledger.records.expire(self._settings.jobs_retention)

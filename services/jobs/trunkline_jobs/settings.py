@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
-from trunkline_common.settings import CommaList, EnvSettings
-from trunkline_common.units import Seconds, Size
+from trunkline_common.base.settings import CommaList, EnvSettings
+from trunkline_common.base.units import Seconds, Size
+from trunkline_common.model.kinds.hosted import DEFAULT_COMMANDS
 
 
 class JobsSettings(EnvSettings):

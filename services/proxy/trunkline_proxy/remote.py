@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from trunkline_common.egress import Egress
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.node import Node
-from trunkline_common.outbound import as_written
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.resources.secrets import revealed
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.secrets import revealed
+from trunkline_common.net.egress import Egress
+from trunkline_common.net.outbound import as_written
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.service.node import Node
 from trunkline_runtime.http import HttpEndpoint
 from trunkline_runtime.saved_target import SavedTarget
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from trunkline_common.mcp.endpoint import Endpoint
-from trunkline_common.resources.base import Resource
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol.endpoint import Endpoint
 from trunkline_runtime.bridge.endpoint import Era
 
 

@@ -4,10 +4,10 @@ import asyncio
 import importlib
 import itertools
 
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.service.node import Node
 from trunkline_runtime.bridge import Bridge
 
 from .server_type import ServerType
@@ -116,7 +116,7 @@ class Servers:
                 latest.earlier = [revision for revision in latest.earlier if revision not in done]
             for revision in done:
                 revision.retire()
-                self._node.spawn(revision.close())
+                self._node.tasks.spawn(revision.close())
 
     def drain(self) -> None:
         for latest in self._latest.values():

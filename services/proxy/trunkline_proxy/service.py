@@ -1,9 +1,9 @@
 """The proxy service: an executor for the servers that need no process."""
 
-from trunkline_common.calls.executor import Executor
-from trunkline_common.catalog import BOOKKEEPING
-from trunkline_common.connections.accounts import Accounts
-from trunkline_common.node import Node, Service
+from trunkline_common.identity.connections.accounts import Accounts
+from trunkline_common.service.node import Node, Service
+from trunkline_common.store.catalog import BOOKKEEPING
+from trunkline_executor.executor import Executor
 
 from .connections.vault import vault_of
 from .servers import Servers
@@ -22,9 +22,9 @@ class Proxy(Service):
     async def start(self) -> None:
         self._node.presence.holds = self._servers.holds
         self._node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
-        self._node.every(_RETIRED_CHECK_SECONDS, self._close_retired)
+        self._node.tasks.every(_RETIRED_CHECK_SECONDS, self._close_retired)
         await self._executor.start()
-        self._node.every(_SWEEP_EVERY, Accounts(self._node).sweep)
+        self._node.tasks.every(_SWEEP_EVERY, Accounts(self._node).sweep)
 
     async def _close_retired(self) -> None:
         """A changed server's earlier connections are closed once their last calls have ended."""

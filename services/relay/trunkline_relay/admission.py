@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.node import Node
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_runtime.tunnel.frames import VERSION, Hello
 
 from . import kinds

@@ -5,11 +5,11 @@ import logging
 
 from prometheus_client import Counter
 
-from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import INTERNAL, Failure, Reason, Refusal
-from trunkline_common.node import Node
+from trunkline_common.base.errors import INTERNAL, Failure, Reason, Refusal
+from trunkline_common.identity.tokens import TOKEN_INVALID, bearer_token
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
-from trunkline_common.tokens import TOKEN_INVALID, bearer_token
 from trunkline_runtime.tunnel import frames
 from trunkline_runtime.tunnel.calling import Calling
 from trunkline_runtime.tunnel.frames import Frame, Goodbye, Hello, Holds, Leaving, Notice, Restart, Token, Violation

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from trunkline_common.errors import DRAINING, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.node import Node
+from trunkline_common.base.errors import DRAINING, Refusal
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.service.node import Node
 from trunkline_runtime.tunnel.frames import Notice, Violation
 from trunkline_runtime.tunnel.link import Link
 from trunkline_runtime.tunnel.reach import GROUP_HEADER
@@ -27,7 +27,7 @@ class Inner:
         await socket.accept()
         link = Link(socket)
         serving = self._links[link] = Serving(link, self, self._node.settings.max_message)
-        self._node.spawn(link.keep_time())
+        self._node.tasks.spawn(link.keep_time())
         try:
             await link.run(serving.take, _refuse)
         finally:

@@ -7,9 +7,9 @@ import aiohttp
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from trunkline_common.errors import Failure
-from trunkline_common.node import Node
-from trunkline_common.tokens import bearer_token
+from trunkline_common.base.errors import Failure
+from trunkline_common.identity.tokens import bearer_token
+from trunkline_common.service.node import Node
 
 PREFIX = "/relay_/pods/"
 """The jobs instance's id follows."""

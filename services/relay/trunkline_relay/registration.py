@@ -4,14 +4,15 @@ import re
 
 from pydantic import TypeAdapter
 
-from trunkline_common import access, tunnels
-from trunkline_common.audit import AuditData, new_event
-from trunkline_common.errors import SERVER_NOT_FOUND, Reason, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.self_hosted import RegisteredTool, SelfHostedServer
-from trunkline_common.resources.kinds.servers import ServerSpec, server_path
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import SERVER_NOT_FOUND, Reason, Refusal
+from trunkline_common.model.kinds.self_hosted import RegisteredTool, SelfHostedServer
+from trunkline_common.model.kinds.servers import ServerSpec, server_path
+from trunkline_common.model.resource import Ref, Resource, Scope
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.audit import AuditData, new_event
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 
 from .admission import TUNNEL_REFUSED, Admission
 

@@ -13,13 +13,13 @@ from itertools import islice
 from cachetools import TTLCache
 from prometheus_client import Gauge
 
-from trunkline_common import tunnels
-from trunkline_common.errors import DRAINING, OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
-from trunkline_common.fair_share import FairShare
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.node import Node
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import DRAINING, OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
+from trunkline_common.base.fair_share import FairShare
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.service.node import Node
 from trunkline_runtime.tunnel.dialer import MOST_OWNERS
 
 from .admission import Admission
@@ -75,7 +75,7 @@ class Registry:
 
     def start(self) -> None:
         self._node.presence.holds = self._holds
-        self._node.every(1, self._tick)
+        self._node.tasks.every(1, self._tick)
         TUNNELS.set_function(lambda: len(self._tunnels))
 
     def __iter__(self) -> Iterator[Tunnel]:

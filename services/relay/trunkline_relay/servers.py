@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import cast
 
-from trunkline_common.errors import BAD_REPLY, Failure, Reason, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.relays import relay_problems
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tunnels import NOT_CONNECTED
+from trunkline_common.base.errors import BAD_REPLY, Failure, Reason, Refusal
+from trunkline_common.model.kinds.relays import relay_problems
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.tunnels import NOT_CONNECTED
+from trunkline_common.service.node import Node
 from trunkline_runtime import child, http, lifetime, local_http  # noqa: F401  (they declare what a runtime may report)
 from trunkline_runtime.saved_target import SavedTarget
 from trunkline_runtime.tunnel.agent import NOT_ALLOWED, Target

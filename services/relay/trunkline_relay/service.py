@@ -7,14 +7,14 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from trunkline_common.calls.executor import Executor
-from trunkline_common.catalog import BOOKKEEPING
-from trunkline_common.errors import DRAINING, Refusal
-from trunkline_common.forwarding import Forwarder
-from trunkline_common.mcp.endpoint import Endpoint
-from trunkline_common.node import Node, Service
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.base.errors import DRAINING, Refusal
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.net.forwarding import Forwarder
+from trunkline_common.protocol.endpoint import Endpoint
+from trunkline_common.service.node import Node, Service
+from trunkline_common.store.catalog import BOOKKEEPING
+from trunkline_executor.executor import Executor
 from trunkline_runtime.tunnel import frames, reach
 
 from . import pods

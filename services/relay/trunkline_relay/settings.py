@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from trunkline_common.settings import EnvSettings
-from trunkline_common.units import Seconds
+from trunkline_common.base.settings import EnvSettings
+from trunkline_common.base.units import Seconds
 
 
 class RelaySettings(EnvSettings):

@@ -15,7 +15,7 @@ from aiokafka.errors import (
     for_code,
 )
 
-from ..settings import KafkaSettings
+from ..base.settings import KafkaSettings
 from .topics import CLIENT_ID, GROUPS, TOPICS, connection, prefixed, topic_config
 
 _SET_ON_THE_TOPIC = 1  # as the source of a setting; the others are inherited from the broker

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from ..audit import AuditEvent
-from ..loops import Loops
+from ..base.loops import Loops
+from ..protocol.audit import AuditEvent
 from .drops import count_audit_drop
 
 log = logging.getLogger(__name__)

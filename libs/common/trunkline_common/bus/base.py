@@ -1,27 +1,17 @@
 """The contract that both buses keep."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Protocol
 
-from ..errors import Reason
-from ..loops import Loops
-
-if TYPE_CHECKING:
-    from ..audit import AuditEvent
-    from ..events import Call, Event, Heartbeat
+from ..base.errors import Reason
+from ..base.loops import Loops
+from ..protocol.audit import AuditEvent
+from ..protocol.events import Address, Call, Event, Heartbeat
 
 BUS_UNAVAILABLE = Reason("bus_unavailable", 503, "Kafka is unreachable or is not keeping up.")
 
 INLINE_LIMIT = 256 * 1024
 """A larger body goes through `stow`."""
-
-
-class Address(NamedTuple):
-    """One instance's mailbox."""
-
-    topic: str
-    partition: int
-    instance: str
 
 
 class Bus(Protocol):
@@ -47,7 +37,7 @@ class Bus(Protocol):
         self,
         topic: str,
         instance: str,
-        handler: "Callable[[Event], None]",
+        handler: Callable[[Event], None],
         on_move: Callable[[Address], None] | None = None,
     ) -> Address:
         """Receive everything that is sent to the address from now on.
@@ -55,27 +45,27 @@ class Bus(Protocol):
         If the topic is recreated without the address's partition, `on_move` is given a new address.
         """
 
-    def send(self, to: Address, event: "Event") -> None:
+    def send(self, to: Address, event: Event) -> None:
         """Queue an event. Its body, if large, has been through `stow`."""
 
-    def submit(self, call: "Call") -> None:
+    def submit(self, call: Call) -> None:
         """Queue a call for whichever dispatcher has its `quota_key`."""
 
-    async def take_calls(self, handler: "Callable[[Call], None]") -> Callable[[], Awaitable[None]]:
+    async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
         """Share the calls with the other dispatchers, each call going to at most one. Returns the way to leave."""
 
-    async def stow(self, event: "Event") -> None:
+    async def stow(self, event: Event) -> None:
         """Move a large body out of the way of other traffic, leaving a reference. Raises `Failure`."""
 
-    async def fetch(self, event: "Event") -> bytes:
+    async def fetch(self, event: Event) -> bytes:
         """The event's body, stowed or not. Raises `Failure`."""
 
-    def announce(self, heartbeat: "Heartbeat") -> None: ...
+    def announce(self, heartbeat: Heartbeat) -> None: ...
 
-    async def watch_presence(self, handler: "Callable[[Heartbeat], None]") -> None:
+    async def watch_presence(self, handler: Callable[[Heartbeat], None]) -> None:
         """Receive every heartbeat from now on, this instance's own included."""
 
-    def audit(self, event: "AuditEvent") -> None: ...
+    def audit(self, event: AuditEvent) -> None: ...
 
-    async def take_audit(self, handler: "Callable[[list[AuditEvent]], Awaitable[None]]") -> None:
+    async def take_audit(self, handler: Callable[[list[AuditEvent]], Awaitable[None]]) -> None:
         """Receive audit events in batches, at least once. This handler may wait; if it raises, it is called again."""

@@ -9,9 +9,9 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from ..errors import Refusal
-from ..events import BodyRef
-from ..keys import BrokenSeal, Keyring
+from ..base.errors import Refusal
+from ..base.keys import BrokenSeal, Keyring
+from ..protocol.events import BodyRef
 from .base import BUS_UNAVAILABLE
 from .metadata import Metadata
 from .producer import Producer

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from prometheus_client import Counter
 
-from ..events import Event
+from ..protocol.events import Event
 
 log = logging.getLogger(__name__)
 

@@ -12,16 +12,16 @@ from typing import Any
 import msgspec
 from aiokafka import ConsumerRecord
 
-from ..audit import AuditEvent
-from ..errors import Refusal
-from ..events import Call, Event, Heartbeat
-from ..keys import BrokenSeal, Keyring
-from ..loops import Loops
-from ..settings import KafkaSettings
+from ..base.errors import Refusal
+from ..base.keys import BrokenSeal, Keyring
+from ..base.loops import Loops
+from ..base.settings import KafkaSettings
+from ..protocol.audit import AuditEvent
+from ..protocol.events import Address, Call, Event, Heartbeat
 from . import records
 from .acls import Use
 from .audit_queue import AuditHandler, AuditQueue, retry_until_taken
-from .base import BUS_UNAVAILABLE, INLINE_LIMIT, Address
+from .base import BUS_UNAVAILABLE, INLINE_LIMIT
 from .bodies import Bodies
 from .drops import count_audit_drop, count_drop, hand_over
 from .metadata import Metadata

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from ..audit import AuditEvent
-from ..errors import Refusal
-from ..events import Call, Event, Heartbeat
-from ..loops import Loops
+from ..base.errors import Refusal
+from ..base.loops import Loops
+from ..protocol.audit import AuditEvent
+from ..protocol.events import Address, Call, Event, Heartbeat
 from .audit_queue import AuditHandler, AuditQueue
-from .base import BUS_UNAVAILABLE, Address
+from .base import BUS_UNAVAILABLE
 from .drops import count_drop, hand_over
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiokafka.errors import KafkaError
 
-from ..keys import Keyring
+from ..base.keys import Keyring
 from . import records
 from .acls import Use
 from .metadata import CHECK_INTERVAL, Metadata

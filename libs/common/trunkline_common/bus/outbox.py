@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Iterator
 
-from ..events import Event
-from ..keys import Keyring
+from ..base.keys import Keyring
+from ..protocol.events import Event
 from . import records
 from .drops import count_drop
 from .producer import Headers, Producer

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from pydantic import TypeAdapter
 
-from ..events import Event
-from ..keys import BrokenSeal, Keyring
+from ..base.keys import BrokenSeal, Keyring
+from ..protocol.events import Event
 from .drops import count_drop
 
 VERSION = b"\x01"

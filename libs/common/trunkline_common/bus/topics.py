@@ -4,8 +4,8 @@ import re
 import ssl
 from typing import Any, NamedTuple
 
-from ..errors import SettingsError
-from ..settings import PREFIX, KafkaSettings
+from ..base.errors import SettingsError
+from ..base.settings import PREFIX, KafkaSettings
 
 CLIENT_ID = "trunkline"
 """How our readers show in a consumer group."""

@@ -1,1 +1,1 @@
-"""The two ends of a call: the switchboard that places it and the executor that runs it."""
+"""Placing a call on the bus and waiting for its replies."""

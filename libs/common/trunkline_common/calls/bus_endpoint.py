@@ -1,15 +1,16 @@
 """A catalog server as an `Endpoint`, for a service that calls one on a caller's behalf."""
 
-from .. import access
-from ..errors import Failure, Reason
-from ..events import Reply
-from ..mcp.endpoint import Request, Response, Stream
-from ..mcp.message import Message
-from ..node import Node
-from ..resources.base import Resource
-from ..resources.kinds.servers import ServerSpec
-from ..telemetry.tracing import valid_traceparent
-from .switchboard import Switchboard
+from trunkline_policy import access
+
+from ..base.errors import Failure, Reason
+from ..base.tracing import valid_traceparent
+from ..model.kinds.servers import ServerSpec
+from ..model.resource import Resource
+from ..protocol.endpoint import Request, Response, Stream
+from ..protocol.events import Reply
+from ..protocol.message import Message
+from ..service.node import Node
+from .client import Switchboard
 
 
 class BusEndpoint:

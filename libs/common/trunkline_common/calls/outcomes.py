@@ -4,11 +4,12 @@ from typing import Literal
 
 import msgspec
 
-from .. import clock
-from ..audit import AuditData, AuditLog
-from ..events import Call, Reply
-from ..resources.base import Ref
-from ..telemetry.tracing import trace_id_of
+from ..base import clock
+from ..base.tracing import trace_id_of
+from ..bus.audit_log import AuditLog
+from ..model.resource import Ref
+from ..protocol.audit import AuditData
+from ..protocol.events import Call, Reply
 
 CallOutcome = Literal["ok", "tool_error", "error", "refused", "failed"]
 

@@ -2,9 +2,9 @@
 
 from msgspec import Raw
 
-from ..events import Call
-from ..mcp.message import Message
-from ..mcp.revisions import META
+from ..protocol.events import Call
+from ..protocol.message import Message
+from ..protocol.revisions import META
 
 RENEW_EVERY = 60.0
 """How often the executor says that it still has the stream. A listener that no longer wants it answers so."""

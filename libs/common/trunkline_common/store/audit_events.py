@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..audit import AuditEvent
+from ..protocol.audit import AuditEvent
 from .audit_tables import events, outbox, to_micros
 
 # In bytes. Callers choose some of these texts, and PostgreSQL refuses an index entry of more than 2,704.

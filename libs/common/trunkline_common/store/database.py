@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from ..resources.unreadable import UnreadableRow
+from ..model.unreadable import UnreadableRow
 from . import write_faults
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..resources.unreadable import UnreadableRow
+from ..model.unreadable import UnreadableRow
 from .database import metadata
 
 grants = sa.Table(

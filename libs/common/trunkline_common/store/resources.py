@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..keys import BrokenSeal, Keyring
-from ..resources import secrets
-from ..resources.base import Ref, Resource, Scope, Spec, kinds, parse
-from ..resources.unreadable import Unreadable
+from ..base.keys import BrokenSeal, Keyring
+from ..model import secrets
+from ..model.resource import Ref, Resource, Scope, Spec, kinds, parse
+from ..model.unreadable import Unreadable
 from .database import Store, metadata
 
 resources = sa.Table(

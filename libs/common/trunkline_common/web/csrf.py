@@ -7,7 +7,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..errors import Reason, Refusal
+from ..base.errors import Reason, Refusal
 
 FIELD = "csrf"
 MAX_FORM = 1024 * 1024

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trunkline_common.mcp.endpoint import Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.protocol.endpoint import Stream
+from trunkline_common.protocol.message import Message
 
 from .. import wire
 from ..background import Background

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import MODERN, VERSION_HEADER
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
 from .. import wire
 from .legacy_clients import LegacyClients

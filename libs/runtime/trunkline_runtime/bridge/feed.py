@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from typing import Any
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Failure
-from trunkline_common.mcp.endpoint import Request, Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure
+from trunkline_common.protocol.endpoint import Request, Stream
+from trunkline_common.protocol.message import Message
 
 from .. import wire
 from . import shapes

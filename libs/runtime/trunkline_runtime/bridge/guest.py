@@ -5,10 +5,10 @@ import itertools
 import secrets
 from typing import Any
 
-from trunkline_common.errors import Failure, Reason
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.message import Message, object_or_empty
-from trunkline_common.mcp.revisions import MODERN, VERSION_HEADER
+from trunkline_common.base.errors import Failure, Reason
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.message import Message, object_or_empty
+from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
 from .. import wire
 from ..param_headers import ParamHeaders

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.mcp.endpoint import Request, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import MODERN
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.protocol.endpoint import Request, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import MODERN
 
 from .. import wire
 from ..background import Background

@@ -7,10 +7,10 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Refusal
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.message import Message, object_or_empty
-from trunkline_common.mcp.revisions import LEGACY
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Refusal
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.message import Message, object_or_empty
+from trunkline_common.protocol.revisions import LEGACY
 
 from .. import wire
 from . import shapes

@@ -6,10 +6,10 @@ import json
 import time
 from collections.abc import Callable
 
-from trunkline_common.errors import OVERLOADED, Refusal
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN
+from trunkline_common.base.errors import OVERLOADED, Refusal
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN
 
 from .. import wire
 from ..background import Background

@@ -9,9 +9,9 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from trunkline_common.errors import OVERLOADED, UPSTREAM_LOST, Failure, Refusal
-from trunkline_common.mcp.endpoint import Stream
-from trunkline_common.mcp.message import Message, object_or_empty
+from trunkline_common.base.errors import OVERLOADED, UPSTREAM_LOST, Failure, Refusal
+from trunkline_common.protocol.endpoint import Stream
+from trunkline_common.protocol.message import Message, object_or_empty
 
 from .. import wire
 from . import shapes

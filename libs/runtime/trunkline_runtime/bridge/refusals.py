@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable
 
-from trunkline_common.errors import BAD_REPLY, SESSION_NOT_FOUND, Failure
-from trunkline_common.mcp.endpoint import Response
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import BAD_REPLY, SESSION_NOT_FOUND, Failure
+from trunkline_common.protocol.endpoint import Response
+from trunkline_common.protocol.message import Message
 
 from .. import wire
 

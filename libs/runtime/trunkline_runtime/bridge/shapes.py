@@ -3,10 +3,10 @@
 import secrets
 from typing import Any
 
-from trunkline_common.errors import GATEWAY_ERROR
-from trunkline_common.mcp.message import Message, object_or_empty
-from trunkline_common.mcp.paging import split_tools
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY, META, VERSION_KEY
+from trunkline_common.base.errors import GATEWAY_ERROR
+from trunkline_common.protocol.message import Message, object_or_empty
+from trunkline_common.protocol.paging import split_tools
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY, META, VERSION_KEY
 
 from .. import wire
 

@@ -4,8 +4,8 @@ import base64
 import secrets
 from typing import Any, NamedTuple, Self
 
-from trunkline_common.errors import SESSION_NOT_FOUND, Refusal
-from trunkline_common.mcp import rawjson
+from trunkline_common.base.errors import SESSION_NOT_FOUND, Refusal
+from trunkline_common.protocol import rawjson
 
 from .. import wire
 from . import shapes

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from trunkline_common.errors import BAD_REPLY, Failure, Refusal
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream, Verb
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import LEGACY, VERSION_HEADER
+from trunkline_common.base.errors import BAD_REPLY, Failure, Refusal
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream, Verb
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import LEGACY, VERSION_HEADER
 
 from .. import wire
 from . import shapes

@@ -7,10 +7,10 @@ import aiohttp
 import msgspec
 from cachetools import LRUCache
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.outbound import as_written
-from trunkline_common.url_prefixes import lies_under
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.url_prefixes import lies_under
+from trunkline_common.net.outbound import as_written
+from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from ..bridge import Bridge
 from ..http import HttpEndpoint

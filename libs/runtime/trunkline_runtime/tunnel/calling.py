@@ -1,6 +1,6 @@
 """The side of a link that sends requests. It trusts nothing that comes back."""
 
-from trunkline_common.errors import (
+from trunkline_common.base.errors import (
     BAD_REPLY,
     MESSAGE_TOO_LARGE,
     OVERLOADED,
@@ -10,9 +10,9 @@ from trunkline_common.errors import (
     Reason,
     Refusal,
 )
-from trunkline_common.fair_share import FairShare
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.fair_share import FairShare
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
 
 from ..pace import Pace
 from .frames import ADDED, Answered, Ask, Failed, Frame, Opened, Said, Type, Violation

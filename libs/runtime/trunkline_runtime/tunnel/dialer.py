@@ -12,8 +12,8 @@ from typing import Any
 
 import jwt
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.endpoint import Endpoint
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.endpoint import Endpoint
 
 from ..background import Background
 from . import frames

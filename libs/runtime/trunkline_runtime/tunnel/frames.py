@@ -20,9 +20,9 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from trunkline_common.errors import Failure, Outcome, Reason, Refusal
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Verb
+from trunkline_common.base.errors import Failure, Outcome, Reason, Refusal
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.endpoint import Verb
 
 VERSION = 1
 PATH = "/relay_/tunnel"

@@ -8,12 +8,13 @@ from typing import Any
 
 import aiohttp
 
-from trunkline_common import clock, tunnels
-from trunkline_common.errors import Refusal
-from trunkline_common.events import Heartbeat
-from trunkline_common.keys import BrokenSeal
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.node import Node
+from trunkline_common.base import clock
+from trunkline_common.base.errors import Refusal
+from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.events import Heartbeat
+from trunkline_common.service.node import Node
 
 from .calling import Calling
 from .frames import Notice
@@ -57,7 +58,7 @@ class Reach:
         self._links: dict[str, asyncio.Future[Calling | None]] = {}
 
     def connected(self, group: str) -> int:
-        return tunnels.connected(self._node.presence, group)
+        return self._node.presence.count_tunnels(group)
 
     def endpoint(self, group: str) -> Endpoint:
         """Served by some tunnel of the group; a session, by the one that opened it. `Request.caller` stays behind."""
@@ -68,7 +69,7 @@ class Reach:
         for peer in self._candidates(group, request):
             if peer.instance not in self._links:
                 self._links[peer.instance] = asyncio.Future()
-                self._node.spawn(self._keep_link(peer))
+                self._node.tasks.spawn(self._keep_link(peer))
             if calling := await asyncio.shield(self._links[peer.instance]):
                 return await calling.handle(request, stream)
         raise Refusal(tunnels.NOT_CONNECTED, "Nothing is connected that could take the call.")
@@ -93,7 +94,7 @@ class Reach:
                     link = Link(socket)
                     calling = Calling(link, self._node.settings.max_message)
                     ready.set_result(calling)
-                    self._node.spawn(link.keep_time())
+                    self._node.tasks.spawn(link.keep_time())
                     await link.run(calling.take, _ignore)
         finally:
             del self._links[peer.instance]

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from trunkline_common.errors import INTERNAL, Failure
-from trunkline_common.mcp.endpoint import Endpoint, Request
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import INTERNAL, Failure
+from trunkline_common.protocol.endpoint import Endpoint, Request
+from trunkline_common.protocol.message import Message
 
 from ..background import Background
 from ..wire import LISTEN

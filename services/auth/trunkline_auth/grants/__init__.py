@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trunkline_common.discovery import DEVICE_GRANT
+from trunkline_common.identity.discovery import DEVICE_GRANT
 
 from . import authorization_code, client_credentials, device_code, refresh_token
 from .issuing import TokenRequest

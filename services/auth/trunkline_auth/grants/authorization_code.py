@@ -5,9 +5,9 @@ import secrets
 from dataclasses import asdict
 from typing import Any
 
-from trunkline_common.pkce import challenge_of
-from trunkline_common.resources.base import Scope
-from trunkline_common.revocation import MAX_ACCESS_LIFETIME, revoke
+from trunkline_common.base.pkce import challenge_of
+from trunkline_common.identity.revocation import MAX_ACCESS_LIFETIME, revoke
+from trunkline_common.model.resource import Scope
 from trunkline_common.store.grants import Grant
 
 from ..context import Auth, auth_event

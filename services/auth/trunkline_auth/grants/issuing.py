@@ -4,15 +4,16 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from trunkline_common.audit import AuditEvent
-from trunkline_common.errors import Failure
-from trunkline_common.keys import BrokenSeal
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.trust import RevocationSpec
-from trunkline_common.resources.unreadable import UnreadableRow
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.identity.tokens import AUDIENCES, Holder, holder_of, principal_of
+from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.model.unreadable import UnreadableRow
+from trunkline_common.protocol.audit import AuditEvent
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.store import audit_events, grants
 from trunkline_common.store.grants import Grant
-from trunkline_common.tokens import AUDIENCES, Caller, Holder, holder_of, principal_of
 
 from .. import scopes
 from ..clients import Client

@@ -10,8 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from trunkline_common.resources.base import Scope
-from trunkline_common.revocation import revoke_grant
+from trunkline_common.identity.revocation import revoke_grant
+from trunkline_common.model.resource import Scope
 from trunkline_common.store import audit_events
 from trunkline_common.store.grants import find, grants
 

@@ -6,8 +6,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.resources.base import Scope
-from trunkline_common.tokens import Caller, holder_of
+from trunkline_common.identity.tokens import holder_of
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.caller import Caller
 
 from .. import registrations
 from ..authorization import Asked, Callback, check_callback, check_request

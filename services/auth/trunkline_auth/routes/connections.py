@@ -8,13 +8,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.connections.accounts import Accounts
-from trunkline_common.connections.oauth import Refused, request_tokens
-from trunkline_common.connections.slots import CALLBACK_PATH, LINK_LIFETIME, START_PATH, Slot, may_connect
-from trunkline_common.errors import Failure
-from trunkline_common.outbound import origin_of
-from trunkline_common.pkce import challenge_of
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.pkce import challenge_of
+from trunkline_common.identity.connections.accounts import Accounts
+from trunkline_common.identity.connections.oauth import Refused, request_tokens
+from trunkline_common.identity.connections.slots import CALLBACK_PATH, LINK_LIFETIME, START_PATH, Slot
+from trunkline_common.net.outbound import origin_of
+from trunkline_common.protocol.caller import Caller
+from trunkline_policy.access import may_connect
 
 from ..browser import login_then_here, page_routes, read_form, redirect
 from ..context import Auth

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.access import DEFAULT_SCOPE
-from trunkline_common.discovery import DEVICE_GRANT
-from trunkline_common.resources.base import Scope
+from trunkline_common.identity.discovery import DEVICE_GRANT
+from trunkline_common.model.resource import Scope
+from trunkline_policy.access import DEFAULT_SCOPE
 
 from ..browser import login_then_here, page_routes, read_form, redirect
 from ..clients import authenticate, find_client

@@ -7,10 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.people import IdentityProviderSpec, UserSpec
-from trunkline_common.resources.kinds.places import OrgSpec
-from trunkline_common.tokens import principal_of
+from trunkline_common.identity.tokens import principal_of
+from trunkline_common.model.kinds.people import IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.resource import Scope
 
 from ..browser import local_path, page_routes, read_form, sign_in
 from ..context import Auth

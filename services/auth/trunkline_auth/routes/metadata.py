@@ -4,10 +4,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from trunkline_common.discovery import server_metadata
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.places import TenantSpec
-from trunkline_common.resources.kinds.trust import SigningKeySpec
+from trunkline_common.identity.discovery import server_metadata
+from trunkline_common.model.kinds.places import TenantSpec
+from trunkline_common.model.kinds.trust import SigningKeySpec
+from trunkline_common.model.resource import Scope
 
 from ..context import Auth
 from ..endpoints import json_routes

@@ -6,10 +6,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common import clock
-from trunkline_common.keys import BrokenSeal
-from trunkline_common.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, Order
-from trunkline_common.tokens import AUDIENCES, holder_of
+from trunkline_common.base import clock
+from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.identity.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, Order
+from trunkline_common.identity.tokens import AUDIENCES, holder_of
 
 from ..context import Auth
 from ..endpoints import json_routes, read_body

@@ -5,10 +5,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.unreadable import UnreadableRow
-from trunkline_common.revocation import TICKET_LIFETIME, revoke, revoke_grant
+from trunkline_common.base.errors import Failure
+from trunkline_common.identity.revocation import TICKET_LIFETIME, revoke, revoke_grant
+from trunkline_common.model.resource import Scope
+from trunkline_common.model.unreadable import UnreadableRow
 from trunkline_common.store.grants import find, grants
 
 from ..clients import Client, authenticate

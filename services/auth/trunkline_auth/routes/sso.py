@@ -8,11 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from trunkline_common.keys import BrokenSeal
-from trunkline_common.pkce import challenge_of
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.people import IdentityProviderSpec
-from trunkline_common.resources.secrets import reveal
+from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.base.pkce import challenge_of
+from trunkline_common.model.kinds.people import IdentityProviderSpec
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.secrets import reveal
 
 from ..accounts import admit
 from ..browser import local_path, page_routes, redirect, sign_in

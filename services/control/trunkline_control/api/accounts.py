@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from fastapi import APIRouter
 from pydantic import Field
 
-from trunkline_common.resources.base import Model
+from trunkline_common.model.resource import Model
 
 from .. import accounts
 from .deps import CallerDep, NodeDep

@@ -10,9 +10,9 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from trunkline_common.errors import Failure
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Problem
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.resource import Problem
+from trunkline_common.service.node import Node
 
 from .. import api
 from ..declarations import word

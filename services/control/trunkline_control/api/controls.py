@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
-from trunkline_common.resources.base import Model, Ref
+from trunkline_common.model.resource import Model, Ref
 
 from ..controls import decisions, pins, switch
 from .deps import FOLDER, CallerDep, FolderDep, NodeDep

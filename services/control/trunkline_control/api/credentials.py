@@ -6,8 +6,8 @@ from typing import Self
 from fastapi import APIRouter
 from pydantic import Field
 
-from trunkline_common.discovery import MCP_SCOPES
-from trunkline_common.resources.base import Model
+from trunkline_common.identity.discovery import MCP_SCOPES
+from trunkline_common.model.resource import Model
 from trunkline_common.store.grants import Grant
 
 from .. import app_secrets, credentials

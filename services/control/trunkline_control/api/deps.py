@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPBearer
 
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.tokens import Caller
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 from ..operations import find_folder
 

@@ -9,14 +9,15 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.mcp.json_shape import more_values_than
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Model
-from trunkline_common.telemetry.logs import trace_id
-from trunkline_common.telemetry.tracing import valid_traceparent
-from trunkline_common.tokens import TOKEN_INVALID, Caller, bearer_token
-from trunkline_common.units import format_size
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.base.logs import trace_id
+from trunkline_common.base.tracing import valid_traceparent
+from trunkline_common.base.units import format_size
+from trunkline_common.identity.tokens import TOKEN_INVALID, bearer_token
+from trunkline_common.model.resource import Model
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.json_shape import more_values_than
+from trunkline_common.service.node import Node
 
 from ..audit.refusals import record_refused_request
 from ..problems import BODY_TOO_LARGE, as_failure

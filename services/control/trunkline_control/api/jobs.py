@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse
 
-from trunkline_common.resources.base import Model
+from trunkline_common.model.resource import Model
 from trunkline_common.store.jobs import JobState
 
 from .. import jobs

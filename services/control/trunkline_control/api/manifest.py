@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from pydantic import Field, ValidationError
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.mcp.json_shape import more_values_than
-from trunkline_common.resources.base import Model, Problem, Scope, Tree
-from trunkline_common.resources.kinds.places import FolderSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.resource import Model, Problem, Scope, Tree
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.json_shape import more_values_than
+from trunkline_policy import access
 
 from .. import operations
 from ..declarations import word

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from trunkline_common import access
-from trunkline_common.resources.base import Model, Scope
-from trunkline_common.resources.kinds.places import FolderSpec, folder_key
+from trunkline_common.model.kinds.places import FolderSpec, folder_key
+from trunkline_common.model.resource import Model, Scope
+from trunkline_policy import access
 
 from .deps import CallerDep, NodeDep
 

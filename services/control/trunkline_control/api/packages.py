@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from pydantic import Field
 
-from trunkline_common.node import Node
-from trunkline_common.packages.archive import PackageSettings
-from trunkline_common.resources.base import Model, Resource, Scope
-from trunkline_common.resources.kinds.processes import PackageSpec
+from trunkline_common.model.kinds.processes import PackageSpec
+from trunkline_common.model.packages.archive import PackageSettings
+from trunkline_common.model.resource import Model, Resource, Scope
+from trunkline_common.service.node import Node
 
 from .. import packages
 from ..operations import find_folder

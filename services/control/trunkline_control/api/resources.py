@@ -7,12 +7,12 @@ from fastapi import APIRouter, Body, Depends, Header, Query, Response
 from pydantic import BaseModel, Field
 from pydantic.json_schema import models_json_schema
 
-from trunkline_common.errors import Failure
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
-from trunkline_common.resources.kinds.places import FolderSpec, folder_key
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.places import FolderSpec, folder_key
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 from .. import operations
 from ..declarations import container_of

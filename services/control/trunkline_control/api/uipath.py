@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request
 from starlette.datastructures import UploadFile
 
-from trunkline_common import access, tunnels
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.packages.archive import PACKAGE_INVALID, PackageSettings
-from trunkline_common.resources.base import Ref, Resource, Scope, kinds
-from trunkline_common.resources.kinds.places import TenantSpec, derived_id, key_of
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import TOKEN_INVALID
+from trunkline_common.base.errors import Refusal
+from trunkline_common.identity.tokens import TOKEN_INVALID
+from trunkline_common.model.kinds.places import TenantSpec, derived_id, key_of
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.packages.archive import PACKAGE_INVALID, PackageSettings
+from trunkline_common.model.resource import Ref, Resource, Scope, kinds
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 
 from .. import operations, packages
 from .deps import CallerDep, NodeDep, allow_body
@@ -111,7 +111,7 @@ async def server(node: NodeDep, caller: CallerDep, org: str, tenant: str, slug: 
 
 def _server(node: Node, server: Resource[ServerSpec]) -> dict[str, Any]:
     group = server.spec.requires(server, None)
-    connected = tunnels.connected(node.presence, group) if group else 0
+    connected = node.presence.count_tunnels(group) if group else 0
     return {
         "id": server.uid,
         "name": server.ref.name,

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
-from trunkline_common.audit import OPERATOR, AuditData, AuditEvent, new_event
-from trunkline_common.errors import Failure
-from trunkline_common.node import Node
-from trunkline_common.resources.base import CONTAINERS, Ref, Scope
-from trunkline_common.telemetry.logs import trace_id
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.base.logs import trace_id
+from trunkline_common.model.resource import CONTAINERS, Ref, Scope
+from trunkline_common.protocol.audit import OPERATOR, AuditData, AuditEvent, new_event
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 from ..difference import Difference
 

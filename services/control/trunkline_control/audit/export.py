@@ -6,8 +6,8 @@ import re
 from collections.abc import AsyncIterator, Iterable
 from typing import Literal
 
-from trunkline_common.node import Node
-from trunkline_common.tokens import Caller
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 from .query import AuditEntry, AuditFilter, AuditPage, search
 

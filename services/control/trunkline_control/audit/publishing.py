@@ -10,9 +10,9 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from trunkline_common import clock
-from trunkline_common.audit import AuditEvent
+from trunkline_common.base import clock
 from trunkline_common.bus.base import Bus
+from trunkline_common.protocol.audit import AuditEvent
 from trunkline_common.store.audit_tables import outbox
 from trunkline_common.store.database import UNAVAILABLE, Store
 

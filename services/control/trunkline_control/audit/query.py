@@ -8,15 +8,15 @@ import sqlalchemy as sa
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from trunkline_common import access
-from trunkline_common.audit import OPERATOR
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Model, Problem, Scope
-from trunkline_common.resources.kinds.places import FolderSpec
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.resource import Model, Problem, Scope
+from trunkline_common.protocol.audit import OPERATOR
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_common.store.audit_tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual
 from trunkline_common.store.database import Store
-from trunkline_common.tokens import Caller
+from trunkline_policy import access
 
 from ..problems import Invalid
 

@@ -2,10 +2,10 @@
 
 from starlette.requests import HTTPConnection
 
-from trunkline_common.errors import Failure
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 from ..declarations import container_of
 from ..operations import folder_named

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from trunkline_common import clock
-from trunkline_common.audit import AuditEvent
+from trunkline_common.base import clock
+from trunkline_common.protocol.audit import AuditEvent
 from trunkline_common.store.audit_events import Row, insert
 from trunkline_common.store.audit_tables import MINUTE, events, minutes
 from trunkline_common.store.database import Store

@@ -3,7 +3,7 @@
 from starlette.applications import Starlette
 from starlette.responses import RedirectResponse
 
-from trunkline_common.node import Node
+from trunkline_common.service.node import Node
 
 from ..on_demand import OnDemand
 from .settings import ConsoleSettings

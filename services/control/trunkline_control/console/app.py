@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.node import Node
-from trunkline_common.signin import SignIn, login_url
-from trunkline_common.telemetry.logs import trace_id
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.base.logs import trace_id
+from trunkline_common.identity.signin import SignIn, login_url
+from trunkline_common.service.node import Node
 from trunkline_common.web.pages import Pages
 
 from ..audit.refusals import record_refused_request

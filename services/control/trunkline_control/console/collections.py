@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from operator import methodcaller
 from typing import Any
 
-from trunkline_common.resources.base import Kind, kinds
+from trunkline_common.model.resource import Kind, kinds
 
 from .forms.shape import label_of
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Ref, Resource, Spec, kinds
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Ref, Resource, Spec, kinds
 
 from .. import operations, permissions
 from ..problems import CONFLICT, Invalid

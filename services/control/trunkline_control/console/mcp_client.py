@@ -13,14 +13,14 @@ from typing import Any
 
 import aiohttp
 
-from trunkline_common import access
-from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.mcp import rawjson, revisions
-from trunkline_common.mcp.paging import Pager
-from trunkline_common.mcp.sse import SseParser
-from trunkline_common.minting import user_token
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec, server_path
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.identity.minting import user_token
+from trunkline_common.model.kinds.servers import ServerSpec, server_path
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol import rawjson, revisions
+from trunkline_common.protocol.paging import Pager
+from trunkline_common.protocol.sse import SseParser
+from trunkline_policy import access
 
 from .forms.shape import mapping
 from .visit import Visit

@@ -1,6 +1,6 @@
 """The tabs of a folder, a server and the people pages. Each shows only what the user may open."""
 
-from trunkline_common.resources.base import Ref
+from trunkline_common.model.resource import Ref
 
 from .visit import Visit
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from trunkline_common.resources.kinds.connectors import ApiWorkflowSpec, ConnectorSpec
-from trunkline_common.resources.kinds.processes import ProcessSpec, find_package
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.resources.kinds.virtual import VirtualServer
+from trunkline_common.model.kinds.connectors import ApiWorkflowSpec, ConnectorSpec
+from trunkline_common.model.kinds.processes import ProcessSpec, find_package
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.virtual import VirtualServer
 
 from .forms.shape import Offer, Shape
 from .visit import Visit

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
 
 CONTROLS = ("rules", "rateLimit", "pinTools")
 """The keys of every type that have a tab of their own."""

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from trunkline_common import tunnels
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Resource, Scope
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
-from trunkline_common.resources.kinds.servers import ServerSpec, pins_of
-from trunkline_common.resources.kinds.virtual import VirtualServer
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.kinds.self_hosted import SelfHostedServer
+from trunkline_common.model.kinds.servers import ServerSpec, pins_of
+from trunkline_common.model.kinds.virtual import VirtualServer
+from trunkline_common.model.resource import Ref, Resource, Scope
+from trunkline_common.protocol import tunnels
+from trunkline_common.service.node import Node
 from trunkline_common.store.audit_tables import minutes, to_micros
 
 from ..audit.query import read_page
@@ -64,14 +64,14 @@ def _standing(node: Node, server: Resource[ServerSpec]) -> Status | None:
     if (
         isinstance(spec, RemoteServer)
         and spec.relay
-        and not tunnels.connected(node.presence, spec.requires(server, None) or "")
+        and not node.presence.count_tunnels(spec.requires(server, None) or "")
     ):
         return Status("Offline", "bad", f"No agent of the relay {spec.relay} is connected.")
     return None
 
 
 def by_tunnels(node: Node, group: str, noun: str) -> Status:
-    count = tunnels.connected(node.presence, group)
+    count = node.presence.count_tunnels(group)
     if not count:
         return Status("Offline", "bad", f"No {noun} is connected.")
     return Status("Online", "good", f"{count} {noun}{' is' if count == 1 else 's are'} connected.")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from trunkline_common.resources.base import Scope, kinds
-from trunkline_common.resources.kinds.hosted import DEFAULT_COMMANDS
-from trunkline_common.resources.kinds.processes import PackageSpec, feeds_of
+from trunkline_common.model.kinds.hosted import DEFAULT_COMMANDS
+from trunkline_common.model.kinds.processes import PackageSpec, feeds_of
+from trunkline_common.model.resource import Scope, kinds
 
 from .forms.shape import Shape, by_ending
 from .offers import offer_members, offer_tools

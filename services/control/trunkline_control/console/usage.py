@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from trunkline_common.resources.base import Ref, Scope
+from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.audit_tables import MINUTE, from_micros, minutes, to_micros
 
 from ..audit.query import PERMISSION

@@ -9,13 +9,13 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from trunkline_common import access
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Ref, Resource, S, Scope, kinds
-from trunkline_common.resources.kinds.places import key_of
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.model.kinds.places import key_of
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Ref, Resource, S, Scope, kinds
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_common.web.pages import Pages
+from trunkline_policy import access
 
 from .. import operations, permissions
 from .settings import ConsoleSettings

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment
 from markupsafe import Markup, escape
 
-from trunkline_common.units import format_duration, format_size
+from trunkline_common.base.units import format_duration, format_size
 
 from . import navigation
 from .forms.fields import spell

@@ -5,16 +5,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from trunkline_common import access
-from trunkline_common.controls.rules import judge
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Model, Problem, Ref, Resource, Scope, Tree
-from trunkline_common.resources.kinds.people import AppSpec, UserSpec
-from trunkline_common.resources.kinds.servers import ServerSpec, pins_of
-from trunkline_common.resources.kinds.virtual import VirtualServer, is_shortened, offered_name, split_name
-from trunkline_common.tokens import Caller, Holder, groups_of, principal_of
-from trunkline_common.units import format_duration
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.base.units import format_duration
+from trunkline_common.identity.tokens import Holder, groups_of, principal_of
+from trunkline_common.model.kinds.people import AppSpec, UserSpec
+from trunkline_common.model.kinds.servers import ServerSpec, pins_of
+from trunkline_common.model.kinds.virtual import VirtualServer, is_shortened, offered_name, split_name
+from trunkline_common.model.resource import Model, Problem, Ref, Resource, Scope, Tree
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
+from trunkline_policy.steps.rules import judge
 
 from ..operations import get_server
 from ..problems import NOT_FOUND, Invalid

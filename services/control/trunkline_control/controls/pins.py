@@ -7,13 +7,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from trunkline_common import access
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Model, Ref
-from trunkline_common.resources.kinds.controls import Pin, PinsSpec
-from trunkline_common.resources.kinds.servers import pins_of
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.controls import Pin, PinsSpec
+from trunkline_common.model.kinds.servers import pins_of
+from trunkline_common.model.resource import Model, Ref
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 
 from ..audit.changes import change_event, refusals_recorded
 from ..operations import get_server

@@ -1,9 +1,9 @@
 """Turning a server off and on."""
 
-from trunkline_common.node import Node
-from trunkline_common.resources import secrets
-from trunkline_common.resources.base import Ref, parse
-from trunkline_common.tokens import Caller
+from trunkline_common.model import secrets
+from trunkline_common.model.resource import Ref, parse
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 from .. import permissions
 from ..audit.changes import change_event, refusals_recorded

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from trunkline_common.resources.base import Problem
-from trunkline_common.units import format_size
+from trunkline_common.base.units import format_size
+from trunkline_common.model.resource import Problem
 
 from ..problems import MAX_DEPTH, Invalid, Line, Path
 from .merging import Node, merged

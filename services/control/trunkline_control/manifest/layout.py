@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from trunkline_common.resources.base import Kind, Level, Problem, Ref, Scope, kinds
+from trunkline_common.model.resource import Kind, Level, Problem, Ref, Scope, kinds
 
 from ..declarations import CONTAINERS, Declaration, level_of
 from ..problems import Invalid, Path

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from trunkline_common.resources.base import Problem, kinds
+from trunkline_common.model.resource import Problem, kinds
 
 from ..declarations import CONTAINERS
 from ..problems import Invalid, Line, Path

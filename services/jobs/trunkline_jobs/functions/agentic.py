@@ -9,20 +9,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from trunkline_common import access
-from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import DRAINING, INTERNAL, OVERLOADED, Failure, Refusal
-from trunkline_common.events import owner_of
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.results import Result
-from trunkline_common.node import Node
-from trunkline_common.processes import PERMISSIONS
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.base.errors import DRAINING, INTERNAL, OVERLOADED, Failure, Refusal
+from trunkline_common.base.tracing import trace_id_of
+from trunkline_common.identity.tokens import as_of_now
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.run_requests import PERMISSIONS
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.events import owner_of
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.results import Result
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
-from trunkline_common.telemetry.tracing import trace_id_of
-from trunkline_common.tokens import as_of_now
+from trunkline_policy import access
 from trunkline_runtime import wire
 from trunkline_runtime.lifetime import JOB_ENDED
 
@@ -68,7 +68,7 @@ class AgenticRuns:
         """The run is stored before it starts, so that none goes on unknown."""
         if len(self._living) >= 2 * self._settings.jobs_max:
             raise Refusal(OVERLOADED, "The jobs service has too many results that it has yet to store.")
-        await asyncio.shield(self._node.spawn(self._begin(run_id, run)))
+        await asyncio.shield(self._node.tasks.spawn(self._begin(run_id, run)))
         if run_id not in self._living:
             raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the run could not be stored.")
 
@@ -89,7 +89,7 @@ class AgenticRuns:
             async with self._node.store.write() as connection:
                 await connection.execute(sa.insert(process_runs).values(row))
             run.stream = living = self._living[run_id] = _Living(run, revision)
-            living.task = self._node.spawn(self._run(living))
+            living.task = self._node.tasks.spawn(self._run(living))
 
     async def _run(self, living: _Living) -> None:
         try:

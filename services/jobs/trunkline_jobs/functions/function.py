@@ -6,9 +6,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.results import Result
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.results import Result
 from trunkline_runtime import wire
 from trunkline_runtime.framing import LineSplitter
 from trunkline_runtime.lifetime import SERVER_EXITED

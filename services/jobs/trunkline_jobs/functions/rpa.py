@@ -2,14 +2,14 @@
 
 import asyncio
 
-from trunkline_common.errors import BAD_REPLY, Failure, Refusal
-from trunkline_common.events import owner_of
-from trunkline_common.mcp.endpoint import Request
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.results import Result
-from trunkline_common.processes import RUN, RobotJob, robots_of
+from trunkline_common.base.errors import BAD_REPLY, Failure, Refusal
+from trunkline_common.model.run_requests import RUN, RobotJob, robots_of
+from trunkline_common.protocol.endpoint import Request
+from trunkline_common.protocol.events import owner_of
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.results import Result
+from trunkline_common.protocol.tunnels import NOT_CONNECTED
 from trunkline_common.store.jobs import JobEnding
-from trunkline_common.tunnels import NOT_CONNECTED
 from trunkline_runtime import wire
 from trunkline_runtime.tunnel.reach import Reach
 

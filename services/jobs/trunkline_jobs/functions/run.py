@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from trunkline_common.errors import REPLY_TOO_LARGE, Failure
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.results import Result, output, tool_error
-from trunkline_common.packages.entry_points import Runnable
-from trunkline_common.processes import JOB_KEY
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import Caller
-from trunkline_common.units import format_duration, format_size
+from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure
+from trunkline_common.base.units import format_duration, format_size
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.packages.entry_points import Runnable
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.run_requests import JOB_KEY
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.results import Result, output, tool_error
 from trunkline_runtime import wire
 from trunkline_runtime.lifetime import JOB_ENDED, JOB_TIMEOUT
 

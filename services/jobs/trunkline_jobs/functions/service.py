@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from trunkline_common import access
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.results import Result
-from trunkline_common.node import Node
-from trunkline_common.packages.entry_points import runnable
-from trunkline_common.processes import PERMISSIONS, START, Order
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.packages.entry_points import runnable
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.run_requests import PERMISSIONS, START, Order
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.results import Result
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 from trunkline_runtime import wire
 from trunkline_runtime.tunnel.reach import Reach
 
@@ -35,14 +35,14 @@ class Processes:
         node, agentic = self._node, self._agentic
         node.presence.on_death(self._on_death)
         node.catalog.watch(agentic.follow_catalog)
-        node.run_forever("process state", agentic.keep_stored())
-        node.spawn(agentic.look_for_orphans())
-        node.every(30, agentic.look_for_orphans)
-        node.every(600, agentic.expire)
+        node.tasks.run_forever("process state", agentic.keep_stored())
+        node.tasks.spawn(agentic.look_for_orphans())
+        node.tasks.every(30, agentic.look_for_orphans)
+        node.tasks.every(600, agentic.expire)
 
     def _on_death(self, instance: str) -> None:
         if instance.startswith(f"{self._node.name}-"):
-            self._node.spawn(self._agentic.close_orphans(instance))
+            self._node.tasks.spawn(self._agentic.close_orphans(instance))
 
     async def drain(self) -> None:
         await self._agentic.drain()

@@ -13,7 +13,7 @@ from pathlib import Path
 import aiohttp
 import msgspec
 
-from trunkline_common.errors import Failure
+from trunkline_common.base.errors import Failure
 from trunkline_runtime.background import Background
 from trunkline_runtime.child import Child
 
@@ -144,7 +144,7 @@ def _saved(certificates: bytes) -> str:
 
 
 def _unpack(package: bytes, folder: Path) -> None:
-    from trunkline_common.packages.archive import Archive
+    from trunkline_common.model.packages.archive import Archive
 
     folder.mkdir()
     Archive(package).unpack(folder)

@@ -5,7 +5,7 @@ from typing import Any
 
 import aiohttp
 
-from trunkline_common.errors import SettingsError
+from trunkline_common.base.errors import SettingsError
 
 from .settings import KubernetesSettings
 

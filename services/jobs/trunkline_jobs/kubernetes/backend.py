@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 from starlette.routing import Router, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from trunkline_common.errors import Failure, Refusal, SettingsError
-from trunkline_common.node import Node
-from trunkline_common.packages.files import read_package
-from trunkline_common.resources.secrets import looks_secret
+from trunkline_common.base.errors import Failure, Refusal, SettingsError
+from trunkline_common.model.secrets import looks_secret
+from trunkline_common.service.node import Node
+from trunkline_common.store.packages import read_package
 from trunkline_runtime import network_env
 from trunkline_runtime.background import Background
 from trunkline_runtime.hosted import HostedEndpoint
@@ -36,7 +36,7 @@ from .protocol import Order
 from .settings import KubernetesSettings
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class KubernetesBackend:
         except ApiError as error:
             raise SettingsError(f"TRUNKLINE_KUBERNETES_URL: cannot list the Jobs there: {error}") from None
         self._node.presence.on_death(self._on_death)
-        self._node.every(30, self._reconcile)
+        self._node.tasks.every(30, self._reconcile)
 
     def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
         launcher = _Launcher(self, recipe)
@@ -131,7 +131,7 @@ class KubernetesBackend:
 
     def _on_death(self, instance: str) -> None:
         if instance.startswith(f"{self._node.name}-"):
-            self._node.spawn(self._reconcile(dead=instance))
+            self._node.tasks.spawn(self._reconcile(dead=instance))
 
     async def _reconcile(self, dead: str | None = None) -> None:
         for found in await self._api.find("jobs", labelSelector=self._objects.selector):

@@ -10,8 +10,9 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_network
 
-from trunkline_common.egress import HostList, Network
-from trunkline_common.errors import Failure, Reason, Refusal
+from trunkline_common.base.addresses import Network
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.net.egress import HostList
 
 from .api import Object
 

@@ -5,10 +5,10 @@ import math
 import time
 from fnmatch import fnmatchcase
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.kinds.job_options import JobOptions
-from trunkline_common.units import format_size
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.units import format_size
+from trunkline_common.model.kinds.job_options import JobOptions
+from trunkline_common.service.node import Node
 
 from ..job import Job
 from .api import Object

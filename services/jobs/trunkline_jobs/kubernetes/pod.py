@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from starlette.websockets import WebSocket
 
-from trunkline_common.errors import Failure, Reason, Refusal
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.base.units import format_duration
 from trunkline_common.store.jobs import JobEnding
-from trunkline_common.units import format_duration
 from trunkline_runtime.background import Background
 from trunkline_runtime.child import CANNOT_START
 from trunkline_runtime.lifetime import Lifetime
@@ -29,7 +29,7 @@ from .protocol import PATIENCE, Channels, Order, Report
 from .status import status_of
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 POD_FAILED = Reason("pod_failed", 502, "The job's pod could not start. The message has what Kubernetes said.")
 KUBERNETES_UNAVAILABLE = Reason("kubernetes_unavailable", 503, "The Kubernetes API is unreachable or is overloaded.")

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import DirectoryPath, Field, Json
 from pydantic_settings import NoDecode
 
-from trunkline_common.settings import CommaList, EnvSettings, Origin
-from trunkline_common.units import Cores, Seconds, Size
+from trunkline_common.base.settings import CommaList, EnvSettings, Origin
+from trunkline_common.base.units import Cores, Seconds, Size
 
 
 class KubernetesSettings(EnvSettings):

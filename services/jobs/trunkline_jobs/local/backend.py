@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from trunkline_common.errors import Failure, Refusal, SettingsError
-from trunkline_common.node import Node
-from trunkline_common.resources.secrets import looks_secret
-from trunkline_common.settings import EgressSettings
+from trunkline_common.base.errors import Failure, Refusal, SettingsError
+from trunkline_common.base.settings import EgressSettings
+from trunkline_common.model.secrets import looks_secret
+from trunkline_common.service.node import Node
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
 from trunkline_runtime.hosted import HostedEndpoint
@@ -40,7 +40,7 @@ from .plain import NoSandbox
 from .trial import NO_SANDBOX, working_sandbox
 
 if TYPE_CHECKING:
-    from trunkline_common.tokens import Caller
+    from trunkline_common.protocol.caller import Caller
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trunkline_common.errors import Reason, Refusal
+from trunkline_common.base.errors import Reason, Refusal
 
 from ..recipe import Recipe
 from . import host

@@ -12,11 +12,11 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from trunkline_common.errors import Reason, Refusal
-from trunkline_common.packages.archive import Archive
-from trunkline_common.packages.files import read_package
+from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.units import format_duration
+from trunkline_common.model.packages.archive import Archive
 from trunkline_common.store.database import Store
-from trunkline_common.units import format_duration
+from trunkline_common.store.packages import read_package
 from trunkline_runtime.background import Background
 
 from ..installing import QUIET, install_steps

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from trunkline_common.errors import Refusal
+from trunkline_common.base.errors import Refusal
 from trunkline_runtime.background import Background
 from trunkline_runtime.child import CANNOT_START, Child
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from trunkline_common.errors import Failure, Reason, Refusal
+from trunkline_common.base.errors import Failure, Reason, Refusal
 
 from ..settings import JobsSettings
 from .command import Command, Mount

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.redaction import Redactor
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.redaction import Redactor
 from trunkline_runtime import wire
 from trunkline_runtime.http_replies import UNAUTHORIZED
 

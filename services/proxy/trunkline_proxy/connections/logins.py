@@ -4,16 +4,17 @@ import asyncio
 import secrets
 from typing import Any
 
-from trunkline_common import access
-from trunkline_common.connections.slots import Slot, may_connect
-from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.connections import ConnectionSpec
-from trunkline_common.resources.secrets import revealed
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.model.kinds.connections import ConnectionSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.model.secrets import revealed
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY
+from trunkline_common.service.node import Node
+from trunkline_policy import access
+from trunkline_policy.access import may_connect
 from trunkline_runtime import wire
 from trunkline_runtime.http_replies import UNAUTHORIZED
 

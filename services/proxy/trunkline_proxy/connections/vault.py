@@ -8,16 +8,16 @@ from typing import NamedTuple
 import msgspec
 from cachetools import LRUCache
 
-from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.connections import oauth
-from trunkline_common.connections.accounts import Accounts, Stored
-from trunkline_common.connections.oauth import Refused, Tokens
-from trunkline_common.connections.slots import Slot
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.connections import AccountSpec
-from trunkline_common.resources.secrets import reveal
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.identity.connections import oauth
+from trunkline_common.identity.connections.accounts import Accounts, Stored
+from trunkline_common.identity.connections.oauth import Refused, Tokens
+from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.model.kinds.connections import AccountSpec
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.secrets import reveal
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Vault:
         joined = key in self._busy
         if not joined:
             # A refresh token is spent by its use, so the work goes on if its caller leaves.
-            self._busy[key] = self._node.spawn(self._settle(key, slot, account, rejected))
+            self._busy[key] = self._node.tasks.spawn(self._settle(key, slot, account, rejected))
         settling = self._busy[key]
         if known and known.access != rejected and not known.expired:
             await asyncio.wait([settling], timeout=_PATIENCE)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trunkline_common.node import Node
+from trunkline_common.service.node import Node
 
 from ..platform.targets import Target
 from .activities import Activities

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from trunkline_common.apis.bodies import BadValue
-from trunkline_common.apis.operations import TOLD_HEADERS, Body, prepare
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.resource import Scope
+from trunkline_common.service.node import Node
+from trunkline_openapi.bodies import BadValue
+from trunkline_openapi.operations import TOLD_HEADERS, Body, prepare
 
 from ..connections.logins import require_user
 from ..platform.targets import Artifact, Invocation, Result, output, tool_error

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from yarl import URL
 
-from trunkline_common.apis.bodies import is_json, is_text
-from trunkline_common.apis.operations import Operation, Prepared
-from trunkline_common.assets import resolve_headers, resolve_url
-from trunkline_common.errors import Refusal
-from trunkline_common.mcp import rawjson
-from trunkline_common.node import Node
-from trunkline_common.outbound import Answer, origin_of, send
-from trunkline_common.redaction import Redactor
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.connectors import ConnectorSpec, is_url
-from trunkline_common.resources.secrets import reveal
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.assets import resolve_headers, resolve_url
+from trunkline_common.model.kinds.connectors import ConnectorSpec, is_url
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.secrets import reveal
+from trunkline_common.net.outbound import Answer, origin_of, send
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.redaction import Redactor
+from trunkline_common.service.node import Node
+from trunkline_openapi.bodies import is_json, is_text
+from trunkline_openapi.operations import Operation, Prepared
 from trunkline_runtime import wire
 
 from ..connections.logins import Login

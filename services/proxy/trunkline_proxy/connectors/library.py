@@ -10,13 +10,13 @@ from urllib.parse import urljoin
 
 from cachetools import LRUCache
 
-from trunkline_common.apis.documents import MAX_SIZE, Unusable
-from trunkline_common.apis.openapi import Api, read_api
-from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.node import Node
-from trunkline_common.outbound import send
-from trunkline_common.resources.kinds.connectors import ConnectorSpec
-from trunkline_common.secret_texts import split_query
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.base.secret_texts import split_query
+from trunkline_common.model.kinds.connectors import ConnectorSpec
+from trunkline_common.net.outbound import send
+from trunkline_common.service.node import Node
+from trunkline_openapi.documents import MAX_SIZE, Unusable
+from trunkline_openapi.openapi import Api, read_api
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Library:
         if entry is None or entry.revision != revision:
             entry = self._entries[key] = _Entry(revision)
         if entry.reading is None and entry.due <= time.monotonic():
-            entry.began, entry.reading = time.monotonic(), self._node.spawn(self._update(entry, spec))
+            entry.began, entry.reading = time.monotonic(), self._node.tasks.spawn(self._update(entry, spec))
         if entry.document is None and entry.reading:
             # A host that has failed before must not hold up each list of a server's other tools.
             patience = entry.began + _PATIENCE_AFTER_FAILURE - time.monotonic() if entry.failure else None

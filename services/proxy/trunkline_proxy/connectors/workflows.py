@@ -5,17 +5,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from trunkline_common.apis.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow, sent_values
-from trunkline_common.apis.bodies import BadValue
-from trunkline_common.apis.expressions import Facts, fill
-from trunkline_common.apis.operations import Body, Parameter, Prepared, prepare
-from trunkline_common.assets import resolve_assets
-from trunkline_common.errors import Failure, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.connectors import ApiWorkflowSpec
-from trunkline_common.resources.secrets import reveal
-from trunkline_common.secret_texts import REFERENCE, evident_secrets
+from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.base.secret_texts import REFERENCE, evident_secrets
+from trunkline_common.model.assets import resolve_assets
+from trunkline_common.model.kinds.connectors import ApiWorkflowSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.model.secrets import reveal
+from trunkline_common.service.node import Node
+from trunkline_openapi.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow, sent_values
+from trunkline_openapi.bodies import BadValue
+from trunkline_openapi.expressions import Facts, fill
+from trunkline_openapi.operations import Body, Parameter, Prepared, prepare
 
 from ..platform.targets import Artifact, Invocation, Result, output, tool_error
 from .calls import Call, Connector

@@ -1,6 +1,6 @@
 """Platform servers: processes, API workflows and connector activities as tools."""
 
-from trunkline_common.node import Node
+from trunkline_common.service.node import Node
 
 from ..server_type import ServerType
 

@@ -3,11 +3,11 @@
 import asyncio
 from typing import Any
 
-from trunkline_common.mcp.endpoint import Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.node import Node
-from trunkline_common.resources.kinds.platform import PlatformServer
-from trunkline_common.tokens import Caller
+from trunkline_common.model.kinds.platform import PlatformServer
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.service.node import Node
 from trunkline_runtime import wire
 
 from .tools import Tool, Tools
@@ -48,7 +48,7 @@ class Changes:
 
     async def _view(self, uid: str, caller: Caller) -> list[dict[str, Any]] | None:
         if uid not in self._listings:
-            self._listings[uid] = self._node.spawn(self._list(uid))
+            self._listings[uid] = self._node.tasks.spawn(self._list(uid))
         listings = await asyncio.shield(self._listings[uid])
         if listings is None:
             return None

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.platform import CANCEL_TOOL, RESULT_TOOL
+from trunkline_common.model.kinds.platform import CANCEL_TOOL, RESULT_TOOL
+from trunkline_common.model.resource import Scope
 
 from .stored_runs import StoredRun, StoredRuns
 from .targets import Artifact, Invocation, Result, output, tool_error

@@ -3,19 +3,19 @@
 import secrets
 from collections.abc import Sequence
 
-from trunkline_common import access
-from trunkline_common.calls.direct import DirectLine
-from trunkline_common.errors import INTERNAL, Failure
-from trunkline_common.mcp.endpoint import Request
-from trunkline_common.mcp.message import Message
-from trunkline_common.node import Node
-from trunkline_common.packages.entry_points import runnable
-from trunkline_common.processes import PERMISSIONS, RUN, START, Order
-from trunkline_common.resources.base import Scope
+from trunkline_common.base.errors import INTERNAL, Failure
+from trunkline_common.model.packages.entry_points import runnable
+from trunkline_common.model.resource import Scope
+from trunkline_common.model.run_requests import PERMISSIONS, RUN, START, Order
+from trunkline_common.protocol.endpoint import Request
+from trunkline_common.protocol.message import Message
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 from trunkline_runtime import wire
 from trunkline_runtime.bridge.shapes import reaches
 
 from . import handles, tasks
+from .direct_client import DirectLine
 from .stored_runs import StoredRuns
 from .targets import Artifact, Invocation, Result
 

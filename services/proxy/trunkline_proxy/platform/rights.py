@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from trunkline_common import access
-from trunkline_common.catalog import Catalog, Edit
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Scope
-from trunkline_common.tokens import Caller, as_of_now
+from trunkline_common.base.errors import Failure
+from trunkline_common.identity.tokens import as_of_now
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.store.catalog import Catalog, Edit
+from trunkline_policy import access
 
 
 class Rights:

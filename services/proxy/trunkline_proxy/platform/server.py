@@ -7,17 +7,17 @@ from typing import Any
 
 from msgspec import Raw
 
-from trunkline_common import access
-from trunkline_common.catalog import BOOKKEEPING
-from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Refusal
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import LEGACY, MODERN
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.platform import PlatformServer, TargetKind
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import SERVER_NOT_FOUND, Failure, Refusal
+from trunkline_common.model.kinds.platform import PlatformServer, TargetKind
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import LEGACY, MODERN
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import BOOKKEEPING
+from trunkline_policy import access
 from trunkline_runtime import wire
 from trunkline_runtime.bridge import Bridge
 

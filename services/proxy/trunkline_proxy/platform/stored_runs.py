@@ -9,20 +9,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from trunkline_common import access
-from trunkline_common.calls.switchboard import EXECUTOR_LOST
-from trunkline_common.catalog import STORE_UNAVAILABLE
-from trunkline_common.errors import Failure, Reason, Refusal
-from trunkline_common.events import owner_of
-from trunkline_common.keys import BrokenSeal
-from trunkline_common.mcp import rawjson
-from trunkline_common.node import Node
-from trunkline_common.processes import PERMISSIONS
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.platform import PlatformServer
+from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.calls.client import EXECUTOR_LOST
+from trunkline_common.model.kinds.platform import PlatformServer
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.run_requests import PERMISSIONS
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.events import owner_of
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
-from trunkline_common.tokens import Caller
+from trunkline_policy import access
 
 from .targets import Invocation
 

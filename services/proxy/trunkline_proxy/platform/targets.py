@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from trunkline_common.mcp.endpoint import Request, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.results import Result, output, tool_error
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.platform import PlatformServer
-from trunkline_common.tokens import Caller
+from trunkline_common.model.kinds.platform import PlatformServer
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Request, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.results import Result, output, tool_error
 from trunkline_runtime import wire
 
 __all__ = ["Artifact", "Invocation", "Result", "Target", "output", "tool_error"]

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY, META
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY, META
 from trunkline_runtime import wire
 
 from .stored_runs import StoredRun

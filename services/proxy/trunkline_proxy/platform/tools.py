@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from trunkline_common import access
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Resource, Scope, Tree
-from trunkline_common.resources.kinds.platform import CANCEL_TOOL, RESULT_TOOL, PlatformServer, TargetKind
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.platform import CANCEL_TOOL, RESULT_TOOL, PlatformServer, TargetKind
+from trunkline_common.model.resource import Resource, Scope, Tree
+from trunkline_common.protocol.caller import Caller
+from trunkline_policy import access
 
 from .targets import Artifact, Target
 

@@ -19,7 +19,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from trunkline_common.errors import Reason, Refusal
+from trunkline_common.base.errors import Reason, Refusal
 
 SCHEMA_UNUSABLE = Reason("schema_unusable", 502, "The tool's schema is broken, or checking against it takes too long.")
 

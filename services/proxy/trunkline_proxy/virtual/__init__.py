@@ -5,15 +5,15 @@ from functools import partial
 
 from pydantic import Field
 
+from trunkline_common.base.settings import EnvSettings
+from trunkline_common.base.units import Seconds
 from trunkline_common.calls.bus_endpoint import BusEndpoint
-from trunkline_common.calls.switchboard import Switchboard
-from trunkline_common.mcp.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource, Scope
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.resources.kinds.virtual import VirtualServer
-from trunkline_common.settings import EnvSettings
-from trunkline_common.units import Seconds
+from trunkline_common.calls.client import Switchboard
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.virtual import VirtualServer
+from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.service.node import Node
 
 from ..server_type import ServerType
 from .endpoint import VirtualEndpoint
@@ -49,7 +49,7 @@ class Virtual(ServerType):
     async def _call(self, server: Resource[ServerSpec], request: Request, stream: Stream) -> Response:
         """A proxy that serves no virtual server reads no replies, so the mailbox opens at the first need."""
         if self._starting is None or (self._starting.done() and self._starting.exception()):
-            self._starting = self._node.spawn(self._board.start())
+            self._starting = self._node.tasks.spawn(self._board.start())
         await asyncio.shield(self._starting)
         return await BusEndpoint(self._node, self._board, server).handle(request, stream)
 

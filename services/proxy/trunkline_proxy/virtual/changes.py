@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 
-from trunkline_common.controls.listing import alongside
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.endpoint import Request, Stream
-from trunkline_common.mcp.message import Message
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.endpoint import Request, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.tool_lists import alongside
 from trunkline_runtime import wire
 from trunkline_runtime.bridge.upstream import Sink
 

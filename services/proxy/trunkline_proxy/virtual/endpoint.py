@@ -4,15 +4,15 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from trunkline_common.controls.listing import LIST, UNCACHED
-from trunkline_common.errors import REPLY_TOO_LARGE, Refusal
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.paging import ListBudget
-from trunkline_common.mcp.revisions import CAPABILITIES_KEY, MODERN
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.virtual import VirtualServer, split_name
-from trunkline_common.units import format_size
+from trunkline_common.base.errors import REPLY_TOO_LARGE, Refusal
+from trunkline_common.base.units import format_size
+from trunkline_common.model.kinds.virtual import VirtualServer, split_name
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.paging import ListBudget
+from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN
+from trunkline_common.protocol.tool_lists import LIST, UNCACHED
 from trunkline_runtime import wire
 from trunkline_runtime.bridge.shapes import bridged_capabilities
 

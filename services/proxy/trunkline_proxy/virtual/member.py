@@ -8,8 +8,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from trunkline_common.controls.listing import ListRefused, Tool, all_tools
-from trunkline_common.errors import (
+from trunkline_common.base.errors import (
     BAD_REPLY,
     REPLY_TOO_LARGE,
     SERVER_NOT_FOUND,
@@ -18,13 +17,14 @@ from trunkline_common.errors import (
     Reason,
     Refusal,
 )
-from trunkline_common.mcp.endpoint import Request, Response, Stream
-from trunkline_common.mcp.message import Message
-from trunkline_common.mcp.paging import ListBudget, Pager
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.resources.kinds.virtual import Member, is_shortened, offered_name, split_name
-from trunkline_common.resources.unreadable import UnreadableRow
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.virtual import Member, is_shortened, offered_name, split_name
+from trunkline_common.model.resource import Resource
+from trunkline_common.model.unreadable import UnreadableRow
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.paging import ListBudget, Pager
+from trunkline_common.protocol.tool_lists import ListRefused, Tool, all_tools
 from trunkline_runtime import wire
 
 log = logging.getLogger(__name__)

@@ -2,13 +2,14 @@
 
 from pydantic import BaseModel
 
-from trunkline_common import access, tunnels
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Scope
-from trunkline_common.resources.kinds.relays import RelaySpec
-from trunkline_common.resources.kinds.servers import ServerSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.relays import RelaySpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Scope
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
+from trunkline_policy import access
 from trunkline_runtime.tunnel.frames import Hello
 
 from ..admission import Admission, read_params

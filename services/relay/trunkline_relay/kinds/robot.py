@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel
 
-from trunkline_common.errors import Refusal
-from trunkline_common.node import Node
-from trunkline_common.processes import robots_of
-from trunkline_common.resources.kinds.processes import ProcessSpec
-from trunkline_common.tokens import Caller
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.processes import ProcessSpec
+from trunkline_common.model.run_requests import robots_of
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_runtime.tunnel.frames import Hello
 
 from ..admission import TUNNEL_REFUSED, Admission, read_params

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from trunkline_common.node import Node
-from trunkline_common.resources.kinds.self_hosted import RegisteredTool
-from trunkline_common.tokens import Caller
+from trunkline_common.model.kinds.self_hosted import RegisteredTool
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 from trunkline_runtime.tunnel.frames import Hello
 
 from ..admission import Admission, read_params

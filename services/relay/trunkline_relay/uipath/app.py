@@ -9,17 +9,19 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router, WebSocketRoute
 
-from trunkline_common import access, tunnels
-from trunkline_common.errors import MESSAGE_TOO_LARGE, Failure, Refusal
-from trunkline_common.forwarding import Forwarder, refusal
-from trunkline_common.mcp.json_shape import more_values_than
-from trunkline_common.mcp.message import Message
-from trunkline_common.node import Node
-from trunkline_common.resources.base import Resource
-from trunkline_common.resources.kinds.self_hosted import RegisteredTool, SelfHostedServer
+from trunkline_common.base.errors import MESSAGE_TOO_LARGE, Failure, Refusal
+from trunkline_common.base.units import format_size
+from trunkline_common.identity.tokens import TOKEN_INVALID, bearer_token
+from trunkline_common.model.kinds.self_hosted import RegisteredTool, SelfHostedServer
+from trunkline_common.model.resource import Resource
+from trunkline_common.net.forwarding import Forwarder, refusal
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.json_shape import more_values_than
+from trunkline_common.protocol.message import Message
+from trunkline_common.service.node import Node
 from trunkline_common.store.database import UNAVAILABLE
-from trunkline_common.tokens import TOKEN_INVALID, Caller, bearer_token
-from trunkline_common.units import format_size
+from trunkline_policy import access
 from trunkline_runtime.tunnel.frames import Violation
 from trunkline_runtime.tunnel.link import Closed
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from trunkline_common.errors import Failure
-from trunkline_common.mcp.endpoint import Request, Response, Stream
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.process import Claim, Limits
 from trunkline_runtime.stdio import StdioEndpoint

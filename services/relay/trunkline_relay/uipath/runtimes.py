@@ -7,10 +7,10 @@ from cachetools import TTLCache
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from trunkline_common.errors import SERVER_NOT_FOUND, Failure, Refusal
-from trunkline_common.node import Node
-from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
-from trunkline_common.tokens import bearer_token
+from trunkline_common.base.errors import SERVER_NOT_FOUND, Failure, Refusal
+from trunkline_common.identity.tokens import bearer_token
+from trunkline_common.model.kinds.self_hosted import SelfHostedServer
+from trunkline_common.service.node import Node
 from trunkline_runtime.tunnel.link import Closed
 
 from ..admission import Admission

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from trunkline_common.mcp import rawjson
-from trunkline_common.mcp.message import Message, object_or_empty, one_line
-from trunkline_common.tokens import Caller
+from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.message import Message, object_or_empty, one_line
 from trunkline_runtime import wire
 from trunkline_runtime.process import Claim, Ending
 from trunkline_runtime.tunnel.frames import ADDED

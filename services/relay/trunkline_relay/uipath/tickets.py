@@ -5,11 +5,12 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from trunkline_common.errors import Refusal
-from trunkline_common.keys import BrokenSeal
-from trunkline_common.node import Node
-from trunkline_common.revocation import TICKET_LIFETIME
-from trunkline_common.tokens import TOKEN_INVALID, Caller, TokenExpired, as_of_now
+from trunkline_common.base.errors import Refusal
+from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.identity.revocation import TICKET_LIFETIME
+from trunkline_common.identity.tokens import TOKEN_INVALID, TokenExpired, as_of_now
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.service.node import Node
 
 _CONTEXT = "uipath ticket"
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Refusal
-from trunkline_common.resources.base import Ref
-from trunkline_common.resources.kinds.people import AppSpec
-from trunkline_common.resources.secrets import MASK
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.people import AppSpec
+from trunkline_common.model.resource import Ref
+from trunkline_common.model.secrets import MASK
 
 from ... import credentials, operations
 from ...problems import NOT_FOUND

@@ -6,8 +6,8 @@ from urllib.parse import quote, urlencode
 from pydantic import ValidationError
 from starlette.responses import Response, StreamingResponse
 
-from trunkline_common.resources.base import Problem
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Problem
 
 from ...audit.export import MEDIA_TYPES, ExportFormat, export
 from ...audit.query import AuditFilter, search

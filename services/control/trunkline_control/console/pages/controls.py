@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Ref
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Ref
 
 from ...controls import pins
 from ...controls.decisions import Decision, explain

@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.places import FolderSpec, TenantSpec
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.places import FolderSpec, TenantSpec
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Ref, Scope
 
 from ... import operations
 from ...declarations import container_of

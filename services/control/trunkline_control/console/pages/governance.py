@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from trunkline_common.resources.base import Ref, Scope
-from trunkline_common.resources.kinds.places import OrgSpec, TenantSpec
+from trunkline_common.model.kinds.places import OrgSpec, TenantSpec
+from trunkline_common.model.resource import Ref, Scope
 
 from ... import operations
 from ..editor import Editor, shape_for

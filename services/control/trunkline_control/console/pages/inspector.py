@@ -7,10 +7,10 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from trunkline_common import access
-from trunkline_common.errors import Failure
-from trunkline_common.resources.base import Problem
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Problem
+from trunkline_policy import access
 
 from ...problems import Invalid
 from ..forms.fields import Field, Problems, read

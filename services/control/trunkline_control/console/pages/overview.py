@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import ServerSpec
 
 from ..routes import ORG, Routes
 from ..status import statuses

@@ -3,8 +3,8 @@
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
-from trunkline_common.packages.archive import PackageSettings
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.packages.archive import PackageSettings
 from trunkline_common.web.csrf import MAX_FORM
 
 from ... import packages

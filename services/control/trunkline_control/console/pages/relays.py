@@ -2,16 +2,16 @@
 
 from starlette.responses import Response
 
-from trunkline_common import tunnels
-from trunkline_common.errors import Failure
-from trunkline_common.packages.entry_points import runnable
-from trunkline_common.processes import robots_of
-from trunkline_common.resources.base import Ref, Resource
-from trunkline_common.resources.kinds.places import TenantSpec
-from trunkline_common.resources.kinds.processes import ProcessSpec
-from trunkline_common.resources.kinds.relays import RelaySpec
-from trunkline_common.resources.kinds.remote import RemoteServer
-from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
+from trunkline_common.base.errors import Failure
+from trunkline_common.model.kinds.places import TenantSpec
+from trunkline_common.model.kinds.processes import ProcessSpec
+from trunkline_common.model.kinds.relays import RelaySpec
+from trunkline_common.model.kinds.remote import RemoteServer
+from trunkline_common.model.kinds.self_hosted import SelfHostedServer
+from trunkline_common.model.packages.entry_points import runnable
+from trunkline_common.model.resource import Ref, Resource
+from trunkline_common.model.run_requests import robots_of
+from trunkline_common.protocol import tunnels
 from trunkline_runtime.tunnel.reach import describe
 
 from ... import operations

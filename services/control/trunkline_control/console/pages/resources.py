@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Refusal
-from trunkline_common.resources.base import Ref
-from trunkline_common.resources.kinds.assets import AssetSpec
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.assets import AssetSpec
+from trunkline_common.model.resource import Ref
 
 from ... import credentials, operations
 from ...declarations import level_of

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from trunkline_common.resources.base import Ref
-from trunkline_common.resources.kinds.roles import ROLES, RoleSpec
+from trunkline_common.model.kinds.roles import ROLES, RoleSpec
+from trunkline_common.model.resource import Ref
 
 from ... import operations
 from ...problems import Invalid

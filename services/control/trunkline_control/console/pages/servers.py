@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from trunkline_common import tunnels
-from trunkline_common.resources.base import Ref
-from trunkline_common.resources.kinds.self_hosted import SelfHostedServer
-from trunkline_common.resources.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.self_hosted import SelfHostedServer
+from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.resource import Ref
+from trunkline_common.protocol import tunnels
 from trunkline_runtime.tunnel.reach import describe
 
 from ... import operations

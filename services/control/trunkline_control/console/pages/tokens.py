@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
-from trunkline_common.errors import Failure
+from trunkline_common.base.errors import Failure
 from trunkline_common.store.grants import Grant
 
 from ... import credentials

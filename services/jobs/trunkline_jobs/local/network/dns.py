@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from trunkline_common.egress import Address
+from trunkline_common.base.addresses import Address
 
 SERVER_FAILURE, NO_SUCH_NAME = 2, 3
 _IP_VERSIONS = {1: 4, 28: 6}  # by record type: A and AAAA

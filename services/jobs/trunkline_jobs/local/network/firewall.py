@@ -8,7 +8,7 @@ import ipaddress
 import shlex
 from collections.abc import Iterable
 
-from trunkline_common.egress import Address, Network
+from trunkline_common.base.addresses import Address, Network
 
 from ..handover import RELAY_PORT
 from .policy import LOOPBACK, NetworkPolicy

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from trunkline_common.egress import Address, unwrap
+from trunkline_common.base.addresses import Address, unwrap
 
 from .. import host
 from ..handover import NAME_SERVER

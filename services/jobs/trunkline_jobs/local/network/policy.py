@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from trunkline_common.egress import Address, EgressRule, HostList, Network, unwrap
+from trunkline_common.base.addresses import Address, Network, unwrap
+from trunkline_common.net.egress import EgressRule, HostList
 
 LOOPBACK = (ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1"))
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks4": 1080, "socks4a": 1080, "socks5": 1080, "socks5h": 1080}

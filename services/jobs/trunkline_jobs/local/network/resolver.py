@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from trunkline_common.egress import Address
+from trunkline_common.base.addresses import Address
 
 from . import dns, firewall
 from .policy import NetworkPolicy

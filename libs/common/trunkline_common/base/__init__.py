@@ -1,0 +1,1 @@
+"""Errors, settings, keys, ids, the clock, logs and traces. Nothing here knows of MCP."""

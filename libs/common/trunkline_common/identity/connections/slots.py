@@ -1,0 +1,73 @@
+"""The place that an account fills, and the link with which one user can fill it."""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...base.errors import Reason, Refusal
+from ...base.keys import BrokenSeal
+from ...base.secret_texts import split_query
+from ...model.kinds.connections import AccountSpec, ConnectionSpec
+from ...model.resource import Ref, Resource, Tree
+from ...model.secrets import revealed
+from ...service.node import Node
+
+START_PATH, CALLBACK_PATH = "/identity_/connections/start", "/identity_/connections/callback"
+LINK_LIFETIME = 900
+LINK_INVALID = Reason("link_invalid", 400, "A link to connect an account is altered, expired or out of date.")
+_CONTEXT = "connection link"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Tokens go only where their user was told that they would, so each destination has its own account."""
+
+    connection: Resource[ConnectionSpec]
+    """Revealed."""
+    destination: str
+    """Revealed, so it may hold a secret. `address` is for showing."""
+    is_server: bool
+    """Whether the destination is an MCP server's URL, and not an API's origin."""
+    user: str
+    """The uid of whoever asks."""
+
+    @property
+    def address(self) -> str:
+        return split_query(self.destination)[0]
+
+    @property
+    def holder(self) -> str | None:
+        return self.user if self.connection.spec.mode == "perUser" else None
+
+    @cached_property
+    def ref(self) -> Ref:
+        key = f"{self.connection.uid} {self.connection.spec.terms} {self.holder} {self.destination}"
+        return Ref(AccountSpec.kind.name, self.connection.ref.scope, hashlib.sha256(key.encode()).hexdigest()[:32])
+
+    def account(self, tree: Tree) -> Resource[AccountSpec] | None:
+        return tree.get(AccountSpec, self.ref.scope, self.ref.name)
+
+    def ticket(self, node: Node) -> str:
+        connection, expires = self.connection, int(time.time() + LINK_LIFETIME)
+        facts = [connection.uid, connection.spec.terms, self.destination, self.is_server, self.user, expires]
+        return node.settings.require_store_keys().seal_text(json.dumps(facts).encode(), _CONTEXT)
+
+    def link(self, node: Node) -> str:
+        """It grants nothing: whoever opens it must sign in as the user that it names."""
+        return f"{node.settings.public_url}{START_PATH}?link={self.ticket(node)}"
+
+    @classmethod
+    def of_ticket(cls, node: Node, ticket: str) -> "Slot":
+        keys = node.settings.require_store_keys()
+        try:
+            facts = json.loads(keys.open_text(ticket, _CONTEXT))
+        except BrokenSeal:
+            raise Refusal(LINK_INVALID, "This link is incomplete or altered. Copy all of it.") from None
+        uid, terms, destination, is_server, user, expires = facts
+        found = node.catalog.by_uid(ConnectionSpec, uid)
+        connection = revealed(found, keys) if found else None
+        if expires < time.time() or connection is None or connection.spec.terms != terms:
+            raise Refusal(LINK_INVALID, "This link has expired, or its connection has changed. Ask for a new one.")
+        return cls(connection, destination, is_server, user)

@@ -1,1 +1,0 @@
-"""The Model Context Protocol as a gateway needs it: messages that pass unchanged, and the endpoint contract."""

@@ -1,0 +1,63 @@
+"""Command and coded servers, which run as jobs."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+
+from ..assets import missing_assets
+from ..resource import Problem, Ref, Tree
+from ..saved_values import with_package_marked
+from .job_options import JobOptions
+from .processes import Arguments, Environment, ProcessSpec
+from .servers import ServerSpec
+
+DEFAULT_COMMANDS = ("npx", "uvx")
+
+
+def _one_word(command: str) -> str:
+    if not command or re.search(r"[\x00-\x20]", command):
+        raise ValueError("must be one program, such as npx or uvx; its arguments go in args")
+    return command
+
+
+class HostedServer(ServerSpec):
+    starts_jobs: ClassVar[bool] = True
+    pinned: ClassVar[bool] = True
+
+    job: JobOptions = Field(JobOptions(), description="What its jobs may reach, how many run, and in what pods.")
+
+    @property
+    def executor(self) -> str:
+        return "jobs"
+
+
+class CommandServer(HostedServer):
+    model_config = HostedServer.model_config | {"coerce_numbers_to_str": True}
+
+    type: Literal["command"]
+    command: Annotated[str, AfterValidator(_one_word)] = Field(description="`npx` or `uvx`, unless more are allowed.")
+    args: Arguments = Field([], description="Its arguments. One may refer to `%ASSETS/Name%`.")
+    env: Environment = Field({}, description="Its environment variables. A value may refer to `%ASSETS/Name%`.")
+
+    @field_validator("args")
+    @classmethod
+    def _find_package(cls, args: list[str], info: ValidationInfo) -> list[str]:
+        return with_package_marked(args) if info.data.get("command") in DEFAULT_COMMANDS else args
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        yield from super().problems(ref, tree)
+        yield from missing_assets(self.args, ("args",), ref.scope, tree)
+        yield from missing_assets(self.env, ("env",), ref.scope, tree)
+
+
+class CodedServer(HostedServer):
+    type: Literal["coded"]
+    process: str = Field(description="A process of the same folder. It names the package and has the variables.")
+    entry: str | None = Field(None, description="Which server of the package's `mcp.json`, if it has several.")
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        yield from super().problems(ref, tree)
+        if tree.get(ProcessSpec, ref.scope, self.process) is None:
+            yield Problem(("process",), f"the folder {ref.scope.folder} has no process named {self.process}")

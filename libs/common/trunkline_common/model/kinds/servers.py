@@ -1,0 +1,93 @@
+"""What every type of server has. Each type is a subclass in a module of its own."""
+
+import builtins
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self, cast, get_args
+
+from pydantic import Field
+
+from ...base.units import Seconds
+from ..resource import Level, Model, Problem, Ref, Resource, Spec, Tree, kind
+from .controls import PinsSpec, RateLimit, Rule, rule_problems
+from .places import key_of
+
+
+class Limits(Model):
+    call: Seconds | None = Field(None, description="How long one call may take.")
+    job: Seconds | None = Field(None, description="How long one job may live.")
+    idle: Seconds | None = Field(None, description="How long a session may go unused.")
+
+
+@kind(
+    "server",
+    Level.FOLDER,
+    key="servers",
+    permission="MCPServers",
+    name_pattern=r"[a-z0-9][a-z0-9-]{0,49}",
+    name_rule="up to 50 lower-case letters, digits and hyphens",
+)
+class ServerSpec(Spec):
+    """A subclass declares `type: Literal["NAME"]` and says where its calls run."""
+
+    types: ClassVar[dict[str, builtins.type["ServerSpec"]]] = {}
+    starts_jobs: ClassVar[bool] = False
+    """Whether callers need `Jobs.Create`."""
+    pinned: ClassVar[bool] = False
+    """Whether a session lives in the executor instance that opened it, and ends with that instance."""
+    declarable: ClassVar[bool] = True
+    """False for a type that registers itself: the manifest and the API neither create nor prune it."""
+
+    type: str = Field(description="Decides the other keys. It cannot change.")
+    description: str = Field("", max_length=500, description="Shown in the console.")
+    limits: Limits = Field(Limits(), description="`call`, `job` and `idle`, in place of the platform's.")
+    rules: list[Rule] = Field(
+        [],
+        max_length=200,
+        description="Who may see and call which tools. Once there is an allow rule, what no rule allows is denied.",
+    )
+    rate_limit: RateLimit | None = Field(None, description="How many tool calls each caller may make.")
+    pin_tools: bool = Field(False, description="Hide and refuse a new or changed tool until it is approved.")
+    disabled: bool = Field(
+        False, description="Refuse every request. A manifest that omits this key leaves it as it is."
+    )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name in get_args(cls.model_fields["type"].annotation):
+            cls.types[name] = cls
+
+    @classmethod
+    def variant(cls, data: Mapping[str, Any]) -> builtins.type[Self]:
+        name = data.get("type")
+        if not isinstance(name, str) or name not in cls.types:
+            known = sorted(key for key, spec in cls.types.items() if spec.declarable)
+            raise ValueError("type must be one of " + ", ".join(known))
+        return cast("builtins.type[Self]", cls.types[name])
+
+    def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
+        return rule_problems(self.rules, ref, tree)
+
+    @property
+    def executor(self) -> str:
+        """The service that runs this server's calls."""
+        raise NotImplementedError
+
+    def requires(self, server: "Resource[ServerSpec]", session: str | None) -> str | None:
+        """What an executor instance must announce that it holds (a tunnel, say) to take a call."""
+        return None
+
+    def cursor_for(self, tool: str) -> str | None:
+        """A cursor of `tools/list` that gives a shorter list, and one that still has this tool."""
+        return None
+
+
+def server_path(tree: Tree, server: Resource[ServerSpec]) -> str:
+    """The server's URL without the origin."""
+    scope = server.ref.scope
+    return f"/{scope.org}/{scope.tenant}/agenthub_/mcp/{key_of(tree, scope)}/{server.ref.name}"
+
+
+def pins_of(tree: Tree, server: Resource[ServerSpec]) -> PinsSpec | None:
+    """None until the server has first listed its tools under `pinTools`."""
+    found = tree.get(PinsSpec, server.ref.scope, server.uid)
+    return found.spec if found else None

@@ -1,0 +1,1 @@
+"""HTTP: the listening ports, and outbound clients under the egress rule."""

@@ -1,0 +1,84 @@
+"""Outbound HTTP to addresses that users chose. The rule is applied to the address dialled, so DNS cannot dodge it."""
+
+import ipaddress
+import socket
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import aiohttp
+
+from ..base.addresses import Network, is_public, unwrap
+from ..base.errors import Reason
+
+EGRESS_DENIED = Reason("egress_denied", 502, "The address is not public and not in `TRUNKLINE_EGRESS_ALLOW`.")
+# Shorter than the 5 s after which Node and uvicorn close an idle connection, so that we never write to a closing one.
+_KEEP_ALIVE = 4.0
+
+
+class EgressDenied(OSError):
+    def __init__(self) -> None:
+        super().__init__("the address is not public and TRUNKLINE_EGRESS_ALLOW does not list it")
+
+
+class HostList:
+    """Host names, which may have a `*`, and CIDRs."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self.networks: list[Network] = []
+        self.hosts: list[str] = []
+        for entry in entries:
+            try:
+                self.networks.append(ipaddress.ip_network(entry, strict=False))
+            except ValueError:
+                self.hosts.append(entry.lower().rstrip("."))
+
+    def allows_host(self, host: str) -> bool:
+        return any(fnmatchcase(host.lower().rstrip("."), pattern) for pattern in self.hosts)
+
+
+class EgressRule(HostList):
+    """Public addresses, the listed networks, and whatever a listed name resolves to."""
+
+    def allows_address(self, text: str) -> bool:
+        address = unwrap(ipaddress.ip_address(text))
+        return is_public(address) or any(address in network for network in self.networks)
+
+
+class Egress:
+    """Connection pools under the rule. They keep no cookies and ignore proxy variables."""
+
+    def __init__(self, allow: Iterable[str]) -> None:
+        self.rule = EgressRule(allow)
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    def session(self, host: str) -> aiohttp.ClientSession:
+        """The pool for requests to `host`. Pass `allow_redirects=False`."""
+        listed = self.rule.allows_host(host)
+        if listed not in self._sessions:
+            self._sessions[listed] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=None if listed else self._guarded_socket
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(connect=5),
+                headers={"User-Agent": "trunkline"},
+            )
+        return self._sessions[listed]
+
+    def _guarded_socket(self, target: tuple[Any, ...]) -> socket.socket:
+        family, kind, protocol, _, address = target
+        if not self.rule.allows_address(address[0]):
+            raise EgressDenied
+        return socket.socket(family, kind, protocol)
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+
+def was_denied(error: BaseException | None) -> bool:
+    """Whether the egress rule is what made a request fail."""
+    while error is not None and not isinstance(error, EgressDenied):
+        error = error.__cause__
+    return error is not None

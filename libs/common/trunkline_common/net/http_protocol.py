@@ -1,0 +1,149 @@
+"""uvicorn's HTTP protocol, with the limits that it lacks on the size and the time of a request.
+
+uvicorn has no public way to add them, so this is the one module that knows its protocol class. pyproject.toml bounds
+uvicorn's version for that reason, and tests/common/test_http_protocol.py tests all that is assumed here.
+"""
+
+import asyncio
+import math
+from http import HTTPStatus
+from typing import Literal, cast
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from ..base.units import format_size
+from .corking import Corked
+
+MAX_HEAD = 64 * 1024
+MAX_HEADERS = 200
+MAX_PIPELINED = 32
+MAX_DISCARDED = 128 * 2**20
+"""Many clients read no answer until they have sent the whole body, so this much of a refused one is read."""
+HEAD_TIMEOUT = 20.0
+BODY_TIMEOUT = 60.0
+MIN_BODY_RATE = 1024  # bytes a second
+IDLE_TIMEOUT = 75  # longer than load balancers keep an idle connection
+_BODY_PER_FRAMING_BYTE = 8
+
+
+class _StopParsing(Exception):
+    """Raised in a parser callback, so that nothing after a refused request is parsed."""
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._socket = transport
+        self.transport = cast(asyncio.Transport, Corked(transport))
+        self._awaiting: Literal["request", "head", "body"] = "request"
+        # How many more bytes may come that are not body: those of the head, or of chunk sizes, extensions and trailers.
+        self._room = MAX_HEAD
+        self._unanswered = self._discarded = 0
+        self.url = b""
+        self._upgraded = False
+        self._deadline = self.loop.time() + HEAD_TIMEOUT
+        self._timer: asyncio.TimerHandle | None = None
+        self._watch()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_watching()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        """The parser keeps all of a head, so it is given only as much at a time as there is room for."""
+        start = 0
+        while start < len(data):
+            if self._awaiting == "request":
+                self._awaiting, self._deadline = "head", self.loop.time() + HEAD_TIMEOUT
+            if not self._room:
+                return self._refuse_size()
+            piece = data[start : start + self._room]
+            start += len(piece)
+            self._room -= len(piece)
+            super().data_received(piece)
+            if self._upgraded or self._socket.is_closing():
+                return None
+            self._room = min(self._room, MAX_HEAD)
+            if self.headers and len(self.headers) > MAX_HEADERS:
+                return self._refuse_size()
+        return self._watch()
+
+    def on_headers_complete(self) -> None:
+        if len(self.headers) > MAX_HEADERS or self._unanswered >= MAX_PIPELINED:
+            self._refuse_size()
+            raise _StopParsing
+        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            self.headers = []  # uvicorn would add trailers to the request's headers, unseen by any proxy in front
+        self._awaiting, self._room, self._deadline = "body", MAX_HEAD, self.loop.time() + BODY_TIMEOUT
+        self._unanswered += 1
+
+    def on_body(self, body: bytes) -> None:
+        self._room += len(body) + len(body) // _BODY_PER_FRAMING_BYTE
+        if self._unanswered:
+            self._deadline = min(self._deadline + len(body) / MIN_BODY_RATE, self.loop.time() + BODY_TIMEOUT)
+            super().on_body(body)
+        else:
+            self._discarded += len(body)
+            if self._discarded > MAX_DISCARDED:
+                self.transport.close()
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._awaiting, self._room, self._discarded = "request", MAX_HEAD, 0
+        # uvicorn times an idle connection from its last answer, but stops doing so if more of the body comes after it.
+        self._deadline = math.inf if self._unanswered else self.loop.time() + IDLE_TIMEOUT
+
+    def on_response_complete(self) -> None:
+        self._unanswered -= 1
+        super().on_response_complete()
+
+    def handle_websocket_upgrade(self) -> None:
+        self._upgraded = True
+        self._stop_watching()
+        self.transport = cast(Corked, self.transport).uncorked()
+        super().handle_websocket_upgrade()
+
+    def _watch(self) -> None:
+        """One timer serves many requests: it fires before any deadline that can be set later, and looks again."""
+        if self._timer is None and self._deadline < math.inf:
+            self._timer = self.loop.call_at(min(self._deadline, self.loop.time() + HEAD_TIMEOUT), self._check_deadline)
+
+    def _stop_watching(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _check_deadline(self) -> None:
+        self._timer = None
+        if self._socket.is_closing():
+            return
+        if self._deadline < math.inf and (self._earlier_unanswered or not self._socket.is_reading()):
+            self._deadline = self.loop.time() + BODY_TIMEOUT  # the wait is ours, not the client's
+        if self.loop.time() < self._deadline:
+            self._watch()
+        elif self._awaiting == "request":
+            self.transport.close()
+        else:
+            self._refuse(HTTPStatus.REQUEST_TIMEOUT, f"The request's {self._awaiting} came too slowly.")
+
+    @property
+    def _earlier_unanswered(self) -> bool:
+        """Whether a request before the one that is arriving still waits for its answer."""
+        return self._unanswered > (self._awaiting == "body")
+
+    def _refuse_size(self) -> None:
+        limit = format_size(MAX_HEAD)
+        if self._awaiting == "body":
+            self._refuse(HTTPStatus.BAD_REQUEST, "The body has too many small chunks, extensions or trailers.")
+        elif len(self.url) > MAX_HEAD // 2:
+            self._refuse(HTTPStatus.REQUEST_URI_TOO_LONG, f"The URL and headers may have {limit} together.")
+        else:
+            text = f"The URL and headers may have {limit} together, in {MAX_HEADERS} lines."
+            self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, text)
+
+    def _refuse(self, status: HTTPStatus, text: str) -> None:
+        """Close the connection. It says why, unless that would land in or after another answer."""
+        if not self._earlier_unanswered and not (self._awaiting == "body" and self.cycle.response_started):
+            headers = f"content-type: text/plain\r\ncontent-length: {len(text)}\r\nconnection: close\r\n"
+            self.transport.write(f"HTTP/1.1 {status.value} {status.phrase}\r\n{headers}\r\n{text}".encode())
+        self.transport.close()

@@ -1,0 +1,1 @@
+"""What travels: MCP messages, and the events that services send each other."""

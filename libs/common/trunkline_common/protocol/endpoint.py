@@ -1,0 +1,67 @@
+"""The contract between an executor and whatever serves MCP behind it.
+
+It is Streamable HTTP with the HTTP taken out. A remote URL, a pool of processes, a tunnel and the era bridge are all
+endpoints, and they stack.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from .caller import Caller
+from .message import Message
+from .revisions import VERSION_HEADER, is_modern
+
+Verb = Literal["POST", "GET", "DELETE"]
+
+
+@dataclass(slots=True)
+class Request:
+    verb: Verb
+    message: Message | None
+    """One message for POST (the gateway splits batches); None otherwise."""
+    owner: str
+    """Opaque and stable for a pair of server and caller. State kept for one owner is never used for another."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """In lower case: the `mcp-*` headers but for the session's, and `traceparent`, `tracestate` and `baggage`."""
+    session: str | None = None
+    """What this endpoint answered `initialize` with. The gateway has checked that it is the owner's."""
+    moved: bool = False
+    """The session was opened by another executor instance, which may still hold calls of it."""
+    caller: Caller | None = None
+    """Who is calling. It stays inside the platform: beyond a tunnel this is None."""
+
+    @property
+    def version(self) -> str | None:
+        return self.headers.get(VERSION_HEADER)
+
+    @property
+    def modern(self) -> bool:
+        return is_modern(self.version)
+
+
+@dataclass(slots=True)
+class Response:
+    status: int = 200
+    """200 with a response; 202 for a notification or an answer; otherwise what an MCP server over HTTP would say."""
+    message: Message | None = None
+    session: str | None = None
+    """Set in the answer to `initialize` when a session began."""
+
+
+class Stream(Protocol):
+    """Carries what comes before the response: progress, logs, notifications and the server's own requests."""
+
+    def open(self, session: str | None = None) -> None:
+        """Fix the status at 200. A GET calls it once it stands; `initialize` does before it sends anything."""
+
+    async def send(self, message: Message) -> None:
+        """Pass a message on. It opens the stream, and waits only while the way out is congested."""
+
+
+class Endpoint(Protocol):
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        """Serve one request, or raise `Failure`. A GET or `subscriptions/listen` runs until one side ends it.
+
+        Cancelling the task cancels the request: the endpoint tells its server in the way that the era asks, unless
+        the client's own `notifications/cancelled` has already passed through here.
+        """

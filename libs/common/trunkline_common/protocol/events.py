@@ -1,0 +1,164 @@
+"""What services say to each other. Readers ignore fields that they do not know, so versions can overlap."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, Field
+
+from ..base.errors import Failure, Outcome
+from ..base.tracing import trace_id_of
+from .caller import Caller
+from .endpoint import Verb
+
+FORMAT = 2
+"""Of the stored resources that this release can serve. From 2 on, URLs' queries and arguments may be sealed."""
+
+
+class Address(NamedTuple):
+    """One instance's mailbox."""
+
+    topic: str
+    partition: int
+    instance: str
+
+
+class BodyRef(BaseModel):
+    """Where a large body's chunks are on the `bodies` topic."""
+
+    id: str
+    size: int
+    partition: int
+    offsets: list[int]
+
+
+class Envelope(BaseModel):
+    body: bytes = Field(b"", exclude=True, repr=False)
+    """The MCP message. It travels beside the envelope, as bytes."""
+    stowed: BodyRef | None = None
+
+    __setattr__ = object.__setattr__  # pydantic's own notes which fields were set, at ten times the cost
+
+
+class Call(Envelope):
+    """One MCP request on its way to an executor."""
+
+    event: Literal["call"] = "call"
+    id: str
+    server: str
+    """The server resource's uid."""
+    caller: Caller
+    verb: Verb = "POST"
+    method: str | None = None
+    name: str | None = None
+    """The tool, prompt or resource that the message names."""
+    request_id: str | None = None
+    """As JSON text; None unless the message is a request."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    session: str | None = None
+    holder: str | None = None
+    """The executor instance that opened the session."""
+    follow_up: bool = False
+    """A notification, an answer, or a request with `requestState`: it goes to the holder even while that drains."""
+    resumable: bool = False
+    """Whether the call outlives its connection, and the executor keeps its replies."""
+    reply_to: Address
+    revision: int
+    """The catalog revision that the call was admitted under."""
+    created: float
+    start_by: float
+    traceparent: str
+
+    @property
+    def owner(self) -> str:
+        return owner_of(self.server, self.caller)
+
+    @property
+    def quota_key(self) -> str:
+        """Like `owner`, but a job's calls count as those of the caller who started it."""
+        return f"{self.server}/{self.caller.account}"
+
+    @property
+    def open_ended(self) -> bool:
+        return self.verb == "GET" or self.method == "subscriptions/listen"
+
+
+class Reply(Envelope):
+    """`accepted` says that an executor holds the call, and `superseded` that the client resumed it elsewhere.
+
+    The other parts are the call's stream, numbered from 1 by `seq`.
+    """
+
+    event: Literal["reply"] = "reply"
+    call: str
+    part: Literal["accepted", "superseded", "opened", "message", "final"]
+    seq: int = 0
+    executor: Address | None = None
+    session: str | None = None
+    status: int = 200
+    headers: dict[str, str] | None = None
+    outcome: Outcome | None = None
+    reason: str | None = None
+    """Set when the body is Trunkline's own error."""
+
+    @classmethod
+    def of_failure(cls, call: Call, failure: Failure) -> Self:
+        return cls(
+            call=call.id,
+            part="final",
+            status=failure.status,
+            headers=failure.headers or None,
+            reason=failure.reason.name,
+            outcome=failure.outcome,
+            body=failure.to_json(call.request_id.encode() if call.request_id else None, trace_id_of(call.traceparent)),
+        )
+
+
+class Detach(Envelope):
+    """The client has gone. A resumable call goes on; any other is cancelled."""
+
+    event: Literal["detach"] = "detach"
+    call: str
+    cancel: bool = False
+    """End the call even if it is resumable."""
+
+
+class Resume(Envelope):
+    """Send a stream's replies after `seq`, and all later ones, as replies to `listener`."""
+
+    event: Literal["resume"] = "resume"
+    call: str
+    seq: int
+    listener: Call
+
+
+class Cancel(Envelope):
+    """A client cancelled a request or deleted a session, and another executor may hold the request or a stream."""
+
+    event: Literal["cancel"] = "cancel"
+    owner: str
+    session: str
+    request_id: str | None = None
+    """As JSON text. None stands for the session's GET streams."""
+
+
+class Heartbeat(Envelope):
+    event: Literal["heartbeat"] = "heartbeat"
+    service: str
+    instance: str
+    state: Literal["starting", "ready", "full", "draining", "gone"]
+    mailbox: Address | None = None
+    url: str = ""
+    """Where other services reach its HTTP port."""
+    holds: frozenset[str] = frozenset()
+    """What it has that others lack: tunnels, warm jobs, owners whose state it keeps."""
+    fault: str | None = None
+    """Why it is not ready. Its state is then `draining`, so that peers send it nothing new."""
+    sent: float
+    format: int = 1
+    """The sender's `FORMAT`. The first release sends none."""
+
+
+Event = Annotated[Call | Reply | Detach | Resume | Cancel | Heartbeat, Field(discriminator="event")]
+
+
+def owner_of(server_uid: str, caller: Caller) -> str:
+    return f"{server_uid}/{caller.uid}"

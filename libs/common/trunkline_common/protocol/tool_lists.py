@@ -1,0 +1,113 @@
+"""Reading and rewriting `tools/list`."""
+
+import asyncio
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Raw
+
+from ..base.errors import BAD_REPLY, Failure
+from . import rawjson
+from .endpoint import Endpoint, Request, Response, Stream
+from .message import Message, object_or_empty
+from .paging import Pager
+from .revisions import CAPABILITIES_KEY, META, VERSION_HEADER, VERSION_KEY
+
+LIST = "tools/list"
+UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+"""The hints of a list that differs by caller, and that an administrator can change at any moment."""
+
+_T = TypeVar("_T")
+_U = TypeVar("_U")
+_MANY_BYTES = 64 * 1024
+_ENVELOPE = (VERSION_KEY, CAPABILITIES_KEY, META + "clientInfo")
+_KEPT_HEADERS = (VERSION_HEADER, "traceparent", "tracestate", "baggage")
+
+
+class Tool(NamedTuple):
+    name: str
+    members: dict[str, Raw]
+    size: int
+
+
+class ListRefused(Exception):
+    """The server answered with an error."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+def result_of(response: Response) -> dict[str, Raw]:
+    """A client that reads keys in any letter case must find no list beside the one that is judged."""
+    fields = response.message.fields if response.message else {}
+    result = object_or_empty(fields.get("result"))
+    for members, name in ((fields, "result"), (result, "tools")):
+        if any(key != name and key.casefold() == name for key in members):
+            raise Failure(BAD_REPLY, f"The server's answer to tools/list has a look-alike of {name}.")
+    return result
+
+
+async def for_each_tool(convert: Callable[[_T], _U], tools: list[_T], size: int) -> list[_U]:
+    """`size` is the tools' in bytes. A long list is converted in a thread, so that other calls go on."""
+    converted = map(convert, tools)
+    return await asyncio.to_thread(list, converted) if size > _MANY_BYTES else list(converted)
+
+
+async def tools_in(entries: list[Raw]) -> list[Tool]:
+    """Entries without a name are left out, since nothing could be decided about them."""
+    return [tool for tool in await for_each_tool(_tool, entries, sum(map(len, entries))) if tool]
+
+
+def _tool(entry: Raw) -> Tool | None:
+    try:
+        members = object_or_empty(entry)
+        name = rawjson.value(members.get("name", b"null"))
+    except (ValueError, RecursionError):
+        raise Failure(BAD_REPLY, "The server's answer to tools/list holds a tool that cannot be read.") from None
+    return Tool(name, members, len(entry)) if isinstance(name, str) else None
+
+
+def with_tools(response: Response, tools: list[Tool], modern: bool) -> Response:
+    assert response.message
+    result: dict[str, Any] = {**result_of(response), "tools": [tool.members for tool in tools]}
+    if modern or not UNCACHED.keys().isdisjoint(result):
+        result |= UNCACHED
+    return replace(response, message=response.message.replace(result=result))
+
+
+def alongside(request: Request, method: str, params: dict[str, Any]) -> Request:
+    """A request of our own, as the sender of `request` would make it: in its session, with its capabilities."""
+    headers = {name: request.headers[name] for name in _KEPT_HEADERS if name in request.headers}
+    if request.modern and request.message:
+        headers["mcp-method"] = method
+        params = params | {"_meta": {key: value for key, value in request.message.meta.items() if key in _ENVELOPE}}
+    message = Message.build(id=f"trunkline-{secrets.token_hex(8)}", method=method, params=params)
+    return replace(request, message=message, headers=headers)
+
+
+class Only:
+    """A `Stream` that passes on just the messages that are wanted, and fixes no status."""
+
+    def __init__(self, stream: Stream, wanted: Callable[[Message], bool]) -> None:
+        self._stream, self._wanted = stream, wanted
+
+    def open(self, session: str | None = None) -> None:
+        return
+
+    async def send(self, message: Message) -> None:
+        if self._wanted(message):
+            await self._stream.send(message)
+
+
+async def all_tools(endpoint: Endpoint, request: Request, stream: Stream, pager: Pager) -> list[Tool]:
+    """Every page, as the sender of `request` would get it. Only the server's questions go to `stream`."""
+    tools: list[Tool] = []
+    questions = Only(stream, lambda message: message.is_request)
+    for params in pager:
+        response = await endpoint.handle(alongside(request, LIST, params), questions)
+        if not (result := result_of(response)):
+            raise ListRefused(response)
+        tools += await tools_in(pager.read(result))
+    return tools

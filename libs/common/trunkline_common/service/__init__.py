@@ -1,0 +1,1 @@
+"""What a service is given, and the host that runs it."""

@@ -1,0 +1,184 @@
+"""Runs services in this process: starts them, serves their ports, and drains them at a signal."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from prometheus_client import Gauge
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ..net.listener import Listener, admin_app
+from .node import Node, Service, Shared
+
+log = logging.getLogger(__name__)
+
+_BUS_CONNECTED = Gauge("trunkline_bus_connected", "1 while this replica's heartbeats come back through the bus.")
+_CATALOG_AGE = Gauge("trunkline_catalog_age_seconds", "The time since this replica last heard from the database.")
+
+PREFIXES = {
+    "/identity_/": "auth",
+    "/.well-known/oauth-authorization-server/": "auth",
+    "/.well-known/openid-configuration/": "auth",
+    "/api/": "control",
+    "/console/": "control",
+    "/relay_/": "relay",
+}
+"""Which service has a public path. The gateway has all the others."""
+
+
+def route(apps: Mapping[str, ASGIApp]) -> ASGIApp:
+    """What an ingress does for separate services."""
+    if len(apps) == 1:
+        return next(iter(apps.values()))
+    prefixes = tuple(PREFIXES)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        path, name = scope["path"] + "/", "gateway"
+        if path.startswith(prefixes):
+            name = next(owner for prefix, owner in PREFIXES.items() if path.startswith(prefix))
+        await (apps.get(name) or apps["gateway"])(scope, receive, send)
+
+    return app
+
+
+class Host:
+    def __init__(
+        self,
+        shared: Shared,
+        builders: Mapping[str, Callable[[Node], Service]],
+        port: socket.socket | None,
+        admin_port: socket.socket | None,
+    ) -> None:
+        """The sockets come from `listener.bind`. Raises `SettingsError` if a service lacks a setting."""
+        self._shared = shared
+        self._port, self._admin_port = port, admin_port
+        url = _internal_url(port, shared.settings.advertise_host) if port else ""
+        self.nodes = {name: Node(name, shared, url) for name in builders}
+        self.services = {name: build(self.nodes[name]) for name, build in builders.items()}
+        self._listener: Listener | None = None
+        self._phase: str | None = "starting"
+        self._waiting_for: str | None = None
+        _BUS_CONNECTED.set_function(lambda: all(node.presence.connected for node in self.nodes.values()))
+        _CATALOG_AGE.set_function(lambda: shared.catalog.age)
+
+    def why_not_ready(self) -> str | None:
+        if self._phase == "starting" and (cause := self._waiting_for or self._shared.bus.fault()):
+            return f"starting: {cause}"
+        if cause := self._phase or self._shared.fault():
+            return cause
+        if not all(node.presence.connected for node in self.nodes.values()):
+            return "Kafka is unreachable"
+        return self._shared.catalog.why_not_ready(carries_calls=bool(self.nodes.keys() - {"auth", "control"}))
+
+    async def run(self, on_ready: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Serve until SIGTERM or SIGINT, then drain. A second signal cuts the draining short.
+
+        If a background loop dies, stop at once and raise `SystemExit`, so that the process is started afresh.
+        """
+        loops = self._shared.loops
+        async with AsyncExitStack() as stack:
+            await _unless(loops.died, self._serve(stack, on_ready))
+            self._phase = loops.cause or "stopping"
+        if loops.cause:
+            raise SystemExit(f"Trunkline stopped because {loops.cause}.")
+
+    async def _serve(self, stack: AsyncExitStack, on_ready: Callable[[], Awaitable[None]] | None) -> None:
+        signalled = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        if not await _unless(signalled, self._start(stack, on_ready)):
+            return
+        await signalled.wait()
+        signalled.clear()
+        log.info("draining")
+        with suppress(TimeoutError):
+            await _unless(signalled, asyncio.wait_for(self._drain(), self._shared.settings.drain_timeout))
+
+    async def _start(self, stack: AsyncExitStack, on_ready: Callable[[], Awaitable[None]] | None) -> None:
+        shared, nodes = self._shared, list(self.nodes.values())
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**20), most_files))
+        if self._admin_port:
+            admin = Listener(admin_app(self.why_not_ready), self._admin_port)
+            await admin.open()
+            stack.push_async_callback(admin.close)
+        stack.push_async_callback(shared.store.close)
+        stack.push_async_callback(shared.egress.close)
+        stack.push_async_callback(shared.bus.stop)
+        await self._wait_for("the database (has `trunkline migrate` run?)", shared.catalog.refresh)
+        await self._wait_for("Kafka", lambda: shared.bus.start(shared.loops))
+        for node in nodes:
+            stack.push_async_callback(node.close)
+            await node.presence.start()
+            node.tasks.run_forever("presence", node.presence.run())
+            stack.callback(node.presence.enter, "gone")
+        nodes[0].tasks.run_forever("catalog", shared.catalog.follow())
+        if not shared.standalone:
+            await nodes[0].presence.settle(2)
+        for name, service in self.services.items():
+            stack.push_async_callback(service.stop)
+            await service.start()
+            self.nodes[name].presence.enter("ready")
+        if not shared.standalone:  # by the time that its own heartbeat is back, peers have it too
+            await nodes[0].presence.settle(1)
+        apps = {name: service.app for name, service in self.services.items() if service.app}
+        if self._port and apps:
+            self._listener = Listener(route(apps), self._port)
+            await self._listener.open()
+        gc.freeze()  # what start-up made stays for good; without this, every full collection walks it again
+        gc.set_threshold(10_000, 10, 20)
+        self._phase = None
+        log.info("ready", extra={"instances": [node.id for node in nodes]})
+        if on_ready:
+            await on_ready()
+
+    async def _wait_for(self, what: str, connect: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await connect()
+            except Exception as error:
+                cause = str(error).partition("\n")[0] or type(error).__name__
+                self._waiting_for = f"waiting for {what}: {cause}"
+                log.warning(self._waiting_for)
+                await asyncio.sleep(1)
+            else:
+                self._waiting_for = None
+                return
+
+    async def _drain(self) -> None:
+        self._phase = "draining"
+        for node in self.nodes.values():
+            node.presence.enter("draining")
+        if not self._shared.standalone:
+            with suppress(TimeoutError):  # peers and load balancers need a moment to notice
+                await asyncio.wait_for(next(iter(self.nodes.values())).presence.settle(3), 3)
+        await asyncio.gather(*(service.drain() for service in self.services.values()))
+        if self._listener:
+            await self._listener.close()
+
+
+async def _unless(interrupted: asyncio.Event, work: Awaitable[Any]) -> bool:
+    """Run `work`, and cancel it once the event is set. Returns whether it finished."""
+    task, interruption = asyncio.ensure_future(work), asyncio.ensure_future(interrupted.wait())
+    try:
+        await asyncio.wait([task, interruption], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        interruption.cancel()
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+    return not task.cancelled()
+
+
+def _internal_url(port: socket.socket, advertised: str | None) -> str:
+    host, number = port.getsockname()[:2]
+    if advertised or host in ("0.0.0.0", "::"):
+        host = advertised or socket.gethostname()
+    return f"http://[{host}]:{number}" if ":" in host else f"http://{host}:{number}"

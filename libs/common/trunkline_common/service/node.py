@@ -1,0 +1,83 @@
+"""What a service is given, and what it owes. Each service package has a `service.py` with `build(node)`."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass, field
+
+from starlette.types import ASGIApp
+
+from ..base import clock
+from ..base.loops import Loops
+from ..base.settings import Settings
+from ..base.tasks import Tasks
+from ..base.tracing import Tracer
+from ..bus.audit_log import AuditLog
+from ..bus.base import Bus
+from ..bus.presence import Presence
+from ..identity.tokens import Verifier
+from ..net.egress import Egress
+from ..store.catalog import Catalog
+from ..store.database import Store
+
+
+@dataclass
+class Shared:
+    """One of each for the process, however many services it runs."""
+
+    settings: Settings
+    store: Store
+    bus: Bus
+    standalone: bool = False
+    """True under `trunkline up`."""
+    loops: Loops = field(default_factory=Loops)
+    catalog: Catalog = field(init=False)
+    verifier: Verifier = field(init=False)
+    egress: Egress = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.catalog = Catalog(self.store, self.settings.store_keys, self.settings.catalog_max_age)
+        self.verifier = Verifier(self.catalog, self.settings.public_url)
+        self.egress = Egress(self.settings.egress_allow)
+
+    def fault(self) -> str | None:
+        """Why this process cannot carry calls, though it may still hear its peers."""
+        return clock.fault() or self.bus.fault() or (None if self.catalog.fresh else self.catalog.why_not_ready())
+
+
+class Node:
+    """One instance of one service. It has a new id at each start."""
+
+    def __init__(self, name: str, shared: Shared, url: str = "") -> None:
+        self.name = name
+        self.id = f"{name}-{secrets.token_hex(6)}"
+        self.standalone = shared.standalone
+        self.settings = shared.settings
+        self.store = shared.store
+        self.catalog = shared.catalog
+        self.bus = shared.bus
+        self.verifier = shared.verifier
+        self.egress = shared.egress
+        self.audit = AuditLog(shared.bus, name)
+        self.tracer = Tracer(name, self.id)
+        self.presence = Presence(shared.bus, name, self.id, url, shared.fault)
+        self.tasks = Tasks(shared.loops)
+
+    async def close(self) -> None:
+        await self.tasks.close()
+        await asyncio.to_thread(self.tracer.close)
+
+
+class Service:
+    """`build` may raise `SettingsError`. By `start` the catalog is loaded and the bus is connected."""
+
+    app: ASGIApp | None = None
+    """Serves the service's public paths, prefix included. It gets no lifespan events."""
+
+    async def start(self) -> None:
+        """Become ready. The instance is announced to its peers afterwards."""
+
+    async def drain(self) -> None:
+        """Finish what is in hand; peers already send nothing new. Cancelled after `TRUNKLINE_DRAIN_TIMEOUT`."""
+
+    async def stop(self) -> None:
+        """End whatever is left, quickly."""

@@ -1,0 +1,291 @@
+"""Every replica's copy of the resources, so that a warm call asks the database nothing."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from itertools import islice
+from typing import NamedTuple
+
+from prometheus_client import Gauge
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ..base.errors import Reason, Refusal
+from ..base.keys import Keyring
+from ..model.index import Index
+from ..model.kinds.places import OrgSpec, derived_id
+from ..model.kinds.servers import ServerSpec
+from ..model.kinds.upgrades import UPGRADE
+from ..model.resource import CONTAINERS, Ref, Resource, S, Scope, Spec
+from ..model.unreadable import Unreadable, UnreadableRows
+from ..protocol.audit import AuditEvent
+from . import audit_events
+from . import resources as stored
+from .database import UNAVAILABLE, Store
+
+log = logging.getLogger(__name__)
+
+STORE_UNAVAILABLE = Reason(
+    "store_unavailable", 503, "The database has been unreachable for too long to trust the cache."
+)
+REVISION = Gauge("trunkline_catalog_revision", "The last change that this replica has seen.")
+POLL_INTERVAL = 0.5
+_READ_AGAIN_BATCH = 100
+# Leaving a row out of these lists changes a decision: a provider's groups escape deny rules, an older package runs.
+_LISTED_WHOLE = ("identityProvider", "package")
+BOOKKEEPING = ("revocation", "jobStarter", "identity", "signingKey")
+"""What jobs and sign-ins write all day. A watcher of servers and their settings ignores these."""
+
+
+class Edit(NamedTuple):
+    """What happened to one resource. A side is None where there was, or is, no readable resource."""
+
+    ref: Ref
+    old: Resource[Spec] | None
+    new: Resource[Spec] | None
+    unreadable: bool
+
+
+class Change:
+    """Edits that commit together with their audit events.
+
+    Other writers wait meanwhile, so the catalog is exact while one is open. `put` and `delete` raise `UnreadableRow`
+    rather than touch a row that cannot be read.
+    """
+
+    def __init__(self, catalog: "Catalog", connection: AsyncConnection, revision: int) -> None:
+        self.connection = connection
+        """For rows of other tables that must commit with these edits."""
+        self.revision = revision
+        self.edits: dict[Ref, Resource[Spec] | None] = {}
+        self.events: list[AuditEvent] = []
+        self._catalog = catalog
+
+    def record(self, *events: AuditEvent) -> None:
+        self.events += events
+
+    async def put(self, ref: Ref, spec: Spec) -> Resource[Spec]:
+        """Create or replace a resource. Nothing is recorded if it is already so."""
+        old = self.edits[ref] if ref in self.edits else self._catalog.get_to_edit(ref)
+        new = await stored.prepare(ref, spec, old, self._catalog.store_keys, self.revision, self._catalog.has(UPGRADE))
+        if new is not old:
+            self.edits[ref] = new
+        return new
+
+    def delete(self, ref: Ref) -> None:
+        """Delete a resource and, for an organization, tenant or folder, all that it holds."""
+        if found := self._catalog.get_to_edit(ref):
+            self.edits[found.ref] = None
+        if ref.kind in CONTAINERS:
+            self._catalog.unreadable.refuse_inside(ref.inside)
+            self.edits.update({item.ref: None for item in self._catalog.within(ref.inside)})
+
+    def preview(self) -> Index:
+        """The readable tree that these edits would leave."""
+        tree = self._catalog.copy()
+        tree.update(self.edits.items())
+        return tree
+
+
+class Catalog(Index):
+    """`get` and `find` raise `UnreadableRow` for an unreadable row, and for anything in a place that it closes.
+
+    Lists and `by_uid` leave such rows out, so code that acts on a resource's absence asks `unreadable` or `has` too.
+    """
+
+    def __init__(self, store: Store, store_keys: Keyring | None = None, max_age: float = 300.0) -> None:
+        super().__init__()
+        self._position = stored.Position()
+        self.generation = 0
+        """Grows whenever this copy changes, even if `revision` does not. Caches of decisions are keyed by it."""
+        self.unreadable = UnreadableRows()
+        self.store_keys = store_keys
+        self._store = store
+        self._max_age = max_age
+        self._checked_at = -max_age
+        self._refreshing = asyncio.Lock()
+        self._reaching: asyncio.Task[None] | None = None
+        self._watchers: list[Callable[[list[Edit]], None]] = []
+
+    @property
+    def revision(self) -> int:
+        return self._position.revision
+
+    @property
+    def age(self) -> float:
+        """Seconds since the database last confirmed this copy."""
+        return time.monotonic() - self._checked_at
+
+    @property
+    def fresh(self) -> bool:
+        return self.age < self._max_age
+
+    def why_not_ready(self, carries_calls: bool = True) -> str | None:
+        """A replica that carries no calls stays ready beside an unreadable row, so that people can still sign in."""
+        if not self.fresh:
+            return "the database is unreachable"
+        if self._store.write_fault:
+            return self._store.write_fault
+        if self.unreadable and carries_calls:
+            first = min(self.unreadable, key=lambda row: row.ref)
+            others = f", nor can {len(self.unreadable) - 1} more" if len(self.unreadable) > 1 else ""
+            return f"{first}{others}; run `trunkline repair`"
+        return None
+
+    def require_fresh(self) -> None:
+        """Fail closed once revocations and role changes may have gone unseen for too long."""
+        if not self.fresh:
+            raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so access cannot be checked.")
+
+    def get(self, spec: type[S], scope: Scope, name: str) -> Resource[S] | None:
+        if self.unreadable:
+            self.unreadable.refuse_around(scope)
+            self.unreadable.refuse_ref(Ref(spec.kind.name, scope, name))
+        return super().get(spec, scope, name)
+
+    def all(self, spec: type[S], scope: Scope) -> list[Resource[S]]:
+        if spec.kind.name in _LISTED_WHOLE:
+            self.unreadable.refuse_kind(spec.kind.name, scope)
+        return super().all(spec, scope)
+
+    def has(self, ref: Ref) -> bool:
+        """Whether the resource is stored, readable or not. Never raises."""
+        return bool(self.peek(ref) or self.unreadable.find(ref))
+
+    def get_to_edit(self, ref: Ref) -> Resource[Spec] | None:
+        """Like `find`, but raises only for this very row, so that a closed place can still take a revocation."""
+        self.unreadable.refuse_ref(ref)
+        return self.peek(ref)
+
+    def org_by_id(self, org_id: str) -> str | None:
+        """The name of the organization that a token's `prt_id` stands for, readable or not."""
+        found = self.search(OrgSpec, Scope(), org_id) or self.unreadable.of_kind(OrgSpec.kind.name, Scope())
+        return next((org.ref.name for org in found if derived_id(org.ref.inside) == org_id), None)
+
+    def require_callable(self, server_uid: str) -> None:
+        """Refuse if the server, a place around it, its pins or a group that its rules deny cannot be read."""
+        if not self.unreadable:
+            return
+        self.unreadable.refuse_uid(server_uid)
+        if server := self.by_uid(ServerSpec, server_uid):
+            scope = server.ref.scope
+            self.unreadable.refuse_around(scope)
+            if server.spec.pin_tools:
+                self.unreadable.refuse_ref(Ref("pins", scope, server.uid))
+            for group in self.unreadable.of_kind("group", Scope(scope.org)):
+                principal = f"group:{group.ref.folded.name}"
+                if any(rule.effect == "deny" and rule.names_group(principal) for rule in server.spec.rules):
+                    raise group.refusal()
+
+    def watch(self, callback: Callable[[], None], ignoring: Collection[str] = ()) -> None:
+        """Have `callback` called after each change, unless it is all of kinds in `ignoring`. It must not block."""
+        self.watch_edits(lambda edits: callback() if any(edit.ref.kind not in ignoring for edit in edits) else None)
+
+    def watch_edits(self, callback: Callable[[list[Edit]], None]) -> None:
+        """For a watcher that holds many things, and looks again only at those that the edits concern."""
+        self._watchers.append(callback)
+
+    async def refresh(self) -> None:
+        asked = time.monotonic()
+        async with self._refreshing:
+            if self._checked_at > asked:  # a query that began after we asked has answered
+                return
+            began, known = time.monotonic(), self._position
+            async with asyncio.timeout(30), self._store.read() as connection:
+                changes = await stored.changes_after(connection, known, self.store_keys)
+            if known == self._position or not changes.whole:  # otherwise a change here has reloaded it meanwhile
+                self._apply(changes)
+            self._checked_at = began
+
+    async def reach(self, revision: int) -> None:
+        """Catch up with a revision that another replica has already seen, if the database answers soon."""
+        try:
+            async with asyncio.timeout(2):
+                for _ in range(2):  # callers share a refresh, and the one under way may have begun too early
+                    if revision <= self.revision:
+                        return
+                    if self._reaching is None or self._reaching.done():
+                        self._reaching = asyncio.create_task(self._try_refresh())
+                    await asyncio.shield(self._reaching)
+        except TimeoutError:
+            log.warning("the database is slow to deliver revision %d", revision)
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_INTERVAL)
+            await self._try_refresh()
+            with suppress(*UNAVAILABLE):  # the refresh reports an outage
+                await self._store.check_writable()
+                await self.read_again()
+
+    async def read_again(self) -> None:
+        """Try some of the unreadable rows again, taking them in turn."""
+        if refs := [row.ref for row in islice(self.unreadable, _READ_AGAIN_BATCH)]:
+            generation = self.generation
+            async with asyncio.timeout(30), self._store.read() as connection:
+                rows = await stored.read_again(connection, refs, self.store_keys)
+            if generation == self.generation:  # otherwise this copy may be newer than what was read
+                self._take(rows)
+
+    async def _try_refresh(self) -> None:
+        try:
+            await self.refresh()
+        except UNAVAILABLE as error:
+            log.warning("cannot refresh the catalog: %s", error or type(error).__name__)
+
+    @asynccontextmanager
+    async def change(self) -> AsyncIterator[Change]:
+        """Edit resources. This replica sees the result at once, and every other within `POLL_INTERVAL`."""
+        async with self._store.write() as connection:
+            revision = await stored.next_revision(connection)
+            missed = await stored.changes_after(connection, self._position, self.store_keys)
+            self._apply(missed._replace(position=missed.position._replace(revision=revision - 1)))
+            change = Change(self, connection, revision)
+            yield change
+            await audit_events.record(connection, change.events)
+            if change.edits:
+                await stored.save(self._store, connection, change.edits, revision)
+            else:
+                await stored.release_revision(connection)
+        if change.edits:
+            position = stored.Position(revision, (next(iter(change.edits)), revision))
+            self._apply(stored.Changes(position, list(change.edits.items())))
+
+    def _apply(self, changes: stored.Changes) -> None:
+        rows = changes.rows
+        if changes.whole:
+            log.warning("the database has gone back in time, so the catalog is loaded again")
+            kept = {ref.folded for ref, _ in rows}
+            held = [*(item.ref for item in self), *(row.ref for row in self.unreadable)]
+            rows = [*((ref, None) for ref in held if ref.folded not in kept), *rows]
+        elif changes.position.revision <= self.revision:
+            return
+        self._position = changes.position
+        REVISION.set(self.revision)
+        self._take(rows)
+
+    def _take(self, rows: Iterable[stored.Row]) -> None:
+        edits = [edit for ref, row in rows if (edit := self._take_row(ref, row))]
+        if edits:
+            self.generation += 1
+            for callback in self._watchers:
+                try:
+                    callback(edits)
+                except Exception:
+                    log.exception("a catalog watcher failed")
+
+    def _take_row(self, ref: Ref, row: Resource[Spec] | Unreadable | None) -> Edit | None:
+        old, was_unreadable = self.peek(ref), self.unreadable.find(ref)
+        if isinstance(row, Unreadable):
+            self.unreadable.put(row)
+            if row == was_unreadable:
+                return None
+            log.error("%s; what it may restrict is refused; run `trunkline repair`", row)
+            self.remove(ref)
+            return Edit(ref, old, None, unreadable=True)
+        if was_unreadable:
+            log.info("the stored %s is %s", ref, "readable again" if row else "gone")
+            self.unreadable.remove(ref)
+        self.update([(ref, row)])
+        return Edit(ref, old, row, unreadable=False)

@@ -1,0 +1,1 @@
+"""A call's life in an executor: its states, its replies, and their replay."""

@@ -1,0 +1,1 @@
+"""Every decision about a call. `pipeline.py` lists the steps in order."""

@@ -1,0 +1,1 @@
+"""How the `pins` step learns and records a server's tools."""

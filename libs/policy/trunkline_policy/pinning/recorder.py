@@ -1,0 +1,127 @@
+"""The record of each pinned server's tools: those approved, and those seen to differ."""
+
+import asyncio
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from cachetools import TTLCache
+
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.controls import Pin, PinsSpec
+from trunkline_common.model.kinds.servers import ServerSpec, pins_of
+from trunkline_common.model.resource import Ref, Resource
+from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
+from trunkline_common.protocol.tool_lists import Tool
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import STORE_UNAVAILABLE
+from trunkline_common.store.database import UNAVAILABLE
+
+log = logging.getLogger(__name__)
+
+Sighting = tuple[str, Pin]
+_UNPINNED = ("_meta", "icons", "execution")  # a model reads none of these, and they differ between revisions
+# Every replica holds the record in memory, and the server decides what goes into it.
+_MAX_TOOLS, _MAX_TEXT, _MAX_NAME = 5000, 4 * 2**20, 1024
+_REVISE_EVERY = 2.0  # for a server whose descriptions never hold still
+_WRITE_WAIT = 5.0
+
+
+def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Clients differ in which of two equal keys they read, so both are pinned and shown."""
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        members[key] = {"repeated": [members[key], value]} if key in members else value
+    return members
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_keeping_repeats).decode
+
+
+def pin_of(tool: Tool) -> Pin:
+    definition = {key: _decode(bytes(value).decode()) for key, value in tool.members.items() if key not in _UNPINNED}
+    text, output = _canonical(definition), definition.get("outputSchema")
+    bridged = None
+    if output is not None and not (isinstance(output, dict) and output.get("type") == "object"):
+        bridged = _digest(_canonical({key: value for key, value in definition.items() if key != "outputSchema"}))
+    return Pin(digest=_digest(text), bridged=bridged, definition=text)
+
+
+def _canonical(definition: dict[str, Any]) -> str:
+    return json.dumps(definition, sort_keys=True, separators=(",", ":"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class PinBook:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._revised: TTLCache[str, bool] = TTLCache(10_000, _REVISE_EVERY)
+        self._writing: dict[str, asyncio.Task[None]] = {}
+
+    async def note(self, server: Resource[ServerSpec], seen: list[Sighting]) -> None:
+        """Approve the first list ever seen, which must be whole. After that, put what differs up for approval."""
+        uid, catalog = server.uid, self._node.catalog
+        for _ in ("another's write, perhaps", "our own"):
+            if not self._has_news(server, seen):
+                break
+            if uid not in self._writing:
+                self._writing[uid] = self._node.tasks.spawn(self._write(server, seen))
+            if not (await asyncio.wait([self._writing[uid]], timeout=_WRITE_WAIT))[0]:
+                break
+        if pins_of(catalog, server) is None:
+            raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the server's tools cannot be pinned.")
+
+    def _has_news(self, server: Resource[ServerSpec], seen: list[Sighting]) -> bool:
+        old = pins_of(self._node.catalog, server)
+        if old is None:
+            return True
+        pending = _updated(old, seen).pending
+        return pending != old.pending and not (server.uid in self._revised and pending.keys() <= old.pending.keys())
+
+    async def _write(self, server: Resource[ServerSpec], seen: list[Sighting]) -> None:
+        catalog, scope = self._node.catalog, server.ref.scope
+        try:
+            async with catalog.change() as change:
+                if catalog.by_uid(ServerSpec, server.uid) is None:
+                    return
+                old = pins_of(catalog, server)
+                new = _updated(old or PinsSpec(approved=_bounded(dict(reversed(seen)))), seen)
+                await change.put(Ref(PinsSpec.kind.name, scope, server.uid), new)
+                if old is None:
+                    change.record(self._event(server, "pin"))
+                withheld = [name for name in new.pending if not old or name not in old.pending]
+                change.record(*(self._event(server, "withhold", name) for name in withheld))
+        except UNAVAILABLE as error:
+            log.warning("cannot record the tools of %s: %s", server.ref, type(error).__name__)
+            return
+        finally:
+            del self._writing[server.uid]
+        self._revised[server.uid] = True
+
+    def _event(self, server: Resource[ServerSpec], action: str, tool: str | None = None) -> AuditEvent:
+        place: dict[str, Any] = server.ref.scope._asdict()
+        data = AuditData(**place, action=action, target=f"server {server.ref.name}", name=tool)
+        return new_event(self._node.name, "trunkline.change", data)
+
+
+def _updated(old: PinsSpec, seen: list[Sighting]) -> PinsSpec:
+    differing = {name: pin for name, pin in seen if not old.approves(name, pin.digest)}
+    names = {name for name, _ in seen}
+    still = {name: pin for name, pin in old.pending.items() if name in differing or name not in names}
+    return PinsSpec(approved=old.approved, pending=_bounded(still | differing))
+
+
+def _bounded(pins: Mapping[str, Pin]) -> dict[str, Pin]:
+    """A tool that does not fit is never approved. A definition that does not fit leaves only its digest."""
+    kept: dict[str, Pin] = {}
+    room = _MAX_TEXT
+    for name, pin in pins.items():
+        if len(kept) < _MAX_TOOLS and len(name) <= _MAX_NAME and name.isprintable():
+            kept[name] = pin if len(pin.definition) <= room else pin.model_copy(update={"definition": ""})
+            room -= len(kept[name].definition)
+    return kept

@@ -1,0 +1,1 @@
+"""How the `quota` step counts calls."""

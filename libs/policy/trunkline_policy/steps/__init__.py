@@ -1,0 +1,1 @@
+"""The pipeline's steps, one to a module."""

@@ -1,0 +1,50 @@
+"""Holds calls back from an executor that has missed heartbeats: if it has died, whatever it is sent is lost."""
+
+from collections.abc import Callable
+
+from trunkline_common.base.errors import OVERLOADED, Refusal
+from trunkline_common.base.fair_share import FairShare
+from trunkline_common.bus.presence import Presence
+from trunkline_common.protocol.events import Call
+
+MOST_BYTES = 64 * 2**20
+_ENVELOPE = 2048
+
+
+class Lobby:
+    def __init__(self, presence: Presence, dispatch: Callable[[Call], None]) -> None:
+        """A call is given to `dispatch` again once its executor has been heard, or taken for dead."""
+        self._presence, self._dispatch = presence, dispatch
+        self._waiting: dict[str, list[Call]] = {}
+        self._bytes = FairShare(MOST_BYTES)
+        self._open = True
+        presence.on_heard(self._release)
+        presence.on_death(self._release)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    def keeps(self, call: Call, executor: str) -> bool:
+        """False if the call may go to that instance now. Raises `Failure` if there is no room for it to wait."""
+        if not (self._open and self._presence.quiet(executor)):
+            return False
+        if not self._bytes.admits(call.caller.account, _size(call)):
+            raise Refusal(OVERLOADED, "Too many calls are waiting for an executor that has gone quiet.")
+        self._bytes.take(call.caller.account, _size(call))
+        self._waiting.setdefault(executor, []).append(call)
+        return True
+
+    def close(self) -> None:
+        """Let every call go on. It may be lost where it goes, but here it certainly would be."""
+        self._open = False
+        for executor in list(self._waiting):
+            self._release(executor)
+
+    def _release(self, executor: str) -> None:
+        for call in self._waiting.pop(executor, ()):
+            self._bytes.give_back(call.caller.account, _size(call))
+            self._dispatch(call)
+
+
+def _size(call: Call) -> int:
+    return len(call.body) + _ENVELOPE
