@@ -82,7 +82,7 @@ async def serve(
     leaving: list[asyncio.Future[Any]] = []
 
     def stop() -> None:
-        leaving.append(asyncio.gather(*(dialer.leave(patience=0 if leaving else 10) for dialer in dialers)))
+        leaving.append(asyncio.gather(*(dialer.leave(timeout=0 if leaving else 10) for dialer in dialers)))
         leaving[-1].add_done_callback(lambda _: stopped.set())
 
     on_stop_signals(stop)

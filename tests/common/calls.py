@@ -9,5 +9,5 @@ SERVER = Resource(Ref("server", Scope("acme", "default", "Shared"), "mock"), "ui
 CALLER = Caller(org="acme", principal="app:ci", uid="ci", scheme="personal")
 
 
-def new_call(board, verb="POST", caller=CALLER):
-    return board.new_call(SERVER, caller, verb, None, {}, f"00-{'1' * 32}-{'1' * 16}-01", resumable=True)
+def new_call(call_client, verb="POST", caller=CALLER):
+    return call_client.new_call(SERVER, caller, verb, None, {}, f"00-{'1' * 32}-{'1' * 16}-01", resumable=True)

@@ -2,7 +2,7 @@ import pytest
 
 from trunkline_common.base.settings import Settings
 from trunkline_common.bus.memory import MemoryBus
-from trunkline_common.calls.client import Switchboard
+from trunkline_common.calls.client import CallClient
 from trunkline_common.service.node import Node, Shared
 
 
@@ -27,7 +27,7 @@ async def node():
 
 
 @pytest.fixture
-async def board(node):
-    board = Switchboard(node)
-    await board.start()
-    return board
+async def call_client(node):
+    call_client = CallClient(node)
+    await call_client.start()
+    return call_client

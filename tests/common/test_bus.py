@@ -98,7 +98,7 @@ async def test_a_body_of_any_size_arrives_whole(buses, size):
     box, body = [], os.urandom(size)
     address = await receiver.open_mailbox("proxy", f"large-{size}", box.append)
     reply = Reply(call="large", part="final", body=body)
-    await sender.stow(reply)
+    await sender.offload(reply)
     sender.send(address, reply)
     [event] = await eventually(lambda: box)
     assert await receiver.fetch(event) == body
@@ -109,7 +109,7 @@ async def test_a_fetched_body_leaves_no_copy_for_the_garbage_collector(buses):
         return sum(isinstance(item, PartitionRecords) for item in gc.get_objects())
 
     reply = Reply(call="large", part="final", body=os.urandom(2**20))
-    await buses[0].stow(reply)
+    await buses[0].offload(reply)
     gc.disable()
     try:
         before = unread()

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from trunkline_common.base import clock
-from trunkline_common.calls.deduplicator import Seen
+from trunkline_common.calls.deduplicator import Deduplicator
 
 from .calls import new_call
 
@@ -39,10 +39,10 @@ def test_a_backlog_of_heartbeats_is_not_a_wrong_clock():
     assert correction_after({"a": 0, "b": 0, "me": 0}, {"a": 60, "b": 60, "me": 0}) == 0
 
 
-async def test_a_call_is_remembered_although_the_clock_jumps_ahead_and_back(board, monkeypatch):
-    seen, first = Seen(), new_call(board)
+async def test_a_call_is_remembered_although_the_clock_jumps_ahead_and_back(call_client, monkeypatch):
+    seen, first = Deduplicator(), new_call(call_client)
     assert not seen.is_duplicate(first)
     with monkeypatch.context() as jumped:
         jumped.setattr(time, "time", lambda: first.created + 3600)
-        assert not seen.is_duplicate(new_call(board))
+        assert not seen.is_duplicate(new_call(call_client))
     assert seen.is_duplicate(first)

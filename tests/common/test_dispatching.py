@@ -20,8 +20,8 @@ def proxy(name, state, **fields):
     return Heartbeat(service="proxy", instance=name, state=state, mailbox=Address("proxy", 0, name), sent=0, **fields)
 
 
-async def test_a_session_leaves_a_full_proxy_but_its_answers_still_go_there(board):
-    call = new_call(board)
+async def test_a_session_leaves_a_full_proxy_but_its_answers_still_go_there(call_client):
+    call = new_call(call_client)
     call.session, call.holder = "session", "opener"
     assert choose(call, SERVER, [proxy("opener", "ready"), proxy("other", "ready")]).instance == "opener"
     assert choose(call, SERVER, [proxy("opener", "full"), proxy("other", "ready")]).instance == "other"
@@ -32,12 +32,12 @@ async def test_a_session_leaves_a_full_proxy_but_its_answers_still_go_there(boar
 
 
 @pytest.mark.parametrize(("stale", "reason"), [(False, "no_executor"), (True, "store_unavailable")])
-async def test_a_dispatcher_judges_no_call_by_a_stale_catalog(node, board, monkeypatch, stale, reason):
+async def test_a_dispatcher_judges_no_call_by_a_stale_catalog(node, call_client, monkeypatch, stale, reason):
     monkeypatch.setattr(node.catalog, "by_uid", lambda kind, uid: SERVER)
     monkeypatch.setattr(node.catalog, "_checked_at", time.monotonic() - stale * (node.settings.catalog_max_age + 1))
-    exchange = await board.place(new_call(board), SERVER)
+    exchange = await call_client.place(new_call(call_client), SERVER)
     Dispatcher(node)._receive(exchange.call)
-    final = await board.next(exchange, 10)
+    final = await call_client.next(exchange, 10)
     assert (final.reason, final.outcome) == (reason, "not_started")
 
 

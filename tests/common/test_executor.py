@@ -45,32 +45,32 @@ async def endpoint(node, monkeypatch):
     await executor.stop()
 
 
-async def test_a_stream_ends_if_its_gateway_was_dead_before_it_began(node, board, endpoint, monkeypatch):
+async def test_a_stream_ends_if_its_gateway_was_dead_before_it_began(node, call_client, endpoint, monkeypatch):
     monkeypatch.setattr(presence, "INTERVAL", 0.01)
     monkeypatch.setattr(executors, "_LINGER", 0)
-    call = new_call(board, "GET")
+    call = new_call(call_client, "GET")
     call.reply_to = Address("replies", 0, "gateway-forgotten/0000")
     node.bus.send(node.presence.mailbox, call)
     await eventually(lambda: endpoint.ended, "the stream to end")
 
 
-async def test_a_copy_of_a_call_and_a_call_past_its_deadline_run_nothing(node, board, endpoint):
-    first, late = new_call(board, "GET"), new_call(board, "GET")
+async def test_a_copy_of_a_call_and_a_call_past_its_deadline_run_nothing(node, call_client, endpoint):
+    first, late = new_call(call_client, "GET"), new_call(call_client, "GET")
     late.start_by = time.time() - 1
-    exchange = await board.place(late, SERVER)
+    pending = await call_client.place(late, SERVER)
     for call in (first, first, late):
         node.bus.send(node.presence.mailbox, call)
-    final = await board.next(exchange, 10)
+    final = await call_client.next(pending, 10)
     assert (final.reason, final.outcome) == ("start_timeout", "not_started")
     assert endpoint.started == 1
 
 
-async def test_a_caller_that_keeps_hanging_up_is_refused_before_it_fills_the_executor(node, board, endpoint):
+async def test_a_caller_that_keeps_hanging_up_is_refused_before_it_fills_the_executor(node, call_client, endpoint):
     async def call_and_hang_up(**options):
-        exchange = await board.place(new_call(board, **options), SERVER)
-        node.bus.send(node.presence.mailbox, exchange.call)
-        first = await board.next(exchange, 10)
-        board.release(exchange)
+        pending = await call_client.place(new_call(call_client, **options), SERVER)
+        node.bus.send(node.presence.mailbox, pending.call)
+        first = await call_client.next(pending, 10)
+        call_client.release(pending)
         return first.reason, first.outcome
 
     refused = ("too_many_abandoned", "not_started")
@@ -81,42 +81,44 @@ async def test_a_caller_that_keeps_hanging_up_is_refused_before_it_fills_the_exe
     assert await call_and_hang_up() != refused
 
 
-async def test_an_executor_that_has_lost_the_database_for_too_long_starts_nothing(node, board, endpoint, monkeypatch):
+async def test_an_executor_that_has_lost_the_database_for_too_long_starts_nothing(
+    node, call_client, endpoint, monkeypatch
+):
     monkeypatch.setattr(node.catalog, "_max_age", 0)
-    exchange = await board.place(new_call(board), SERVER)
-    node.bus.send(node.presence.mailbox, exchange.call)
-    final = await board.next(exchange, 10)
+    pending = await call_client.place(new_call(call_client), SERVER)
+    node.bus.send(node.presence.mailbox, pending.call)
+    final = await call_client.next(pending, 10)
     assert (final.reason, final.outcome, endpoint.started) == ("store_unavailable", "not_started", 0)
 
 
-async def test_a_stream_that_takes_over_another_does_not_point_at_what_that_one_delivered(node, board, endpoint):
+async def test_a_stream_that_takes_over_another_does_not_point_at_what_that_one_delivered(node, call_client, endpoint):
     async def opened():
-        exchange = await board.place(new_call(board, "GET"), SERVER)
-        node.bus.send(node.presence.mailbox, exchange.call)
-        first = await board.next(exchange, 10)
-        board.release(exchange)
+        pending = await call_client.place(new_call(call_client, "GET"), SERVER)
+        node.bus.send(node.presence.mailbox, pending.call)
+        first = await call_client.next(pending, 10)
+        call_client.release(pending)
         return first.part, first.seq
 
     assert [await opened(), await opened(), endpoint.started] == [("opened", 1), ("opened", 1), 1]
 
 
-async def test_replies_that_never_left_the_gateway_outlast_those_that_did(node, board, endpoint, monkeypatch):
-    async def resumes(exchange):
-        again = board.resume(new_call(board), SERVER, exchange.executor, exchange.call.id, 1)
-        first = await board.next(again, 10)
-        board.release(again)
+async def test_replies_that_never_left_the_gateway_outlast_those_that_did(node, call_client, endpoint, monkeypatch):
+    async def resumes(pending):
+        again = call_client.resume(new_call(call_client), SERVER, pending.executor, pending.call.id, 1)
+        first = await call_client.next(again, 10)
+        call_client.release(again)
         return first.reason != "stream_expired"
 
-    unread, read = exchanges = [await board.place(new_call(board), SERVER) for _ in range(2)]
-    for exchange in exchanges:
-        node.bus.send(node.presence.mailbox, exchange.call)
-        await board.next(exchange, 10)
+    unread, read = exchanges = [await call_client.place(new_call(call_client), SERVER) for _ in range(2)]
+    for pending in exchanges:
+        node.bus.send(node.presence.mailbox, pending.call)
+        await call_client.next(pending, 10)
     endpoint.released.set()
-    while (await board.next(read, 10)).part != "final":
+    while (await call_client.next(read, 10)).part != "final":
         pass
     await eventually(lambda: unread.ended)
-    for exchange in exchanges:
-        board.release(exchange)
+    for pending in exchanges:
+        call_client.release(pending)
     await asyncio.sleep(0)
     monkeypatch.setattr(replay, "_DELIVERED_FOR", 0)
     monkeypatch.setattr(replay, "_ROOMY_SHARE", 2**40)
@@ -140,16 +142,16 @@ async def test_calls_that_wait_for_a_hung_database_share_one_query(node, monkeyp
     assert len(queries) == 1
 
 
-async def test_a_call_ends_and_frees_its_place_whatever_fails_around_it(node, board, endpoint, monkeypatch):
+async def test_a_call_ends_and_frees_its_place_whatever_fails_around_it(node, call_client, endpoint, monkeypatch):
     async def fail(revision):
         raise KeyError
 
     monkeypatch.setattr(node.catalog, "reach", fail)
-    call = new_call(board)
+    call = new_call(call_client)
     call.revision += 1
-    exchange = await board.place(call, SERVER)
+    pending = await call_client.place(call, SERVER)
     node.bus.send(node.presence.mailbox, call)
-    final = await board.next(exchange, 10)
+    final = await call_client.next(pending, 10)
     assert (final.part, final.outcome) == ("final", "unknown")
     await asyncio.wait_for(endpoint.executor.drain(), 5)
 

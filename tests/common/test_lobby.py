@@ -8,7 +8,7 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.bus import presence as presences
 from trunkline_common.bus.presence import MISSED_BEATS, Presence
 from trunkline_common.protocol.events import Heartbeat
-from trunkline_dispatcher.hold_queue import MOST_BYTES, Lobby
+from trunkline_dispatcher.hold_queue import MOST_BYTES, HoldQueue
 
 from .calls import CALLER
 
@@ -17,7 +17,7 @@ class Scene:
     def __init__(self):
         self.presence = Presence(self, "dispatcher", "me", "", lambda: None)
         self.released = []
-        self.lobby = Lobby(self.presence, self.released.append)
+        self.hold_queue = HoldQueue(self.presence, self.released.append)
 
     async def watch_presence(self, handler):
         self._hear = handler
@@ -46,44 +46,46 @@ def call(body=b""):
 
 async def test_a_peer_is_not_quiet_for_beating_before_the_observer_in_one_round_and_after_it_in_the_next(scene):
     scene.beat("well", "me", "me")
-    assert not scene.lobby.keeps(call(), "well")
+    assert not scene.hold_queue.keeps(call(), "well")
     scene.beat("me")
-    assert scene.lobby.keeps(call(), "well")
+    assert scene.hold_queue.keeps(call(), "well")
 
 
 async def test_calls_go_on_in_order_once_their_executor_is_heard(scene):
     calls = [call(b"first"), call(b"second")]
-    assert all(scene.lobby.keeps(each, "quiet") for each in calls)
+    assert all(scene.hold_queue.keeps(each, "quiet") for each in calls)
     scene.beat("me", "well")
-    assert (scene.released, len(scene.lobby)) == ([], 2)
+    assert (scene.released, len(scene.hold_queue)) == ([], 2)
     scene.beat("quiet")
-    assert (scene.released, len(scene.lobby)) == (calls, 0)
-    assert not scene.lobby.keeps(call(), "quiet")
+    assert (scene.released, len(scene.hold_queue)) == (calls, 0)
+    assert not scene.hold_queue.keeps(call(), "quiet")
 
 
 async def test_a_dead_executors_calls_are_dispatched_when_it_can_no_longer_be_chosen(scene):
     choices = []
-    lobby = Lobby(scene.presence, lambda _: choices.append({p.instance for p in scene.presence.instances("proxy")}))
-    assert lobby.keeps(call(), "quiet")
+    hold_queue = HoldQueue(
+        scene.presence, lambda _: choices.append({p.instance for p in scene.presence.instances("proxy")})
+    )
+    assert hold_queue.keeps(call(), "quiet")
     scene.beat("me", "well", times=MISSED_BEATS)
     assert choices == [{"me", "well"}]
 
 
 async def test_a_full_lobby_refuses_calls_as_not_started_until_it_has_room(scene):
     large = call(bytes(MOST_BYTES // 2))
-    assert scene.lobby.keeps(large, "quiet")
+    assert scene.hold_queue.keeps(large, "quiet")
     with pytest.raises(Failure) as refusal:
-        scene.lobby.keeps(large, "quiet")
+        scene.hold_queue.keeps(large, "quiet")
     assert (refusal.value.reason.name, refusal.value.outcome) == ("overloaded", "not_started")
-    assert not scene.lobby.keeps(large, "well")
+    assert not scene.hold_queue.keeps(large, "well")
     scene.beat("quiet")
     scene.beat("me", times=3)
-    assert scene.lobby.keeps(large, "quiet")
+    assert scene.hold_queue.keeps(large, "quiet")
 
 
 async def test_a_closed_lobby_keeps_nothing(scene):
     waiting = call()
-    assert scene.lobby.keeps(waiting, "quiet")
-    scene.lobby.close()
+    assert scene.hold_queue.keeps(waiting, "quiet")
+    scene.hold_queue.close()
     assert scene.released == [waiting]
-    assert not scene.lobby.keeps(call(), "quiet")
+    assert not scene.hold_queue.keeps(call(), "quiet")

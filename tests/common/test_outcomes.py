@@ -17,7 +17,9 @@ LARGE = "x" * 2 * INLINE_LIMIT
 
 @pytest.mark.parametrize("large", ["notification", "response"])
 @pytest.mark.parametrize("failing", ["stow", "fetch"])
-async def test_a_large_reply_that_the_bus_loses_leaves_the_outcome_unknown(node, board, monkeypatch, large, failing):
+async def test_a_large_reply_that_the_bus_loses_leaves_the_outcome_unknown(
+    node, call_client, monkeypatch, large, failing
+):
     async def handle(request, stream):
         if large == "notification":
             await stream.send(Message.build(method="notifications/message", params={"data": LARGE}))
@@ -30,8 +32,8 @@ async def test_a_large_reply_that_the_bus_loses_leaves_the_outcome_unknown(node,
     monkeypatch.setattr(node.catalog, "require_fresh", lambda: None)
     await Executor(node, lambda server: SimpleNamespace(handle=handle)).start()
     monkeypatch.setattr(node.bus, failing, refuse)
-    exchange = await board.place(new_call(board), SERVER)
+    exchange = await call_client.place(new_call(call_client), SERVER)
     node.bus.send(node.presence.mailbox, exchange.call)
-    while (reply := await board.next(exchange, 10)).part != "final":
+    while (reply := await call_client.next(exchange, 10)).part != "final":
         pass
     assert (reply.reason, reply.outcome) == ("bus_unavailable", "unknown")

@@ -40,7 +40,7 @@ def test_delivered_streams_go_after_a_minute_until_little_is_kept():
     streams.keep("unheard", 10)
     for name in ("doubted", "first", "second"):
         streams.keep(name, 10, 3 * MIB if name == "first" else 10, delivered=True)
-    streams.buffer.doubt("doubted")
+    streams.buffer.presume_undelivered("doubted")
     assert streams.gone_at(59) == []
     assert streams.gone_at(61) == streams.gone_at(599) == ["first"]
     assert streams.gone_at(601) == ["first", "unheard", "doubted", "second"]

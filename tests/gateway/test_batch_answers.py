@@ -14,7 +14,7 @@ from trunkline_common.protocol.message import Message
 from trunkline_gateway.batches import Batch
 from trunkline_gateway.capacity import Capacity
 from trunkline_gateway.connection import Connection
-from trunkline_gateway.context import Visit
+from trunkline_gateway.context import RequestContext
 from trunkline_gateway.settings import GatewaySettings
 
 MAX_MESSAGE = 2 * INLINE_LIMIT
@@ -24,7 +24,7 @@ class Scene:
     def __init__(self):
         self.sent, self.running = [], 0
         scope = {"method": "POST", "path": "/", "headers": []}
-        self.visit = Visit(Connection(scope, asyncio.Future, self._send), None)
+        self.visit = RequestContext(Connection(scope, asyncio.Future, self._send), None)
 
     async def _send(self, event):
         self.sent.append(event)

@@ -46,7 +46,7 @@ def waits(monkeypatch):
 
 @contextlib.asynccontextmanager
 async def answering(body, content_type="text/event-stream", **headers):
-    async def answer(_request, _seen):
+    async def answer(_request, _deduplicator):
         return web.Response(body=body, content_type=content_type, headers=headers)
 
     with Upstream() as upstream:

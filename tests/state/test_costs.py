@@ -24,8 +24,8 @@ from trunkline_common.store.catalog import Catalog
 from trunkline_control.declarations import Declaration
 from trunkline_control.planner import Request, carry_out
 from trunkline_gateway.addresses import ServerAddress
-from trunkline_gateway.context import Visit
-from trunkline_gateway.open_calls import Held
+from trunkline_gateway.context import RequestContext
+from trunkline_gateway.open_calls import OpenCalls
 
 ACME = Scope("acme")
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -42,12 +42,12 @@ async def test_a_change_checks_only_the_streams_that_it_concerns(store):
     users = await put(catalog, *((ACME, f"user{number}", UserSpec()) for number in range(3)))
     verifier = SimpleNamespace(recheck=lambda token: jwt.decode(token, options={"verify_signature": False})["name"])
     admission = SimpleNamespace(server_for=lambda name, _address: checked.append(name))
-    held = Held(SimpleNamespace(catalog=catalog, verifier=verifier, every=lambda *_: None), admission)
+    held = OpenCalls(SimpleNamespace(catalog=catalog, verifier=verifier, every=lambda *_: None), admission)
     held.start()
     for number, user in enumerate(users):
         token = jwt.encode({"name": number, "uid": user.uid, "sid": f"grant{number}"}, "k" * 32)
         address = ServerAddress("acme", "default" if number else "other", "key", "crm")
-        held.add(Visit(None, address, token=token), lambda _: None, open_ended=False)
+        held.add(RequestContext(None, address, token=token), lambda _: None, open_ended=False)
 
     for entry, concerned in [
         ((ACME, "some-job", RevocationSpec(until=1)), []),

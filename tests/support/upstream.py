@@ -18,7 +18,7 @@ SERVER_INFO = {"name": "mock-upstream", "version": "1"}
 
 
 @dataclass
-class Seen:
+class Deduplicator:
     """One HTTP request."""
 
     http_method: str
@@ -118,7 +118,7 @@ class Upstream:
     async def _handle(self, request):
         body = await request.read()
         headers = {name.lower(): value for name, value in request.headers.items()}
-        seen = Seen(request.method, headers, body, json.loads(body) if body else {})
+        seen = Deduplicator(request.method, headers, body, json.loads(body) if body else {})
         self.requests.append(seen)
         if self.intercept and (response := await self.intercept(request, seen)) is not None:
             return response

@@ -46,7 +46,7 @@ class Run:
             reply = Reply(call="", part="message", body=message.raw)
             if len(reply.body) > INLINE_LIMIT:
                 try:
-                    await self._bus.stow(reply)
+                    await self._bus.offload(reply)
                 except Failure as failure:
                     failure.outcome = "unknown"  # the server is already working on the call
                     raise
@@ -95,7 +95,7 @@ class Run:
         if len(missed) != self.seq - after or (self.finished and not missed):
             return False
         if self.listener:
-            self._replay.doubt(self.listener.id)
+            self._replay.presume_undelivered(self.listener.id)
         self.listener = listener
         for reply in missed:
             self._bus.send(listener.reply_to, reply.model_copy(update={"call": listener.id}))

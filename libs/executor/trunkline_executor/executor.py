@@ -25,11 +25,10 @@ from trunkline_common.base.fair_share import FairShare
 from trunkline_common.base.tracing import Span
 from trunkline_common.base.units import format_duration
 from trunkline_common.bus.base import INLINE_LIMIT
-from trunkline_common.calls.deduplicator import Seen
+from trunkline_common.calls.deduplicator import Deduplicator
 from trunkline_common.calls.outcomes import CallOutcome, audit_call, outcome_of
 from trunkline_common.calls.streams import RENEW_EVERY, closing_message
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Endpoint, Request
 from trunkline_common.protocol.events import Address, Call, Cancel, Detach, Event, Reply, Resume
@@ -54,7 +53,7 @@ RUNNING = Gauge("trunkline_executor_running", "Calls and open streams that an ex
 _ACCEPT_AFTER = 0.25
 _LINGER = 10.0  # how long a GET stream, or a stopping executor, waits for a client that lost its connection
 
-Resolve = Callable[[Resource[ServerSpec]], Endpoint]
+Resolve = Callable[[Server], Endpoint]
 
 
 class Executor:
@@ -62,7 +61,7 @@ class Executor:
         """`resolve` is asked at every call, and may raise `Failure`."""
         self._node = node
         self._resolve = resolve
-        self._seen = Seen()
+        self._deduplicator = Deduplicator()
         self._governor = Governor(node)
         self._replay = ReplayBuffer(node.settings.resume_window, node.settings.resume_buffer)
         self._runs: dict[str, Run] = {}  # by call id; finished ones stay while their replies are kept
@@ -108,12 +107,12 @@ class Executor:
 
     def _receive(self, event: Event) -> None:
         if isinstance(event, Call):
-            if event.id not in self._runs and not self._seen.is_duplicate(event) and not self._adopt(event):
+            if event.id not in self._runs and not self._deduplicator.is_duplicate(event) and not self._adopt(event):
                 self._begin(event)
         elif isinstance(event, Detach):
             if run := self._by_listener.get(event.call):
                 self._detach(run, cancel=event.cancel)
-            self._replay.doubt(event.call)
+            self._replay.presume_undelivered(event.call)
         elif isinstance(event, Resume):
             self._resume(event)
         elif isinstance(event, Cancel):
@@ -150,7 +149,7 @@ class Executor:
         node, call = self._node, run.call
         span = node.tracer.start(f"execute {call.method or call.verb}", call.traceparent, "CLIENT")
         logs.trace_id.set(span.trace_id)
-        server: Resource[ServerSpec] | None = None
+        server: Server | None = None
         final: Reply | None = None
         outcome: CallOutcome = "failed"
         try:
@@ -166,7 +165,7 @@ class Executor:
             run.task = None  # nothing can interrupt it from here on
             outcome_if_sent = outcome_of(answer)
             if len(answer.body) > INLINE_LIMIT:
-                await node.bus.stow(answer)
+                await node.bus.offload(answer)
             final, outcome = answer, outcome_if_sent
         except Failure as failure:
             failure.outcome = "unknown"
@@ -181,7 +180,7 @@ class Executor:
                 audit_call(node.audit, call, server.ref, outcome, final.reason)
             span.end(final.reason)
 
-    async def _call_endpoint(self, run: Run, server: Resource[ServerSpec] | None, span: Span) -> Reply:
+    async def _call_endpoint(self, run: Run, server: Server | None, span: Span) -> Reply:
         call = run.call
         self._node.catalog.require_fresh()
         self._node.catalog.require_callable(call.server)
@@ -252,7 +251,7 @@ class Executor:
             self._abandoned.add(run.call)
 
     def _detach_from(self, instance: str) -> None:
-        self._replay.doubt_all()
+        self._replay.presume_all_undelivered()
         for run in self._running:
             if (listener := run.listener) and listener.reply_to.instance.startswith(f"{instance}/"):
                 self._detach(run)

@@ -57,10 +57,10 @@ class ReplayBuffer:
         """The last of `replies` ended the stream, and went to a listener."""
         self._delivered[replies[-1].call] = _Delivered(self._clock(), owner, replies)
 
-    def doubt(self, listener: str) -> None:
+    def presume_undelivered(self, listener: str) -> None:
         self._delivered.pop(listener, None)
 
-    def doubt_all(self) -> None:
+    def presume_all_undelivered(self) -> None:
         self._delivered.clear()
 
     def discard(self, owner: str, replies: deque[Reply]) -> None:
@@ -89,5 +89,5 @@ class ReplayBuffer:
         if not self._kept[owner]:
             del self._kept[owner], self._sizes[owner]
         if not replies:
-            self.doubt(reply.call)
+            self.presume_undelivered(reply.call)
             kept.on_empty()

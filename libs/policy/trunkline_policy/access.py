@@ -8,7 +8,7 @@ from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.model.kinds.connections import ConnectionSpec
 from trunkline_common.model.kinds.places import key_of
 from trunkline_common.model.kinds.roles import ROLES, RoleSpec
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.resource import Resource, Scope, Tree
 from trunkline_common.protocol.caller import Caller
 
@@ -68,7 +68,7 @@ def require(tree: Tree, caller: Caller, folder: Scope | None, *permissions: str)
             raise Refusal(FORBIDDEN, f"{caller.principal} has no role with {permission} in this folder.")
 
 
-def require_call(tree: Tree, caller: Caller, server: Resource[ServerSpec]) -> None:
+def require_call(tree: Tree, caller: Caller, server: Server) -> None:
     """The check for any MCP request. Being an administrator does not pass it."""
     needs = ("MCPServers.View", "Jobs.Create") if server.spec.starts_jobs else ("MCPServers.View",)
     require(tree, caller, server.ref.scope, *needs)

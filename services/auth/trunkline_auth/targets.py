@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.kinds.servers import Server, ServerSpec
+from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog
 from trunkline_policy.access import roles_of
@@ -26,7 +26,7 @@ class Target(NamedTuple):
     def covers(self, other: "Target") -> bool:
         return self == other or (self.slug is None and self.tenant == other.tenant)
 
-    def server(self, catalog: Catalog, user: Caller) -> Resource[ServerSpec] | None:
+    def server(self, catalog: Catalog, user: Caller) -> Server | None:
         """None for a whole tenant, and for a user with no role in the folder, who may not learn what it holds."""
         if self.folder_key is None or self.slug is None:
             return None

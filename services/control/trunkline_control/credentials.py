@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.base.logs import trace_id
 from trunkline_common.identity import revocation
-from trunkline_common.identity.minting import Order, mint
+from trunkline_common.identity.minting import MintRequest, mint
 from trunkline_common.identity.tokens import Holder
 from trunkline_common.model.kinds.people import AppSpec, GrantedScope, UserSpec
 from trunkline_common.model.resource import Scope
@@ -65,7 +65,7 @@ async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[s
     grant = Grant(
         kind="personal", org=org, holder=user, name=name, scope=scope, revision=revision, expires=time.time() + lifetime
     )
-    order = Order(
+    order = MintRequest(
         scheme="personal", org=org, sid=grant.id, lifetime=lifetime, user=user, scope=scope, revision=revision
     )
     token = await mint(node, order)

@@ -7,7 +7,7 @@ from typing import Any, cast
 from trunkline_common.base.errors import Refusal
 from trunkline_common.model import secrets
 from trunkline_common.model.kinds.places import FolderSpec
-from trunkline_common.model.kinds.servers import ServerSpec, server_path
+from trunkline_common.model.kinds.servers import Server, server_path
 from trunkline_common.model.resource import Kind, Ref, Resource, Scope, Spec
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
@@ -29,7 +29,7 @@ def show(node: Node, caller: Caller, resource: Resource[Spec], export: bool = Fa
     return secrets.display(resource, node.settings.require_store_keys(), wary=wary, export=export)
 
 
-def server_url(node: Node, server: Resource[ServerSpec]) -> str:
+def server_url(node: Node, server: Server) -> str:
     return node.settings.public_url + server_path(node.catalog, server)
 
 
@@ -40,8 +40,8 @@ def get_resource(node: Node, caller: Caller, ref: Ref) -> Resource[Spec]:
     raise Refusal(NOT_FOUND, f"There is no {ref}.")
 
 
-def get_server(node: Node, caller: Caller, ref: Ref) -> Resource[ServerSpec]:
-    return cast("Resource[ServerSpec]", get_resource(node, caller, ref))
+def get_server(node: Node, caller: Caller, ref: Ref) -> Server:
+    return cast("Server", get_resource(node, caller, ref))
 
 
 def list_resources(node: Node, caller: Caller, kind: Kind, scope: Scope, below: bool = False) -> list[Resource[Spec]]:

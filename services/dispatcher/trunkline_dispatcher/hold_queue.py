@@ -11,7 +11,7 @@ MOST_BYTES = 64 * 2**20
 _ENVELOPE = 2048
 
 
-class Lobby:
+class HoldQueue:
     def __init__(self, presence: Presence, dispatch: Callable[[Call], None]) -> None:
         """A call is given to `dispatch` again once its executor has been heard, or taken for dead."""
         self._presence, self._dispatch = presence, dispatch

@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from hashlib import blake2b
 
 from trunkline_common.base.errors import OVERLOADED, SESSION_NOT_FOUND, Reason, Refusal
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol import tunnels
 from trunkline_common.protocol.events import Address, Call, Heartbeat
 
 NO_EXECUTOR = Reason("no_executor", 503, "No instance of the service that runs this type of server is up.")
 
 
-def choose(call: Call, server: Resource[ServerSpec], instances: Iterable[Heartbeat]) -> Address:
+def choose(call: Call, server: Server, instances: Iterable[Heartbeat]) -> Address:
     """The instance that has the call's state if there is one; otherwise the same one that any dispatcher would pick."""
     spec = server.spec
     peers = list(instances)

@@ -7,7 +7,7 @@ from prometheus_client import Counter, Gauge
 
 from trunkline_common.base import clock
 from trunkline_common.base.errors import NOT_STARTED_IN_TIME, SERVER_NOT_FOUND, Failure, Refusal
-from trunkline_common.calls.deduplicator import Seen
+from trunkline_common.calls.deduplicator import Deduplicator
 from trunkline_common.calls.outcomes import audit_call
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.protocol.events import Call, Reply
@@ -16,7 +16,7 @@ from trunkline_policy.quotas.counter import Quotas
 from trunkline_policy.quotas.store import SYNC_SECONDS, QuotaStore
 from trunkline_policy.steps.rules import Permits, disabled
 
-from .hold_queue import Lobby
+from .hold_queue import HoldQueue
 from .routing import choose
 
 DISPATCHED = Counter("trunkline_dispatched", "Calls, by the executor they went to or the reason they did not.", ["to"])
@@ -26,11 +26,11 @@ WAITING = Gauge("trunkline_dispatcher_waiting", "Calls held back from an executo
 class Dispatcher(Service):
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._seen = Seen()
+        self._deduplicator = Deduplicator()
         self._permits = Permits()
         self._quotas = Quotas()
         self._quota_store = QuotaStore(node.store, self._quotas)
-        self._lobby = Lobby(node.presence, self._dispatch)
+        self._hold_queue = HoldQueue(node.presence, self._dispatch)
         self._leave: Callable[[], Awaitable[None]] | None = None
 
     async def start(self) -> None:
@@ -39,7 +39,7 @@ class Dispatcher(Service):
         self._leave = await self._node.bus.take_calls(self._receive)
         self._node.tasks.every(1, self._leave_or_rejoin)
         self._node.tasks.every(60, self._sweep)
-        WAITING.set_function(lambda: len(self._lobby))
+        WAITING.set_function(lambda: len(self._hold_queue))
 
     async def _leave_or_rejoin(self) -> None:
         """While this instance's catalog is too old to judge calls by, leave them to a peer that is ready."""
@@ -58,11 +58,11 @@ class Dispatcher(Service):
     async def stop(self) -> None:
         if self._leave:
             await self._leave()
-        self._lobby.close()
+        self._hold_queue.close()
         await self._quota_store.sync()
 
     def _receive(self, call: Call) -> None:
-        if self._seen.is_duplicate(call):
+        if self._deduplicator.is_duplicate(call):
             return
         if call.revision > self._node.catalog.revision:
             self._node.tasks.spawn(self._dispatch_when_caught_up(call))
@@ -90,7 +90,7 @@ class Dispatcher(Service):
             if spec.rules and calls_tool:
                 self._permits.require(server, call.caller, call.name)
             executor = choose(call, server, node.presence.instances(spec.executor))
-            if self._lobby.keeps(call, executor.instance):
+            if self._hold_queue.keeps(call, executor.instance):
                 span.end()
                 return
             if spec.rate_limit and calls_tool:  # last, so that a call which goes nowhere costs nothing

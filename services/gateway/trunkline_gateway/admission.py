@@ -5,8 +5,8 @@ from itertools import product
 from trunkline_common.base.errors import SERVER_NOT_FOUND, Refusal
 from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.model.kinds.roles import RoleSpec
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource, Scope
+from trunkline_common.model.kinds.servers import Server, ServerSpec
+from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
 from trunkline_policy import access
@@ -23,9 +23,9 @@ class Admission:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._generation = -1
-        self._allowed: dict[tuple[int, ServerAddress], tuple[Caller, Resource[ServerSpec]]] = {}
+        self._allowed: dict[tuple[int, ServerAddress], tuple[Caller, Server]] = {}
 
-    def server_for(self, caller: Caller, address: ServerAddress) -> Resource[ServerSpec]:
+    def server_for(self, caller: Caller, address: ServerAddress) -> Server:
         if self._generation != self._node.catalog.generation or len(self._allowed) > _REMEMBERED:
             self._generation, self._allowed = self._node.catalog.generation, {}
         key = (id(caller), address)  # the entry holds the caller, so its id cannot pass to another
@@ -33,7 +33,7 @@ class Admission:
             self._allowed[key] = (caller, self._decide(caller, address))
         return self._allowed[key][1]
 
-    def _decide(self, caller: Caller, address: ServerAddress) -> Resource[ServerSpec]:
+    def _decide(self, caller: Caller, address: ServerAddress) -> Server:
         catalog, public_url = self._node.catalog, self._node.settings.public_url
         folder = catalog.folder_by_key(address.org, address.tenant, address.folder_key)
         tenant_url = f"{public_url}/{address.org}/{address.tenant}"
@@ -50,7 +50,7 @@ class Admission:
             raise disabled(server)
         return server
 
-    def _permitted(self, caller: Caller, folder: Scope | None, slug: str) -> Resource[ServerSpec]:
+    def _permitted(self, caller: Caller, folder: Scope | None, slug: str) -> Server:
         catalog = self._node.catalog
         if folder and catalog.unreadable:  # only someone who may view the folder's servers learns of an unreadable one
             access.require(catalog, caller, folder, "MCPServers.View")

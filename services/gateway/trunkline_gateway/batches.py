@@ -11,7 +11,7 @@ from trunkline_common.protocol.endpoint import Endpoint, Request
 from trunkline_common.protocol.message import Message
 
 from .connection import ClientGone
-from .context import Visit
+from .context import RequestContext
 from .responder import KEEP_ALIVE
 from .statuses import status_to_send, with_request_id
 
@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 class Batch:
     """The responses go out as one JSON array, or as a stream once anything else has to be sent."""
 
-    def __init__(self, visit: Visit, endpoint: Endpoint, trace_id: str, hold: Callable[[int], None]) -> None:
+    def __init__(self, context: RequestContext, endpoint: Endpoint, trace_id: str, hold: Callable[[int], None]) -> None:
         """`hold` counts bytes against the caller's limit, and raises `Failure` past it."""
         self._hold = hold
-        self._visit = visit
-        self._connection = visit.connection
+        self._context = context
+        self._connection = context.connection
         self._endpoint = endpoint
         self._trace_id = trace_id
         self._responses: list[bytes] = []
@@ -98,8 +98,8 @@ class Batch:
         return body
 
     def _note_error(self, request_id: bytes | None, status: int, reason: str | None, body: bytes) -> None:
-        if status > (self._visit.error_status or 200):
-            self._visit.error_status, self._visit.reason = status, reason
+        if status > (self._context.error_status or 200):
+            self._context.error_status, self._context.reason = status, reason
         status = status_to_send(self._connection, status, reason, body)
         if status == 404 or request_id is None:  # a client learns of a lost session by the status alone
             self._refusal = (status, body)

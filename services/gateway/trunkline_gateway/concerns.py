@@ -9,7 +9,7 @@ from trunkline_common.model.kinds.people import GroupSpec
 from trunkline_common.model.resource import CONTAINERS, Ref, Scope
 from trunkline_common.store.catalog import Catalog, Edit
 
-from .context import Visit
+from .context import RequestContext
 
 Subject = str | Scope | tuple[Scope, str]
 """The id of a token, grant, job, user or app; a place; or a tenant and the slug of a server in it."""
@@ -18,12 +18,12 @@ Subject = str | Scope | tuple[Scope, str]
 _NO_BEARING = {"asset", "pins", "package", "process", "connector", "apiWorkflow", "connection", "account", "relay"}
 
 
-def subjects_of_visit(visit: Visit) -> set[Subject]:
+def subjects_of_visit(context: RequestContext) -> set[Subject]:
     """Every text in the token and its caller counts as an id, so that none which can be revoked is overlooked."""
-    address = visit.address
+    address = context.address
     tenant = Scope(address.org, address.tenant)
-    claims = jwt.decode(visit.token, options={"verify_signature": False})
-    ids = _texts([claims, visit.caller and visit.caller.model_dump()])
+    claims = jwt.decode(context.token, options={"verify_signature": False})
+    ids = _texts([claims, context.caller and context.caller.model_dump()])
     return {Scope(), Scope(address.org), tenant, (tenant, address.slug), *ids}
 
 

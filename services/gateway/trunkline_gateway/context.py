@@ -13,7 +13,7 @@ from .connection import Connection
 
 
 @dataclass(slots=True, eq=False)
-class Visit:
+class RequestContext:
     connection: Connection
     address: ServerAddress
     began: float = field(default_factory=time.perf_counter)

@@ -9,10 +9,9 @@ from trunkline_common.base.errors import INTERNAL, MESSAGE_TOO_LARGE, Failure, R
 from trunkline_common.base.units import format_size
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.bus_endpoint import BusEndpoint
-from trunkline_common.calls.client import Switchboard
+from trunkline_common.calls.client import CallClient
 from trunkline_common.identity.tokens import bearer_token
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Request, Verb
 from trunkline_common.protocol.events import owner_of
@@ -25,9 +24,9 @@ from .admission import Admission
 from .batches import Batch
 from .capacity import Capacity, Holding
 from .connection import ClientGone, Connection
-from .context import Visit
+from .context import RequestContext
 from .failures import send_failure
-from .open_calls import Held
+from .open_calls import OpenCalls
 from .origins import Origins
 from .reporting import Reporter
 from .responder import Responder
@@ -49,131 +48,131 @@ class McpEndpoint:
         self._capacity = Capacity(GatewaySettings.load(), node.settings.max_message)
         self._reporter = Reporter(node)
         self.origins = Origins(node.settings)
-        self.board = Switchboard(node)
-        self.held = Held(node, self._admission)
+        self.call_client = CallClient(node)
+        self.open_calls = OpenCalls(node, self._admission)
 
-    async def serve(self, visit: Visit) -> None:
+    async def serve(self, context: RequestContext) -> None:
         try:
             try:
-                await self._serve(visit)
+                await self._serve(context)
             except Failure as failure:
-                await self._refuse(visit, failure)
+                await self._refuse(context, failure)
             except ClientGone:
                 raise
             except Exception:
-                log.exception("a request failed", extra={"trace_id": self._reporter.span_of(visit).trace_id})
-                await self._refuse(visit, Failure(INTERNAL, "The gateway failed."))
+                log.exception("a request failed", extra={"trace_id": self._reporter.span_of(context).trace_id})
+                await self._refuse(context, Failure(INTERNAL, "The gateway failed."))
         except ClientGone:
             pass
         finally:
-            visit.connection.stop_watching()
-            for what, amount in visit.holdings:
-                self._capacity.give_back(visit.holder, what, amount)
-            self._reporter.ended(visit)
+            context.connection.stop_watching()
+            for what, amount in context.holdings:
+                self._capacity.give_back(context.holder, what, amount)
+            self._reporter.ended(context)
 
-    async def _serve(self, visit: Visit) -> None:
-        headers = visit.connection.headers
+    async def _serve(self, context: RequestContext) -> None:
+        headers = context.connection.headers
         self.origins.check(headers.get("host", ""), headers.get("origin"))
-        visit.address.require_key()
-        visit.token = bearer_token(headers.get("authorization"))
+        context.address.require_key()
+        context.token = bearer_token(headers.get("authorization"))
         version = headers.get(VERSION_HEADER)
         try:
-            caller = visit.caller = await self._node.verifier.verify(visit.token, visit.address.org)
-            server = self._admission.server_for(caller, visit.address)
+            caller = context.caller = await self._node.verifier.verify(context.token, context.address.org)
+            server = self._admission.server_for(caller, context.address)
         except Failure as failure:
-            if is_sent_with_200(visit.connection, failure.reason.name):  # the error needs the request's id
+            if is_sent_with_200(context.connection, failure.reason.name):  # the error needs the request's id
                 with suppress(Failure):
-                    await self._read_messages(visit)
+                    await self._read_messages(context)
             raise
-        verb = _check_transport(visit.connection, is_modern(version))
+        verb = _check_transport(context.connection, is_modern(version))
         if verb == "POST":
-            await self._read_messages(visit)
+            await self._read_messages(context)
             # A sender can hold its body back for as long as it likes, and its access may have ended meanwhile.
-            caller = visit.caller = self._node.verifier.recheck(visit.token)
-            server = self._admission.server_for(caller, visit.address)
-            for message in visit.messages:
+            caller = context.caller = self._node.verifier.recheck(context.token)
+            server = self._admission.server_for(caller, context.address)
+            for message in context.messages:
                 inbound.check_headers(message, headers)
         session = None
         if SESSION_HEADER in headers and not is_modern(version):
             session = sealed_ids.open_session(self._keys, owner_of(server.uid, caller), headers[SESSION_HEADER])
-        if visit.batch:
-            await self._run_batch(visit, caller, server, visit.batch, session)
+        if context.batch:
+            await self._run_batch(context, caller, server, context.batch, session)
         else:
-            await self._run_call(visit, caller, server, verb, session)
+            await self._run_call(context, caller, server, verb, session)
 
-    def _hold(self, visit: Visit, what: Holding, amount: int = 1) -> None:
-        self._capacity.take(visit.holder, what, amount)
-        visit.holdings.append((what, amount))
+    def _hold(self, context: RequestContext, what: Holding, amount: int = 1) -> None:
+        self._capacity.take(context.holder, what, amount)
+        context.holdings.append((what, amount))
 
-    async def _read_messages(self, visit: Visit) -> None:
-        body, depth = await self._read_body(visit), self._node.settings.max_depth
-        version = visit.connection.headers.get(VERSION_HEADER)
+    async def _read_messages(self, context: RequestContext) -> None:
+        body, depth = await self._read_body(context), self._node.settings.max_depth
+        version = context.connection.headers.get(VERSION_HEADER)
         if len(body) > INLINE_LIMIT:
             parsed = await asyncio.to_thread(inbound.split, body, version, depth)
         else:
             parsed = inbound.split(body, version, depth)
         if isinstance(parsed, list):
-            visit.batch = parsed
+            context.batch = parsed
         else:
-            visit.message = parsed
+            context.message = parsed
 
-    async def _read_body(self, visit: Visit) -> bytes:
-        limit = self._node.settings.max_message if visit.caller else INLINE_LIMIT
+    async def _read_body(self, context: RequestContext) -> bytes:
+        limit = self._node.settings.max_message if context.caller else INLINE_LIMIT
         body, size = io.BytesIO(), 0
-        declared = int(visit.connection.headers.get("content-length", "0"))
+        declared = int(context.connection.headers.get("content-length", "0"))
         more = declared <= limit
         while more:
-            chunk, more = await visit.connection.read()
+            chunk, more = await context.connection.read()
             size += len(chunk)
             if size > limit:
                 break
             if body.tell() or size != declared:  # a small body that came whole is bounded by the number of calls
-                self._hold(visit, "bytes", len(chunk) or 1)
+                self._hold(context, "bytes", len(chunk) or 1)
             body.write(chunk)
         if max(declared, size) > limit:
             raise Refusal(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
         return body.getvalue()
 
     async def _run_call(
-        self, visit: Visit, caller: Caller, server: Resource[ServerSpec], verb: Verb, session: str | None
+        self, context: RequestContext, caller: Caller, server: Server, verb: Verb, session: str | None
     ) -> None:
-        board, headers, message = self.board, visit.connection.headers, visit.message
-        traceparent = self._reporter.span_of(visit).traceparent
+        call_client, headers, message = self.call_client, context.connection.headers, context.message
+        traceparent = self._reporter.span_of(context).traceparent
         resumable = verb == "GET" or (message is not None and message.is_request)
-        call = board.new_call(
+        call = call_client.new_call(
             server, caller, verb, message, inbound.passed_on(headers), traceparent, session, resumable
         )
         position = None
         if verb == "GET" and headers.get("last-event-id"):
             position = sealed_ids.open_position(self._keys, call.owner, headers["last-event-id"])
-            visit.resumed_id = position.request_id
-        self._hold(visit, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
+            context.resumed_id = position.request_id
+        self._hold(context, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
         if position:
             update = {"id": f"{call.id}-resumed", "request_id": position.request_id}
             listener = call.model_copy(update=update | {"verb": "POST" if position.request_id else "GET"})
-            exchange = board.resume(listener, server, position.executor, position.call, position.seq)
-            if await Responder(visit, exchange, board, self.held, self._node, position).run():
+            pending = call_client.resume(listener, server, position.executor, position.call, position.seq)
+            if await Responder(context, pending, call_client, self.open_calls, self._node, position).run():
                 return
-        await Responder(visit, await board.place(call, server), board, self.held, self._node).run()
+        await Responder(context, await call_client.place(call, server), call_client, self.open_calls, self._node).run()
 
     async def _run_batch(
-        self, visit: Visit, caller: Caller, server: Resource[ServerSpec], messages: list[Message], session: str | None
+        self, context: RequestContext, caller: Caller, server: Server, messages: list[Message], session: str | None
     ) -> None:
-        self._hold(visit, "calls", len(messages))
-        span = self._reporter.span_of(visit)
-        headers = inbound.passed_on(visit.connection.headers) | {"traceparent": span.traceparent}
-        endpoint = BusEndpoint(self._node, self.board, server)
-        batch = Batch(visit, endpoint, span.trace_id, lambda size: self._hold(visit, "bytes", size))
-        self.held.add(visit, batch.end, open_ended=False)
+        self._hold(context, "calls", len(messages))
+        span = self._reporter.span_of(context)
+        headers = inbound.passed_on(context.connection.headers) | {"traceparent": span.traceparent}
+        endpoint = BusEndpoint(self._node, self.call_client, server)
+        batch = Batch(context, endpoint, span.trace_id, lambda size: self._hold(context, "bytes", size))
+        self.open_calls.add(context, batch.end, open_ended=False)
         try:
             await batch.run([Request("POST", message, "", headers, session, caller=caller) for message in messages])
         finally:
-            self.held.discard(visit)
+            self.open_calls.discard(context)
 
-    async def _refuse(self, visit: Visit, failure: Failure) -> None:
-        visit.reason, visit.error_status = failure.reason.name, failure.status
-        self._reporter.refused(visit)
-        await send_failure(visit, failure, self._reporter.span_of(visit).trace_id, self._node)
+    async def _refuse(self, context: RequestContext, failure: Failure) -> None:
+        context.reason, context.error_status = failure.reason.name, failure.status
+        self._reporter.refused(context)
+        await send_failure(context, failure, self._reporter.span_of(context).trace_id, self._node)
 
 
 def _check_transport(connection: Connection, modern: bool) -> Verb:

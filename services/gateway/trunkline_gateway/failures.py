@@ -4,19 +4,19 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.protocol import sse
 from trunkline_common.service.node import Node
 
-from .context import Visit
+from .context import RequestContext
 from .discovery import challenge
 from .statuses import KEEP_THEIR_STATUS, is_sent_with_200
 
 
-async def send_failure(visit: Visit, failure: Failure, trace_id: str, node: Node) -> None:
-    connection = visit.connection
-    request_ids = [message.id for message in visit.messages if message.is_request]
+async def send_failure(context: RequestContext, failure: Failure, trace_id: str, node: Node) -> None:
+    connection = context.connection
+    request_ids = [message.id for message in context.messages if message.is_request]
     resumes = connection.method == "GET" and connection.headers.get("last-event-id")
     if resumes and failure.reason.name not in KEEP_THEIR_STATUS:
         failure.outcome = "unknown"  # the call that it came back for has started
-    if visit.resumed_id:  # its client reads the response only from a stream
-        request_ids = [visit.resumed_id.encode()]
+    if context.resumed_id:  # its client reads the response only from a stream
+        request_ids = [context.resumed_id.encode()]
         await connection.begin_stream()
     errors = [failure.to_json(request_id, trace_id) for request_id in request_ids or [None]]
     if connection.streaming:
@@ -25,7 +25,7 @@ async def send_failure(visit: Visit, failure: Failure, trace_id: str, node: Node
         if failure.status in (401, 403) and (value := challenge(node, connection.path, failure)):
             connection.add_headers({"www-authenticate": value})
         connection.add_headers(failure.headers)
-        if visit.messages and is_sent_with_200(connection, failure.reason.name):
-            await connection.respond(200, b"[%b]" % b",".join(errors) if visit.batch and request_ids else errors[0])
+        if context.messages and is_sent_with_200(connection, failure.reason.name):
+            await connection.respond(200, b"[%b]" % b",".join(errors) if context.batch and request_ids else errors[0])
         else:
-            await connection.respond(failure.status, failure.to_json(None, trace_id) if visit.batch else errors[0])
+            await connection.respond(failure.status, failure.to_json(None, trace_id) if context.batch else errors[0])

@@ -9,54 +9,54 @@ from trunkline_common.store.catalog import Edit
 
 from .admission import Admission
 from .concerns import Subject, subjects_of_edit, subjects_of_visit
-from .context import Visit
+from .context import RequestContext
 
 End = Callable[[Failure | None], None]
 """Ends a call with an error or, given None, ends an open-ended stream so that its client reconnects."""
 
 
-class Held:
+class OpenCalls:
     def __init__(self, node: Node, admission: Admission) -> None:
         self._node = node
         self._admission = admission
-        self._visits: dict[Visit, tuple[End, bool]] = {}
-        self._subjects: dict[Visit, set[Subject]] = {}  # filled at a change, which most calls never meet
+        self._contexts: dict[RequestContext, tuple[End, bool]] = {}
+        self._subjects: dict[RequestContext, set[Subject]] = {}  # filled at a change, which most calls never meet
         self._closing = False
 
     def start(self) -> None:
         self._node.catalog.watch_edits(self._check_concerned)
         self._node.tasks.every(5, self._check_streams)
 
-    def add(self, visit: Visit, end: End, *, open_ended: bool) -> None:
-        if visit not in self._visits:
-            self._visits[visit] = (end, open_ended)
-            self._check(visit)
+    def add(self, context: RequestContext, end: End, *, open_ended: bool) -> None:
+        if context not in self._contexts:
+            self._contexts[context] = (end, open_ended)
+            self._check(context)
 
-    def discard(self, visit: Visit) -> None:
-        self._visits.pop(visit, None)
-        self._subjects.pop(visit, None)
+    def discard(self, context: RequestContext) -> None:
+        self._contexts.pop(context, None)
+        self._subjects.pop(context, None)
 
     def close_streams(self) -> None:
         self._closing = True
-        for visit in list(self._visits):
-            self._check(visit)
+        for context in list(self._contexts):
+            self._check(context)
 
     def _check_concerned(self, edits: list[Edit]) -> None:
         changed = {subject for edit in edits for subject in subjects_of_edit(self._node.catalog, edit)}
-        for visit in list(self._visits) if changed else ():
-            if visit not in self._subjects:
-                self._subjects[visit] = subjects_of_visit(visit)
-            if not changed.isdisjoint(self._subjects[visit]):
-                self._check(visit)
+        for context in list(self._contexts) if changed else ():
+            if context not in self._subjects:
+                self._subjects[context] = subjects_of_visit(context)
+            if not changed.isdisjoint(self._subjects[context]):
+                self._check(context)
 
     async def _check_streams(self) -> None:
-        for visit in [visit for visit, (_, open_ended) in self._visits.items() if open_ended]:
-            self._check(visit)
+        for context in [context for context, (_, open_ended) in self._contexts.items() if open_ended]:
+            self._check(context)
 
-    def _check(self, visit: Visit) -> None:
-        end, open_ended = self._visits[visit]
+    def _check(self, context: RequestContext) -> None:
+        end, open_ended = self._contexts[context]
         try:
-            self._admission.server_for(self._node.verifier.recheck(visit.token), visit.address)
+            self._admission.server_for(self._node.verifier.recheck(context.token), context.address)
         except TokenExpired:
             if open_ended:  # a call that began in time may finish
                 end(None)

@@ -11,7 +11,7 @@ from trunkline_common.protocol.audit import AuditData
 from trunkline_common.protocol.revisions import NAME_PARAMS
 from trunkline_common.service.node import Node
 
-from .context import Visit
+from .context import RequestContext
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +41,18 @@ class Reporter:
         self._series: dict[tuple[str, int, str], tuple[Counter, Histogram]] = {}
         self._anonymous = (0, 0)
 
-    def span_of(self, visit: Visit) -> Span:
+    def span_of(self, context: RequestContext) -> Span:
         """Started at the first need, since the parent may be named in the body."""
-        if visit.span is None:
-            in_body = visit.message.meta_value("traceparent") if visit.message else None
-            parent = valid_traceparent(in_body) or valid_traceparent(visit.connection.headers.get("traceparent"))
-            visit.span = self._node.tracer.start("mcp", parent, "SERVER")
-        return visit.span
+        if context.span is None:
+            in_body = context.message.meta_value("traceparent") if context.message else None
+            parent = valid_traceparent(in_body) or valid_traceparent(context.connection.headers.get("traceparent"))
+            context.span = self._node.tracer.start("mcp", parent, "SERVER")
+        return context.span
 
-    def refused(self, visit: Visit) -> None:
+    def refused(self, context: RequestContext) -> None:
         """Record a request that never reached the bus."""
-        address, caller, message = visit.address, visit.caller, visit.message
-        if not self._may_record(visit) or not self._node.catalog.has(Ref("org", Scope(), address.org)):
+        address, caller, message = context.address, context.caller, context.message
+        if not self._may_record(context) or not self._node.catalog.has(Ref("org", Scope(), address.org)):
             return
         folder = self._node.catalog.folder_by_key(address.org, address.tenant, address.folder_key)
         data = AuditData(
@@ -62,51 +62,51 @@ class Reporter:
             principal=caller.principal if caller else "",
             client_id=caller.client_id if caller else None,
             started_by=caller.started_by if caller else None,
-            action=_method(visit),
+            action=_method(context),
             target=address.slug[:64],
             name=((message and message.name) or "")[:256].encode(errors="replace").decode() or None,
             outcome="refused",
-            reason=visit.reason,
-            trace_id=self.span_of(visit).trace_id,
+            reason=context.reason,
+            trace_id=self.span_of(context).trace_id,
         )
         self._node.audit.record("trunkline.call", data)
 
-    def _may_record(self, visit: Visit) -> bool:
+    def _may_record(self, context: RequestContext) -> bool:
         """Anyone can send requests without a token, so those may fill the log and the audit trail only so fast."""
-        if visit.caller:
+        if context.caller:
             return True
         second, count = self._anonymous
         now = int(time.monotonic())
         self._anonymous = (now, count + 1 if now == second else 1)
         return self._anonymous[1] <= _ANONYMOUS_PER_SECOND
 
-    def ended(self, visit: Visit) -> None:
-        method, status, reason = _method(visit), visit.connection.status or 499, visit.reason or ""
+    def ended(self, context: RequestContext) -> None:
+        method, status, reason = _method(context), context.connection.status or 499, context.reason or ""
         label = method if method in _METHODS else "other"
-        key = (label, visit.error_status or status, reason)
+        key = (label, context.error_status or status, reason)
         if key not in self._series:
             self._series[key] = (REQUESTS.labels(*key), DURATION.labels(label))
         count, duration = self._series[key]
         count.inc()
         if label not in _OPEN_ENDED:
-            duration.observe(time.perf_counter() - visit.began)
-        span = self.span_of(visit)
+            duration.observe(time.perf_counter() - context.began)
+        span = self.span_of(context)
         level = logging.INFO if reason else logging.DEBUG
-        logged = log.isEnabledFor(level) and self._may_record(visit)
+        logged = log.isEnabledFor(level) and self._may_record(context)
         if span.recording or logged:
             facts: dict[str, str | int] = {
                 "mcp.method.name": method,
-                "url.path": visit.address.path[:300],
+                "url.path": context.address.path[:300],
                 "http.response.status_code": status,
-                "enduser.id": visit.caller.principal if visit.caller else "",
+                "enduser.id": context.caller.principal if context.caller else "",
             }
-            if method == "tools/call" and visit.message and visit.message.name:
-                facts["gen_ai.tool.name"] = ascii(visit.message.name)[1:-1]
+            if method == "tools/call" and context.message and context.message.name:
+                facts["gen_ai.tool.name"] = ascii(context.message.name)[1:-1]
             span.describe(label, facts)
             if logged:
                 log.log(level, "%s: %s", label, reason or "ok", extra=facts | {"trace_id": span.trace_id})
-        span.end(visit.reason)
+        span.end(context.reason)
 
 
-def _method(visit: Visit) -> str:
-    return (visit.message and visit.message.method) or visit.connection.method
+def _method(context: RequestContext) -> str:
+    return (context.message and context.message.method) or context.connection.method

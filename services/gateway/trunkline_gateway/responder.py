@@ -4,8 +4,8 @@ import math
 import random
 
 from trunkline_common.base.errors import Failure, Refusal
-from trunkline_common.calls.client import Switchboard
-from trunkline_common.calls.pending import Exchange
+from trunkline_common.calls.client import CallClient
+from trunkline_common.calls.pending import PendingCall
 from trunkline_common.calls.streams import closing_message
 from trunkline_common.protocol import sse
 from trunkline_common.protocol.events import Reply
@@ -14,9 +14,9 @@ from trunkline_common.protocol.revisions import FIRST_WITH_PRIMING, SESSION_HEAD
 from trunkline_common.service.node import Node
 from trunkline_policy.access import INSUFFICIENT_SCOPE
 
-from .context import Visit
+from .context import RequestContext
 from .discovery import challenge
-from .open_calls import Held
+from .open_calls import OpenCalls
 from .sealed_ids import Position, seal_position, seal_session
 from .statuses import status_to_send, with_request_id
 
@@ -27,51 +27,51 @@ _LEGACY_PATIENCE = 0.25  # after `accepted`. A modern call waits longer, since i
 class Responder:
     def __init__(
         self,
-        visit: Visit,
-        exchange: Exchange,
-        board: Switchboard,
-        held: Held,
+        context: RequestContext,
+        pending: PendingCall,
+        call_client: CallClient,
+        open_calls: OpenCalls,
         node: Node,
         resumed: Position | None = None,
     ) -> None:
-        self._visit, self._exchange, self._board, self._held = visit, exchange, board, held
+        self._context, self._pending, self._call_client, self._open_calls = context, pending, call_client, open_calls
         self._node, self._keys = node, node.settings.bus_keys
-        self._connection = visit.connection
-        self._call = exchange.call
+        self._connection = context.connection
+        self._call = pending.call
         self._resumed = resumed
         self._seq = resumed.seq if resumed else 0
 
     async def run(self) -> bool:
         """Respond. False, with nothing sent, if a GET stream could not be resumed and should be opened afresh."""
         try:
-            reply = await self._board.next(self._exchange, 1)
+            reply = await self._call_client.next(self._pending, 1)
             while reply is None or reply.part != "final":
                 self._connection.on_disconnect(self._end)
-                self._held.add(self._visit, self._end, open_ended=self._call.open_ended)
+                self._open_calls.add(self._context, self._end, open_ended=self._call.open_ended)
                 await self._pass_on(reply)
-                reply = await self._board.next(self._exchange, self._patience())
+                reply = await self._call_client.next(self._pending, self._timeout())
             if self._resumed and self._call.open_ended and not self._connection.streaming and reply.reason:
                 self._connection.stop_watching()  # the next responder must watch for itself
                 return False
             await self._finish(reply)
             return True
         finally:
-            self._held.discard(self._visit)
-            self._board.release(self._exchange)
+            self._open_calls.discard(self._context)
+            self._call_client.release(self._pending)
 
     def _end(self, failure: Failure | None = None) -> None:
         if failure:
-            self._board.fail(self._exchange, failure)
+            self._call_client.fail(self._pending, failure)
         else:
-            self._board.end(self._exchange, closing_message(self._call) if self._call.open_ended else b"")
+            self._call_client.end(self._pending, closing_message(self._call) if self._call.open_ended else b"")
 
     @property
     def _may_stream_unasked(self) -> bool:
         """Whether we may answer 200 before the server has. `initialize` cannot: its session goes in a header."""
         call = self._call
-        return call.request_id is not None and call.method != "initialize" and self._exchange.executor is not None
+        return call.request_id is not None and call.method != "initialize" and self._pending.executor is not None
 
-    def _patience(self) -> float:
+    def _timeout(self) -> float:
         if self._connection.streaming:
             return KEEP_ALIVE
         if not self._may_stream_unasked:
@@ -105,7 +105,7 @@ class Responder:
             await self._connection.write(sse.KEEP_ALIVE)
 
     def _event_id(self) -> str | None:
-        call, executor = self._call, self._exchange.executor
+        call, executor = self._call, self._pending.executor
         if not call.resumable or executor is None:
             return None
         position = Position(self._resumed.call if self._resumed else call.id, self._seq, executor, call.request_id)
@@ -123,10 +123,10 @@ class Responder:
 
     async def _finish(self, final: Reply) -> None:
         connection, call = self._connection, self._call
-        self._visit.reason = final.reason
+        self._context.reason = final.reason
         status = status_to_send(connection, final.status, final.reason, final.body)
         if final.status >= 400:
-            self._visit.error_status = final.status
+            self._context.error_status = final.status
             if not final.reason and call.request_id and (status == 200 or connection.streaming or self._resumed):
                 final.body = with_request_id(final.body, call.request_id.encode())
         # A client that resumes is waiting for its response, and reads it only from a stream.

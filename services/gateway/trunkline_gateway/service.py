@@ -12,7 +12,7 @@ from trunkline_common.service.node import Node, Service
 from . import discovery, uipath_paths
 from .addresses import parse_address
 from .connection import Connection
-from .context import Visit
+from .context import RequestContext
 from .endpoint import McpEndpoint
 
 NOT_FOUND = Reason("unknown_path", 404, "The path is not a server's URL.")
@@ -29,12 +29,12 @@ class Gateway(Service):
             self.app = CORSMiddleware(self._route, origins, ["GET", "POST", "DELETE"], ["*"], expose_headers=exposed)
 
     async def start(self) -> None:
-        await self._mcp.board.start()
-        self._mcp.held.start()
+        await self._mcp.call_client.start()
+        self._mcp.open_calls.start()
 
     async def drain(self) -> None:
         """The host then waits for the calls in hand."""
-        self._mcp.held.close_streams()
+        self._mcp.open_calls.close_streams()
 
     async def stop(self) -> None:
         await self._forwarder.close()
@@ -54,7 +54,7 @@ class Gateway(Service):
         ):
             await answer(scope, receive, send)
         elif address:
-            await self._mcp.serve(Visit(connection, address))
+            await self._mcp.serve(RequestContext(connection, address))
         elif path.startswith(discovery.PREFIX):
             await discovery.serve(self._node, connection, path)
         elif path == "/":

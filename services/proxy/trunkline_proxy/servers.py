@@ -4,8 +4,7 @@ import asyncio
 import importlib
 import itertools
 
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.service.node import Node
 from trunkline_runtime.bridge import Bridge
@@ -69,7 +68,7 @@ class Servers:
         self._holding: set[Bridge] = set()  # so that a heartbeat need not ask every server
         self._announced: set[str] = set()
 
-    def resolve(self, server: Resource[ServerSpec]) -> Endpoint:
+    def resolve(self, server: Server) -> Endpoint:
         known = self._latest.get(server.uid)
         if known is None or known.number < server.revision:
             latest = self._latest[server.uid] = self._open(server)
@@ -79,7 +78,7 @@ class Servers:
             return latest
         return known
 
-    def _open(self, server: Resource[ServerSpec]) -> _Revision:
+    def _open(self, server: Server) -> _Revision:
         name = server.spec.type
         if name not in self._types:
             self._types[name] = importlib.import_module(f"{__package__}.{name}").build(self._node)

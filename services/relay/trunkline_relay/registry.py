@@ -68,7 +68,7 @@ class Registry:
         self._tunnels: dict[str, Tunnel] = {}
         self._groups: dict[str, list[Tunnel]] = {}
         self._left: TTLCache[str, bool] = TTLCache(1000, 2 * settings.relay_reconnect_grace)
-        self._seen: TTLCache[str, bool] = TTLCache(10**6, settings.relay_reconnect_grace)
+        self._deduplicator: TTLCache[str, bool] = TTLCache(10**6, settings.relay_reconnect_grace)
         self._places, self._weights = FairShare(settings.relay_max_tunnels), FairShare(_TUNNEL_ROOM)
         self._began = time.monotonic()
         self._announcement: asyncio.TimerHandle | None = None
@@ -172,7 +172,7 @@ class Registry:
         for tunnel in self:
             tunnel.tick()
         for peer in self._node.presence.instances(self._node.name):
-            self._seen.update((key, True) for key in peer.holds if key.startswith(tunnels.tunnel_key("")))
+            self._deduplicator.update((key, True) for key in peer.holds if key.startswith(tunnels.tunnel_key("")))
 
     async def handle(self, group: str, request: Request, stream: Stream) -> Response:
         """Pass a request to a tunnel of the group."""
@@ -225,7 +225,7 @@ class Registry:
         if name in self._left or any(_LEFT + name in peer.holds for peer in peers):
             return False
         too_young_to_know = time.monotonic() - self._began < self._settings.relay_reconnect_grace
-        return too_young_to_know or key in self._seen or any(key in peer.holds for peer in peers)
+        return too_young_to_know or key in self._deduplicator or any(key in peer.holds for peer in peers)
 
 
 def _rendezvous(key: str, candidates: list[Tunnel]) -> Tunnel:

@@ -11,7 +11,7 @@ from ..protocol.events import Address, Call, Event, Heartbeat
 BUS_UNAVAILABLE = Reason("bus_unavailable", 503, "Kafka is unreachable or is not keeping up.")
 
 INLINE_LIMIT = 256 * 1024
-"""A larger body goes through `stow`."""
+"""A larger body goes through `offload`."""
 
 
 class Bus(Protocol):
@@ -46,7 +46,7 @@ class Bus(Protocol):
         """
 
     def send(self, to: Address, event: Event) -> None:
-        """Queue an event. Its body, if large, has been through `stow`."""
+        """Queue an event. Its body, if large, has been through `offload`."""
 
     def submit(self, call: Call) -> None:
         """Queue a call for whichever dispatcher has its `quota_key`."""
@@ -54,7 +54,7 @@ class Bus(Protocol):
     async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
         """Share the calls with the other dispatchers, each call going to at most one. Returns the way to leave."""
 
-    async def stow(self, event: Event) -> None:
+    async def offload(self, event: Event) -> None:
         """Move a large body out of the way of other traffic, leaving a reference. Raises `Failure`."""
 
     async def fetch(self, event: Event) -> bytes:

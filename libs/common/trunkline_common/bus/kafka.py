@@ -149,7 +149,7 @@ class KafkaBus:
         group = prefixed(self._settings, GROUPS["calls"])
         return await self._read(GroupReader(self._connection, self._metadata, "calls", group, receive, urgent=True))
 
-    async def stow(self, event: Event) -> None:
+    async def offload(self, event: Event) -> None:
         if len(event.body) > INLINE_LIMIT:
             event.stowed, event.body = await self._bodies.write(event.body), b""
 

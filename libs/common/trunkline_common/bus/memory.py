@@ -58,7 +58,7 @@ class MemoryBus:
         self._dispatchers.append(handler)
         return leave
 
-    async def stow(self, event: Event) -> None:
+    async def offload(self, event: Event) -> None:
         pass
 
     async def fetch(self, event: Event) -> bytes:

@@ -4,21 +4,20 @@ from trunkline_policy import access
 
 from ..base.errors import Failure, Reason
 from ..base.tracing import valid_traceparent
-from ..model.kinds.servers import ServerSpec
-from ..model.resource import Resource
+from ..model.kinds.servers import Server
 from ..protocol.endpoint import Request, Response, Stream
 from ..protocol.events import Reply
 from ..protocol.message import Message
 from ..service.node import Node
-from .client import Switchboard
+from .client import CallClient
 
 
 class BusEndpoint:
     """The call takes the same road as one from the gateway, so roles, rules and the audit trail all apply."""
 
-    def __init__(self, node: Node, switchboard: Switchboard, server: Resource[ServerSpec]) -> None:
+    def __init__(self, node: Node, call_client: CallClient, server: Server) -> None:
         self._node = node
-        self._switchboard = switchboard
+        self._call_client = call_client
         self._server = server
 
     async def handle(self, request: Request, stream: Stream) -> Response:
@@ -26,8 +25,8 @@ class BusEndpoint:
             raise ValueError("a call on the bus needs a caller")
         access.require_call(self._node.catalog, request.caller, self._server)
         span = self._node.tracer.start("call", valid_traceparent(request.headers.get("traceparent")), "CLIENT")
-        board = self._switchboard
-        call = board.new_call(
+        call_client = self._call_client
+        call = call_client.new_call(
             self._server,
             request.caller,
             request.verb,
@@ -37,10 +36,10 @@ class BusEndpoint:
             request.session,
         )
         try:
-            exchange = await board.place(call, self._server)
+            pending = await call_client.place(call, self._server)
             try:
                 while True:
-                    reply = await board.next(exchange, 60)
+                    reply = await call_client.next(pending, 60)
                     if reply is None or reply.part == "accepted":
                         continue
                     if reply.part == "final":
@@ -50,7 +49,7 @@ class BusEndpoint:
                     else:
                         await stream.send(Message(reply.body))
             finally:
-                board.release(exchange)
+                call_client.release(pending)
         finally:
             span.end()
 

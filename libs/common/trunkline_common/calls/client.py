@@ -6,8 +6,7 @@ from ..base import clock
 from ..base.errors import OVERLOADED, SERVER_NOT_FOUND, Failure, Reason, Refusal
 from ..base.ids import new_id
 from ..bus.base import BUS_UNAVAILABLE, INLINE_LIMIT
-from ..model.kinds.servers import ServerSpec
-from ..model.resource import Resource
+from ..model.kinds.servers import Server
 from ..protocol.caller import Caller
 from ..protocol.endpoint import Verb
 from ..protocol.events import Address, Call, Detach, Event, Reply, Resume
@@ -15,8 +14,8 @@ from ..protocol.message import Message
 from ..protocol.revisions import VERSION_HEADER, is_modern
 from ..service.node import Node
 from .outcomes import audit_call, outcome_of
-from .pending import Exchange
-from .reply_budget import SLOW_READER, Room
+from .pending import PendingCall
+from .reply_budget import SLOW_READER, ReplyBudget
 from .streams import RENEW_EVERY
 
 EXECUTOR_LOST = Reason("executor_lost", 502, "The instance that was running the call died.")
@@ -25,12 +24,12 @@ _MAX_NAME = 2048
 _BACKLOG_SHARE = 2**20  # what any stream may have waiting, even when the budget for all of them is used up
 
 
-class Switchboard:
+class CallClient:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._exchanges: dict[str, Exchange] = {}
-        self._lagging: set[Exchange] = set()
-        self._room = Room(node.settings.max_message)
+        self._pending: dict[str, PendingCall] = {}
+        self._lagging: set[PendingCall] = set()
+        self._reply_budget = ReplyBudget(node.settings.max_message)
 
     async def start(self) -> None:
         node = self._node
@@ -44,7 +43,7 @@ class Switchboard:
 
     def new_call(
         self,
-        server: Resource[ServerSpec],
+        server: Server,
         caller: Caller,
         verb: Verb,
         message: Message | None,
@@ -79,28 +78,26 @@ class Switchboard:
             body=message.raw if message else b"",
         )
 
-    async def place(self, call: Call, server: Resource[ServerSpec]) -> Exchange:
+    async def place(self, call: Call, server: Server) -> PendingCall:
         """Publish the call, or raise if it cannot be. The exchange must be given back to `release`."""
         bus = self._node.bus
         self._require_bus()
         if len(call.body) > INLINE_LIMIT:
-            await bus.stow(call)
+            await bus.offload(call)
         bus.submit(call)
         # A GET may take over a stream that has already begun to number its replies.
         return self._open(call, server, None if call.verb == "GET" else 0)
 
-    def resume(
-        self, listener: Call, server: Resource[ServerSpec], executor: Address, call_id: str, seq: int
-    ) -> Exchange:
+    def resume(self, listener: Call, server: Server, executor: Address, call_id: str, seq: int) -> PendingCall:
         """Get the replies that an earlier call had after `seq`, as replies to `listener`."""
         self._require_bus()
-        exchange = self._open(listener, server, seq)
+        pending = self._open(listener, server, seq)
         if self._node.presence.alive(executor.instance):
             self._node.bus.send(executor, Resume(call=call_id, seq=seq, listener=listener))
-            exchange.executor = executor
+            pending.executor = executor
         else:
-            exchange.put(Reply.of_failure(listener, _executor_lost()))
-        return exchange
+            pending.put(Reply.of_failure(listener, _executor_lost()))
+        return pending
 
     def _require_bus(self) -> None:
         if not self._node.presence.connected:
@@ -112,83 +109,83 @@ class Switchboard:
         if self._node.bus.congested:
             raise Refusal(OVERLOADED, "Kafka is not keeping up.")
 
-    def _open(self, call: Call, server: Resource[ServerSpec], seq: int | None) -> Exchange:
+    def _open(self, call: Call, server: Server, seq: int | None) -> PendingCall:
         limit = 3 * RENEW_EVERY if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
-        exchange = self._exchanges[call.id] = Exchange(call, server.ref, limit, seq)
-        return exchange
+        pending = self._pending[call.id] = PendingCall(call, server.ref, limit, seq)
+        return pending
 
-    async def next(self, exchange: Exchange, patience: float) -> Reply | None:
-        """The next reply with its body at hand, or None if none comes in `patience` seconds."""
-        self._put_down(exchange)
+    async def next(self, pending: PendingCall, timeout: float) -> Reply | None:
+        """The next reply with its body at hand, or None if none comes in `timeout` seconds."""
+        self._put_down(pending)
         try:
-            reply = await exchange.next(patience)
+            reply = await pending.next(timeout)
             if reply and (size := reply.stowed.size if reply.stowed else len(reply.body)) > INLINE_LIMIT:
-                await self._room.take(exchange.call.caller.account, size)
-                exchange.in_hand = size
+                await self._reply_budget.take(pending.call.caller.account, size)
+                pending.in_hand = size
                 reply.body = await self._node.bus.fetch(reply)
         except Failure as failure:
             failure.outcome = "unknown"
-            exchange.ended = False
-            exchange.drop_backlog()
-            self.fail(exchange, failure)
-            return await exchange.next(0)
+            pending.ended = False
+            pending.drop_backlog()
+            self.fail(pending, failure)
+            return await pending.next(0)
         return reply
 
-    def _put_down(self, exchange: Exchange) -> None:
-        if exchange.in_hand:
-            self._room.give_back(exchange.call.caller.account, exchange.in_hand)
-            exchange.in_hand = 0
+    def _put_down(self, pending: PendingCall) -> None:
+        if pending.in_hand:
+            self._reply_budget.give_back(pending.call.caller.account, pending.in_hand)
+            pending.in_hand = 0
 
-    def fail(self, exchange: Exchange, failure: Failure, *, cancel: bool = True) -> None:
+    def fail(self, pending: PendingCall, failure: Failure, *, cancel: bool = True) -> None:
         """End the wait with an error, and tell the executor."""
-        if exchange.ended:
+        if pending.ended:
             return
-        if exchange.executor:
-            self._node.bus.send(exchange.executor, Detach(call=exchange.call.id, cancel=cancel))
-        final = Reply.of_failure(exchange.call, failure)
-        if exchange.executor is None or failure.reason is EXECUTOR_LOST:
-            audit_call(self._node.audit, exchange.call, exchange.server, outcome_of(final), final.reason)
-        exchange.put(final)
+        if pending.executor:
+            self._node.bus.send(pending.executor, Detach(call=pending.call.id, cancel=cancel))
+        final = Reply.of_failure(pending.call, failure)
+        if pending.executor is None or failure.reason is EXECUTOR_LOST:
+            audit_call(self._node.audit, pending.call, pending.server, outcome_of(final), final.reason)
+        pending.put(final)
 
-    def end(self, exchange: Exchange, body: bytes = b"") -> None:
+    def end(self, pending: PendingCall, body: bytes = b"") -> None:
         """End the wait without an error, as when the client has gone. A resumable call goes on."""
-        if exchange.executor and (exchange.backlog or not exchange.ended):
-            self._node.bus.send(exchange.executor, Detach(call=exchange.call.id))
-        if not exchange.ended:
-            exchange.put(Reply(call=exchange.call.id, part="final", body=body))
+        if pending.executor and (pending.backlog or not pending.ended):
+            self._node.bus.send(pending.executor, Detach(call=pending.call.id))
+        if not pending.ended:
+            pending.put(Reply(call=pending.call.id, part="final", body=body))
 
-    def release(self, exchange: Exchange) -> None:
-        self.end(exchange)
-        self._put_down(exchange)
-        self._lagging.discard(exchange)
-        del self._exchanges[exchange.call.id]
+    def release(self, pending: PendingCall) -> None:
+        self.end(pending)
+        self._put_down(pending)
+        self._lagging.discard(pending)
+        del self._pending[pending.call.id]
 
     def _receive(self, reply: Event) -> None:
         if not isinstance(reply, Reply):
             return
-        exchange = self._exchanges.get(reply.call)
-        if exchange is None or exchange.ended:
+        pending = self._pending.get(reply.call)
+        if pending is None or pending.ended:
             if reply.executor and reply.part != "final":  # it had not yet named itself when the client left
                 self._node.bus.send(reply.executor, Detach(call=reply.call))
-        elif not exchange.in_sequence(reply):
+        elif not pending.in_sequence(reply):
             pass
         elif reply.part == "superseded":
-            self.end(exchange)
-        elif reply.part != "message" or exchange.backlog <= _BACKLOG_SHARE or self._make_room(exchange):
+            self.end(pending)
+        elif reply.part != "message" or pending.backlog <= _BACKLOG_SHARE or self._make_room(pending):
             if reply.reason == SERVER_NOT_FOUND.name:  # nobody else knows its name any more
-                audit_call(self._node.audit, exchange.call, exchange.server, outcome_of(reply), reply.reason)
+                audit_call(self._node.audit, pending.call, pending.server, outcome_of(reply), reply.reason)
             elif reply.executor and reply.part != "final":
                 self._node.presence.expect(reply.executor.instance)
             if reply.session and reply.executor:
                 reply = reply.model_copy(update={"session": f"{reply.executor.instance} {reply.session}"})
-            exchange.put(reply)
+            pending.put(reply)
 
-    def _make_room(self, exchange: Exchange) -> bool:
+    def _make_room(self, pending: PendingCall) -> bool:
         """Give up on whoever is furthest behind, if too much is waiting. False if that is this exchange."""
-        self._lagging.add(exchange)
+        self._lagging.add(pending)
         max_message = self._node.settings.max_message
-        if exchange.backlog > 2 * max_message:
-            slowest = exchange
+        if pending.backlog > 2 * max_message:
+            slowest = pending
         elif sum(other.backlog for other in self._lagging) > 8 * max_message:
             slowest = max(self._lagging, key=lambda other: other.backlog)
         else:
@@ -196,18 +193,18 @@ class Switchboard:
         slowest.drop_backlog()
         slowest.ended = False  # a final reply that was waiting has gone with the rest
         self.fail(slowest, Failure(SLOW_READER, "The client read too slowly."), cancel=False)
-        return slowest is not exchange
+        return slowest is not pending
 
     def _fail_calls_of(self, instance: str) -> None:
-        for exchange in self._exchanges.values():
-            if exchange.executor and exchange.executor.instance == instance:
-                self.fail(exchange, _executor_lost())
+        for pending in self._pending.values():
+            if pending.executor and pending.executor.instance == instance:
+                self.fail(pending, _executor_lost())
 
     def _fail_unheard_calls(self) -> None:
         """These were placed before the outage was noticed, and would otherwise wait out their start deadline."""
-        for exchange in self._exchanges.values():
-            if exchange.executor is None:
-                self.fail(exchange, Failure(BUS_UNAVAILABLE, "Kafka became unreachable. The call may run."))
+        for pending in self._pending.values():
+            if pending.executor is None:
+                self.fail(pending, Failure(BUS_UNAVAILABLE, "Kafka became unreachable. The call may run."))
 
 
 def _executor_lost() -> Failure:

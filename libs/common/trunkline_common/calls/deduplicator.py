@@ -8,7 +8,7 @@ from ..protocol.events import Call
 _MARGIN = 10  # past the time that the caller waits for a first reply
 
 
-class Seen:
+class Deduplicator:
     def __init__(self) -> None:
         self._by_second: dict[int, set[str]] = {}
         self._keep_until: dict[int, float] = {}  # by the monotonic clock, since the other can jump ahead and back

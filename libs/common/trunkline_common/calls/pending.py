@@ -13,7 +13,7 @@ NO_ANSWER = Reason("no_answer", 504, "No executor reported on the call, or the o
 _GRACE = 3.0
 
 
-class Exchange:
+class PendingCall:
     def __init__(self, call: Call, server: Ref, limit: float, seq: int | None = 0) -> None:
         """`limit` is the time that a started call may take, or an open-ended one may be silent.
 
@@ -59,12 +59,12 @@ class Exchange:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
-    async def next(self, patience: float) -> Reply | None:
-        """The next reply, or None if none comes in `patience` seconds. Raises once the call is overdue."""
+    async def next(self, timeout: float) -> Reply | None:
+        """The next reply, or None if none comes in `timeout` seconds. Raises once the call is overdue."""
         if not self._replies:
             loop = asyncio.get_running_loop()
             self._waiter = loop.create_future()
-            timer = loop.call_later(max(0.01, min(patience, self._deadline - time.monotonic())), self._wake)
+            timer = loop.call_later(max(0.01, min(timeout, self._deadline - time.monotonic())), self._wake)
             try:
                 await self._waiter
             finally:

@@ -8,15 +8,15 @@ from ..base.fair_share import FairShare
 SLOW_READER = Reason("slow_reader", 503, "The client read its replies too slowly, and too much was waiting for it.")
 
 
-class Room:
-    def __init__(self, max_message: int, patience: float = 30) -> None:
-        self._share, self._patience = 4 * max_message, patience
+class ReplyBudget:
+    def __init__(self, max_message: int, timeout: float = 30) -> None:
+        self._share, self._timeout = 4 * max_message, timeout
         self._taken = FairShare(16 * max_message)
         self._freed = asyncio.Event()
 
     async def take(self, caller: str, size: int) -> None:
         try:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._timeout):
                 while self._taken.used and (
                     self._taken.held[caller] + size > max(size, self._share) or not self._taken.admits(caller, size)
                 ):

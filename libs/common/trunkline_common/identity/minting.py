@@ -23,7 +23,7 @@ ORDER_CONTEXT, TOKEN_CONTEXT = "mint order", "minted token"
 _ATTEMPTS = 3
 
 
-class Order(BaseModel):
+class MintRequest(BaseModel):
     scheme: Scheme
     org: str
     sid: str | None = None
@@ -45,7 +45,7 @@ async def robot_token(node: Node, folder: Scope, job_id: str, lifetime: float, s
 
     `revocation.revoke` with the job's id ends it.
     """
-    order = Order(
+    order = MintRequest(
         scheme="robot",
         org=folder.org,
         tenant=folder.tenant,
@@ -60,7 +60,7 @@ async def robot_token(node: Node, folder: Scope, job_id: str, lifetime: float, s
 
 async def pod_token(node: Node, org: str, job_id: str, lifetime: float) -> str:
     """A token that connects a job's pod to the relay. It opens nothing else, since the job's code can read it."""
-    order = Order(
+    order = MintRequest(
         scheme="robot", org=org, folder=POD_ONLY, sid=job_id, lifetime=lifetime, revision=node.catalog.revision
     )
     return await mint(node, order)
@@ -68,11 +68,13 @@ async def pod_token(node: Node, org: str, job_id: str, lifetime: float) -> str:
 
 async def user_token(node: Node, user: Caller, lifetime: float = 300) -> str:
     """A token with which the console acts for the signed-in user. It never goes to the browser."""
-    order = Order(scheme="identity", org=user.org, user=user.uid, lifetime=lifetime, revision=node.catalog.revision)
+    order = MintRequest(
+        scheme="identity", org=user.org, user=user.uid, lifetime=lifetime, revision=node.catalog.revision
+    )
     return await mint(node, order)
 
 
-async def mint(node: Node, order: Order) -> str:
+async def mint(node: Node, order: MintRequest) -> str:
     keys = node.settings.require_store_keys()
     ticket = keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as http:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from .resource import Scope
 
 RUN = "processes/run"
-"""Its params are an `Order`. Progress and log notifications come first, and then the result of a tool."""
+"""Its params are an `RunRequest`. Progress and log notifications come first, and then the result of a tool."""
 START = "processes/start"
 """The same for an agentic process. It is answered once the run is stored."""
 
@@ -16,7 +16,7 @@ JOB_KEY = "dev.trunkline/jobId"
 """In a result's `_meta`."""
 
 
-class Order(BaseModel):
+class RunRequest(BaseModel):
     folder: Scope
     process: str
     arguments: dict[str, Any]

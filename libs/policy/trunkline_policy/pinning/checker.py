@@ -12,15 +12,14 @@ from pydantic import Field
 from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.base.settings import EnvSettings
 from trunkline_common.base.units import Seconds
-from trunkline_common.model.kinds.servers import ServerSpec, pins_of
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server, pins_of
 from trunkline_common.protocol.endpoint import Endpoint, Request, Stream
 from trunkline_common.protocol.paging import Pager
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY
 from trunkline_common.protocol.tool_lists import Tool, all_tools, for_each_tool
 from trunkline_common.service.node import Node
 
-from .recorder import PinBook, Sighting, pin_of
+from .recorder import PinRecorder, Sighting, pin_of
 
 TOOL_NOT_APPROVED = Reason("tool_not_approved", 403, "The server has `pinTools`, and the tool is new or has changed.")
 
@@ -45,14 +44,14 @@ async def _sightings(tools: list[Tool]) -> list[Sighting]:
     return await for_each_tool(lambda tool: (tool.name, pin_of(tool)), tools, sum(tool.size for tool in tools))
 
 
-class Pinning:
+class PinChecker:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._recheck = PinSettings.load().pin_recheck
-        self._book = PinBook(node)
+        self._book = PinRecorder(node)
         self._views: dict[str, dict[tuple[object, ...], _View]] = {}
 
-    async def require(self, server: Resource[ServerSpec], endpoint: Endpoint, request: Request, stream: Stream) -> None:
+    async def require(self, server: Server, endpoint: Endpoint, request: Request, stream: Stream) -> None:
         """Raise unless the called tool is, at the server, what was approved."""
         name = (request.message and request.message.name) or ""
         part = server.spec.cursor_for(name)
@@ -66,12 +65,12 @@ class Pinning:
             if not (pins and pins.approves(name, digest)):
                 raise Refusal(TOOL_NOT_APPROVED, f"The tool {name[:128]!r} is new or has changed, and awaits approval.")
 
-    async def establish(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> None:
+    async def establish(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> None:
         """Pin all that the server offers now, unless that has been done."""
         if pins_of(self._node.catalog, server) is None:
             await self._look(server, inner, request, stream)
 
-    async def approved_of(self, server: Resource[ServerSpec], page: list[Tool]) -> list[Tool]:
+    async def approved_of(self, server: Server, page: list[Tool]) -> list[Tool]:
         seen = await _sightings(page)
         await self._book.note(server, seen)
         self._forget_contradicted(server, seen)
@@ -79,7 +78,7 @@ class Pinning:
         withheld = {name for name, pin in seen if not (pins and pins.approves(name, pin.digest))}
         return [tool for tool in page if tool.name not in withheld]
 
-    def _forget_contradicted(self, server: Resource[ServerSpec], seen: list[Sighting]) -> None:
+    def _forget_contradicted(self, server: Server, seen: list[Sighting]) -> None:
         """No call may go by an older list than a client has seen."""
         now = time.monotonic()
         for view in self._views.get(server.uid, {}).values():
@@ -97,7 +96,7 @@ class Pinning:
         }
 
     async def _look(
-        self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream, part: str | None = None
+        self, server: Server, inner: Endpoint, request: Request, stream: Stream, part: str | None = None
     ) -> Digests:
         capabilities = request.message.meta.get(CAPABILITIES_KEY, b"") if request.message else b""
         key = (server.revision, request.owner, request.session, request.version, bytes(capabilities), part)
@@ -107,7 +106,7 @@ class Pinning:
             view = views[key] = self._begin(server, partial(all_tools, inner, request, stream, Pager(part)))
         return view.listing.result() if view.listing.done() else await asyncio.shield(view.listing)
 
-    def _begin(self, server: Resource[ServerSpec], ask: _Ask) -> _View:
+    def _begin(self, server: Server, ask: _Ask) -> _View:
         def ended(listing: asyncio.Task[Digests]) -> None:
             view.expires = 0 if listing.cancelled() or listing.exception() else time.monotonic() + self._recheck
 
@@ -115,7 +114,7 @@ class Pinning:
         view.listing.add_done_callback(ended)
         return view
 
-    async def _list(self, server: Resource[ServerSpec], ask: _Ask) -> Digests:
+    async def _list(self, server: Server, ask: _Ask) -> Digests:
         async with asyncio.timeout(server.spec.limits.call or self._node.settings.call_timeout):
             seen = await _sightings(await ask())
         await self._book.note(server, seen)

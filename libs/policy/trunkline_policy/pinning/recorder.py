@@ -11,8 +11,8 @@ from cachetools import TTLCache
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.model.kinds.controls import Pin, PinsSpec
-from trunkline_common.model.kinds.servers import ServerSpec, pins_of
-from trunkline_common.model.resource import Ref, Resource
+from trunkline_common.model.kinds.servers import Server, ServerSpec, pins_of
+from trunkline_common.model.resource import Ref
 from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
 from trunkline_common.protocol.tool_lists import Tool
 from trunkline_common.service.node import Node
@@ -57,13 +57,13 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-class PinBook:
+class PinRecorder:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._revised: TTLCache[str, bool] = TTLCache(10_000, _REVISE_EVERY)
         self._writing: dict[str, asyncio.Task[None]] = {}
 
-    async def note(self, server: Resource[ServerSpec], seen: list[Sighting]) -> None:
+    async def note(self, server: Server, seen: list[Sighting]) -> None:
         """Approve the first list ever seen, which must be whole. After that, put what differs up for approval."""
         uid, catalog = server.uid, self._node.catalog
         for _ in ("another's write, perhaps", "our own"):
@@ -76,14 +76,14 @@ class PinBook:
         if pins_of(catalog, server) is None:
             raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the server's tools cannot be pinned.")
 
-    def _has_news(self, server: Resource[ServerSpec], seen: list[Sighting]) -> bool:
+    def _has_news(self, server: Server, seen: list[Sighting]) -> bool:
         old = pins_of(self._node.catalog, server)
         if old is None:
             return True
         pending = _updated(old, seen).pending
         return pending != old.pending and not (server.uid in self._revised and pending.keys() <= old.pending.keys())
 
-    async def _write(self, server: Resource[ServerSpec], seen: list[Sighting]) -> None:
+    async def _write(self, server: Server, seen: list[Sighting]) -> None:
         catalog, scope = self._node.catalog, server.ref.scope
         try:
             async with catalog.change() as change:
@@ -103,7 +103,7 @@ class PinBook:
             del self._writing[server.uid]
         self._revised[server.uid] = True
 
-    def _event(self, server: Resource[ServerSpec], action: str, tool: str | None = None) -> AuditEvent:
+    def _event(self, server: Server, action: str, tool: str | None = None) -> AuditEvent:
         place: dict[str, Any] = server.ref.scope._asdict()
         data = AuditData(**place, action=action, target=f"server {server.ref.name}", name=tool)
         return new_event(self._node.name, "trunkline.change", data)

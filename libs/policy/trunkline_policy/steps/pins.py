@@ -1,8 +1,7 @@
 """An executor's share of the controls. Requests that no control concerns never come here."""
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.events import Call
 from trunkline_common.protocol.paging import split_tools
@@ -10,7 +9,7 @@ from trunkline_common.protocol.tool_lists import LIST, ListRefused, result_of, t
 from trunkline_common.service.node import Node
 from trunkline_executor.list_changes import Listener
 
-from ..pinning.checker import Pinning
+from ..pinning.checker import PinChecker
 from .rules import judge
 
 TOOLS_UNVERIFIED = Reason("tools_unverified", 502, "The server has `pinTools`, and would not list its tools.")
@@ -25,7 +24,7 @@ def concerns(spec: ServerSpec, call: Call) -> bool:
 class Governor:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self.pinning = Pinning(node)
+        self.pinning = PinChecker(node)
         self._listeners: set[Listener] = set()
 
     def follow_catalog(self) -> None:
@@ -33,7 +32,7 @@ class Governor:
             if listener.behind:
                 self._node.tasks.spawn(listener.catch_up())
 
-    async def handle(self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream) -> Response:
+    async def handle(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> Response:
         message = request.message
         if message is None or message.method not in (LIST, "tools/call"):
             return await self._listen(server, inner, request, stream)
@@ -53,7 +52,7 @@ class Governor:
         response = await inner.handle(request, stream)
         return await self._filter(server, request, response) if message.method == LIST else response
 
-    async def _filter(self, server: Resource[ServerSpec], request: Request, response: Response) -> Response:
+    async def _filter(self, server: Server, request: Request, response: Response) -> Response:
         assert request.caller
         if not (result := result_of(response)):
             return response
@@ -63,9 +62,7 @@ class Governor:
         allowed = [tool for tool in tools if judge(server.spec.rules, request.caller, tool.name).allowed]
         return with_tools(response, allowed, request.modern)
 
-    async def _listen(
-        self, server: Resource[ServerSpec], inner: Endpoint, request: Request, stream: Stream
-    ) -> Response:
+    async def _listen(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> Response:
         listener = Listener(self._node.catalog, server.uid, request, stream)
         self._listeners.add(listener)
         try:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.model.kinds.controls import Rule
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.caller import Caller
 
 TOOL_DENIED = Reason("tool_denied", 403, "The server's `rules` do not let this caller use the tool.")
@@ -43,7 +42,7 @@ class Permits:
     def __init__(self) -> None:
         self._allowed: set[tuple[str, int, str, frozenset[str], str, str | None]] = set()
 
-    def require(self, server: Resource[ServerSpec], caller: Caller, tool: str | None) -> None:
+    def require(self, server: Server, caller: Caller, tool: str | None) -> None:
         """A call whose name is not text is refused, since a server may make text of it."""
         if tool is None:
             raise Refusal(TOOL_DENIED, "The call must name its tool with a string.")
@@ -59,5 +58,5 @@ class Permits:
         self._allowed.add(case)
 
 
-def disabled(server: Resource[ServerSpec]) -> Failure:
+def disabled(server: Server) -> Failure:
     return Refusal(SERVER_DISABLED, f"The server {server.ref.name} is disabled.", headers={"retry-after": "30"})

@@ -81,13 +81,13 @@ class Dialer:
         finally:
             await self._background.cancel()
 
-    async def leave(self, patience: float = 10.0) -> None:
+    async def leave(self, timeout: float = 10.0) -> None:
         """Take no new work, and wait so long for the calls in flight. Then cancel `run`."""
         self._leaving = True
         for link in self._links:
             link.notify(Leaving())
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await asyncio.sleep(0.1)
                 while any(serving.calls for serving in self._links.values()):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)

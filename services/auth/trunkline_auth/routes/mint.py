@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from trunkline_common.base import clock
 from trunkline_common.base.keys import BrokenSeal
-from trunkline_common.identity.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, Order
+from trunkline_common.identity.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, MintRequest
 from trunkline_common.identity.tokens import AUDIENCES, holder_of
 
 from ..context import Auth
@@ -20,7 +20,7 @@ from ..signing import claims_of
 async def mint(auth: Auth, request: Request) -> Response:
     keys = auth.store_keys
     try:
-        order = Order.model_validate_json(keys.open(await read_body(request), ORDER_CONTEXT))
+        order = MintRequest.model_validate_json(keys.open(await read_body(request), ORDER_CONTEXT))
     except BrokenSeal:
         raise OAuthError("access_denied", "Only the platform's own services may use this path.", 403) from None
     if order.valid_until < clock.now():

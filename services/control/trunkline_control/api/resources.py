@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.places import FolderSpec, folder_key
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.model.resource import Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
@@ -40,7 +40,7 @@ def item(node: Node, caller: Caller, resource: Resource[Spec]) -> dict[str, Any]
     ref = resource.ref
     shown = {"kind": ref.kind, "name": ref.name, **ref.scope._asdict(), "spec": operations.show(node, caller, resource)}
     if isinstance(resource.spec, ServerSpec):
-        shown["url"] = operations.server_url(node, cast("Resource[ServerSpec]", resource))
+        shown["url"] = operations.server_url(node, cast("Server", resource))
     if isinstance(resource.spec, FolderSpec):
         shown |= {"key": folder_key(ref.inside, resource.spec), "path": ref.inside.folder}
     return shown

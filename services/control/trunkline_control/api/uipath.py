@@ -8,9 +8,9 @@ from starlette.datastructures import UploadFile
 from trunkline_common.base.errors import Refusal
 from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.model.kinds.places import TenantSpec, derived_id, key_of
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.model.packages.archive import PACKAGE_INVALID, PackageSettings
-from trunkline_common.model.resource import Ref, Resource, Scope, kinds
+from trunkline_common.model.resource import Ref, Scope, kinds
 from trunkline_common.service.node import Node
 from trunkline_policy import access
 
@@ -109,7 +109,7 @@ async def server(node: NodeDep, caller: CallerDep, org: str, tenant: str, slug: 
     return _server(node, operations.get_server(node, caller, Ref(ServerSpec.kind.name, folder, slug)))
 
 
-def _server(node: Node, server: Resource[ServerSpec]) -> dict[str, Any]:
+def _server(node: Node, server: Server) -> dict[str, Any]:
     group = server.spec.requires(server, None)
     connected = node.presence.count_tunnels(group) if group else 0
     return {

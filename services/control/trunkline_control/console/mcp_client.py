@@ -15,8 +15,7 @@ import aiohttp
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.identity.minting import user_token
-from trunkline_common.model.kinds.servers import ServerSpec, server_path
-from trunkline_common.model.resource import Resource
+from trunkline_common.model.kinds.servers import Server, server_path
 from trunkline_common.protocol import rawjson, revisions
 from trunkline_common.protocol.paging import Pager
 from trunkline_common.protocol.sse import SseParser
@@ -37,7 +36,7 @@ _META = {
 
 
 class McpClient:
-    def __init__(self, visit: Visit, server: Resource[ServerSpec]) -> None:
+    def __init__(self, visit: Visit, server: Server) -> None:
         access.require_call(visit.node.catalog, visit.caller, server)
         self._node, self._caller = visit.node, visit.caller
         self._path = server_path(visit.node.catalog, server)

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from trunkline_common.model.kinds.places import key_of
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.resource import Ref, Resource, S, Scope, kinds
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
@@ -118,7 +118,7 @@ class Visit:
     def link(self, ref: Ref) -> str:
         return f"{self.place(ref.scope)}/{kinds()[ref.kind].key}/{quote(ref.name, safe='@')}"
 
-    def url_of(self, server: Resource[ServerSpec]) -> str:
+    def url_of(self, server: Server) -> str:
         return operations.server_url(self.node, server)
 
     def audit_link(self, scope: Scope, **filters: str) -> str:

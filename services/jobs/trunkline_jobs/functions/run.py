@@ -6,9 +6,8 @@ from typing import Any
 
 from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure
 from trunkline_common.base.units import format_duration, format_size
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.packages.entry_points import Runnable
-from trunkline_common.model.resource import Resource
 from trunkline_common.model.run_requests import JOB_KEY
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.caller import Caller
@@ -29,7 +28,7 @@ _DEEPEST = 100
 class Run:
     """It tells `stream` of progress and log records, without the job's secrets."""
 
-    server: Resource[ServerSpec]
+    server: Server
     runnable: Runnable
     recipe: Recipe
     arguments: dict[str, Any]

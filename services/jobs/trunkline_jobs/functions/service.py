@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.packages.entry_points import runnable
-from trunkline_common.model.resource import Resource
-from trunkline_common.model.run_requests import PERMISSIONS, START, Order
+from trunkline_common.model.run_requests import PERMISSIONS, START, RunRequest
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.results import Result
 from trunkline_common.service.node import Node
@@ -50,13 +49,13 @@ class Processes:
     async def stop(self) -> None:
         await self._agentic.stop()
 
-    def endpoint(self, server: Resource[ServerSpec]) -> Endpoint:
+    def endpoint(self, server: Server) -> Endpoint:
         return _Orders(self, server)
 
-    async def take(self, server: Resource[ServerSpec], request: Request, stream: Stream) -> Response:
+    async def take(self, server: Server, request: Request, stream: Stream) -> Response:
         message, caller = request.message, request.caller
         assert message and caller, "only the proxy service sends a platform server's calls here"
-        order = Order.model_validate(message.field("params"))
+        order = RunRequest.model_validate(message.field("params"))
         access.require(self._node.catalog, caller, order.folder, *PERMISSIONS)
         target = runnable(self._node.catalog, order.folder, order.process)
         command = command_for(target.entry.function) if target.entry.function else []
@@ -79,7 +78,7 @@ class Processes:
 @dataclass(frozen=True)
 class _Orders:
     processes: Processes
-    server: Resource[ServerSpec]
+    server: Server
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         return await self.processes.take(self.server, request, stream)

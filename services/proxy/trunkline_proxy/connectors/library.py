@@ -58,8 +58,8 @@ class Library:
             entry.began, entry.reading = time.monotonic(), self._node.tasks.spawn(self._update(entry, spec))
         if entry.document is None and entry.reading:
             # A host that has failed before must not hold up each list of a server's other tools.
-            patience = entry.began + _PATIENCE_AFTER_FAILURE - time.monotonic() if entry.failure else None
-            await asyncio.wait([entry.reading], timeout=patience)
+            timeout = entry.began + _PATIENCE_AFTER_FAILURE - time.monotonic() if entry.failure else None
+            await asyncio.wait([entry.reading], timeout=timeout)
         if entry.document is None:
             failure = entry.failure or Refusal(CONNECTOR_UNUSABLE, "It could not be read.")
             raise Refusal(failure.reason, f"The OpenAPI document cannot be used. {failure}")

@@ -6,10 +6,9 @@ import random
 from trunkline_common.base.errors import OVERLOADED, Reason, Refusal
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.bus_endpoint import BusEndpoint
-from trunkline_common.calls.client import Switchboard
-from trunkline_common.calls.pending import Exchange
-from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Resource
+from trunkline_common.calls.client import CallClient
+from trunkline_common.calls.pending import PendingCall
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.events import Call, Heartbeat
 from trunkline_common.service.node import Node
 
@@ -17,7 +16,7 @@ NEEDS = "trunkline-needs"
 """A request header: what the executor must announce that it holds."""
 
 
-class DirectLine(Switchboard):
+class DirectCallClient(CallClient):
     """Its calls go straight to a mailbox. No client can send one there, and rules and rates are not applied twice."""
 
     def __init__(self, node: Node, service: str) -> None:
@@ -26,7 +25,7 @@ class DirectLine(Switchboard):
         self._starting = asyncio.Lock()
         self._started = False
 
-    async def to(self, server: Resource[ServerSpec]) -> BusEndpoint:
+    async def to(self, server: Server) -> BusEndpoint:
         """The service's endpoint for this server. The first use opens the mailbox for replies."""
         async with self._starting:
             if not self._started:
@@ -38,10 +37,10 @@ class DirectLine(Switchboard):
         peers = self._node.presence.instances(self._service)
         return [peer for peer in peers if peer.state != "draining" and (needs is None or needs in peer.holds)]
 
-    async def place(self, call: Call, server: Resource[ServerSpec]) -> Exchange:
+    async def place(self, call: Call, server: Server) -> PendingCall:
         self._require_bus()
         if len(call.body) > INLINE_LIMIT:
-            await self._node.bus.stow(call)
+            await self._node.bus.offload(call)
         peers = self.takers(call.headers.get(NEEDS))
         if not peers:
             raise Refusal(Reason.named("no_executor", 503), f"No instance of the {self._service} service is running.")
@@ -50,6 +49,6 @@ class DirectLine(Switchboard):
             raise Refusal(OVERLOADED, f"Every instance of the {self._service} service is full.")
         executor = random.choice(ready)
         self._node.bus.send(executor, call)
-        exchange = self._open(call, server, 0)
-        exchange.executor = executor
-        return exchange
+        pending = self._open(call, server, 0)
+        pending.executor = executor
+        return pending

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from trunkline_common.base.errors import INTERNAL, Failure
 from trunkline_common.model.packages.entry_points import runnable
 from trunkline_common.model.resource import Scope
-from trunkline_common.model.run_requests import PERMISSIONS, RUN, START, Order
+from trunkline_common.model.run_requests import PERMISSIONS, RUN, START, RunRequest
 from trunkline_common.protocol.endpoint import Request
 from trunkline_common.protocol.message import Message
 from trunkline_common.service.node import Node
@@ -15,7 +15,7 @@ from trunkline_runtime import wire
 from trunkline_runtime.bridge.shapes import reaches
 
 from . import handles, tasks
-from .direct_client import DirectLine
+from .direct_client import DirectCallClient
 from .stored_runs import StoredRuns
 from .targets import Artifact, Invocation, Result
 
@@ -27,7 +27,7 @@ class Processes:
 
     def __init__(self, node: Node, runs: StoredRuns) -> None:
         self._node, self._runs = node, runs
-        self._jobs = DirectLine(node, "jobs")
+        self._jobs = DirectCallClient(node, "jobs")
 
     async def describe(self, folder: Scope, name: str) -> Artifact | None:
         found = runnable(self._node.catalog, folder, name)
@@ -61,7 +61,7 @@ class Processes:
         return handles.result_of(run)
 
     async def _order(self, call: Invocation, method: str, run_id: str = "") -> Result:
-        order = Order(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
+        order = RunRequest(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
         message = Message.build(id=1, method=method, params=dict(order))
         request = Request("POST", message, call.request.owner, wire.trace_of(call.request.headers), caller=call.caller)
         jobs = await self._jobs.to(call.server)

@@ -8,7 +8,7 @@ from pydantic import Field
 from trunkline_common.base.settings import EnvSettings
 from trunkline_common.base.units import Seconds
 from trunkline_common.calls.bus_endpoint import BusEndpoint
-from trunkline_common.calls.client import Switchboard
+from trunkline_common.calls.client import CallClient
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.kinds.virtual import VirtualServer
 from trunkline_common.model.resource import Resource, Scope
@@ -31,13 +31,13 @@ class Virtual(ServerType):
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._patience = VirtualSettings.load().member_list_timeout
-        self._board = Switchboard(node)
+        self._timeout = VirtualSettings.load().member_list_timeout
+        self._call_client = CallClient(node)
         self._starting: asyncio.Task[None] | None = None
 
     def open(self, server: Resource[VirtualServer]) -> Endpoint:
         members = {
-            slug: MemberServer(slug, choice, partial(self._find, server.ref.scope, slug), self._call, self._patience)
+            slug: MemberServer(slug, choice, partial(self._find, server.ref.scope, slug), self._call, self._timeout)
             for slug, choice in sorted(server.spec.members.items())
         }
         return VirtualEndpoint(server, members, self._node.settings.max_message)
@@ -49,9 +49,9 @@ class Virtual(ServerType):
     async def _call(self, server: Resource[ServerSpec], request: Request, stream: Stream) -> Response:
         """A proxy that serves no virtual server reads no replies, so the mailbox opens at the first need."""
         if self._starting is None or (self._starting.done() and self._starting.exception()):
-            self._starting = self._node.tasks.spawn(self._board.start())
+            self._starting = self._node.tasks.spawn(self._call_client.start())
         await asyncio.shield(self._starting)
-        return await BusEndpoint(self._node, self._board, server).handle(request, stream)
+        return await BusEndpoint(self._node, self._call_client, server).handle(request, stream)
 
 
 def build(node: Node) -> ServerType:

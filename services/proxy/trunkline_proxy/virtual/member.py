@@ -17,9 +17,8 @@ from trunkline_common.base.errors import (
     Reason,
     Refusal,
 )
-from trunkline_common.model.kinds.servers import ServerSpec
+from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.kinds.virtual import Member, is_shortened, offered_name, split_name
-from trunkline_common.model.resource import Resource
 from trunkline_common.model.unreadable import UnreadableRow
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
@@ -38,11 +37,11 @@ class MemberServer:
         self,
         slug: str,
         choice: Member,
-        find: Callable[[], Resource[ServerSpec] | None],
-        reach: Callable[[Resource[ServerSpec], Request, Stream], Awaitable[Response]],
-        patience: float,
+        find: Callable[[], Server | None],
+        reach: Callable[[Server, Request, Stream], Awaitable[Response]],
+        timeout: float,
     ) -> None:
-        self._slug, self._choice, self._find, self._reach, self._patience = slug, choice, find, reach, patience
+        self._slug, self._choice, self._find, self._reach, self._timeout = slug, choice, find, reach, timeout
         self._own_names: LRUCache[str, str] = LRUCache(10_000)
 
     @property
@@ -91,7 +90,7 @@ class MemberServer:
     async def _tools(self, request: Request, budget: ListBudget) -> dict[str, Tool]:
         """By offered name."""
         try:
-            async with asyncio.timeout(self._patience + (_JOB_START if self.starts_jobs else 0)):
+            async with asyncio.timeout(self._timeout + (_JOB_START if self.starts_jobs else 0)):
                 listed = await all_tools(self, request, wire.NoStream(), Pager(budget=budget))
         except TimeoutError:
             raise Refusal(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None

@@ -51,11 +51,11 @@ class Hub:
         return self._bridge.holds()
 
     async def handle(self, request: Request, stream: Stream) -> Response:
-        patience = asyncio.timeout(None)
+        timeout = asyncio.timeout(None)
         if not is_open_ended(request):
-            self._calls.add(patience)
+            self._calls.add(timeout)
         try:
-            async with patience:
+            async with timeout:
                 return await self._bridge.handle(request, stream)
         except TimeoutError:
             raise Failure(TUNNEL_LOST, "The runtime went silent.") from None
@@ -64,7 +64,7 @@ class Hub:
                 raise Failure(TUNNEL_LOST, "The connection to the runtime ended.", failure.outcome) from None
             raise
         finally:
-            self._calls.discard(patience)
+            self._calls.discard(timeout)
 
     async def launch(self, claim: Claim | None) -> Session:
         name = f"{self._tunnel}-{secrets.token_hex(12)}"

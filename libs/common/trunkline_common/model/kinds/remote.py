@@ -10,10 +10,10 @@ from pydantic import AfterValidator, Field
 from ...base.secret_texts import REFERENCE
 from ...protocol import tunnels
 from ..assets import CONTROL_CHARACTER, missing_assets
-from ..resource import Problem, Ref, Resource, Tree, kinds
+from ..resource import Problem, Ref, Tree, kinds
 from ..saved_values import HeaderText, protect_query
 from .relays import relay_problems
-from .servers import ServerSpec
+from .servers import Server, ServerSpec
 
 _OWN_HEADERS = re.compile(r"host|content-(length|type)|accept|connection|transfer-encoding|last-event-id|mcp-.*", re.I)
 
@@ -81,7 +81,7 @@ class RemoteServer(ServerSpec):
     def executor(self) -> str:
         return "relay" if self.relay else "proxy"
 
-    def requires(self, server: Resource[ServerSpec], session: str | None) -> str | None:
+    def requires(self, server: Server, session: str | None) -> str | None:
         scope = server.ref.scope
         return tunnels.agents_of(scope.org, scope.tenant, self.relay) if self.relay else None
 

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from ...protocol import tunnels
-from ..resource import Model, Resource
-from .servers import ServerSpec
+from ..resource import Model
+from .servers import Server, ServerSpec
 
 
 class RegisteredTool(Model):
@@ -25,5 +25,5 @@ class SelfHostedServer(ServerSpec):
     def executor(self) -> str:
         return "relay"
 
-    def requires(self, server: Resource[ServerSpec], session: str | None) -> str | None:
+    def requires(self, server: Server, session: str | None) -> str | None:
         return tunnels.tunnel_key(session) if session else tunnels.runtimes_of(server.uid)

@@ -72,7 +72,7 @@ class ServerSpec(Spec):
         """The service that runs this server's calls."""
         raise NotImplementedError
 
-    def requires(self, server: "Resource[ServerSpec]", session: str | None) -> str | None:
+    def requires(self, server: "Server", session: str | None) -> str | None:
         """What an executor instance must announce that it holds (a tunnel, say) to take a call."""
         return None
 
@@ -81,13 +81,16 @@ class ServerSpec(Spec):
         return None
 
 
-def server_path(tree: Tree, server: Resource[ServerSpec]) -> str:
+Server = Resource[ServerSpec]
+
+
+def server_path(tree: Tree, server: Server) -> str:
     """The server's URL without the origin."""
     scope = server.ref.scope
     return f"/{scope.org}/{scope.tenant}/agenthub_/mcp/{key_of(tree, scope)}/{server.ref.name}"
 
 
-def pins_of(tree: Tree, server: Resource[ServerSpec]) -> PinsSpec | None:
+def pins_of(tree: Tree, server: Server) -> PinsSpec | None:
     """None until the server has first listed its tools under `pinTools`."""
     found = tree.get(PinsSpec, server.ref.scope, server.uid)
     return found.spec if found else None
