@@ -11,8 +11,8 @@ from trunkline_common.bus import presence
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Response
 from trunkline_common.protocol.events import Address
+from trunkline_executor import executions, replay
 from trunkline_executor import executor as executors
-from trunkline_executor import replay
 
 from .calls import SERVER, new_call
 
@@ -47,7 +47,7 @@ async def endpoint(node, monkeypatch):
 
 async def test_a_stream_ends_if_its_gateway_was_dead_before_it_began(node, call_client, endpoint, monkeypatch):
     monkeypatch.setattr(presence, "INTERVAL", 0.01)
-    monkeypatch.setattr(executors, "_LINGER", 0)
+    monkeypatch.setattr(executions, "RECONNECT_SECONDS", 0)
     call = new_call(call_client, "GET")
     call.reply_to = Address("replies", 0, "gateway-forgotten/0000")
     node.bus.send(node.presence.mailbox, call)
@@ -122,7 +122,7 @@ async def test_replies_that_never_left_the_gateway_outlast_those_that_did(node, 
     await asyncio.sleep(0)
     monkeypatch.setattr(replay, "_DELIVERED_FOR", 0)
     monkeypatch.setattr(replay, "_ROOMY_SHARE", 2**40)
-    endpoint.executor._replay.expire()
+    endpoint.executor._executions._replay.expire()
     assert [await resumes(unread), await resumes(read)] == [True, False]
 
 

@@ -30,6 +30,12 @@ class Scene:
             self._hear(Heartbeat(service="proxy", instance=instance, state="ready", sent=0))
 
 
+def held(queue, call, executor):
+    if should := queue.should_hold(executor):
+        queue.hold(call, executor)
+    return should
+
+
 @pytest.fixture
 async def scene(monkeypatch):
     monkeypatch.setattr(presences, "INTERVAL", 0)
@@ -46,19 +52,19 @@ def call(body=b""):
 
 async def test_a_peer_is_not_quiet_for_beating_before_the_observer_in_one_round_and_after_it_in_the_next(scene):
     scene.beat("well", "me", "me")
-    assert not scene.hold_queue.keeps(call(), "well")
+    assert not held(scene.hold_queue, call(), "well")
     scene.beat("me")
-    assert scene.hold_queue.keeps(call(), "well")
+    assert held(scene.hold_queue, call(), "well")
 
 
 async def test_calls_go_on_in_order_once_their_executor_is_heard(scene):
     calls = [call(b"first"), call(b"second")]
-    assert all(scene.hold_queue.keeps(each, "quiet") for each in calls)
+    assert all(held(scene.hold_queue, each, "quiet") for each in calls)
     scene.beat("me", "well")
     assert (scene.released, len(scene.hold_queue)) == ([], 2)
     scene.beat("quiet")
     assert (scene.released, len(scene.hold_queue)) == (calls, 0)
-    assert not scene.hold_queue.keeps(call(), "quiet")
+    assert not held(scene.hold_queue, call(), "quiet")
 
 
 async def test_a_dead_executors_calls_are_dispatched_when_it_can_no_longer_be_chosen(scene):
@@ -66,26 +72,26 @@ async def test_a_dead_executors_calls_are_dispatched_when_it_can_no_longer_be_ch
     hold_queue = HoldQueue(
         scene.presence, lambda _: choices.append({p.instance for p in scene.presence.instances("proxy")})
     )
-    assert hold_queue.keeps(call(), "quiet")
+    assert held(hold_queue, call(), "quiet")
     scene.beat("me", "well", times=MISSED_BEATS)
     assert choices == [{"me", "well"}]
 
 
 async def test_a_full_lobby_refuses_calls_as_not_started_until_it_has_room(scene):
     large = call(bytes(MOST_BYTES // 2))
-    assert scene.hold_queue.keeps(large, "quiet")
+    assert held(scene.hold_queue, large, "quiet")
     with pytest.raises(Failure) as refusal:
-        scene.hold_queue.keeps(large, "quiet")
+        held(scene.hold_queue, large, "quiet")
     assert (refusal.value.reason.name, refusal.value.outcome) == ("overloaded", "not_started")
-    assert not scene.hold_queue.keeps(large, "well")
+    assert not held(scene.hold_queue, large, "well")
     scene.beat("quiet")
     scene.beat("me", times=3)
-    assert scene.hold_queue.keeps(large, "quiet")
+    assert held(scene.hold_queue, large, "quiet")
 
 
 async def test_a_closed_lobby_keeps_nothing(scene):
     waiting = call()
-    assert scene.hold_queue.keeps(waiting, "quiet")
+    assert held(scene.hold_queue, waiting, "quiet")
     scene.hold_queue.close()
     assert scene.released == [waiting]
-    assert not scene.hold_queue.keeps(call(), "quiet")
+    assert not held(scene.hold_queue, call(), "quiet")

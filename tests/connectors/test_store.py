@@ -23,7 +23,7 @@ TOKENS = Tokens(client=Client(token_url="", id="c"), access="a", refresh="r", re
 
 def accounts_of(store, tree, keys=KEYS):
     settings = SimpleNamespace(require_store_keys=lambda: keys)
-    return Accounts(SimpleNamespace(store=store, catalog=tree.catalog, settings=settings, name="auth"))
+    return Accounts(store, tree.catalog, settings.require_store_keys(), "auth")
 
 
 async def test_tokens_survive_a_new_key_and_go_with_their_user_terms_or_folder(tmp_path):

@@ -4,7 +4,8 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.remote import RemoteServer
 from trunkline_common.model.resource import Ref, Resource, Scope
 from trunkline_common.protocol.caller import Caller
-from trunkline_policy.steps.rules import Permits
+from trunkline_policy.step import Attempt
+from trunkline_policy.steps.rules import Rules
 
 ANN = Caller.model_construct(principal="user:ann", groups=frozenset({"group:ops"}))
 OPS_READ = [
@@ -31,8 +32,8 @@ def server(rules, uid="one", revision=1):
     ids=["server", "revision", "principal", "groups", "tool"],
 )
 def test_an_allowed_call_vouches_for_no_other(target, caller, tool):
-    permits = Permits()
+    rules = Rules(None)
     for _ in range(2):
-        permits.require(server(OPS_READ), ANN, "read")
+        rules.check(Attempt(server(OPS_READ), ANN, "tools/call", "read"))
         with pytest.raises(Failure, match="do not let"):
-            permits.require(target, caller, tool)
+            rules.check(Attempt(target, caller, "tools/call", tool))

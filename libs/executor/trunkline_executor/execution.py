@@ -1,4 +1,4 @@
-"""The running side of one call: it numbers the replies and sends them to whoever is listening now."""
+"""One call in an executor: its state, and its replies, which it numbers and sends to whoever is listening now."""
 
 import asyncio
 import time
@@ -11,38 +11,62 @@ from trunkline_common.protocol.events import Address, Call, Reply
 from trunkline_common.protocol.message import Message
 
 from .replay import ReplayBuffer
+from .states import TRANSITIONS, State, StreamState, Trigger
 
 
-class Run:
-    """The `Stream` that an endpoint is given."""
+class Execution:
+    """Also the `Stream` that the server's endpoint is given."""
 
-    def __init__(self, call: Call, bus: Bus, mailbox: Address, replay: ReplayBuffer, forget: "Callable[[Run], None]"):
+    def __init__(
+        self, call: Call, bus: Bus, mailbox: Address, replay: ReplayBuffer, forget: "Callable[[Execution], None]"
+    ) -> None:
+        """`forget` is called once the call has finished and none of its replies is kept."""
         self.call = call
+        self.state = State.PENDING
+        self.stream_state = StreamState.SILENT
         self.listener: Call | None = call
+        """The request that gets the replies: the call itself, a later one that resumed it, or none."""
         self.detached_at = 0.0
         self.task: asyncio.Task[None] | None = None
         self.timer: asyncio.TimerHandle | None = None
         self.interruption: Failure | None = None
-        self.passed_on = False
-        """Whether the endpoint has been given the request."""
-        self.announced = False
-        """Whether anything but a final reply has gone out, so that the client may hold an event id."""
-        self.finished = False
-        self._bus, self._mailbox, self._replay, self._forget = bus, mailbox, replay, forget
         self.seq = self._seq_at_detach = 0
-        self._opened = False
+        self._bus, self._mailbox, self._replay, self._forget = bus, mailbox, replay, forget
         self._kept: deque[Reply] = deque()
-        self._in_order: asyncio.Lock | None = None
+        self._sending: asyncio.Lock | None = None
+
+    def advance(self, trigger: Trigger) -> bool:
+        """Make the move that `TRANSITIONS` has for the trigger. False if it has none."""
+        following = TRANSITIONS[self.state].get(trigger)
+        self.state = following or self.state
+        return following is not None
+
+    def interrupt(self, failure: Failure) -> None:
+        """End the call with this error, and cancel the endpoint's work if it has begun."""
+        if self.advance(Trigger.INTERRUPT):
+            self.interruption = failure
+            if self.state is State.CANCELLING and self.task:
+                failure.outcome = "unknown"
+                self.task.cancel()
+
+    def accept(self) -> None:
+        """Tell the listener who has the call. If it no longer listens, it answers with `Detach`."""
+        if self.stream_state is StreamState.SILENT:
+            self.stream_state = StreamState.ACCEPTED
+        if self.listener:
+            self._bus.send(
+                self.listener.reply_to, Reply(call=self.listener.id, part="accepted", executor=self._mailbox)
+            )
 
     def open(self, session: str | None = None) -> None:
-        if not self._opened:
-            self._opened = True
+        if self.stream_state is not StreamState.OPEN:
+            self.stream_state = StreamState.OPEN
             self._emit(Reply(call="", part="opened", session=session))
 
     async def send(self, message: Message) -> None:
-        self._opened = True
-        self._in_order = self._in_order or asyncio.Lock()
-        async with self._in_order:
+        self.stream_state = StreamState.OPEN
+        self._sending = self._sending or asyncio.Lock()
+        async with self._sending:  # a small message must not overtake a large one
             reply = Reply(call="", part="message", body=message.raw)
             if len(reply.body) > INLINE_LIMIT:
                 try:
@@ -54,45 +78,32 @@ class Run:
                 await self._bus.relief()
             self._emit(reply)
 
-    def accept(self) -> None:
-        """Tell the listener who has the call. If it no longer listens, it answers with `Detach`."""
-        self.announced = True
-        if self.listener:
-            self._bus.send(
-                self.listener.reply_to, Reply(call=self.listener.id, part="accepted", executor=self._mailbox)
-            )
-
     def finish(self, final: Reply) -> None:
+        self.advance(Trigger.ANSWER)
         self._emit(final)
-        self.finished = True
+        self.advance(Trigger.FINISH)
+        if self.timer:
+            self.timer.cancel()
         self.call.body = b""
         self.task = self.timer = self.interruption = None
         if self.call.open_ended:
             self._replay.discard(self.call.quota_key, self._kept)
         elif self._kept and self.listener:
             self._replay.presume_delivered(self.call.quota_key, self._kept)
-        self._forget_if_spent()
-
-    def interrupt(self, failure: Failure) -> None:
-        """Cancel the endpoint's work and end with this error."""
-        if self.task and self.interruption is None:
-            self.interruption = failure
-            if self.passed_on:
-                failure.outcome = "unknown"
-                self.task.cancel()
+        self._forget_if_done()
 
     def detach(self) -> None:
         self.listener, self.detached_at, self._seq_at_detach = None, time.monotonic(), self.seq
 
     @property
-    def seq_for_heir(self) -> int:
+    def takeover_seq(self) -> int:
         """Where a new stream takes over: where the last listener left, unless some of what followed is gone."""
         return self._seq_at_detach if len(self._kept) >= self.seq - self._seq_at_detach else self.seq
 
     def attach(self, listener: Call, after: int) -> bool:
         """Send what came after reply `after`. False if some of it is gone."""
         missed = [reply for reply in self._kept if reply.seq > after]
-        if len(missed) != self.seq - after or (self.finished and not missed):
+        if len(missed) != self.seq - after or (self.state is State.FINISHED and not missed):
             return False
         if self.listener:
             self._replay.presume_undelivered(self.listener.id)
@@ -102,17 +113,16 @@ class Run:
         return True
 
     def _emit(self, reply: Reply) -> None:
-        if self.finished:
+        if self.state is State.FINISHED:
             return
         self.seq += 1
         reply.seq, reply.executor = self.seq, self._mailbox
         if self.listener:
             reply.call = self.listener.id
             self._bus.send(self.listener.reply_to, reply)
-        self.announced = self.announced or reply.part != "final"
-        if self.announced and self.call.resumable:
-            self._replay.keep(self.call.quota_key, self._kept, reply, self._forget_if_spent)
+        if self.call.resumable and self.stream_state is not StreamState.SILENT:
+            self._replay.keep(self.call.quota_key, self._kept, reply, self._forget_if_done)
 
-    def _forget_if_spent(self) -> None:
-        if self.finished and not self._kept:
+    def _forget_if_done(self) -> None:
+        if self.state is State.FINISHED and not self._kept:
             self._forget(self)

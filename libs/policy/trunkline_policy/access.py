@@ -8,7 +8,6 @@ from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.model.kinds.connections import ConnectionSpec
 from trunkline_common.model.kinds.places import key_of
 from trunkline_common.model.kinds.roles import ROLES, RoleSpec
-from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.resource import Resource, Scope, Tree
 from trunkline_common.protocol.caller import Caller
 
@@ -66,12 +65,6 @@ def require(tree: Tree, caller: Caller, folder: Scope | None, *permissions: str)
     for permission in permissions:
         if not any(_grants(ROLES[role], permission) for role in roles):
             raise Refusal(FORBIDDEN, f"{caller.principal} has no role with {permission} in this folder.")
-
-
-def require_call(tree: Tree, caller: Caller, server: Server) -> None:
-    """The check for any MCP request. Being an administrator does not pass it."""
-    needs = ("MCPServers.View", "Jobs.Create") if server.spec.starts_jobs else ("MCPServers.View",)
-    require(tree, caller, server.ref.scope, *needs)
 
 
 def is_admin(caller: Caller, org: str) -> bool:

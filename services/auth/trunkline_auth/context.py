@@ -58,7 +58,7 @@ class Auth:
         self.public_url = node.settings.public_url
         self.store_keys = node.settings.require_store_keys()
         self.signer = Signer(node.catalog, node.store, settings.auth_keys, self.public_url)
-        self.signin = SignIn(node)
+        self.signin = SignIn(node.catalog, node.settings.public_url)
         self.pages = Pages(self.public_url, "/identity_/static", Path(__file__).parent, forms_leave=True)
 
     def records(self, kind: str) -> Records:

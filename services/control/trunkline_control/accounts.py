@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.base.keys import Keyring
-from trunkline_common.identity.connections.accounts import Accounts
 from trunkline_common.identity.connections.slots import Slot
 from trunkline_common.model.index import Index
 from trunkline_common.model.kinds.connections import AccountSpec, ConnectionSpec
@@ -59,7 +58,7 @@ def _entries(node: Node, tree: Tree, caller: Caller, allowed: set[str]) -> Itera
         ):
             slot = Slot(connection, destination, used.get(destination, False), caller.uid)
             if (account := slot.account(tree)) or destination in used:
-                link = slot.link(node) if destination in used else None
+                link = slot.link(node.settings) if destination in used else None
                 yield Entry(slot.ref.name, connection, slot.address, account, link)
 
 
@@ -78,4 +77,4 @@ async def remove_mine(node: Node, caller: Caller, entry_id: str) -> None:
     account = next((entry.account for entry in await list_mine(node, caller) if entry.id == entry_id), None)
     if account is None:
         raise Refusal(NOT_FOUND, "You have no connected account with that id.")
-    await Accounts(node).remove(account, caller.principal)
+    await node.accounts.remove(account, caller.principal)

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.base.logs import trace_id
 from trunkline_common.identity import revocation
-from trunkline_common.identity.minting import MintRequest, mint
+from trunkline_common.identity.minting import MintRequest
 from trunkline_common.identity.tokens import Holder
 from trunkline_common.model.kinds.people import AppSpec, GrantedScope, UserSpec
 from trunkline_common.model.resource import Scope
@@ -68,7 +68,7 @@ async def create_token(node: Node, caller: Caller, name: str, scopes: Sequence[s
     order = MintRequest(
         scheme="personal", org=org, sid=grant.id, lifetime=lifetime, user=user, scope=scope, revision=revision
     )
-    token = await mint(node, order)
+    token = await node.minter.mint(order)
     async with node.store.write() as connection:
         await grants.add(connection, grant)
         await audit_events.record(connection, [_event(caller, "token.create", f"token {name}")])

@@ -24,18 +24,18 @@ class HoldQueue:
     def __len__(self) -> int:
         return sum(map(len, self._waiting.values()))
 
-    def keeps(self, call: Call, executor: str) -> bool:
-        """False if the call may go to that instance now. Raises `Failure` if there is no room for it to wait."""
-        if not (self._open and self._presence.quiet(executor)):
-            return False
+    def should_hold(self, executor: str) -> bool:
+        return self._open and self._presence.quiet(executor)
+
+    def hold(self, call: Call, executor: str) -> None:
+        """Raises `Refusal` if the queue is full."""
         if not self._bytes.admits(call.caller.account, _size(call)):
             raise Refusal(OVERLOADED, "Too many calls are waiting for an executor that has gone quiet.")
         self._bytes.take(call.caller.account, _size(call))
         self._waiting.setdefault(executor, []).append(call)
-        return True
 
     def close(self) -> None:
-        """Let every call go on. It may be lost where it goes, but here it certainly would be."""
+        """Forward all held calls: their executors may be dead, but keeping them would lose them for certain."""
         self._open = False
         for executor in list(self._waiting):
             self._release(executor)

@@ -10,7 +10,8 @@ from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
 from trunkline_policy import access
-from trunkline_policy.steps.rules import disabled
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
 
 from .addresses import ServerAddress
 
@@ -22,6 +23,7 @@ class Admission:
 
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._pipeline = Pipeline(node.catalog, Stage.GATEWAY)
         self._generation = -1
         self._allowed: dict[tuple[int, ServerAddress], tuple[Caller, Server]] = {}
 
@@ -40,15 +42,11 @@ class Admission:
         if caller.resource and caller.resource not in (public_url + address.path, tenant_url):
             raise Refusal(TOKEN_INVALID, "The token was issued for another server.")
         try:
-            server = self._permitted(caller, folder, address.slug)
+            return self._permitted(caller, folder, address.slug)
         except Refusal as refusal:
             if refusal.reason == access.FORBIDDEN and caller.org == address.org:
                 self._refuse_if_role_is_unreadable(Scope(address.org, address.tenant), folder)
             raise
-        catalog.require_callable(server.uid)
-        if server.spec.disabled:
-            raise disabled(server)
-        return server
 
     def _permitted(self, caller: Caller, folder: Scope | None, slug: str) -> Server:
         catalog = self._node.catalog
@@ -59,7 +57,7 @@ class Admission:
             # Only someone who may view the folder's servers learns that one is missing.
             access.require(catalog, caller, folder, "MCPServers.View")
             raise Refusal(SERVER_NOT_FOUND, f"The folder has no server named {slug[:60]}.")
-        access.require_call(catalog, caller, server)
+        self._pipeline.admit(server, caller)
         return server
 
     def _refuse_if_role_is_unreadable(self, tenant: Scope, folder: Scope | None) -> None:

@@ -18,6 +18,8 @@ from trunkline_common.protocol.events import owner_of
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
 from trunkline_common.service.node import Node
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
 
 from . import inbound, sealed_ids
 from .admission import Admission
@@ -45,6 +47,7 @@ class McpEndpoint:
         self._node = node
         self._keys = node.settings.bus_keys
         self._admission = Admission(node)
+        self._batch_pipeline = Pipeline(node.catalog, Stage.INTERNAL_CLIENT)
         self._capacity = Capacity(GatewaySettings.load(), node.settings.max_message)
         self._reporter = Reporter(node)
         self.origins = Origins(node.settings)
@@ -161,7 +164,7 @@ class McpEndpoint:
         self._hold(context, "calls", len(messages))
         span = self._reporter.span_of(context)
         headers = inbound.passed_on(context.connection.headers) | {"traceparent": span.traceparent}
-        endpoint = BusEndpoint(self._node, self.call_client, server)
+        endpoint = BusEndpoint(self.call_client, self._node.tracer, server, self._batch_pipeline.admit)
         batch = Batch(context, endpoint, span.trace_id, lambda size: self._hold(context, "bytes", size))
         self.open_calls.add(context, batch.end, open_ended=False)
         try:

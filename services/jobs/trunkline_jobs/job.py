@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import jwt
 
 from trunkline_common.base.errors import Failure, Refusal
-from trunkline_common.identity.minting import pod_token, robot_token
 from trunkline_common.identity.tokens import MAX_LIFETIME, starter_claims
 from trunkline_common.model.kinds.places import derived_id, key_of
 from trunkline_common.model.resource import Scope
@@ -84,14 +83,16 @@ class Job:
             "TENANT_ID": derived_id(Scope(folder.org, folder.tenant)),
         }
         if self.recipe.gets_token:
-            token = values["ACCESS_TOKEN"] = await robot_token(node, folder, self.id, self._lifetime(), self.starter)
+            token = values["ACCESS_TOKEN"] = await node.minter.robot_token(
+                folder, self.id, self._lifetime(), self.starter
+            )
             self.log.hide([token])
             # Asked of the token, since an auth replica of the first release leaves the claim out.
             self._token_lacks_starter = not jwt.decode(token, options={"verify_signature": False}).get("starter")
         return {f"{prefix}_{name}": value for prefix in ("TRUNKLINE", "UIPATH") for name, value in values.items()}
 
     async def pod_token(self) -> str:
-        token = await pod_token(self._node, self.recipe.folder.org, self.id, self._lifetime())
+        token = await self._node.minter.pod_token(self.recipe.folder.org, self.id, self._lifetime())
         self.log.hide([token])
         return token
 

@@ -1,6 +1,5 @@
 """The proxy service: an executor for the servers that need no process."""
 
-from trunkline_common.identity.connections.accounts import Accounts
 from trunkline_common.service.node import Node, Service
 from trunkline_common.store.catalog import BOOKKEEPING
 from trunkline_executor.executor import Executor
@@ -24,7 +23,7 @@ class Proxy(Service):
         self._node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
         self._node.tasks.every(_RETIRED_CHECK_SECONDS, self._close_retired)
         await self._executor.start()
-        self._node.tasks.every(_SWEEP_EVERY, Accounts(self._node).sweep)
+        self._node.tasks.every(_SWEEP_EVERY, self._node.accounts.sweep)
 
     async def _close_retired(self) -> None:
         """A changed server's earlier connections are closed once their last calls have ended."""

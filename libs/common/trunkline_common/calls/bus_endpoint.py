@@ -1,32 +1,30 @@
 """A catalog server as an `Endpoint`, for a service that calls one on a caller's behalf."""
 
-from trunkline_policy import access
+from collections.abc import Callable
 
 from ..base.errors import Failure, Reason
-from ..base.tracing import valid_traceparent
+from ..base.tracing import Tracer, valid_traceparent
 from ..model.kinds.servers import Server
+from ..protocol.caller import Caller
 from ..protocol.endpoint import Request, Response, Stream
 from ..protocol.events import Reply
 from ..protocol.message import Message
-from ..service.node import Node
 from .client import CallClient
 
 
 class BusEndpoint:
     """The call takes the same road as one from the gateway, so roles, rules and the audit trail all apply."""
 
-    def __init__(self, node: Node, call_client: CallClient, server: Server) -> None:
-        self._node = node
-        self._call_client = call_client
-        self._server = server
+    def __init__(self, client: CallClient, tracer: Tracer, server: Server, admit: Callable[[Server, Caller], None]):
+        """`admit` makes the checks that the gateway would, and raises to refuse."""
+        self._client, self._tracer, self._server, self._admit = client, tracer, server, admit
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if request.caller is None:
             raise ValueError("a call on the bus needs a caller")
-        access.require_call(self._node.catalog, request.caller, self._server)
-        span = self._node.tracer.start("call", valid_traceparent(request.headers.get("traceparent")), "CLIENT")
-        call_client = self._call_client
-        call = call_client.new_call(
+        self._admit(self._server, request.caller)
+        span = self._tracer.start("call", valid_traceparent(request.headers.get("traceparent")), "CLIENT")
+        call = self._client.new_call(
             self._server,
             request.caller,
             request.verb,
@@ -36,10 +34,10 @@ class BusEndpoint:
             request.session,
         )
         try:
-            pending = await call_client.place(call, self._server)
+            pending = await self._client.place(call, self._server)
             try:
                 while True:
-                    reply = await call_client.next(pending, 60)
+                    reply = await self._client.next(pending, 60)
                     if reply is None or reply.part == "accepted":
                         continue
                     if reply.part == "final":
@@ -49,7 +47,7 @@ class BusEndpoint:
                     else:
                         await stream.send(Message(reply.body))
             finally:
-                call_client.release(pending)
+                self._client.release(pending)
         finally:
             span.end()
 

@@ -52,7 +52,7 @@ class CallClient:
         session: str | None = None,
         resumable: bool = False,
     ) -> Call:
-        """The caller has passed `access.require_call`. `session` is one that a reply carried."""
+        """The caller has been admitted to the server. `session` is one that a reply carried."""
         holder, _, session = session.partition(" ") if session else (None, None, None)
         is_request = message is not None and message.is_request
         name = message.name if message else None

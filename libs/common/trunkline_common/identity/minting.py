@@ -11,10 +11,12 @@ from pydantic import BaseModel, Field
 
 from ..base import clock
 from ..base.errors import Reason, Refusal
+from ..base.settings import Settings
+from ..bus.presence import Presence
 from ..model.kinds.places import key_of
 from ..model.resource import Scope
 from ..protocol.caller import Caller, Scheme
-from ..service.node import Node
+from ..store.catalog import Catalog
 from .tokens import MAX_LIFETIME, POD_ONLY
 
 AUTH_UNAVAILABLE = Reason("auth_unavailable", 503, "No instance of the auth service could issue a token.")
@@ -40,49 +42,50 @@ class MintRequest(BaseModel):
     valid_until: float = Field(default_factory=lambda: clock.now() + 60)
 
 
-async def robot_token(node: Node, folder: Scope, job_id: str, lifetime: float, starter: dict[str, Any]) -> str:
-    """A token with the role Automation User in one folder, as far as the job's starter has the same rights.
+class Minter:
+    def __init__(self, catalog: Catalog, presence: Presence, settings: Settings) -> None:
+        self._catalog, self._presence, self._settings = catalog, presence, settings
 
-    `revocation.revoke` with the job's id ends it.
-    """
-    order = MintRequest(
-        scheme="robot",
-        org=folder.org,
-        tenant=folder.tenant,
-        folder=key_of(node.catalog, folder),
-        starter=starter,
-        sid=job_id,
-        lifetime=lifetime,
-        revision=node.catalog.revision,
-    )
-    return await mint(node, order)
+    async def robot_token(self, folder: Scope, job_id: str, lifetime: float, starter: dict[str, Any]) -> str:
+        """A token with the role Automation User in one folder, as far as the job's starter has the same rights.
 
+        `revocation.revoke` with the job's id ends it.
+        """
+        order = MintRequest(
+            scheme="robot",
+            org=folder.org,
+            tenant=folder.tenant,
+            folder=key_of(self._catalog, folder),
+            starter=starter,
+            sid=job_id,
+            lifetime=lifetime,
+            revision=self._catalog.revision,
+        )
+        return await self.mint(order)
 
-async def pod_token(node: Node, org: str, job_id: str, lifetime: float) -> str:
-    """A token that connects a job's pod to the relay. It opens nothing else, since the job's code can read it."""
-    order = MintRequest(
-        scheme="robot", org=org, folder=POD_ONLY, sid=job_id, lifetime=lifetime, revision=node.catalog.revision
-    )
-    return await mint(node, order)
+    async def pod_token(self, org: str, job_id: str, lifetime: float) -> str:
+        """A token that connects a job's pod to the relay. It opens nothing else, since the job's code can read it."""
+        order = MintRequest(
+            scheme="robot", org=org, folder=POD_ONLY, sid=job_id, lifetime=lifetime, revision=self._catalog.revision
+        )
+        return await self.mint(order)
 
+    async def user_token(self, user: Caller, lifetime: float = 300) -> str:
+        """A token with which the console acts for the signed-in user. It never goes to the browser."""
+        order = MintRequest(
+            scheme="identity", org=user.org, user=user.uid, lifetime=lifetime, revision=self._catalog.revision
+        )
+        return await self.mint(order)
 
-async def user_token(node: Node, user: Caller, lifetime: float = 300) -> str:
-    """A token with which the console acts for the signed-in user. It never goes to the browser."""
-    order = MintRequest(
-        scheme="identity", org=user.org, user=user.uid, lifetime=lifetime, revision=node.catalog.revision
-    )
-    return await mint(node, order)
-
-
-async def mint(node: Node, order: MintRequest) -> str:
-    keys = node.settings.require_store_keys()
-    ticket = keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as http:
-        for _ in range(_ATTEMPTS):  # an instance that has just died is still listed for a few seconds
-            if url := node.presence.url_of("auth"):
-                try:
-                    async with http.post(url + MINT_PATH, data=ticket) as reply:
-                        return keys.open(await reply.read(), TOKEN_CONTEXT).decode()
-                except (aiohttp.ClientError, TimeoutError):
-                    continue
-    raise Refusal(AUTH_UNAVAILABLE, "The auth service is unreachable, so no token could be issued.")
+    async def mint(self, order: MintRequest) -> str:
+        keys = self._settings.require_store_keys()
+        ticket = keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as http:
+            for _ in range(_ATTEMPTS):  # an instance that has just died is still listed for a few seconds
+                if url := self._presence.url_of("auth"):
+                    try:
+                        async with http.post(url + MINT_PATH, data=ticket) as reply:
+                            return keys.open(await reply.read(), TOKEN_CONTEXT).decode()
+                    except (aiohttp.ClientError, TimeoutError):
+                        continue
+        raise Refusal(AUTH_UNAVAILABLE, "The auth service is unreachable, so no token could be issued.")

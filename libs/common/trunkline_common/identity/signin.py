@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from ..base.errors import Failure
 from ..protocol.caller import Caller
-from ..service.node import Node
+from ..store.catalog import Catalog
 from .revocation import revoke
 from .tokens import Verifier
 
@@ -24,10 +24,10 @@ def login_url(next_path: str, org: str | None = None) -> str:
 
 
 class SignIn:
-    def __init__(self, node: Node) -> None:
-        self._catalog = node.catalog
-        self._verifier = Verifier(node.catalog, node.settings.public_url, {"identity": SESSION_AUDIENCE})
-        self.secure = node.settings.public_url.startswith("https:")
+    def __init__(self, catalog: Catalog, public_url: str) -> None:
+        self._catalog = catalog
+        self._verifier = Verifier(catalog, public_url, {"identity": SESSION_AUDIENCE})
+        self.secure = public_url.startswith("https:")
         self._cookie = "__Host-trunkline_session" if self.secure else "trunkline_session"
 
     async def caller(self, request: HTTPConnection, org: str | None = None) -> Caller | None:

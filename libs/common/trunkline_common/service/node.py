@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from starlette.types import ASGIApp
 
@@ -14,6 +15,8 @@ from ..base.tracing import Tracer
 from ..bus.audit_log import AuditLog
 from ..bus.base import Bus
 from ..bus.presence import Presence
+from ..identity.connections.accounts import Accounts
+from ..identity.minting import Minter
 from ..identity.tokens import Verifier
 from ..net.egress import Egress
 from ..store.catalog import Catalog
@@ -60,7 +63,13 @@ class Node:
         self.audit = AuditLog(shared.bus, name)
         self.tracer = Tracer(name, self.id)
         self.presence = Presence(shared.bus, name, self.id, url, shared.fault)
+        self.minter = Minter(self.catalog, self.presence, self.settings)
         self.tasks = Tasks(shared.loops)
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        """Raises `SettingsError` in a service that has no store keys."""
+        return Accounts(self.store, self.catalog, self.settings.require_store_keys(), self.name)
 
     async def close(self) -> None:
         await self.tasks.close()

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from prometheus_client import Gauge
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..base.errors import Reason, Refusal
+from ..base.errors import SERVER_NOT_FOUND, Reason, Refusal
 from ..base.keys import Keyring
 from ..model.index import Index
 from ..model.kinds.places import OrgSpec, derived_id
-from ..model.kinds.servers import ServerSpec
+from ..model.kinds.servers import Server, ServerSpec
 from ..model.kinds.upgrades import UPGRADE
 from ..model.resource import CONTAINERS, Ref, Resource, S, Scope, Spec
 from ..model.unreadable import Unreadable, UnreadableRows
@@ -163,20 +163,13 @@ class Catalog(Index):
         found = self.search(OrgSpec, Scope(), org_id) or self.unreadable.of_kind(OrgSpec.kind.name, Scope())
         return next((org.ref.name for org in found if derived_id(org.ref.inside) == org_id), None)
 
-    def require_callable(self, server_uid: str) -> None:
-        """Refuse if the server, a place around it, its pins or a group that its rules deny cannot be read."""
-        if not self.unreadable:
-            return
-        self.unreadable.refuse_uid(server_uid)
-        if server := self.by_uid(ServerSpec, server_uid):
-            scope = server.ref.scope
-            self.unreadable.refuse_around(scope)
-            if server.spec.pin_tools:
-                self.unreadable.refuse_ref(Ref("pins", scope, server.uid))
-            for group in self.unreadable.of_kind("group", Scope(scope.org)):
-                principal = f"group:{group.ref.folded.name}"
-                if any(rule.effect == "deny" and rule.names_group(principal) for rule in server.spec.rules):
-                    raise group.refusal()
+    def require_server(self, uid: str) -> Server:
+        """The server that a call on the bus is for."""
+        self.require_fresh()
+        if server := self.by_uid(ServerSpec, uid):
+            return server
+        self.unreadable.refuse_uid(uid)
+        raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
 
     def watch(self, callback: Callable[[], None], ignoring: Collection[str] = ()) -> None:
         """Have `callback` called after each change, unless it is all of kinds in `ignoring`. It must not block."""

@@ -17,7 +17,7 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Stream
 from trunkline_common.protocol.paging import Pager
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY
 from trunkline_common.protocol.tool_lists import Tool, all_tools, for_each_tool
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 
 from .recorder import PinRecorder, Sighting, pin_of
 
@@ -45,36 +45,35 @@ async def _sightings(tools: list[Tool]) -> list[Sighting]:
 
 
 class PinChecker:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, catalog: Catalog, recorder: PinRecorder, call_timeout: float) -> None:
+        self._catalog, self._recorder, self._call_timeout = catalog, recorder, call_timeout
         self._recheck = PinSettings.load().pin_recheck
-        self._book = PinRecorder(node)
         self._views: dict[str, dict[tuple[object, ...], _View]] = {}
 
-    async def require(self, server: Server, endpoint: Endpoint, request: Request, stream: Stream) -> None:
+    async def require_approved(self, server: Server, endpoint: Endpoint, request: Request, stream: Stream) -> None:
         """Raise unless the called tool is, at the server, what was approved."""
         name = (request.message and request.message.name) or ""
         part = server.spec.cursor_for(name)
-        if part and not pins_of(self._node.catalog, server):  # the first list is whole
+        if part and not pins_of(self._catalog, server):  # the first list is whole
             part = None
         digests = (await self._look(server, endpoint, request, stream, part)).get(name)
-        pins = pins_of(self._node.catalog, server)
+        pins = pins_of(self._catalog, server)
         if not digests:
             raise Refusal(TOOL_NOT_APPROVED, f"The server's tools are pinned, and it lists none named {name[:128]!r}.")
         for digest in digests:
             if not (pins and pins.approves(name, digest)):
                 raise Refusal(TOOL_NOT_APPROVED, f"The tool {name[:128]!r} is new or has changed, and awaits approval.")
 
-    async def establish(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> None:
+    async def pin_first_list(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> None:
         """Pin all that the server offers now, unless that has been done."""
-        if pins_of(self._node.catalog, server) is None:
+        if pins_of(self._catalog, server) is None:
             await self._look(server, inner, request, stream)
 
     async def approved_of(self, server: Server, page: list[Tool]) -> list[Tool]:
         seen = await _sightings(page)
-        await self._book.note(server, seen)
+        await self._recorder.note(server, seen)
         self._forget_contradicted(server, seen)
-        pins = pins_of(self._node.catalog, server)
+        pins = pins_of(self._catalog, server)
         withheld = {name for name, pin in seen if not (pins and pins.approves(name, pin.digest))}
         return [tool for tool in page if tool.name not in withheld]
 
@@ -87,7 +86,7 @@ class PinChecker:
                 if any(pin.digest not in known.get(name, ()) for name, pin in seen):
                     view.expires = 0
 
-    def sweep(self) -> None:
+    async def sweep(self) -> None:
         now = time.monotonic()
         self._views = {
             uid: fresh
@@ -115,9 +114,9 @@ class PinChecker:
         return view
 
     async def _list(self, server: Server, ask: _Ask) -> Digests:
-        async with asyncio.timeout(server.spec.limits.call or self._node.settings.call_timeout):
+        async with asyncio.timeout(server.spec.limits.call or self._call_timeout):
             seen = await _sightings(await ask())
-        await self._book.note(server, seen)
+        await self._recorder.note(server, seen)
         digests: Digests = {}
         for name, pin in seen:
             digests.setdefault(name, set()).add(pin.digest)

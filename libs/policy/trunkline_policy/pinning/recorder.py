@@ -10,13 +10,13 @@ from typing import Any
 from cachetools import TTLCache
 
 from trunkline_common.base.errors import Refusal
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.model.kinds.controls import Pin, PinsSpec
 from trunkline_common.model.kinds.servers import Server, ServerSpec, pins_of
 from trunkline_common.model.resource import Ref
 from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
 from trunkline_common.protocol.tool_lists import Tool
-from trunkline_common.service.node import Node
-from trunkline_common.store.catalog import STORE_UNAVAILABLE
+from trunkline_common.store.catalog import STORE_UNAVAILABLE, Catalog
 from trunkline_common.store.database import UNAVAILABLE
 
 log = logging.getLogger(__name__)
@@ -58,33 +58,33 @@ def _digest(text: str) -> str:
 
 
 class PinRecorder:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, catalog: Catalog, tasks: Tasks, service: str) -> None:
+        self._catalog, self._tasks, self._service = catalog, tasks, service
         self._revised: TTLCache[str, bool] = TTLCache(10_000, _REVISE_EVERY)
         self._writing: dict[str, asyncio.Task[None]] = {}
 
     async def note(self, server: Server, seen: list[Sighting]) -> None:
         """Approve the first list ever seen, which must be whole. After that, put what differs up for approval."""
-        uid, catalog = server.uid, self._node.catalog
+        uid, catalog = server.uid, self._catalog
         for _ in ("another's write, perhaps", "our own"):
             if not self._has_news(server, seen):
                 break
             if uid not in self._writing:
-                self._writing[uid] = self._node.tasks.spawn(self._write(server, seen))
+                self._writing[uid] = self._tasks.spawn(self._write(server, seen))
             if not (await asyncio.wait([self._writing[uid]], timeout=_WRITE_WAIT))[0]:
                 break
         if pins_of(catalog, server) is None:
             raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the server's tools cannot be pinned.")
 
     def _has_news(self, server: Server, seen: list[Sighting]) -> bool:
-        old = pins_of(self._node.catalog, server)
+        old = pins_of(self._catalog, server)
         if old is None:
             return True
         pending = _updated(old, seen).pending
         return pending != old.pending and not (server.uid in self._revised and pending.keys() <= old.pending.keys())
 
     async def _write(self, server: Server, seen: list[Sighting]) -> None:
-        catalog, scope = self._node.catalog, server.ref.scope
+        catalog, scope = self._catalog, server.ref.scope
         try:
             async with catalog.change() as change:
                 if catalog.by_uid(ServerSpec, server.uid) is None:
@@ -106,7 +106,7 @@ class PinRecorder:
     def _event(self, server: Server, action: str, tool: str | None = None) -> AuditEvent:
         place: dict[str, Any] = server.ref.scope._asdict()
         data = AuditData(**place, action=action, target=f"server {server.ref.name}", name=tool)
-        return new_event(self._node.name, "trunkline.change", data)
+        return new_event(self._service, "trunkline.change", data)
 
 
 def _updated(old: PinsSpec, seen: list[Sighting]) -> PinsSpec:

@@ -1,46 +1,35 @@
-"""An executor's share of the controls. Requests that no control concerns never come here."""
+"""With `pinTools`, a new or changed tool is hidden and refused until it is approved."""
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
-from trunkline_common.model.kinds.servers import Server, ServerSpec
+from trunkline_common.model.kinds.servers import Server, pins_of
+from trunkline_common.model.unreadable import UnreadableRow
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.protocol.events import Call
-from trunkline_common.protocol.paging import split_tools
-from trunkline_common.protocol.tool_lists import LIST, ListRefused, result_of, tools_in, with_tools
+from trunkline_common.protocol.tool_lists import LIST, ListRefused, Tool
 from trunkline_common.service.node import Node
-from trunkline_executor.list_changes import Listener
 
 from ..pinning.checker import PinChecker
-from .rules import judge
+from ..pinning.recorder import PinRecorder
+from ..step import CALL_TOOL, Attempt, Stage, Step, Verdict
 
 TOOLS_UNVERIFIED = Reason("tools_unverified", 502, "The server has `pinTools`, and would not list its tools.")
 
 
-def concerns(spec: ServerSpec, call: Call) -> bool:
-    if spec.pin_tools and call.method == "tools/call":
-        return True
-    return (call.method == LIST and bool(spec.rules or spec.pin_tools)) or call.open_ended
+class Pins(Step):
+    name = "pins"
+    stages = (Stage.EXECUTOR,)  # only the server can say what its tools are now
+    hides_tools = True
 
+    def applies_to(self, server: Server) -> bool:
+        return server.spec.pin_tools
 
-class Governor:
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self.pinning = PinChecker(node)
-        self._listeners: set[Listener] = set()
-
-    def follow_catalog(self) -> None:
-        for listener in self._listeners:
-            if listener.behind:
-                self._node.tasks.spawn(listener.catch_up())
-
-    async def handle(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> Response:
+    async def handle(self, server: Server, request: Request, stream: Stream, inner: Endpoint) -> Response:
         message = request.message
-        if message is None or message.method not in (LIST, "tools/call"):
-            return await self._listen(server, inner, request, stream)
-        if server.spec.pin_tools:
-            check = self.pinning.establish if message.method == LIST else self.pinning.require
+        if message and message.method in (LIST, CALL_TOOL):
+            check = self._checker.pin_first_list if message.method == LIST else self._checker.require_approved
             try:
                 await check(server, inner, request, stream)
-            except Failure as failure:  # of a list that several calls may share; this one is still here
+            except Failure as failure:  # what failed is our own tools/list, so the call itself has not started
                 raise Refusal(
                     failure.reason, str(failure), data=failure.data, headers=failure.headers, status=failure.status
                 ) from None
@@ -49,25 +38,30 @@ class Governor:
                 if refusal.status >= 400 and refusal.message and message.id:  # as for an unknown version or session
                     return Response(refusal.status, refusal.message.with_id(message.id))
                 raise Refusal(TOOLS_UNVERIFIED, "The server did not list its tools, which are pinned.") from None
-        response = await inner.handle(request, stream)
-        return await self._filter(server, request, response) if message.method == LIST else response
+        return await inner.handle(request, stream)
 
-    async def _filter(self, server: Server, request: Request, response: Response) -> Response:
-        assert request.caller
-        if not (result := result_of(response)):
-            return response
-        tools = await tools_in(split_tools(result.get("tools", b"")))
-        if server.spec.pin_tools:
-            tools = await self.pinning.approved_of(server, tools)
-        allowed = [tool for tool in tools if judge(server.spec.rules, request.caller, tool.name).allowed]
-        return with_tools(response, allowed, request.modern)
+    async def visible_tools(self, server: Server, caller: Caller, tools: list[Tool]) -> list[Tool]:
+        return await self._checker.approved_of(server, tools)
 
-    async def _listen(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> Response:
-        listener = Listener(self._node.catalog, server.uid, request, stream)
-        self._listeners.add(listener)
+    def explain(self, attempt: Attempt) -> Verdict:
+        pins, tool = pins_of(self.catalog, attempt.server), attempt.name
+        if pins is None:
+            return Verdict(True, "The tools will be pinned as they are when the server is first used.")
+        if tool in pins.pending:
+            state = "has changed" if tool in pins.approved else "is new"
+            return Verdict(False, f"The tool {state}, and awaits approval.")
+        if tool in pins.approved:
+            return Verdict(True, "The tool is approved.")
+        return Verdict(False, "No tool of that name is approved.")
+
+    def list_version(self, server: Server) -> object:
         try:
-            response = await inner.handle(request, listener)
-        finally:
-            self._listeners.discard(listener)
-        await listener.catch_up()  # the change may be what ended the stream
-        return response
+            pins = pins_of(self.catalog, server)
+        except UnreadableRow:  # the gateway ends this server's streams, and those of other servers must still be told
+            return None
+        return pins and pins.approved
+
+    async def start(self, node: Node) -> None:
+        recorder = PinRecorder(self.catalog, node.tasks, node.name)
+        self._checker = PinChecker(self.catalog, recorder, node.settings.call_timeout)
+        node.tasks.every(1, self._checker.sweep)

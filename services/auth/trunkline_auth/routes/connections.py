@@ -10,7 +10,6 @@ from starlette.routing import Route
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.base.pkce import challenge_of
-from trunkline_common.identity.connections.accounts import Accounts
 from trunkline_common.identity.connections.oauth import Refused, request_tokens
 from trunkline_common.identity.connections.slots import CALLBACK_PATH, LINK_LIFETIME, START_PATH, Slot
 from trunkline_common.net.outbound import origin_of
@@ -50,7 +49,7 @@ async def start(auth: Auth, request: Request) -> Response:
     if request.method == "POST":
         await read_form(auth, request)
     await auth.catch_up()
-    slot = Slot.of_ticket(auth.node, request.query_params.get("link", ""))
+    slot = Slot.unseal(auth.catalog, auth.store_keys, request.query_params.get("link", ""))
     sign_in = login_then_here(request, slot.connection.ref.scope.org)
     if (user := await auth.signin.caller(request)) is None:
         return redirect(sign_in)
@@ -64,7 +63,10 @@ async def start(auth: Auth, request: Request) -> Response:
             "tokens_from": origin_of(upstream.client.token_url),
         }
         return auth.pages.render(request, "connect.html", user=user, switch=sign_in, **facts, **hosts)
-    state, attempt = secrets.token_urlsafe(32), _Attempt(slot.ticket(auth.node), secrets.token_urlsafe(48), upstream)
+    state, attempt = (
+        secrets.token_urlsafe(32),
+        _Attempt(slot.seal(auth.store_keys), secrets.token_urlsafe(48), upstream),
+    )
     sealed = auth.store_keys.seal_text(msgspec.json.encode(attempt), f"{_KIND} {state}")
     await auth.records(_KIND).add(state, {"sealed": sealed}, LINK_LIFETIME)
     query = {
@@ -89,7 +91,7 @@ async def callback(auth: Auth, request: Request) -> Response:
         raise invalid_request("This sign-in has expired or was already used. Open the link again.")
     opened = auth.store_keys.open_text(record.data["sealed"], f"{_KIND} {state}")
     attempt = msgspec.json.decode(opened, type=_Attempt)
-    slot, upstream = Slot.of_ticket(auth.node, attempt.ticket), attempt.upstream
+    slot, upstream = Slot.unseal(auth.catalog, auth.store_keys, attempt.ticket), attempt.upstream
     if (user := await auth.signin.caller(request)) is None:
         raise OAuthError("access_denied", "Finish connecting in the browser that began it. Open the link again.", 403)
     if refusal := _refusal(auth, request, slot, user):
@@ -100,7 +102,7 @@ async def callback(auth: Auth, request: Request) -> Response:
         raise invalid_request(f"The service did not grant access: {params.get('error', 'it sent no code')[:60]}.")
     form = {"grant_type": "authorization_code", "code": params["code"], "code_verifier": attempt.verifier}
     form["redirect_uri"] = auth.public_url + CALLBACK_PATH
-    accounts = Accounts(auth.node)
+    accounts = auth.node.accounts
     try:
         tokens = await request_tokens(auth.node.egress, upstream.client, form)
     except Failure as failure:

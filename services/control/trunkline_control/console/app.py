@@ -30,7 +30,7 @@ class _Console:
     def __init__(self, node: Node, settings: ConsoleSettings) -> None:
         self._node = node
         self._settings = settings
-        self._signin = SignIn(node)
+        self._signin = SignIn(node.catalog, node.settings.public_url)
         self.pages = Pages(node.settings.public_url, "/console/_static", Path(__file__).parent)
         wording.teach(self.pages.environment)
 

@@ -14,12 +14,12 @@ from typing import Any
 import aiohttp
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
-from trunkline_common.identity.minting import user_token
 from trunkline_common.model.kinds.servers import Server, server_path
 from trunkline_common.protocol import rawjson, revisions
 from trunkline_common.protocol.paging import Pager
 from trunkline_common.protocol.sse import SseParser
-from trunkline_policy import access
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
 
 from .forms.shape import mapping
 from .visit import Visit
@@ -37,7 +37,7 @@ _META = {
 
 class McpClient:
     def __init__(self, visit: Visit, server: Server) -> None:
-        access.require_call(visit.node.catalog, visit.caller, server)
+        Pipeline(visit.node.catalog, Stage.INTERNAL_CLIENT).admit(server, visit.caller)
         self._node, self._caller = visit.node, visit.caller
         self._path = server_path(visit.node.catalog, server)
 
@@ -71,7 +71,7 @@ class McpClient:
             raise Refusal(GATEWAY_UNAVAILABLE, "No gateway is running.")
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params | {"_meta": _META | (meta or {})}}
         headers = (headers or {}) | {
-            "authorization": f"Bearer {await user_token(self._node, self._caller, _TOKEN_LIFETIME)}",
+            "authorization": f"Bearer {await self._node.minter.user_token(self._caller, _TOKEN_LIFETIME)}",
             "accept": "application/json, text/event-stream",
             "host": self._node.settings.public_url.partition("://")[2],
             "mcp-method": method,

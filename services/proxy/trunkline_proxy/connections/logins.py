@@ -73,7 +73,7 @@ class Login:
         if not may_connect(self._node.catalog, self._caller, self._slot.connection):
             advice = "A signed-in user with Connections.Edit in its folder must connect one."
             return Refusal(reason, f"{text} {advice}", data={"connection": self._name})
-        url = self._slot.link(self._node)
+        url = self._slot.link(self._node.settings)
         advice = f"Open this link to sign in, then try again: {url}"
         return Refusal(reason, f"{text} {advice}", data={"connection": self._name, "url": url})
 

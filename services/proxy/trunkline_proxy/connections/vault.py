@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from trunkline_common.base.errors import Failure, Refusal
 from trunkline_common.identity.connections import oauth
-from trunkline_common.identity.connections.accounts import Accounts, Stored
+from trunkline_common.identity.connections.accounts import Stored
 from trunkline_common.identity.connections.oauth import Refused, Tokens
 from trunkline_common.identity.connections.slots import Slot
 from trunkline_common.model.kinds.connections import AccountSpec
@@ -37,7 +37,7 @@ class _Outcome(NamedTuple):
 class Vault:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._accounts = Accounts(node)
+        self._accounts = node.accounts
         self._known: LRUCache[_Key, Tokens] = LRUCache(20_000)
         self._busy: dict[_Key, asyncio.Task[_Outcome]] = {}
 

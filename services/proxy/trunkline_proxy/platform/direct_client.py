@@ -11,6 +11,8 @@ from trunkline_common.calls.pending import PendingCall
 from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.events import Call, Heartbeat
 from trunkline_common.service.node import Node
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
 
 NEEDS = "trunkline-needs"
 """A request header: what the executor must announce that it holds."""
@@ -22,6 +24,7 @@ class DirectCallClient(CallClient):
     def __init__(self, node: Node, service: str) -> None:
         super().__init__(node)
         self._service = service
+        self._pipeline = Pipeline(node.catalog, Stage.INTERNAL_CLIENT)
         self._starting = asyncio.Lock()
         self._started = False
 
@@ -31,7 +34,7 @@ class DirectCallClient(CallClient):
             if not self._started:
                 await self.start()
                 self._started = True
-        return BusEndpoint(self._node, self, server)
+        return BusEndpoint(self, self._node.tracer, server, self._pipeline.admit)
 
     def takers(self, needs: str | None) -> list[Heartbeat]:
         peers = self._node.presence.instances(self._service)

@@ -14,6 +14,8 @@ from trunkline_common.model.kinds.virtual import VirtualServer
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.service.node import Node
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
 
 from ..server_type import ServerType
 from .endpoint import VirtualEndpoint
@@ -33,6 +35,7 @@ class Virtual(ServerType):
         self._node = node
         self._timeout = VirtualSettings.load().member_list_timeout
         self._call_client = CallClient(node)
+        self._pipeline = Pipeline(node.catalog, Stage.INTERNAL_CLIENT)
         self._starting: asyncio.Task[None] | None = None
 
     def open(self, server: Resource[VirtualServer]) -> Endpoint:
@@ -51,7 +54,9 @@ class Virtual(ServerType):
         if self._starting is None or (self._starting.done() and self._starting.exception()):
             self._starting = self._node.tasks.spawn(self._call_client.start())
         await asyncio.shield(self._starting)
-        return await BusEndpoint(self._node, self._call_client, server).handle(request, stream)
+        return await BusEndpoint(self._call_client, self._node.tracer, server, self._pipeline.admit).handle(
+            request, stream
+        )
 
 
 def build(node: Node) -> ServerType:

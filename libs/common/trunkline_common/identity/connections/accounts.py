@@ -7,16 +7,15 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from ...base.keys import BrokenSeal
+from ...base.keys import BrokenSeal, Keyring
 from ...base.secret_texts import split_query
 from ...model.kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
 from ...model.kinds.people import UserSpec
 from ...model.resource import Ref, Resource, Scope
 from ...model.secrets import revealed
 from ...protocol.audit import AuditData, new_event
-from ...service.node import Node
 from ...store.catalog import Catalog, Change
-from ...store.database import metadata
+from ...store.database import Store, metadata
 from ...store.resources import resources
 from .oauth import Tokens
 from .slots import Slot
@@ -57,9 +56,8 @@ def connection_of(catalog: Catalog, account: AccountSpec) -> Resource[Connection
 
 
 class Accounts:
-    def __init__(self, node: Node) -> None:
-        self._node, self._store, self._catalog = node, node.store, node.catalog
-        self._keys = node.settings.require_store_keys()
+    def __init__(self, store: Store, catalog: Catalog, keys: Keyring, service: str) -> None:
+        self._store, self._catalog, self._keys, self._service = store, catalog, keys, service
 
     def _row(self, uid: str, tokens: Tokens) -> dict[str, object]:
         sealed = self._keys.seal(msgspec.json.encode(tokens), seal_context(uid))
@@ -95,7 +93,7 @@ class Accounts:
             place, target = connection.ref.scope._asdict(), f"connection {connection.ref.name}"
             destination = split_query(account.destination)[0]
             data = AuditData(**place, principal=principal, action=action, target=target, name=destination)
-            change.record(new_event(self._node.name, "trunkline.auth", data))
+            change.record(new_event(self._service, "trunkline.auth", data))
 
     async def load(self, uid: str) -> Stored | None:
         """None also if their key has been dropped, so that the user is asked to connect again."""

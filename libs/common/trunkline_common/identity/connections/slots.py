@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...base.errors import Reason, Refusal
-from ...base.keys import BrokenSeal
+from ...base.keys import BrokenSeal, Keyring
 from ...base.secret_texts import split_query
+from ...base.settings import Settings
 from ...model.kinds.connections import AccountSpec, ConnectionSpec
 from ...model.resource import Ref, Resource, Tree
 from ...model.secrets import revealed
-from ...service.node import Node
+from ...store.catalog import Catalog
 
 START_PATH, CALLBACK_PATH = "/identity_/connections/start", "/identity_/connections/callback"
 LINK_LIFETIME = 900
@@ -49,24 +50,23 @@ class Slot:
     def account(self, tree: Tree) -> Resource[AccountSpec] | None:
         return tree.get(AccountSpec, self.ref.scope, self.ref.name)
 
-    def ticket(self, node: Node) -> str:
+    def seal(self, keys: Keyring) -> str:
         connection, expires = self.connection, int(time.time() + LINK_LIFETIME)
         facts = [connection.uid, connection.spec.terms, self.destination, self.is_server, self.user, expires]
-        return node.settings.require_store_keys().seal_text(json.dumps(facts).encode(), _CONTEXT)
+        return keys.seal_text(json.dumps(facts).encode(), _CONTEXT)
 
-    def link(self, node: Node) -> str:
+    def link(self, settings: Settings) -> str:
         """It grants nothing: whoever opens it must sign in as the user that it names."""
-        return f"{node.settings.public_url}{START_PATH}?link={self.ticket(node)}"
+        return f"{settings.public_url}{START_PATH}?link={self.seal(settings.require_store_keys())}"
 
     @classmethod
-    def of_ticket(cls, node: Node, ticket: str) -> "Slot":
-        keys = node.settings.require_store_keys()
+    def unseal(cls, catalog: Catalog, keys: Keyring, sealed: str) -> "Slot":
         try:
-            facts = json.loads(keys.open_text(ticket, _CONTEXT))
+            facts = json.loads(keys.open_text(sealed, _CONTEXT))
         except BrokenSeal:
             raise Refusal(LINK_INVALID, "This link is incomplete or altered. Copy all of it.") from None
         uid, terms, destination, is_server, user, expires = facts
-        found = node.catalog.by_uid(ConnectionSpec, uid)
+        found = catalog.by_uid(ConnectionSpec, uid)
         connection = revealed(found, keys) if found else None
         if expires < time.time() or connection is None or connection.spec.terms != terms:
             raise Refusal(LINK_INVALID, "This link has expired, or its connection has changed. Ask for a new one.")

@@ -10,7 +10,8 @@ from starlette.responses import Response, StreamingResponse
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Problem
-from trunkline_policy import access
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
 
 from ...problems import Invalid
 from ..forms.fields import Field, Problems, read
@@ -41,7 +42,7 @@ def _question_fields(requests: object) -> list[tuple[Json, Field]]:
 async def page(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
     try:
-        access.require_call(visit.node.catalog, visit.caller, server)
+        Pipeline(visit.node.catalog, Stage.INTERNAL_CLIENT).admit(server, visit.caller)
     except Failure:
         return visit.render("tools.html", server=server, may_call=False)
     return visit.render("tools.html", server=server, may_call=True)

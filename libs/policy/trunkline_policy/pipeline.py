@@ -1,0 +1,106 @@
+"""The order of checks. Real calls, `tools/list` and `trunkline can-i` all go by this one list."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trunkline_common.model.kinds.servers import Server
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.paging import split_tools
+from trunkline_common.protocol.tool_lists import LIST, result_of, tools_in, with_tools
+from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
+
+from .step import Attempt, Stage, Step, Verdict
+from .steps.disabled import Disabled
+from .steps.pins import Pins
+from .steps.quota import Quota
+from .steps.readable import Readable
+from .steps.role import Role
+from .steps.rules import Rules
+
+STEPS: tuple[type[Step], ...] = (
+    Role,  # the caller has a role in the server's folder, and the token has the scope
+    Readable,  # no stored row that may restrict the server is unreadable
+    Disabled,  # the server is not disabled
+    Rules,  # the server's rules allow the tool
+    Quota,  # the caller has calls left
+    Pins,  # the tool is what was approved
+)
+
+
+class Pipeline:
+    """The steps, as one stage runs them."""
+
+    def __init__(self, catalog: Catalog, stage: Stage) -> None:
+        steps = [step(catalog) for step in STEPS]
+        self._steps = [step for step in steps if stage in step.stages]
+        self._handlers = [step for step in reversed(self._steps) if type(step).handle is not Step.handle]
+        self._filters = [step for step in reversed(steps) if step.hides_tools]  # a reply meets the last step first
+
+    async def start(self, node: Node) -> None:
+        for step in self._steps:
+            await step.start(node)
+
+    async def stop(self) -> None:
+        for step in self._steps:
+            await step.stop()
+
+    def check(self, attempt: Attempt) -> None:
+        for step in self._steps:
+            if step.applies_to(attempt.server):
+                step.check(attempt)
+
+    def admit(self, server: Server, caller: Caller) -> None:
+        """`check`, for a stage that knows only these two."""
+        self.check(Attempt(server, caller))
+
+    def charge(self, attempt: Attempt) -> None:
+        for step in self._steps:
+            if step.applies_to(attempt.server):
+                step.charge(attempt)
+
+    async def handle(self, server: Server, request: Request, stream: Stream, endpoint: Endpoint) -> Response:
+        """Send a request through the steps to the server's endpoint, and filter the tools that it lists."""
+        for step in self._handlers:
+            if step.applies_to(server):
+                endpoint = _Wrapped(step, server, endpoint)
+        response = await endpoint.handle(request, stream)
+        if request.message and request.message.method == LIST:
+            return await self._filter_tools(server, request, response)
+        return response
+
+    def list_version(self, server: Server) -> list[object]:
+        """Changes when a step would show callers other tools."""
+        return [step.list_version(server) if step.applies_to(server) else None for step in self._filters]
+
+    async def _filter_tools(self, server: Server, request: Request, response: Response) -> Response:
+        filters = [step for step in self._filters if step.applies_to(server)]
+        if not filters or not (result := result_of(response)):
+            return response
+        assert request.caller
+        tools = await tools_in(split_tools(result.get("tools", b"")))
+        for step in filters:
+            tools = await step.visible_tools(server, request.caller, tools)
+        return with_tools(response, tools, request.modern)
+
+
+def explain(catalog: Catalog, attempt: Attempt) -> Iterator[tuple[str, Verdict]]:
+    """What the steps of every stage say of a call, by their names. Nothing is counted, and the server is not asked."""
+    for step in (step(catalog) for step in STEPS):
+        if not step.applies_to(attempt.server):
+            if step.when_unused:
+                yield step.name, Verdict(True, step.when_unused)
+        elif verdict := step.explain(attempt):
+            yield step.name, verdict
+
+
+class _Wrapped(NamedTuple):
+    """An endpoint with one step in front of it."""
+
+    step: Step
+    server: Server
+    inner: Endpoint
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        return await self.step.handle(self.server, request, stream, self.inner)

@@ -1,0 +1,25 @@
+"""A stored row that cannot be read may hold a restriction, so the servers that it may concern are refused."""
+
+from trunkline_common.model.kinds.servers import Server
+from trunkline_common.model.resource import Ref, Scope
+
+from ..step import Attempt, Stage, Step
+
+
+class Readable(Step):
+    name = "readable"
+    stages = (Stage.GATEWAY, Stage.DISPATCHER, Stage.EXECUTOR)
+
+    def applies_to(self, server: Server) -> bool:
+        return bool(self.catalog.unreadable)
+
+    def check(self, attempt: Attempt) -> None:
+        server, unreadable = attempt.server, self.catalog.unreadable
+        folder = server.ref.scope
+        unreadable.refuse_around(folder)
+        if server.spec.pin_tools:
+            unreadable.refuse_ref(Ref("pins", folder, server.uid))
+        for group in unreadable.of_kind("group", Scope(folder.org)):
+            principal = f"group:{group.ref.folded.name}"
+            if any(rule.effect == "deny" and rule.names_group(principal) for rule in server.spec.rules):
+                raise group.refusal()
