@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_runtime.config import ConfigError, ServerEntry, pick_server, read_entry, split_entries
-from trunkline_runtime.network_env import passed_on
+from trunkline_runtime.process.network_env import passed_on
 
 from .credentials import dotenv
 from .mcp_json import Unusable, fill

@@ -20,8 +20,8 @@ from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_runtime import wire
-from trunkline_runtime.child import CANNOT_START, Child
-from trunkline_runtime.process import Limits
+from trunkline_runtime.process.child import CANNOT_START, Child
+from trunkline_runtime.process.launcher import Limits
 
 from .main import CommandError
 from .manifest_file import read_text

@@ -16,11 +16,11 @@ from trunkline_common.protocol.paging import Pager
 from trunkline_common.protocol.revisions import VERSION_HEADER
 from trunkline_runtime import wire
 from trunkline_runtime.bridge import Bridge
-from trunkline_runtime.child import ChildLauncher
 from trunkline_runtime.config import ServerEntry
 from trunkline_runtime.hosted import HostedEndpoint
-from trunkline_runtime.http import HttpEndpoint
-from trunkline_runtime.process import Limits
+from trunkline_runtime.http.endpoint import HttpEndpoint
+from trunkline_runtime.process.child import ChildLauncher
+from trunkline_runtime.process.launcher import Limits
 from trunkline_runtime.tunnel.agent import private_pool
 from trunkline_runtime.tunnel.frames import MAX_FRAME, Welcome
 

@@ -7,7 +7,7 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.net.outbound import Answer
 from trunkline_control.manifest import document
 from trunkline_gateway import inbound
-from trunkline_runtime.framing import parse_line
+from trunkline_runtime.process.framing import parse_line
 
 ONES = b"1," * 2**21 + b"1"
 OBJECTS = b"{}," * 2**20 + b"{}"

@@ -16,7 +16,7 @@ LARGE = "x" * 2 * INLINE_LIMIT
 
 
 @pytest.mark.parametrize("large", ["notification", "response"])
-@pytest.mark.parametrize("failing", ["stow", "fetch"])
+@pytest.mark.parametrize("failing", ["offload", "fetch"])
 async def test_a_large_reply_that_the_bus_loses_leaves_the_outcome_unknown(
     node, call_client, monkeypatch, large, failing
 ):

@@ -14,9 +14,9 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.protocol import sse
 from trunkline_common.protocol.endpoint import Request
 from trunkline_common.protocol.message import Message
-from trunkline_runtime.child import ChildLauncher
 from trunkline_runtime.hosted import HostedEndpoint
-from trunkline_runtime.process import Limits
+from trunkline_runtime.process.child import ChildLauncher
+from trunkline_runtime.process.launcher import Limits
 
 SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).with_name("scripted_server.py"))]
 

@@ -18,10 +18,10 @@ from trunkline_common.protocol import sse
 from trunkline_common.protocol.endpoint import Request
 from trunkline_common.protocol.message import Message
 from trunkline_runtime import pace
-from trunkline_runtime.child import ChildLauncher
-from trunkline_runtime.http import HttpEndpoint
-from trunkline_runtime.process import Limits
-from trunkline_runtime.stdio import StdioEndpoint
+from trunkline_runtime.http.endpoint import HttpEndpoint
+from trunkline_runtime.process.child import ChildLauncher
+from trunkline_runtime.process.launcher import Limits
+from trunkline_runtime.stdio.endpoint import StdioEndpoint
 from trunkline_runtime.wire import NoStream, greeting
 
 NOTE = b'{"jsonrpc":"2.0","method":"notifications/message","params":{}}'

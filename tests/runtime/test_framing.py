@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trunkline_common.protocol.message import Message
-from trunkline_runtime.connection import Connection
-from trunkline_runtime.framing import LineSplitter, parse_line
-from trunkline_runtime.lifetime import Lifetime
-from trunkline_runtime.process import Limits
+from trunkline_runtime.process.framing import LineSplitter, parse_line
+from trunkline_runtime.process.launcher import Limits
+from trunkline_runtime.process.lifetime import Lifetime
+from trunkline_runtime.stdio.connection import Connection
 from trunkline_runtime.wire import CANCELLED, LOG, PROGRESS, SUBSCRIPTION_KEY, NoStream
 
 noise = st.binary(max_size=40).filter(lambda text: b"\n" not in text)

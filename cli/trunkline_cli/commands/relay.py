@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 async def _serve(credentials: Credentials, name: str, allow: list[str]) -> None:
     from trunkline_common.base.url_prefixes import lies_under
-    from trunkline_runtime.process import Limits
+    from trunkline_runtime.process.launcher import Limits
     from trunkline_runtime.tunnel.agent import Agent
 
     from .. import tunnels

@@ -8,8 +8,8 @@ from trunkline_common.protocol.endpoint import Request, Response, Stream
 from .bridge import Bridge
 from .bridge.ticket import Ticket
 from .local_http import LocalHttpEndpoint
-from .process import Launcher, Limits
-from .stdio import StdioEndpoint
+from .process.launcher import Launcher, Limits
+from .stdio.endpoint import StdioEndpoint
 
 
 class HostedEndpoint:

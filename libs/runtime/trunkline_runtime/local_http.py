@@ -16,11 +16,11 @@ from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
 from .background import Background
-from .child import CANNOT_START
-from .http import HttpEndpoint
-from .lifetime import Lifetime
-from .pool import Pool
-from .process import Claim, Launcher, Limits
+from .http.endpoint import HttpEndpoint
+from .process.child import CANNOT_START
+from .process.launcher import Claim, Launcher, Limits
+from .process.lifetime import Lifetime
+from .process.pool import Pool
 from .wire import LISTEN
 
 PORT_TAKEN = Reason("port_taken", 502, "Something else already listens at the `url` of the server's `mcp.json`.")

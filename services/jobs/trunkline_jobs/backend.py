@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from trunkline_common.protocol.endpoint import Endpoint
-from trunkline_runtime.process import Process
+from trunkline_runtime.process.launcher import Process
 
 from .job import Job
 from .recipe import Recipe

@@ -15,7 +15,7 @@ from trunkline_common.model.resource import Scope
 from trunkline_common.service.node import Node
 from trunkline_common.store.jobs import JobEnding, JobState
 from trunkline_policy import access
-from trunkline_runtime.lifetime import JOB_ENDED, Lifetime
+from trunkline_runtime.process.lifetime import JOB_ENDED, Lifetime
 
 from .log import JobLog
 from .recipe import Recipe

@@ -16,8 +16,8 @@ from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.model.saved_values import unfit_for_logs
 from trunkline_common.model.secrets import reveal
 from trunkline_common.store.catalog import Catalog
-from trunkline_runtime.child import CANNOT_START
-from trunkline_runtime.process import Limits
+from trunkline_runtime.process.child import CANNOT_START
+from trunkline_runtime.process.launcher import Limits
 
 from .settings import JobsSettings
 

@@ -10,8 +10,8 @@ from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import as_written
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.service.node import Node
-from trunkline_runtime.http import HttpEndpoint
-from trunkline_runtime.saved_target import SavedTarget
+from trunkline_runtime.http.endpoint import HttpEndpoint
+from trunkline_runtime.http.saved_target import SavedTarget
 
 from .connections.endpoints import Authorized, Connecting
 from .connections.logins import Login

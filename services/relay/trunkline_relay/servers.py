@@ -11,8 +11,8 @@ from trunkline_common.model.resource import Resource
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.tunnels import NOT_CONNECTED
 from trunkline_common.service.node import Node
-from trunkline_runtime import child, http, lifetime, local_http  # noqa: F401  (they declare what a runtime may report)
-from trunkline_runtime.saved_target import SavedTarget
+from trunkline_runtime import local_http  # noqa: F401  (they declare what a runtime may report)
+from trunkline_runtime.http.saved_target import SavedTarget
 from trunkline_runtime.tunnel.agent import NOT_ALLOWED, Target
 
 from .registry import Registry

@@ -11,7 +11,7 @@ from trunkline_common.protocol.message import Message, object_or_empty
 from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
 from .. import wire
-from ..param_headers import ParamHeaders
+from ..http.param_headers import ParamHeaders
 from . import shapes
 from .refusals import reply_of
 from .ticket import Ticket

@@ -13,8 +13,8 @@ from trunkline_common.protocol.revisions import MODERN
 
 from .. import wire
 from ..background import Background
-from ..lifetime import SERVER_SILENT
-from ..param_headers import ParamHeaders
+from ..http.param_headers import ParamHeaders
+from ..process.lifetime import SERVER_SILENT
 from . import shapes
 from .changes import Changes
 from .questions import Call, Questions

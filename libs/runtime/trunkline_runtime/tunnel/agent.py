@@ -13,7 +13,7 @@ from trunkline_common.net.outbound import as_written
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from ..bridge import Bridge
-from ..http import HttpEndpoint
+from ..http.endpoint import HttpEndpoint
 
 NOT_ALLOWED = Reason("relay_denied", 502, "The URL is not on the relay's list of endpoints, or not on its agent's.")
 _HEADER = "trunkline-target"

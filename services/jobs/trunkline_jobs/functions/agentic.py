@@ -24,7 +24,7 @@ from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
 from trunkline_policy import access
 from trunkline_runtime import wire
-from trunkline_runtime.lifetime import JOB_ENDED
+from trunkline_runtime.process.lifetime import JOB_ENDED
 
 from ..settings import JobsSettings
 from .run import Run

@@ -10,9 +10,9 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.results import Result
 from trunkline_runtime import wire
-from trunkline_runtime.framing import LineSplitter
-from trunkline_runtime.lifetime import SERVER_EXITED
-from trunkline_runtime.process import Ending, Process
+from trunkline_runtime.process.framing import LineSplitter
+from trunkline_runtime.process.launcher import Ending, Process
+from trunkline_runtime.process.lifetime import SERVER_EXITED
 
 from ..backend import Backend
 from ..job import Job

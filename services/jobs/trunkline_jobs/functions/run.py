@@ -15,7 +15,7 @@ from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.results import Result, output, tool_error
 from trunkline_runtime import wire
-from trunkline_runtime.lifetime import JOB_ENDED, JOB_TIMEOUT
+from trunkline_runtime.process.lifetime import JOB_ENDED, JOB_TIMEOUT
 
 from ..job import Job
 from ..recipe import Recipe

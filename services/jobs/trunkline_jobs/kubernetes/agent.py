@@ -15,7 +15,7 @@ import msgspec
 
 from trunkline_common.base.errors import Failure
 from trunkline_runtime.background import Background
-from trunkline_runtime.child import Child
+from trunkline_runtime.process.child import Child
 
 from ..installing import QUIET, install_steps
 from .link import CHUNK, Channel, Link

@@ -18,10 +18,10 @@ from trunkline_common.base.errors import Failure, Refusal, SettingsError
 from trunkline_common.model.secrets import looks_secret
 from trunkline_common.service.node import Node
 from trunkline_common.store.packages import read_package
-from trunkline_runtime import network_env
 from trunkline_runtime.background import Background
 from trunkline_runtime.hosted import HostedEndpoint
-from trunkline_runtime.process import Claim
+from trunkline_runtime.process import network_env
+from trunkline_runtime.process.launcher import Claim
 
 from ..backend import ServerJobs
 from ..job import Job

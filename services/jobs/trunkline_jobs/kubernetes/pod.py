@@ -15,9 +15,9 @@ from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.base.units import format_duration
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.background import Background
-from trunkline_runtime.child import CANNOT_START
-from trunkline_runtime.lifetime import Lifetime
-from trunkline_runtime.process import Claim
+from trunkline_runtime.process.child import CANNOT_START
+from trunkline_runtime.process.launcher import Claim
+from trunkline_runtime.process.lifetime import Lifetime
 
 from ..job import Job
 from ..local.installs import INSTALL_FAILED

@@ -18,12 +18,12 @@ from trunkline_common.base.settings import EgressSettings
 from trunkline_common.model.secrets import looks_secret
 from trunkline_common.service.node import Node
 from trunkline_common.store.jobs import JobEnding
-from trunkline_runtime.child import Child
 from trunkline_runtime.hosted import HostedEndpoint
-from trunkline_runtime.lifetime import Lifetime
 from trunkline_runtime.local_http import port_of
-from trunkline_runtime.network_env import passed_on
-from trunkline_runtime.process import Claim
+from trunkline_runtime.process.child import Child
+from trunkline_runtime.process.launcher import Claim
+from trunkline_runtime.process.lifetime import Lifetime
+from trunkline_runtime.process.network_env import passed_on
 
 from ..backend import ServerJobs
 from ..job import Job

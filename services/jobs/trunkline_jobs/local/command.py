@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from trunkline_runtime.child import Child
+from trunkline_runtime.process.child import Child
 
 from .network.policy import NetworkPolicy
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uv
 
-from trunkline_runtime.network_env import CA_VARIABLES
+from trunkline_runtime.process.network_env import CA_VARIABLES
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 TOOLS_PATH = f"{SYSTEM_PATH}:/usr/sbin:/sbin"

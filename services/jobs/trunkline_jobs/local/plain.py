@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from trunkline_runtime.child import Child
+from trunkline_runtime.process.child import Child
 
 from . import host
 from .command import Command, Mount, Running

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from trunkline_common.base.errors import Refusal
 from trunkline_runtime.background import Background
-from trunkline_runtime.child import CANNOT_START, Child
+from trunkline_runtime.process.child import CANNOT_START, Child
 
 from ..settings import JobsSettings
 from . import confinement, handover, host, mounts

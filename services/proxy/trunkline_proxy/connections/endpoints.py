@@ -7,7 +7,7 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.redaction import Redactor
 from trunkline_runtime import wire
-from trunkline_runtime.http_replies import UNAUTHORIZED
+from trunkline_runtime.http.replies import UNAUTHORIZED
 
 from .logins import ANSWER_PREFIX, Login
 

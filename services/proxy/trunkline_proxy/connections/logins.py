@@ -16,7 +16,7 @@ from trunkline_common.service.node import Node
 from trunkline_policy import access
 from trunkline_policy.access import may_connect
 from trunkline_runtime import wire
-from trunkline_runtime.http_replies import UNAUTHORIZED
+from trunkline_runtime.http.replies import UNAUTHORIZED
 
 from .vault import vault_of
 

@@ -11,7 +11,7 @@ from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
 from trunkline_runtime import wire
-from trunkline_runtime.process import Claim, Ending
+from trunkline_runtime.process.launcher import Claim, Ending
 from trunkline_runtime.tunnel.frames import ADDED
 
 _FETCH_WITHIN = 30.0

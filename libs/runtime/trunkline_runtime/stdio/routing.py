@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from trunkline_common.protocol.message import Message
 
-from .wire import CANCELLED, LISTEN, LOG, LOG_LEVEL_KEY, MAY_ASK, PROGRESS, SUBSCRIPTION_KEY
+from ..wire import CANCELLED, LISTEN, LOG, LOG_LEVEL_KEY, MAY_ASK, PROGRESS, SUBSCRIPTION_KEY
 
 _QUEUE = 16  # messages for one stream; beyond them the server's output waits
 _BACKLOG, _BACKLOG_MESSAGE = 12, 64 * 1024

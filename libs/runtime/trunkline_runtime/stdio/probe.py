@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.message import Message
 
-from .background import Background
+from ..background import Background
+from ..wire import DISCOVER, NoStream, envelope, greeting, shows_modern
 from .connection import Connection
-from .wire import DISCOVER, NoStream, envelope, greeting, shows_modern
 
 if TYPE_CHECKING:
     from trunkline_common.protocol.caller import Caller

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from trunkline_common.base.errors import Reason, Refusal
 
+from ..pace import Pace
 from .framing import LOG_LINE, LineSplitter
-from .pace import Pace
-from .process import Claim, Ending
+from .launcher import Claim, Ending
 from .tether import tether
 
 if TYPE_CHECKING:

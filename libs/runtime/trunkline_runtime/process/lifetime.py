@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure, Outcome, Reason
 
-from .process import Claim, Ending, Limits, Process
+from .launcher import Claim, Ending, Limits, Process
 
 if TYPE_CHECKING:
     from trunkline_common.protocol.caller import Caller

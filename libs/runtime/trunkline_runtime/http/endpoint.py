@@ -20,7 +20,7 @@ from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER
 from trunkline_common.protocol.sse import SseParser
 
-from .http_replies import ReplyReader, session_of
+from .replies import ReplyReader, session_of
 
 UNREACHABLE = Reason("upstream_unreachable", 502, "No connection to the server could be made.")
 ExtraHeaders = Callable[[Request], Awaitable[Mapping[str, str]]]

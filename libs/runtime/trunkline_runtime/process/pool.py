@@ -9,10 +9,10 @@ from collections.abc import Callable
 from trunkline_common.base.errors import OVERLOADED, Failure, Refusal
 from trunkline_common.base.fair_share import FairShare
 
-from .background import Background
-from .connection import Connection
+from ..background import Background
+from ..stdio.connection import Connection
+from .launcher import Claim, Launcher, Limits, Reclaimable
 from .lifetime import Lifetime
-from .process import Claim, Launcher, Limits, Reclaimable
 
 log = logging.getLogger(__name__)
 

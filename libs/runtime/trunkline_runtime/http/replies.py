@@ -13,7 +13,7 @@ from trunkline_common.protocol.message import Message, from_server
 from trunkline_common.protocol.revisions import SESSION_HEADER
 from trunkline_common.protocol.sse import EventTooLarge, SseParser
 
-from .pace import Pace
+from ..pace import Pace
 
 UNAUTHORIZED = Reason("upstream_unauthorized", 502, "The server refused the credentials that are configured for it.")
 REFUSED = Reason("upstream_refused", 502, "The server answered with an HTTP error; `data.status` has it.")

@@ -13,11 +13,11 @@ from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
 
-from .framing import LOG_LINE, LineSplitter, parse_line
-from .lifetime import Lifetime
-from .pace import Pace
+from ..pace import Pace
+from ..process.framing import LOG_LINE, LineSplitter, parse_line
+from ..process.lifetime import Lifetime
+from ..wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
 from .routing import Channel, Router
-from .wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
 
 if TYPE_CHECKING:
     from trunkline_common.protocol.caller import Caller

@@ -10,13 +10,13 @@ from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Refusal
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
-from . import wire
-from .background import Background
+from .. import wire
+from ..background import Background
+from ..http.param_headers import ParamHeaders
+from ..process.launcher import Claim, Launcher, Limits
+from ..process.pool import Pool
 from .connection import Connection
-from .param_headers import ParamHeaders
-from .pool import Pool
 from .probe import probe
-from .process import Claim, Launcher, Limits
 
 _HANDSHAKE_WAIT = 5.0  # how long a probed process waits for the `initialize` that should follow
 

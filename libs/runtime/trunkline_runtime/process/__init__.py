@@ -1,0 +1,1 @@
+"""Starting, pooling and ending a server's processes."""

@@ -1,0 +1,1 @@
+"""A server that speaks over its standard input and output."""
