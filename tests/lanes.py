@@ -14,7 +14,7 @@ _SLOWEST_FIRST = (
     "jobs",
     "auth",
     "console",
-    "govern",
+    "policy",
     "platform",
     "conformance",
 )

@@ -7,14 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.tree import SHARED
 from trunkline_common.model.index import Index
 from trunkline_common.protocol.audit import AuditData, AuditEvent
 from trunkline_common.protocol.caller import Caller
 from trunkline_control.audit.export import export
 from trunkline_control.audit.query import AuditFilter, search, usage
 from trunkline_control.audit.store import expire, save
-
-from .tree import SHARED
 
 ADMIN = Caller(org="acme", principal="user:ann", uid="1", scheme="identity", admin=True)
 NOW = datetime.now(UTC).replace(second=0, microsecond=0)

@@ -1,12 +1,11 @@
 import pytest
 
+from tests.support.tree import HEAD, SHARED, in_folder
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.kinds.trust import IdentitySpec
 from trunkline_common.model.resource import Ref, Scope, parse
 from trunkline_common.model.secrets import password_matches
-
-from .tree import HEAD, SHARED, in_folder
 
 ORG, TENANT = Scope("acme"), Scope("acme", "default")
 KEY = "3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b"

@@ -2,11 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.tree import HEAD, in_folder
 from trunkline_common.model.resource import Scope
 from trunkline_control.manifest.document import MAX_SIZE
 from trunkline_control.problems import Invalid
-
-from .tree import HEAD, in_folder
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/manifest.yaml").read_text()
 VARIABLES = dict.fromkeys(("ADMIN_PASSWORD", "CI_SECRET", "DOCS_KEY"), "long-enough")

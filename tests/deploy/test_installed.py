@@ -16,7 +16,7 @@ from testbed.ports import free_port
 from testbed.postgres import query
 from testbed.wait import eventually
 from tests.jobs.hosting import Hosting, job_of, mcp_json, shell, value
-from tests.platform.conftest import job_id, samples
+from tests.proxy.platform.conftest import job_id, samples
 from tests.relay.sites import Site, scripted
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import MODERN

@@ -9,7 +9,7 @@ import pytest
 from testbed.ports import free_port
 from testbed.wait import eventually
 from tests.auth.support import ON, bearer
-from tests.platform.conftest import samples
+from tests.proxy.platform.conftest import samples
 from tests.support.checks import assert_failure
 from tests.support.mcp_client import LEGACY, MODERN
 from tests.support.people import OAuthClient, Person

@@ -3,9 +3,9 @@
 import json
 
 from testbed.wait import wait_until
-from tests.connectors.upstream import PETS
 from tests.jobs.hosting import mcp_json
-from tests.platform.conftest import samples
+from tests.proxy.connectors.upstream import PETS
+from tests.proxy.platform.conftest import samples
 from tests.support.mcp_client import LEGACY, MODERN
 
 from .site import STDIO_SERVER

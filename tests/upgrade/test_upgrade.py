@@ -15,7 +15,7 @@ from testbed.deployment import Up
 from testbed.release import released
 from testbed.replica import TRUNKLINE
 from testbed.wait import wait_until
-from tests.connectors.upstream import Service
+from tests.proxy.connectors.upstream import Service
 from tests.support.mcp_client import LEGACY, MODERN
 from tests.support.upstream import Upstream
 

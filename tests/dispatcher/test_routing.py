@@ -1,0 +1,53 @@
+"""Where a dispatcher sends a call, and what a proxy tells it. No service runs."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.calls import CALLER, SERVER, new_call
+from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.events import Address, Heartbeat, owner_of
+from trunkline_dispatcher.routing import choose
+from trunkline_dispatcher.service import Dispatcher
+from trunkline_proxy.servers import Servers
+
+KAFKA_RECORD_LIMIT = 2**20
+
+
+def proxy(name, state, **fields):
+    return Heartbeat(service="proxy", instance=name, state=state, mailbox=Address("proxy", 0, name), sent=0, **fields)
+
+
+async def test_a_session_leaves_a_full_proxy_but_its_answers_still_go_there(call_client):
+    call = new_call(call_client)
+    call.session, call.holder = "session", "opener"
+    assert choose(call, SERVER, [proxy("opener", "ready"), proxy("other", "ready")]).instance == "opener"
+    assert choose(call, SERVER, [proxy("opener", "full"), proxy("other", "ready")]).instance == "other"
+    with pytest.raises(Failure, match="is full"):
+        choose(call, SERVER, [proxy("opener", "full"), proxy("other", "full")])
+    call.follow_up = True
+    assert choose(call, SERVER, [proxy("opener", "full"), proxy("other", "ready")]).instance == "opener"
+
+
+@pytest.mark.parametrize(("stale", "reason"), [(False, "no_executor"), (True, "store_unavailable")])
+async def test_a_dispatcher_judges_no_call_by_a_stale_catalog(node, call_client, monkeypatch, stale, reason):
+    monkeypatch.setattr(node.catalog, "by_uid", lambda kind, uid: SERVER)
+    monkeypatch.setattr(node.catalog, "_checked_at", time.monotonic() - stale * (node.settings.catalog_max_age + 1))
+    exchange = await call_client.place(new_call(call_client), SERVER)
+    Dispatcher(node)._receive(exchange.call)
+    final = await call_client.next(exchange, 10)
+    assert (final.reason, final.outcome) == (reason, "not_started")
+
+
+def test_a_proxys_heartbeat_fits_a_record_however_many_sessions_it_holds():
+    class BusyBridge:
+        def holds(self):
+            return {owner_of(f"{number:032x}", CALLER) for number in range(50_000)}
+
+    beats = []
+    servers = Servers(SimpleNamespace(presence=SimpleNamespace(beat=lambda: beats.append(servers.holds()))))
+    for _ in range(3):
+        servers._announce(BusyBridge())
+    [announced] = beats  # once it is full, new sessions cause no extra heartbeat
+    assert announced and len(proxy("busy", "ready", holds=announced).model_dump_json()) < KAFKA_RECORD_LIMIT / 2

@@ -1,0 +1,1 @@
+from tests.policy.conftest import doubled, local, site, upstream  # noqa: F401
