@@ -13,7 +13,7 @@ import uv
 import trunkline_jobs
 from trunkline_common.model.packages.entry_points import FUNCTION
 
-from .main import CommandError
+from .errors import CommandError
 
 _TIMEOUT = 600
 # Our folder comes last on the path, so that it hides nothing that the project depends on.

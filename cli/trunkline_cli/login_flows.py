@@ -14,7 +14,7 @@ from trunkline_common.base.pkce import challenge_of
 from trunkline_common.identity.discovery import CLI_CLIENT_ID, DEVICE_GRANT
 
 from . import oauth
-from .main import CommandError
+from .errors import CommandError
 from .output import printable
 
 _PATIENCE = 600

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from . import oauth
+from .errors import CommandError
 from .files import OWNER_ONLY, replacing
-from .main import CommandError
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,8 @@ import typer
 from trunkline_common.base.errors import SettingsError
 
 from . import commands
+from .errors import CommandError as CommandError
 from .options import refuse_repeated_options
-
-
-class CommandError(Exception):
-    """Ends a command with this text and exit status 1."""
 
 
 def _show_version(asked: bool) -> None:

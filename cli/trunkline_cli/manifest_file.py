@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .main import CommandError
+from .errors import CommandError
 from .output import printable
 
 if TYPE_CHECKING:

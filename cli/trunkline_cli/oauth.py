@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .main import CommandError
+from .errors import CommandError
 from .output import printable
 
 

@@ -9,7 +9,7 @@ from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import UNAVAILABLE, Store
 
 from .data_folder import DATABASE, stored_keys
-from .main import CommandError
+from .errors import CommandError
 
 
 def store_settings(data_dir: Path | None) -> StoreSettings:

@@ -17,8 +17,8 @@ from trunkline_common.model.packages.archive import CONTENT, Archive, Identity, 
 from trunkline_common.model.packages.entry_points import ENTRY_POINTS, read_entry_points
 from trunkline_runtime.config import ConfigError, read_servers
 
+from .errors import CommandError
 from .functions import entry_points
-from .main import CommandError
 
 _LEFT_OUT = (".*", "__pycache__", "node_modules", "*.pyc", "*.nupkg", "*.egg-info")
 _KEPT = (".python-version",)

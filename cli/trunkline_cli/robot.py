@@ -23,7 +23,7 @@ from trunkline_runtime import wire
 from trunkline_runtime.process.child import CANNOT_START, Child
 from trunkline_runtime.process.launcher import Limits
 
-from .main import CommandError
+from .errors import CommandError
 from .manifest_file import read_text
 from .output import printable
 

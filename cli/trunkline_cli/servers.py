@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from .client import Api, chosen_folder, segment
-from .main import CommandError
+from .errors import CommandError
 
 ServerArgument = Annotated[str, typer.Argument(help="A server's slug, or FOLDER/slug.")]
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ..client import Api, ApiError
-from ..main import CommandError
+from ..errors import CommandError
 from ..manifest_file import FileOption, print_changes, read_manifests, reporting_faults
 from ..output import Format, FormatOption, emit
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ..client import Api
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import Format, emit, printable
 
 _COLUMNS = ("time", "principal", "action", "folder", "target", "name", "outcome", "reason", "durationMs")

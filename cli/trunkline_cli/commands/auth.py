@@ -7,7 +7,7 @@ import typer
 
 from .. import logins, oauth
 from ..credentials import Credentials, setting
-from ..main import CommandError
+from ..errors import CommandError
 
 
 def auth(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..client import Api
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import Format, FormatOption, emit
 
 Which = Annotated[str, typer.Argument(metavar="CONNECTION", help="A connection's name, or the start of an id.")]

@@ -9,8 +9,8 @@ import typer
 from .. import logins
 from ..client import Api, FolderOption
 from ..credentials import Credentials, setting
+from ..errors import CommandError
 from ..files import OWNER_ONLY, replacing
-from ..main import CommandError
 
 _OURS = ("TRUNKLINE_", "UIPATH_")
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import typer
 
 from ..client import Api, ApiError, FolderOption
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import printable
 
 

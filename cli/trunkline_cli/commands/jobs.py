@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..client import Api, FolderOption, segment
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
 
 JobArgument = Annotated[str, typer.Argument(help="A job's id, or the start of it.")]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..main import CommandError
+from ..errors import CommandError
 
 if TYPE_CHECKING:
     from trunkline_common.base.keys import Keyring

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..main import CommandError
+from ..errors import CommandError
 from ..manifest_file import FileOption, print_changes, read_manifests, reporting_faults
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from ..client import Api, FolderOption, segment
+from ..errors import CommandError
 from ..files import replacing
-from ..main import CommandError
 from ..output import Format, FormatOption, emit
 
 ProjectArgument = Annotated[Path, typer.Argument(file_okay=False, help="The project's folder.")]

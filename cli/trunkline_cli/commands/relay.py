@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..credentials import Credentials, setting
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import printable
 
 if TYPE_CHECKING:

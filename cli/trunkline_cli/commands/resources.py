@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..client import Api, FolderOption, chosen_folder, segment
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import Format, FormatOption, emit
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..client import Api, segment
-from ..main import CommandError
+from ..errors import CommandError
 
 
 def revoke(

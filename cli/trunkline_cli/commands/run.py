@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..client import Api, FolderOption
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import printable
 
 

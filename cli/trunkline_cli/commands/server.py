@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ..client import Api, FolderOption
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
 from ..servers import ServerArgument, server_address
 
