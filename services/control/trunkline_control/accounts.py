@@ -17,6 +17,7 @@ from trunkline_common.model.secrets import reveal, revealed
 from trunkline_common.net.outbound import origin_of
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
+from trunkline_openapi.specs import api_servers
 from trunkline_policy import access
 from trunkline_policy.access import may_connect
 
@@ -67,7 +68,7 @@ def _destinations(tree: Tree, connection: Resource[ConnectionSpec], keys: Keyrin
     for connector in tree.all(ConnectorSpec, folder):
         if connector.spec.connection == name:
             with suppress(ValueError):
-                yield from ((origin_of(server), False) for server in connector.spec.servers())
+                yield from ((origin_of(server), False) for server in api_servers(connector.spec))
     for server in tree.all(RemoteServer, folder):
         if server.spec.connection == name:
             yield reveal(server, keys).url, True

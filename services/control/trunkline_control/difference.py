@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from trunkline_common.base.keys import Keyring
 from trunkline_common.model import secrets
 from trunkline_common.model.resource import Ref, Resource, Scope, Spec
+from trunkline_openapi.specs import exported
 
 from .problems import Path
 
@@ -43,8 +44,8 @@ def difference(ref: Ref, old: Resource[Spec] | None, new: Resource[Spec] | None,
 
 
 def _fields(old: Resource[Spec] | None, new: Resource[Spec], keys: Keyring) -> Iterator[FieldChange]:
-    before = dict(_leaves(secrets.display(old, keys, export=True))) if old else {}
-    after = dict(_leaves(secrets.display(new, keys, export=True)))
+    before = dict(_leaves(exported(old, keys))) if old else {}
+    after = dict(_leaves(exported(new, keys)))
     changed = secrets.values_of(old, keys).items() ^ secrets.values_of(new, keys).items() if old else set()
     for path in before | after:
         if before.get(path) != after.get(path) or any(secret[: len(path)] == path for secret, _ in changed):

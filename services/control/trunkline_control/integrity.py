@@ -9,6 +9,7 @@ from trunkline_common.model import secrets
 from trunkline_common.model.index import Index
 from trunkline_common.model.resource import Problem, Ref, Resource, Scope, Spec
 from trunkline_common.model.saved_values import Argument
+from trunkline_openapi.specs import all_problems
 
 Edits = Mapping[Ref, Resource[Spec] | None]
 _DESTINATION_KEYS = ("url", "relay", "command", "args", "package")
@@ -18,7 +19,7 @@ _ONLY_NAMED = ("user", "group", "app", "role")  # other resources depend only on
 def own_problems(resource: Resource[Spec], tree: Index, keys: Keyring) -> list[Problem]:
     """A reference to an asset is stored sealed, so the spec is judged with its secrets in place."""
     spec = secrets.reveal(resource, keys)
-    return list(spec.problems(resource.ref, tree))
+    return list(all_problems(spec, resource.ref, tree))
 
 
 def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Iterator[tuple[Ref, Problem]]:
@@ -37,8 +38,8 @@ def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Itera
         if ref in edits or not (felt or (ref.kind == "folder" and tenant in new_folders)):
             continue
         spec = secrets.reveal(resource, keys)
-        if problems := list(spec.problems(ref, after)):
-            known = set(spec.problems(ref, before))
+        if problems := list(all_problems(spec, ref, after)):
+            known = set(all_problems(spec, ref, before))
             yield from ((ref, problem) for problem in problems if problem not in known)
 
 

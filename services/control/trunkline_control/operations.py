@@ -11,6 +11,7 @@ from trunkline_common.model.kinds.servers import Server, server_path
 from trunkline_common.model.resource import Kind, Ref, Resource, Scope, Spec
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
+from trunkline_openapi.specs import exported
 from trunkline_policy import access
 
 from . import permissions
@@ -26,7 +27,8 @@ from .problems import NOT_FOUND
 def show(node: Node, caller: Caller, resource: Resource[Spec], export: bool = False) -> dict[str, Any]:
     """Every caller and every job may view a server, and no guess tells all secrets from other headers and variables."""
     wary = resource.ref.kind != "asset" and not permissions.allowed(node.catalog, caller, resource.ref, "Edit")
-    return secrets.display(resource, node.settings.require_store_keys(), wary=wary, export=export)
+    keys = node.settings.require_store_keys()
+    return exported(resource, keys) if export and not wary else secrets.display(resource, keys, wary=wary)
 
 
 def server_url(node: Node, server: Server) -> str:
