@@ -7,8 +7,10 @@ from urllib.parse import quote
 
 import typer
 
-from .credentials import Credentials, setting
-from .main import CommandError
+from trunkline_common.net.clients import cli_client
+
+from .credentials import Credentials, header_safe, setting
+from .errors import CommandError
 from .output import printable
 
 if TYPE_CHECKING:
@@ -44,12 +46,10 @@ def chosen_folder(option: str | None) -> str | None:
 
 class Api:
     def __init__(self, credentials: Credentials | None = None) -> None:
-        import httpx
-
         self.credentials = credentials or Credentials.load()
         self.org_path = f"/orgs/{segment(self.credentials.org)}"
         self.tenant_path = f"{self.org_path}/tenants/{segment(self.credentials.tenant)}"
-        self._http = httpx.Client(base_url=f"{self.credentials.origin}/api/v1", timeout=httpx.Timeout(300, connect=10))
+        self._http = cli_client(timeout=300, connect=10, base_url=f"{self.credentials.origin}/api/v1")
 
     def __enter__(self) -> Self:
         return self
@@ -65,10 +65,7 @@ class Api:
         headers = options.pop("headers", {})
         try:
             for last_try in (False, True):
-                token = self.credentials.token(refresh=last_try)
-                if not (token.isascii() and token.isprintable()):
-                    raise CommandError("the access token holds characters that no token has")
-                authorization = {"authorization": f"Bearer {token}"}
+                authorization = {"authorization": f"Bearer {header_safe(self.credentials.token(refresh=last_try))}"}
                 with self._http.stream(method, path, headers=headers | authorization, **options) as response:
                     if response.status_code == 401 and not last_try:
                         continue

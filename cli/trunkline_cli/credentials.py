@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from . import logins, oauth
-from .main import CommandError
+from .errors import CommandError
 
 _PREFIXES = ("TRUNKLINE_", "UIPATH_")
 _TENANT_URL = re.compile(r"(https?://[^/?#@\s\x00-\x1f\x7f-\x9f]+)/([\w-]+)/([\w-]+)/?", re.IGNORECASE)
@@ -47,7 +47,7 @@ def setting(name: str) -> str | None:
 
 
 def _require_known(origin: str) -> None:
-    """Nor may it choose where the environment's credentials go, unless the user has signed in there."""
+    """A `.env` may not choose where the environment's credentials go, unless the user has signed in there."""
     held = next((name for name in ("ACCESS_TOKEN", "CLIENT_SECRET") if _exported(name)), None)
     if held and not any(key.startswith(f"{origin}/") for key in logins.read()):
         raise CommandError(
@@ -100,3 +100,10 @@ class Credentials:
             tokens = oauth.app_tokens(self.origin, client_id, secret)
             self._token, self._renew_at = tokens["access_token"], time.monotonic() + 0.9 * tokens["expires_in"]
         return self._token
+
+
+def header_safe(token: str) -> str:
+    """The token, if a header can carry it."""
+    if not (token.isascii() and token.isprintable()):
+        raise CommandError("the access token holds characters that no token has")
+    return token

@@ -1,99 +1,94 @@
-"""Just enough of an MCP client for `trunkline call`. The gateway bridges eras, so one era reaches every server."""
+"""The MCP session of `trunkline call`. The gateway bridges eras, so a legacy session reaches every server."""
 
+import asyncio
 import json
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, suppress
 from importlib.metadata import version
-from itertools import count
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trunkline_common.base.errors import Failure
-from trunkline_common.protocol import rawjson, revisions
-from trunkline_common.protocol.paging import Pager
+from trunkline_common.protocol.endpoint import Request, Response, Stream
+from trunkline_common.protocol.message import Message
+from trunkline_common.protocol.revisions import SESSION_HEADER
 from trunkline_common.protocol.sse import SseParser
+from trunkline_runtime.client import ErrorResponse, Json, McpClient
 
 from .client import Api, ApiError
-from .main import CommandError
+from .errors import CommandError
 from .output import printable
 
 if TYPE_CHECKING:
     import httpx
 
-Json = dict[str, Any]
-_MAX_EVENT = 2**30
+T = TypeVar("T")
+_MAX_EVENT_BYTES = 2**30
 
 
-class McpSession:
-    def __init__(self, api: Api, url: str, on_notification: Callable[[str, Json], None]) -> None:
-        self._api = api
-        self._url = url
-        self._on_notification = on_notification
-        self._ids = count(1)
-        self._headers = {"accept": "application/json, text/event-stream"}
+def in_session(
+    api: Api,
+    url: str,
+    work: Callable[[McpClient], Awaitable[T]],
+    on_notification: Callable[[str, Json], Awaitable[None]],
+) -> T:
+    info = {"name": "trunkline", "version": version("trunkline")}
+    client = McpClient(_GatewayEndpoint(api, url), info=info, on_notification=on_notification)
 
-    def __enter__(self) -> Self:
-        client = {"name": "trunkline", "version": version("trunkline")}
-        params = {"protocolVersion": revisions.LEGACY[-1], "capabilities": {}, "clientInfo": client}
-        self._headers[revisions.VERSION_HEADER] = self.request("initialize", params)["protocolVersion"]
-        self._send(method="notifications/initialized")
-        return self
+    async def run() -> T:
+        async with client.session():
+            return await work(client)
 
-    def __exit__(self, *_: object) -> None:
-        if revisions.SESSION_HEADER in self._headers:  # a session may hold a job
+    try:
+        with closing(asyncio.new_event_loop()) as loop:  # `asyncio.run` would keep Ctrl+C from ending a blocking read
+            return loop.run_until_complete(run())
+    except ErrorResponse as response:
+        raise CommandError(printable(_describe(response.error))) from None
+    except Failure as failure:
+        raise CommandError(f"{failure} (reason {failure.reason.name})") from None
+
+
+class _GatewayEndpoint:
+    """A server's URL, through the API client, which has the user's proxy and renews tokens. Its requests block."""
+
+    def __init__(self, api: Api, url: str) -> None:
+        self._api, self._url = api, url
+
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        headers = request.headers | {"accept": "application/json, text/event-stream"}
+        headers |= {SESSION_HEADER: request.session} if request.session else {}
+        if (message := request.message) is None:
             with suppress(CommandError):
-                self._api.request("DELETE", self._url, headers=self._headers, timeout=10)
-
-    def tools(self) -> list[Json]:
-        tools: dict[str, Json] = {}
+                self._api.request(request.verb, self._url, headers=headers, timeout=10)
+            return Response()
+        headers["content-type"] = "application/json"
+        if not message.is_request:
+            return Response(self._api.request("POST", self._url, content=message.raw, headers=headers).status_code)
         try:
-            for params in (pager := Pager()):
-                entries = pager.read(self.request("tools/list", params))
-                tools |= {tool["name"]: tool for tool in map(rawjson.value, entries)}
-        except Failure as failure:
-            raise CommandError(f"{failure} (reason {failure.reason.name})") from None
-        return list(tools.values())
-
-    def request(self, method: str, params: Json) -> Json:
-        request_id = next(self._ids)
-        try:
-            reply = self._exchange({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+            return await self._exchange(stream, content=message.raw, headers=headers)
         except KeyboardInterrupt:
+            cancellation = Message.build(method="notifications/cancelled", params={"requestId": message.key})
             with suppress(CommandError):
-                self._send(method="notifications/cancelled", params={"requestId": request_id})
+                self._api.request("POST", self._url, content=cancellation.raw, headers=headers)
             raise
-        if "error" in reply:
-            raise CommandError(printable(_describe(reply["error"])))
-        result: Json = reply["result"]
-        return result
 
-    def _exchange(self, request: Json) -> Json:
-        headers = self._headers | {"content-type": "application/json"}
-        options = {"content": json.dumps(request), "headers": headers, "timeout": None}  # the gateway ends every call
-        with self._api.stream("POST", self._url, check=False, **options) as response:
-            if session := response.headers.get(revisions.SESSION_HEADER):
-                self._headers[revisions.SESSION_HEADER] = session
+    async def _exchange(self, stream: Stream, **options: Any) -> Response:
+        """It has no timeout, since the gateway ends every call."""
+        with self._api.stream("POST", self._url, check=False, timeout=None, **options) as response:
+            stream.open(session := response.headers.get(SESSION_HEADER))
             for message in _messages(response):
-                if "method" not in message:
-                    return message
-                if "id" not in message:
-                    self._on_notification(message["method"], message.get("params") or {})
-                elif message["method"] == "ping":
-                    self._send(id=message["id"], result={})
-                else:
-                    self._send(id=message["id"], error={"code": -32601, "message": "This client answers no questions."})
+                if message.is_response:
+                    return Response(response.status_code, message, session)
+                await stream.send(message)
         raise CommandError("the connection ended before the answer came; the call may have run")
 
-    def _send(self, **fields: Any) -> None:
-        self._api.request("POST", self._url, json={"jsonrpc": "2.0", **fields}, headers=self._headers)
 
-
-def _messages(response: "httpx.Response") -> Iterator[Json]:
+def _messages(response: "httpx.Response") -> Iterator[Message]:
     if response.headers.get("content-type", "").startswith("text/event-stream"):
-        parser = SseParser(_MAX_EVENT)
+        parser = SseParser(_MAX_EVENT_BYTES)
         for chunk in response.iter_bytes():
-            yield from (json.loads(event.data) for event in parser.feed(chunk))
+            yield from (Message(event.data) for event in parser.feed(chunk))
     elif b'"jsonrpc"' in response.read():
-        yield response.json()
+        yield Message(response.content)
     else:
         raise ApiError(response)
 

@@ -4,32 +4,30 @@ import asyncio
 import math
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from trunkline_common.base.errors import Failure
+from trunkline_common.net.clients import private_network_session
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Endpoint, Request
-from trunkline_common.protocol.message import Message
-from trunkline_common.protocol.paging import Pager
-from trunkline_common.protocol.revisions import VERSION_HEADER
 from trunkline_runtime import wire
 from trunkline_runtime.bridge import Bridge
+from trunkline_runtime.client import ErrorResponse, McpClient
 from trunkline_runtime.config import ServerEntry
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.http.endpoint import HttpEndpoint
 from trunkline_runtime.process.child import ChildLauncher
 from trunkline_runtime.process.launcher import Limits
-from trunkline_runtime.tunnel.agent import private_pool
 from trunkline_runtime.tunnel.frames import MAX_FRAME, Welcome
 
 from . import tunnels
 from .credentials import Credentials
-from .main import CommandError
+from .errors import CommandError
 from .output import printable
 
-_OWNER = "registration"
+_LIST_TIMEOUT = 180
 
 
 def _print_line(line: bytes) -> None:
@@ -49,41 +47,29 @@ async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits) -> AsyncIt
         async def headers(request: Request) -> dict[str, str]:
             return entry.headers
 
-        pool = await stack.enter_async_context(private_pool())
+        pool = await stack.enter_async_context(private_network_session())
         bridge = Bridge(HttpEndpoint(entry.url or "", pool, limits.message, headers))
         stack.push_async_callback(bridge.close)
         yield bridge
 
 
 async def list_tools(endpoint: Endpoint) -> list[dict[str, Any]]:
-    """In a session of our own. It also shows at once whether the server works."""
-    opened = await endpoint.handle(Request("POST", wire.greeting({}), _OWNER), wire.NoStream())
-    greeting = wire.as_object(opened.message.field("result") if opened.message else None)
-    if not greeting:
-        said = opened.message.raw[:300].decode(errors="replace") if opened.message else f"status {opened.status}"
-        raise CommandError(f"the server refused initialize: {printable(said)}")
-    headers = {VERSION_HEADER: str(greeting.get("protocolVersion"))}
-
-    async def send(message: Message | None) -> dict[str, Any]:
-        request = Request("POST" if message else "DELETE", message, _OWNER, dict(headers), opened.session)
-        reply = (await endpoint.handle(request, wire.NoStream())).message
-        return wire.as_object(reply.field("result") if reply else None)
-
-    await send(Message.build(method="notifications/initialized"))
-    found: dict[str, dict[str, Any]] = {}
-    for number, params in enumerate(pager := Pager(), 1):
-        page = await send(Message.build(id=number, method="tools/list", params=params))
-        entries = pager.read(page) if isinstance(page.get("tools"), list) else []
-        for tool in map(wire.as_object, map(rawjson.value, entries)):
-            name, schema = str(tool.get("name"))[:256], wire.as_object(tool.get("inputSchema"))
-            found[name] = {"name": name, "description": str(tool.get("description") or ""), "inputSchema": schema}
-    if opened.session:
-        await send(None)
+    """Lists them in a session of our own, which also shows at once whether the server works."""
+    client, found = McpClient(endpoint, "registration"), {}
+    try:
+        async with client.session():
+            with suppress(ErrorResponse):  # a server need not have tools
+                async for tool in client.tools(required=False):
+                    name, schema = str(tool.get("name"))[:256], wire.as_object(tool.get("inputSchema"))
+                    description = str(tool.get("description") or "")
+                    found[name] = {"name": name, "description": description, "inputSchema": schema}
+    except ErrorResponse as response:
+        raise CommandError(f"the server refused initialize: {printable(str(response))}") from None
     return list(found.values())
 
 
 def _sendable(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The greeting is one frame, and also holds our callers."""
+    """The tools must fit in the tunnel's `Hello`, which is one frame and also lists our callers."""
     try:
         if len(rawjson.encode(tools)) < MAX_FRAME // 2:
             return tools
@@ -100,7 +86,7 @@ async def serve(
     tunnels.on_stop_signals(task.cancel)
     async with _endpoint(entry, folder, Limits(job=math.inf, idle=idle, processes=most)) as endpoint:
         try:
-            tools = await asyncio.wait_for(list_tools(endpoint), 180)
+            tools = await asyncio.wait_for(list_tools(endpoint), _LIST_TIMEOUT)
         except Failure as failure:
             raise CommandError(f"the server does not work: {printable(str(failure))}") from None
         except TimeoutError:

@@ -16,19 +16,19 @@ from trunkline_runtime.tunnel.dialer import MOST_OWNERS, Dialer
 from trunkline_runtime.tunnel.frames import Welcome
 
 from . import oauth
-from .credentials import Credentials
-from .main import CommandError
+from .credentials import Credentials, header_safe
+from .errors import CommandError
 from .output import printable
 
-_KEEP_OWNER = 900.0
-_RENEWING = threading.Lock()
+_OWNER_TTL_SECONDS = 900.0
+_token_lock = threading.Lock()
 
 
-class _Remembering:
-    """Knows the sessionless callers that it has served lately. Their state is here, so they should come back."""
+class _OwnerTracker:
+    """Records recent sessionless callers. Their state is in this process, so the relay should route them back here."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.owners: TTLCache[str, bool] = TTLCache(MOST_OWNERS, _KEEP_OWNER)
+        self.owners: TTLCache[str, bool] = TTLCache(MOST_OWNERS, _OWNER_TTL_SECONDS)
         self.watchers: list[Callable[[], None]] = []
         self._endpoint = endpoint
 
@@ -43,16 +43,14 @@ class _Remembering:
 
 def _token(credentials: Credentials, refresh: bool) -> str:
     try:
-        with _RENEWING:
+        with _token_lock:
             token = credentials.token(refresh)
     except CommandError as error:
         cause = error if isinstance(error, oauth.Refused) else error.__context__
         if isinstance(cause, oauth.Refused) and cause.code != "temporarily_unavailable":
             raise
         raise ConnectionError(str(error)) from None
-    if not (token.isascii() and token.isprintable()):
-        raise CommandError("the access token holds characters that no token has")
-    return token
+    return header_safe(token)
 
 
 async def serve(
@@ -70,13 +68,13 @@ async def serve(
     """
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     await asyncio.to_thread(credentials.token)
-    remembering = _Remembering(endpoint)
-    served, token = remembering if sticky else endpoint, partial(_token, credentials)
+    tracker = _OwnerTracker(endpoint)
+    served, token = tracker if sticky else endpoint, partial(_token, credentials)
     dialers = [
-        Dialer(credentials.origin, kind, each, served, token, holds=remembering.owners.keys, on_connect=on_connect)
+        Dialer(credentials.origin, kind, each, served, token, holds=tracker.owners.keys, on_connect=on_connect)
         for each in (params if isinstance(params, list) else [params])
     ]
-    remembering.watchers += [dialer.holds_changed for dialer in dialers]
+    tracker.watchers += [dialer.holds_changed for dialer in dialers]
     running = [asyncio.create_task(dialer.run()) for dialer in dialers]
     stopped = asyncio.Event()
     leaving: list[asyncio.Future[Any]] = []

@@ -2,15 +2,18 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
 
 from ..client import Api, FolderOption
-from ..main import CommandError
+from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
 from ..servers import find_server
+
+if TYPE_CHECKING:
+    from trunkline_runtime.client import McpClient
 
 Json = dict[str, Any]
 
@@ -25,25 +28,34 @@ def call(
     output: FormatOption = Format.table,
 ) -> None:
     """Call a tool through the gateway. The exit status is 1 if the call or the tool fails."""
-    from ..mcp_session import McpSession
+    from ..mcp_session import in_session
 
     given, texts = _parse(arguments or [])
-    with Api() as api, McpSession(api, _url(api, server, folder), _report) as session:
-        tools = session.tools() if tool is None or texts else []
+
+    async def call_tool(client: "McpClient") -> Json:
+        schemas = _properties((await _tools(client)).get(tool, {})) if texts else {}
+        typed = {key: _typed(text, schemas.get(key)) for key, text in texts.items()}
+        return await client.call_tool({"name": tool, "arguments": given | typed, "_meta": {"progressToken": "call"}})
+
+    with Api() as api:
+        url = _url(api, server, folder)
         if tool is None:
-            rows = (
-                [item["name"], _signature(item), (item.get("description") or "").strip().split("\n")[0]]
-                for item in tools
-            )
-            return emit(output, tools, ("tool", "arguments", "description"), rows)
-        schemas = next((_properties(item) for item in tools if item["name"] == tool), {})
-        given |= {key: _typed(text, schemas.get(key)) for key, text in texts.items()}
-        result = session.request("tools/call", {"name": tool, "arguments": given, "_meta": {"progressToken": "call"}})
+            tools = list(in_session(api, url, _tools, _report).values())
+            return emit(output, tools, ("tool", "arguments", "description"), map(_row, tools))
+        result = in_session(api, url, call_tool, _report)
     if output is Format.table:
         _print_result(result)
     else:
         emit(output, result)
     raise typer.Exit(1 if result.get("isError") else 0)
+
+
+async def _tools(client: "McpClient") -> dict[str | None, Json]:
+    return {tool["name"]: tool async for tool in client.tools()}
+
+
+def _row(tool: Json) -> list[str]:
+    return [tool["name"], _signature(tool), (tool.get("description") or "").strip().split("\n")[0]]
 
 
 def _url(api: Api, server: str, folder: str | None) -> str:
@@ -104,7 +116,7 @@ def _signature(tool: Json) -> str:
     return " ".join(pair if key in required else f"[{pair}]" for key, pair in pairs.items())
 
 
-def _report(method: str, params: Json) -> None:
+async def _report(method: str, params: Json) -> None:
     if method == "notifications/progress":
         done = "/".join(
             str(params[key]).removesuffix(".0") for key in ("progress", "total") if params.get(key) is not None

@@ -39,21 +39,21 @@ class Countdown(BaseModel):
     seconds: int = Field(3, ge=1, le=60)
 
 
-class Tool(NamedTuple):
+class _DemoTool(NamedTuple):
     description: str
     arguments: type[BaseModel]
     run: Callable[[Any], str]
 
 
 TOOLS = {
-    "echo": Tool("Repeat a text.", Echo, lambda given: given.text),
-    "add": Tool("Add two numbers.", Add, lambda given: f"{given.a + given.b:.15g}"),
-    "now": Tool("Tell the time in UTC.", Now, lambda _: datetime.now(UTC).isoformat(timespec="seconds")),
-    "countdown": Tool("Wait some seconds and report progress.", Countdown, lambda _: "Lift-off."),
+    "echo": _DemoTool("Repeat a text.", Echo, lambda given: given.text),
+    "add": _DemoTool("Add two numbers.", Add, lambda given: f"{given.a + given.b:.15g}"),
+    "now": _DemoTool("Tell the time in UTC.", Now, lambda _: datetime.now(UTC).isoformat(timespec="seconds")),
+    "countdown": _DemoTool("Wait some seconds and report progress.", Countdown, lambda _: "Lift-off."),
 }
 
 
-class _Exchange:
+class _Responder:
     def __init__(self, message: Json, modern: bool) -> None:
         self._id = message["id"]
         self._params: Json = message["params"] if isinstance(message.get("params"), dict) else {}
@@ -128,7 +128,7 @@ async def _serve(request: Request) -> Response:
     if "id" not in message or "method" not in message:
         return Response(status_code=202)
     modern = revisions.is_modern(request.headers.get(revisions.VERSION_HEADER)) and message["method"] != "initialize"
-    return _Exchange(message, modern).answer(message["method"])
+    return _Responder(message, modern).answer(message["method"])
 
 
 app = Starlette(routes=[Route(PATH, _serve, methods=["POST"])])

@@ -6,15 +6,15 @@ import shlex
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-import aiohttp
-
 from trunkline_common.base.settings import Settings
 from trunkline_common.model.kinds.servers import server_path
 from trunkline_common.model.resource import Tree
+from trunkline_common.net.clients import peer_session
 from trunkline_common.net.listener import Listener, bind
-from trunkline_common.protocol import revisions
-from trunkline_common.protocol.sse import SseParser
+from trunkline_common.protocol.endpoint import Request
 from trunkline_common.store.database import Store
+from trunkline_runtime.client import ErrorResponse, McpClient
+from trunkline_runtime.http.endpoint import HttpEndpoint
 
 from ..data_folder import DataFolder
 from ..manifest_file import applying_at_start
@@ -56,6 +56,7 @@ class Demo(AsyncExitStack):
         super().__init__()
         self._credentials = folder.secrets("demo.json", "password", "client_secret")
         self._origin = settings.public_url
+        self._max_message = settings.max_message
         self._keys = settings.require_store_keys()
         self._store = store
 
@@ -91,11 +92,14 @@ class Demo(AsyncExitStack):
         path = server_path(tree, hello)
         app = {"client_id": organization.CLIENT_ID, "client_secret": self._credentials["client_secret"]}
         form = {"grant_type": "client_credentials", "scope": "OR.Default", **app}
-        grant = await _post("the app cli got no token", f"{local_url}/identity_/connect/token", data=form)
+        async with peer_session() as http, http.post(f"{local_url}/identity_/connect/token", data=form) as response:
+            grant = await response.json()
+        if "error" in grant:
+            raise _CannotCall(f"the app cli got no token. {grant.get('error_description')}")
         authorization = {"Authorization": f"Bearer {grant['access_token']}"}
         entry = {"type": "http", "url": self._origin + path, "headers": authorization}
         return {
-            "answer": await _add(local_url + path, authorization),
+            "answer": await self._add(local_url + path, authorization),
             "url": entry["url"],
             "token": grant["access_token"],
             "minutes": grant["expires_in"] // 60,
@@ -104,24 +108,14 @@ class Demo(AsyncExitStack):
             **app,
         }
 
+    async def _add(self, url: str, authorization: dict[str, str]) -> Any:
+        async def headers(request: Request) -> dict[str, str]:
+            return authorization
 
-async def _add(url: str, authorization: dict[str, str]) -> Any:
-    version = revisions.MODERN[0]
-    meta = {revisions.VERSION_KEY: version, revisions.CAPABILITIES_KEY: {}}
-    params = {"name": "add", "arguments": {"a": 2, "b": 3}, "_meta": meta}
-    headers = {revisions.VERSION_HEADER: version, "mcp-method": "tools/call", "mcp-name": "add"}
-    headers |= authorization | {"accept": "application/json, text/event-stream"}
-    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    reply = await _post("the gateway refused it", url, json=message, headers=headers)
-    return reply["result"]["content"][0]["text"]
-
-
-async def _post(failure: str, url: str, **request: Any) -> Any:
-    async with aiohttp.ClientSession() as session, session.post(url, **request) as response:
-        body = await response.read()
-    if response.content_type == "text/event-stream":
-        body = SseParser(len(body)).feed(body)[-1].data
-    reply = json.loads(body)
-    if "error" in reply:  # of OAuth, or of JSON-RPC
-        raise _CannotCall(f"{failure}. {reply.get('error_description') or reply['error']['message']}")
-    return reply
+        async with peer_session() as http:
+            client = McpClient(HttpEndpoint(url, http, self._max_message, headers, own_gateway=True))
+            try:
+                result = await client.call_tool({"name": "add", "arguments": {"a": 2, "b": 3}})
+            except ErrorResponse as response:
+                raise _CannotCall(f"the gateway refused it. {response.error.get('message')}") from None
+        return result["content"][0]["text"]

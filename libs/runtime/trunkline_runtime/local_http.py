@@ -9,29 +9,26 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
-import aiohttp
-
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Reason, Refusal
+from trunkline_common.net.clients import process_session
 from trunkline_common.protocol.endpoint import Request, Response, Stream
-from trunkline_common.protocol.message import Message
 
 from .background import Background
 from .http.endpoint import HttpEndpoint
+from .http.streams import PrefixedStream, is_open_ended
 from .process.child import CANNOT_START
 from .process.launcher import Claim, Launcher, Limits
 from .process.lifetime import Lifetime
 from .process.pool import Pool
-from .wire import LISTEN
 
 PORT_TAKEN = Reason("port_taken", 502, "Something else already listens at the `url` of the server's `mcp.json`.")
 
-_POLL = 0.05
-_KEEP_ALIVE = 2  # servers drop idle connections after 5 s
-_LAST_WORDS = 0.5  # after a broken connection, how long to wait for the exit that would explain it
+_POLL_SECONDS = 0.05
+_EXIT_WAIT_SECONDS = 0.5  # after a broken connection, how long to wait for the exit that would explain it
 _listeners: WeakValueDictionary[int | Path, Lifetime] = WeakValueDictionary()
 """By port or socket, across endpoints: a server's next configuration needs the port of the one before."""
-_turns: WeakValueDictionary[int | Path, asyncio.Lock] = WeakValueDictionary()
-"""By port or socket. Of two that start at once, the slower would take the other's listener for its own."""
+_start_locks: WeakValueDictionary[int | Path, asyncio.Lock] = WeakValueDictionary()
+"""By port or socket. Of two servers that start at once, the slower would mistake the other's listener for its own."""
 
 
 def port_of(url: str) -> int:
@@ -45,7 +42,7 @@ def port_of(url: str) -> int:
 class _Running:
     life: Lifetime
     prefix: str
-    """Of its sessions, so that they are never taken for those of a later process."""
+    """Starts the ids of its sessions, so that they are never mistaken for a later process's."""
 
 
 class LocalHttpEndpoint:
@@ -55,15 +52,9 @@ class LocalHttpEndpoint:
         """`socket` is a Unix socket that leads to the port, for a process with a network of its own."""
         host = urlsplit(url).hostname
         self._host, self._port, self._socket = "127.0.0.1" if host == "0.0.0.0" else host, port_of(url), socket
-        self._place = socket or self._port
+        self._address = socket or self._port
         self._limits = limits
-        self._client = aiohttp.ClientSession(
-            connector=aiohttp.UnixConnector(str(socket), limit=0, keepalive_timeout=_KEEP_ALIVE)
-            if socket
-            else aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None),
-        )
+        self._client = process_session(socket)
         self._http = HttpEndpoint(url.replace("//0.0.0.0", "//127.0.0.1"), self._client, limits.message)
         self._pool = Pool(launcher, replace(limits, warm=0), on_change)
         self._background = Background()
@@ -99,12 +90,11 @@ class LocalHttpEndpoint:
         running = await self._process(Claim(request.owner, request.caller))
         life, prefix = running.life, running.prefix
         onward = replace(request, session=request.session and request.session.removeprefix(prefix))
-        endless = request.verb == "GET" or (request.message and request.message.method == LISTEN)
         try:
-            with contextlib.nullcontext() if endless else life:
-                response = await self._http.handle(onward, _Prefixing(stream, prefix))
+            with contextlib.nullcontext() if is_open_ended(request) else life:
+                response = await self._http.handle(onward, PrefixedStream(stream, prefix))
         except Failure as failure:
-            if failure.reason.status >= 500 and (await asyncio.wait([life.stopped], timeout=_LAST_WORDS))[0]:
+            if failure.reason.status >= 500 and (await asyncio.wait([life.stopped], timeout=_EXIT_WAIT_SECONDS))[0]:
                 raise life.failure(failure.outcome, request.caller) from None
             raise
         finally:
@@ -120,21 +110,21 @@ class LocalHttpEndpoint:
         return await asyncio.shield(self._starting)
 
     async def _start(self, claim: Claim) -> _Running:
-        async with _turns.setdefault(self._place, asyncio.Lock()):
-            return await self._start_alone(claim)
+        async with _start_locks.setdefault(self._address, asyncio.Lock()):
+            return await self._start_locked(claim)
 
-    async def _start_alone(self, claim: Claim) -> _Running:
-        if (previous := _listeners.get(self._place)) and (previous.ending or previous.retired):
+    async def _start_locked(self, claim: Claim) -> _Running:
+        if (previous := _listeners.get(self._address)) and (previous.ending or previous.retired):
             await asyncio.shield(previous.stopped)
-        if await self._listening():  # requests would reach a stranger
+        if await self._listening():  # requests would reach another program
             raise Refusal(PORT_TAKEN, f"Port {self._port} is in use, so the server cannot listen there.")
-        life = _listeners[self._place] = (await self._pool.take(claim)).life
+        life = _listeners[self._address] = (await self._pool.take(claim)).life
         deadline = asyncio.get_running_loop().time() + self._limits.start
         with life:
             while life.ending is None and not await self._listening():
                 if asyncio.get_running_loop().time() > deadline:
                     life.end("unresponsive")
-                await asyncio.sleep(_POLL)
+                await asyncio.sleep(_POLL_SECONDS)
         if life.ending:
             await asyncio.shield(life.stopped)
             raise life.failure("not_started", claim.caller)
@@ -152,15 +142,3 @@ class LocalHttpEndpoint:
             return False
         writer.close()
         return True
-
-
-@dataclass(frozen=True)
-class _Prefixing:
-    stream: Stream
-    prefix: str
-
-    def open(self, session: str | None = None) -> None:
-        self.stream.open(session and self.prefix + session)
-
-    async def send(self, message: Message) -> None:
-        await self.stream.send(message)

@@ -18,8 +18,8 @@ from trunkline_common.base.fair_share import FairShare
 from trunkline_common.protocol import tunnels
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.protocol.message import Message
 from trunkline_common.service.node import Node
+from trunkline_runtime.http.streams import PrefixedStream
 from trunkline_runtime.tunnel.dialer import MOST_OWNERS
 
 from .admission import Admission
@@ -185,13 +185,14 @@ class Registry:
             opener, _, session = request.session.partition("/")
             tunnel = self._find(group, opener, request.session)
             onward = replace(request, session=session, moved=tunnel.admission.roaming and tunnel.id != opener)
+        prefix = f"{tunnel.id}/"  # so that a tunnel can name no sessions but its own
         counts = request.verb != "GET"
         tunnel.calls += counts
         try:
-            response = await tunnel.endpoint.handle(onward, _Naming(stream, tunnel.id))
+            response = await tunnel.endpoint.handle(onward, PrefixedStream(stream, prefix))
         finally:
             tunnel.calls -= counts
-        response.session = response.session and f"{tunnel.id}/{response.session}"
+        response.session = response.session and prefix + response.session
         return response
 
     def _choose(self, group: str, request: Request) -> Tunnel:
@@ -230,17 +231,3 @@ class Registry:
 
 def _rendezvous(key: str, candidates: list[Tunnel]) -> Tunnel:
     return max(candidates, key=lambda tunnel: blake2b(f"{tunnel.id} {key}".encode(), digest_size=8).digest())
-
-
-@dataclass(frozen=True, slots=True)
-class _Naming:
-    """Puts the tunnel's id before a session, so that a tunnel can name no sessions but its own."""
-
-    stream: Stream
-    tunnel: str
-
-    def open(self, session: str | None = None) -> None:
-        self.stream.open(session and f"{self.tunnel}/{session}")
-
-    async def send(self, message: Message) -> None:
-        await self.stream.send(message)

@@ -35,7 +35,7 @@ class Relay(Service):
         self._registry = Registry(node, RelaySettings.load())
         self._inner = Inner(node, self._registry)
         self._forwarder = Forwarder()
-        self._pods = pods.Pods(node)
+        self._pods = pods.Pods(node.verifier, node.presence)
         self._servers: dict[str, TunnelledServer] = {}
         self._executor = Executor(node, self._resolve)
         self.app = self._route

@@ -1,7 +1,7 @@
 """Tokens for services that hold no signing key.
 
-Order and token travel sealed with the store keys. With the bus keys, a gateway could order an administrator's token,
-and get at the secrets from which it is kept.
+Requests and tokens are sealed with the store keys. If the bus keys were enough, a gateway could request an
+administrator's token, and so read the secrets that are kept from gateways.
 """
 
 from typing import Any
@@ -15,6 +15,7 @@ from ..base.settings import Settings
 from ..bus.presence import Presence
 from ..model.kinds.places import key_of
 from ..model.resource import Scope
+from ..net.clients import peer_session
 from ..protocol.caller import Caller, Scheme
 from ..store.catalog import Catalog
 from .tokens import MAX_LIFETIME, POD_ONLY
@@ -51,7 +52,7 @@ class Minter:
 
         `revocation.revoke` with the job's id ends it.
         """
-        order = MintRequest(
+        request = MintRequest(
             scheme="robot",
             org=folder.org,
             tenant=folder.tenant,
@@ -61,30 +62,30 @@ class Minter:
             lifetime=lifetime,
             revision=self._catalog.revision,
         )
-        return await self.mint(order)
+        return await self.mint(request)
 
     async def pod_token(self, org: str, job_id: str, lifetime: float) -> str:
         """A token that connects a job's pod to the relay. It opens nothing else, since the job's code can read it."""
-        order = MintRequest(
+        request = MintRequest(
             scheme="robot", org=org, folder=POD_ONLY, sid=job_id, lifetime=lifetime, revision=self._catalog.revision
         )
-        return await self.mint(order)
+        return await self.mint(request)
 
     async def user_token(self, user: Caller, lifetime: float = 300) -> str:
         """A token with which the console acts for the signed-in user. It never goes to the browser."""
-        order = MintRequest(
+        request = MintRequest(
             scheme="identity", org=user.org, user=user.uid, lifetime=lifetime, revision=self._catalog.revision
         )
-        return await self.mint(order)
+        return await self.mint(request)
 
-    async def mint(self, order: MintRequest) -> str:
+    async def mint(self, request: MintRequest) -> str:
         keys = self._settings.require_store_keys()
-        ticket = keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT)
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5), raise_for_status=True) as http:
+        sealed = keys.seal(request.model_dump_json().encode(), ORDER_CONTEXT)
+        async with peer_session(total=5) as http:
             for _ in range(_ATTEMPTS):  # an instance that has just died is still listed for a few seconds
                 if url := self._presence.url_of("auth"):
                     try:
-                        async with http.post(url + MINT_PATH, data=ticket) as reply:
+                        async with http.post(url + MINT_PATH, data=sealed, raise_for_status=True) as reply:
                             return keys.open(await reply.read(), TOKEN_CONTEXT).decode()
                     except (aiohttp.ClientError, TimeoutError):
                         continue

@@ -9,11 +9,10 @@ from typing import Any
 import aiohttp
 
 from ..base.addresses import Network, is_public, unwrap
-from ..base.errors import Reason
+from ..base.errors import Reason, Refusal
+from .clients import egress_session
 
 EGRESS_DENIED = Reason("egress_denied", 502, "The address is not public and not in `TRUNKLINE_EGRESS_ALLOW`.")
-# Shorter than the 5 s after which Node and uvicorn close an idle connection, so that we never write to a closing one.
-_KEEP_ALIVE = 4.0
 
 
 class EgressDenied(OSError):
@@ -46,7 +45,7 @@ class EgressRule(HostList):
 
 
 class Egress:
-    """Connection pools under the rule. They keep no cookies and ignore proxy variables."""
+    """Connection pools that obey the egress rule."""
 
     def __init__(self, allow: Iterable[str]) -> None:
         self.rule = EgressRule(allow)
@@ -56,14 +55,7 @@ class Egress:
         """The pool for requests to `host`. Pass `allow_redirects=False`."""
         listed = self.rule.allows_host(host)
         if listed not in self._sessions:
-            self._sessions[listed] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(
-                    limit=0, keepalive_timeout=_KEEP_ALIVE, socket_factory=None if listed else self._guarded_socket
-                ),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=aiohttp.ClientTimeout(connect=5),
-                headers={"User-Agent": "trunkline"},
-            )
+            self._sessions[listed] = egress_session(None if listed else self._guarded_socket)
         return self._sessions[listed]
 
     def _guarded_socket(self, target: tuple[Any, ...]) -> socket.socket:
@@ -77,8 +69,10 @@ class Egress:
             await session.close()
 
 
-def was_denied(error: BaseException | None) -> bool:
-    """Whether the egress rule is what made a request fail."""
+def raise_if_denied(error: BaseException | None, host: str | None) -> None:
+    """Raises `Refusal` if the egress rule is what made a request to `host` fail."""
     while error is not None and not isinstance(error, EgressDenied):
         error = error.__cause__
-    return error is not None
+    if error is not None:
+        text = f"{host} is not a public address, and TRUNKLINE_EGRESS_ALLOW does not list it."
+        raise Refusal(EGRESS_DENIED, text) from None

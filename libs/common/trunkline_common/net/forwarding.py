@@ -9,6 +9,7 @@ from yarl import URL
 
 from ..base.errors import Failure, Reason, Refusal
 from ..base.ids import new_id
+from .clients import peer_session
 
 SERVICE_UNAVAILABLE = Reason("service_unavailable", 503, "No instance of the service that has this path answered.")
 _REQUEST_HEADERS = ("authorization", "content-type", "content-length", "traceparent", "x-uipath-folderkey")
@@ -26,11 +27,7 @@ class Forwarder:
 
     async def forward(self, request: Request, origins: Iterable[str], path: str) -> Response:
         """To the first origin that takes the connection; one that has just died is still listed for a few seconds."""
-        self._pool = self._pool or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=600, connect=2),
-        )
+        self._pool = self._pool or peer_session(total=600, connect=2)
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
         for origin in origins:
             url = URL(origin).with_path(path).with_query(request.query_params.multi_items())

@@ -1,7 +1,7 @@
 """uvicorn's HTTP protocol, with the limits that it lacks on the size and the time of a request.
 
 uvicorn has no public way to add them, so this is the one module that knows its protocol class. pyproject.toml bounds
-uvicorn's version for that reason, and tests/common/test_http_protocol.py tests all that is assumed here.
+uvicorn's version for that reason, and tests/common/net/test_http_protocol.py tests all that is assumed here.
 """
 
 import asyncio

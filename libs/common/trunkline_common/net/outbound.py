@@ -11,7 +11,8 @@ from yarl import URL
 from ..base.errors import REPLY_TOO_LARGE, UPSTREAM_LOST, Failure, Reason, Refusal
 from ..base.units import format_size
 from ..protocol import rawjson
-from .egress import EGRESS_DENIED, Egress, was_denied
+from .clients import CONNECT_TIMEOUT
+from .egress import Egress, raise_if_denied
 
 API_UNREACHABLE = Reason("api_unreachable", 502, "No connection to an API or its authorization server could be made.")
 _MAX_DEPTH = 150
@@ -20,7 +21,7 @@ _MAX_DEPTH = 150
 class Answer(NamedTuple):
     status: int
     headers: dict[str, str]
-    """In lower case."""
+    """With names in lower case."""
     body: bytes
     charset: str | None = None
 
@@ -49,8 +50,8 @@ def as_written(url: str) -> URL:
     return URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
 
 
-async def _once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """On these two errors aiohttp would send a GET, PUT or DELETE again."""
+async def _no_retry(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Hides the two errors after which aiohttp would send a GET, PUT or DELETE again."""
     try:
         return await handler(request)
     except aiohttp.ClientConnectorError:
@@ -83,8 +84,8 @@ async def send(
             data=body,
             headers=headers,
             allow_redirects=False,
-            timeout=aiohttp.ClientTimeout(total=seconds, connect=5),
-            middlewares=(_once,),
+            timeout=aiohttp.ClientTimeout(total=seconds, connect=CONNECT_TIMEOUT),
+            middlewares=(_no_retry,),
         ) as response:
             content = bytearray()
             async for chunk in response.content.iter_chunked(2**16):
@@ -92,9 +93,7 @@ async def send(
                 if len(content) > limit:
                     raise Failure(REPLY_TOO_LARGE, f"{host} sent more than {format_size(limit)}.")
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-        if was_denied(error):
-            text = f"{host} is not a public address, and TRUNKLINE_EGRESS_ALLOW does not list it."
-            raise Refusal(EGRESS_DENIED, text) from None
+        raise_if_denied(error, host)
         why = " with a valid TLS certificate" if isinstance(error, aiohttp.ClientSSLError) else ""
         raise Refusal(API_UNREACHABLE, f"Cannot connect to {host}{why}.") from None
     except (aiohttp.ClientError, OSError, ValueError):

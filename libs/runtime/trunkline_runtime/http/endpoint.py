@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,14 +13,15 @@ from msgspec import Raw
 from yarl import URL
 
 from trunkline_common.base.errors import BAD_REPLY, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
-from trunkline_common.net.egress import EGRESS_DENIED, was_denied
+from trunkline_common.net.egress import raise_if_denied
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER
 from trunkline_common.protocol.sse import SseParser
 
-from .replies import ReplyReader, session_of
+from ..background import Background
+from .replies import UNAUTHORIZED, ReplyReader, session_of
 
 UNREACHABLE = Reason("upstream_unreachable", 502, "No connection to the server could be made.")
 ExtraHeaders = Callable[[Request], Awaitable[Mapping[str, str]]]
@@ -40,8 +41,16 @@ class _Flight:
 
 class HttpEndpoint:
     def __init__(
-        self, url: str | URL, pool: aiohttp.ClientSession, max_message: int, extra_headers: ExtraHeaders | None = None
+        self,
+        url: str | URL,
+        pool: aiohttp.ClientSession,
+        max_message: int,
+        extra_headers: ExtraHeaders | None = None,
+        *,
+        own_gateway: bool = False,
     ) -> None:
+        """With `own_gateway`, a 401 or 403 is about the caller and not about saved credentials, so it is passed on."""
+        self._own_gateway = own_gateway
         self._url = URL(url)
         self._pool = pool
         self._max_message = max_message
@@ -49,7 +58,7 @@ class HttpEndpoint:
         self._flights: dict[tuple[str, Any], list[_Flight]] = {}
         # A slow server's 404 can come after the gateway has begun a stream. The next request then gets it in time.
         self._ended_sessions: TTLCache[str, bool] = TTLCache(1000, 60)
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         message, session = request.message, request.session
@@ -93,7 +102,7 @@ class HttpEndpoint:
             response = await self._exchange(request, message, headers, stream)
         except asyncio.CancelledError:
             if not flight.cancelled:  # in this era, hanging up does not cancel
-                self._later(self._send_cancellation(flight.upstream_id, headers))
+                self._background.start(self._send_cancellation(flight.upstream_id, headers))
             raise
         finally:
             flights.remove(flight)
@@ -126,6 +135,9 @@ class HttpEndpoint:
         http = await self._send(request.verb, headers, message.raw if message else None)
         reader = ReplyReader(request, message, stream, self._max_message)
         try:
+            if http.status in (401, 403) and not self._own_gateway:
+                text = f"The server answered {http.status}: it does not accept the credentials configured for it."
+                raise Failure(UNAUTHORIZED, text, data={"status": http.status})
             if http.status != 200 or http.content_type != "text/event-stream" or not reader.may_stream:
                 return await reader.read_whole(http)
             session = session_of(http) if message and message.method == "initialize" else None
@@ -146,7 +158,7 @@ class HttpEndpoint:
         if http.content.is_eof():
             http.release()
         else:
-            self._later(_read_to_end(http))
+            self._background.start(_read_to_end(http))
         return Response(200, reply, session)
 
     async def _resume(
@@ -182,6 +194,7 @@ class HttpEndpoint:
                     http.release()
                     http = await self._pool.request(verb, target, data=body, headers=headers, allow_redirects=False)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise_if_denied(error, self._url.host)
             raise _not_connected(error, self._url) from None
         except aiohttp.ClientResponseError:
             raise Failure(BAD_REPLY, "The server's answer is not HTTP.") from None
@@ -190,11 +203,6 @@ class HttpEndpoint:
         except ValueError:
             raise Failure(BAD_REPLY, "A header or the server's redirect is malformed.") from None
         return http
-
-    def _later(self, chore: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(chore)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
 
 
 async def _read_to_end(http: aiohttp.ClientResponse) -> None:
@@ -209,10 +217,6 @@ async def _read_to_end(http: aiohttp.ClientResponse) -> None:
 
 
 def _not_connected(error: Exception, url: URL) -> Failure:
-    if was_denied(error):
-        return Refusal(
-            EGRESS_DENIED, f"{url.host} is not a public address, and TRUNKLINE_EGRESS_ALLOW does not list it."
-        )
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         why = "its name does not resolve"
     elif isinstance(error, aiohttp.ClientSSLError):

@@ -1,7 +1,10 @@
-"""The `Mcp-Param-*` headers that mirror tool arguments, for tools whose schemas ask for them."""
+"""The `Mcp-Param-*` headers that mirror tool arguments, for tools whose schemas ask for them.
+
+The rules come from `mcp.shared.inbound`, which the SDK does not promise to keep, so pyproject.toml bounds its version
+and test_param_headers.py tests what is assumed. The first import takes a second, so it is used only in threads.
+"""
 
 import asyncio
-import importlib
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -16,12 +19,12 @@ from ..wire import HEADER_MISMATCH, as_object, error_for, opens_with, result_of
 ListTools = Callable[[dict[str, Any]], Awaitable[Message | None]]
 """Sends `tools/list` with these params."""
 
-_MARK = b"x-mcp-header"
-_FRESH = 60.0
+_ANNOTATION = b"x-mcp-header"
+_CACHE_SECONDS = 60.0
 
 
 class ParamHeaders:
-    """Knows the annotated schemas of one server as one caller sees it."""
+    """Caches one server's annotated tool schemas, as one caller sees them."""
 
     def __init__(self) -> None:
         self._schemas: dict[str, Any] = {}
@@ -33,25 +36,19 @@ class ParamHeaders:
 
     async def refusal(self, call: Message, headers: Mapping[str, str], list_tools: ListTools) -> Message | None:
         """The error for a `tools/call` whose headers differ from its arguments."""
-        for _ in ("as remembered", "as it is now"):
+        for _ in ("cached schema", "fresh schema"):
             if (schema := await self._schema(call, list_tools)) is None:
                 return None
-            from mcp.shared.inbound import validate_mcp_param_headers
-
-            if not (rejection := validate_mcp_param_headers(schema, as_object(call.param("arguments")), headers)):
+            if not (
+                mismatch := await asyncio.to_thread(_mismatch, schema, as_object(call.param("arguments")), headers)
+            ):
                 return None
             self.forget()
-        return error_for(call, HEADER_MISMATCH, rejection.message) if rejection else None
+        return error_for(call, HEADER_MISMATCH, mismatch) if mismatch else None
 
     async def headers_for(self, call: Message, list_tools: ListTools) -> dict[str, str]:
-        if (schema := await self._schema(call, list_tools)) is None:
-            return {}
-        from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
-
-        if find_invalid_x_mcp_header(schema):
-            return {}
-        headers = mcp_param_headers(x_mcp_header_map(schema), as_object(call.param("arguments")))
-        return {name.lower(): value for name, value in headers.items()}
+        schema = await self._schema(call, list_tools)
+        return {} if schema is None else await mirror_arguments(schema, as_object(call.param("arguments")))
 
     async def _schema(self, call: Message, list_tools: ListTools) -> Any:
         if time.monotonic() >= self._expires:
@@ -60,13 +57,28 @@ class ParamHeaders:
                     try:
                         self._schemas = await _annotated_schemas(list_tools)
                     except Failure as failure:
-                        failure.outcome = "not_started"  # of the call, which is still here
+                        failure.outcome = "not_started"  # only the listing failed; the call was never sent
                         raise
-                    self._expires = time.monotonic() + _FRESH
-        if not self._schemas or (schema := self._schemas.get(call.name or "")) is None:
-            return None
-        await asyncio.to_thread(importlib.import_module, "mcp.shared.inbound")  # the first import takes a second
-        return schema
+                    self._expires = time.monotonic() + _CACHE_SECONDS
+        return self._schemas.get(call.name or "") if self._schemas else None
+
+
+async def mirror_arguments(schema: object, arguments: Mapping[str, Any]) -> dict[str, str]:
+    """The headers that a tool's input schema asks for, with names in lower case. An invalid schema asks for none."""
+
+    def build() -> dict[str, str]:
+        from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
+
+        return {} if find_invalid_x_mcp_header(schema) else mcp_param_headers(x_mcp_header_map(schema), arguments)
+
+    return {name.lower(): value for name, value in (await asyncio.to_thread(build)).items()}
+
+
+def _mismatch(schema: object, arguments: Mapping[str, Any], headers: Mapping[str, str]) -> str | None:
+    from mcp.shared.inbound import validate_mcp_param_headers
+
+    rejection = validate_mcp_param_headers(schema, arguments, headers)
+    return rejection.message if rejection else None
 
 
 async def _annotated_schemas(list_tools: ListTools) -> dict[str, Any]:
@@ -76,7 +88,7 @@ async def _annotated_schemas(list_tools: ListTools) -> dict[str, Any]:
         if not opens_with(page.get("tools", b""), b"["):
             break
         for entry in pager.read(page):
-            tool = as_object(rawjson.value(entry)) if _MARK in bytes(entry) else {}
-            if _MARK.decode() in repr(tool.get("inputSchema")):
+            tool = as_object(rawjson.value(entry)) if _ANNOTATION in bytes(entry) else {}
+            if _ANNOTATION.decode() in repr(tool.get("inputSchema")):
                 schemas[str(tool.get("name"))] = tool["inputSchema"]
     return schemas

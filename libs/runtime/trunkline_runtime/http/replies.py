@@ -44,9 +44,6 @@ class ReplyReader:
         if status < 300 and not self.may_stream:
             http.release()
             return Response(202 if self._request.verb == "POST" else status)
-        if status in (401, 403):
-            text = f"The server answered {status}: it does not accept the credentials configured for it."
-            raise Failure(UNAUTHORIZED, text, data={"status": status})
         if status == 404 and self._request.session:
             raise Failure(SESSION_NOT_FOUND, "The server no longer knows the session. Initialize a new one.")
         is_json = http.content_type.endswith("json")

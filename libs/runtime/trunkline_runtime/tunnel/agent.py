@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.base.url_prefixes import lies_under
+from trunkline_common.net.clients import private_network_session
 from trunkline_common.net.outbound import as_written
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 
@@ -18,17 +19,6 @@ from ..http.endpoint import HttpEndpoint
 NOT_ALLOWED = Reason("relay_denied", 502, "The URL is not on the relay's list of endpoints, or not on its agent's.")
 _HEADER = "trunkline-target"
 _NOT_THE_PLATFORMS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
-
-
-def private_pool(*middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-    """For servers in this machine's own network, so it uses no proxy."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # servers drop idle ones after 5 s
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(connect=5),
-        headers={"User-Agent": "trunkline"},
-        middlewares=middlewares,
-    )
 
 
 class Target(msgspec.Struct):
@@ -64,7 +54,7 @@ class Agent:
         self.max_message = max_message
         self._allows = lru_cache(1000)(lambda url: lies_under(url, allow))
         self._servers = _Servers(1000)
-        self._pool = private_pool(self._guard)
+        self._pool = private_network_session(self._guard)
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         target = msgspec.json.decode(request.headers.pop(_HEADER), type=Target)

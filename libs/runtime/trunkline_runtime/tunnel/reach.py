@@ -11,6 +11,7 @@ import aiohttp
 from trunkline_common.base import clock
 from trunkline_common.base.errors import Refusal
 from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.net.clients import peer_session
 from trunkline_common.protocol import tunnels
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.events import Heartbeat
@@ -41,11 +42,13 @@ def is_pass(node: Node, text: str) -> bool:
 async def describe(node: Node, group: str) -> list[dict[str, Any]]:
     """Each tunnel of a group: `id`, `host`, `principal`, `since` (epoch seconds), `calls` in flight and `instance`."""
     found: dict[str, dict[str, Any]] = {}
-    headers = {"authorization": f"Bearer {make_pass(node)}"}
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=2), raise_for_status=True) as http:
+    query, headers = {"group": group}, {"authorization": f"Bearer {make_pass(node)}"}
+    async with peer_session(total=2) as http:
         for peer in [peer for peer in node.presence.instances("relay") if group in peer.holds]:
             with suppress(aiohttp.ClientError, TimeoutError):
-                async with http.get(peer.url + STATUS_PATH, params={"group": group}, headers=headers) as reply:
+                async with http.get(
+                    peer.url + STATUS_PATH, params=query, headers=headers, raise_for_status=True
+                ) as reply:
                     found |= {tunnel["id"]: tunnel for tunnel in await reply.json()}
     return sorted(found.values(), key=lambda tunnel: tunnel["since"])
 

@@ -9,15 +9,11 @@ from trunkline_common.protocol.endpoint import Endpoint, Request
 from trunkline_common.protocol.message import Message
 
 from ..background import Background
-from ..wire import LISTEN
+from ..http.streams import is_open_ended
 from .frames import ADDED, Answered, Ask, Failed, Frame, Opened, Said, Type, Violation
 from .link import Channel, Closed, Link
 
 log = logging.getLogger(__name__)
-
-
-def is_open_ended(request: Request) -> bool:
-    return request.verb == "GET" or (request.message is not None and request.message.method == LISTEN)
 
 
 class Serving:

@@ -1,5 +1,6 @@
-"""Dialling a WebSocket."""
+"""Every outbound WebSocket is opened here. The library is `websockets`, which uvicorn uses for the other side."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -30,9 +31,14 @@ class Dialled:
         except ConnectionClosed:
             raise Closed("the connection was closed") from None
 
+    async def receive_bytes(self) -> bytes:
+        """A text message counts as the end, for which this returns no bytes."""
+        data = await self.receive()
+        return data if isinstance(data, bytes) else b""
+
 
 def proxy_for(url: str) -> str | None:
-    """People leave out a proxy's scheme, and HTTP clients let them."""
+    """The proxy that the environment names. Its scheme may be left out, as HTTP clients allow."""
     if (proxy := get_proxy(parse_uri(url))) is None:
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
@@ -43,9 +49,11 @@ def proxy_for(url: str) -> str | None:
 
 
 @asynccontextmanager
-async def dial(url: str, token: str, *, direct: bool = False) -> AsyncIterator[Dialled]:
-    """`url` starts with http or https. Unless `direct`, `HTTPS_PROXY` and `NO_PROXY` apply. Raises `Closed`."""
-    url = "ws" + url.removeprefix("http")
+async def dial(
+    url: str, token: str, *, direct: bool = False, timeout: float = 10, ping_interval: float | None = None
+) -> AsyncIterator[Dialled]:
+    """Unless `direct`, `HTTPS_PROXY` and `NO_PROXY` apply. `timeout` limits the handshake. Raises `Closed`."""
+    url = re.sub("^http", "ws", url)
     try:
         connection = await connect(
             url,
@@ -54,7 +62,9 @@ async def dial(url: str, token: str, *, direct: bool = False) -> AsyncIterator[D
             proxy=None if direct else proxy_for(url),
             compression=None,
             max_size=MAX_FRAME,
-            ping_interval=None,
+            open_timeout=timeout,
+            ping_interval=ping_interval,
+            ping_timeout=ping_interval and ping_interval / 2,
             close_timeout=1,
         )
     except (OSError, EOFError, WebSocketException) as error:

@@ -10,21 +10,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import aiohttp
 import msgspec
 
 from trunkline_common.base.errors import Failure
 from trunkline_runtime.background import Background
 from trunkline_runtime.process.child import Child
+from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.sockets import dial
 
 from ..installing import QUIET, install_steps
 from .link import CHUNK, Channel, Link
 from .protocol import PATIENCE, Channels, Order, Report
 
-_BACKLOG = 1000
+_MAX_QUEUED_LOG_LINES = 1000
 
 
-class Agent:
+class PodAgent:
     def __init__(self) -> None:
         self._background = Background()
         self._link = Link(lambda channel: self._background.start(self._connect(channel)))
@@ -48,21 +49,20 @@ class Agent:
 
     async def _dial(self, url: str, token: str) -> str:
         own_id, deadline, why = os.urandom(16), time.monotonic() + PATIENCE, ""
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(10)) as http:
-            while time.monotonic() < deadline:
-                try:
-                    async with http.ws_connect(url, headers={"authorization": f"Bearer {token}"}, heartbeat=10) as ws:
-                        await ws.send_bytes(own_id)
-                        await ws.receive_bytes()
-                        await self._link.carry(ws.send_bytes, ws.receive_bytes)
-                        deadline = time.monotonic() + PATIENCE
-                except (aiohttp.ClientError, OSError, TypeError) as error:  # TypeError: it closed instead of answering
-                    why = getattr(error, "message", None) or str(error) or type(error).__name__
-                await asyncio.sleep(0.25)
+        while time.monotonic() < deadline:
+            try:
+                async with dial(url, token, direct=True, ping_interval=10) as socket:
+                    await socket.send(own_id)
+                    await socket.receive()
+                    await self._link.carry(socket.send, socket.receive_bytes)
+                    deadline = time.monotonic() + PATIENCE
+            except Closed as closed:
+                why = str(closed)
+            await asyncio.sleep(0.25)
         return f"no link through the relay for {PATIENCE:g} s: {why}"
 
     def _report(self, kind: Report, content: bytes = b"") -> None:
-        if kind is not Report.LINE or self._reports.qsize() < _BACKLOG:
+        if kind is not Report.LINE or self._reports.qsize() < _MAX_QUEUED_LOG_LINES:
             self._reports.put_nowait(kind.value + content[: CHUNK - 1])
 
     def _log(self, line: bytes) -> None:
@@ -76,7 +76,12 @@ class Agent:
         order = msgspec.json.decode(await self._channels.control.receive_whole(), type=Order)
         self._background.start(self._channels.control.receive()).add_done_callback(lambda _: self._stop.set())
         self._address = order.address
-        env = os.environ | QUIET | order.env | {name: _saved(pem) for name, pem in order.certificates.items()}
+        env = (
+            os.environ
+            | QUIET
+            | order.env
+            | {name: _write_certificates(pem) for name, pem in order.certificates.items()}
+        )
         folder = Path(tempfile.mkdtemp(prefix="job-"))
         failing = Report.CANNOT_INSTALL
         try:
@@ -137,7 +142,7 @@ class Agent:
             await channel.send(b"")
 
 
-def _saved(certificates: bytes) -> str:
+def _write_certificates(certificates: bytes) -> str:
     with tempfile.NamedTemporaryFile(prefix="ca-", suffix=".pem", delete=False) as file:
         file.write(certificates)
     return file.name
@@ -151,4 +156,4 @@ def _unpack(package: bytes, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(Agent().run(sys.argv[1], Path(sys.argv[2]).read_text()))
+    asyncio.run(PodAgent().run(sys.argv[1], Path(sys.argv[2]).read_text()))

@@ -1,16 +1,19 @@
 """The few requests that the backend makes of the Kubernetes API, all in one namespace."""
 
+import asyncio
 import ssl
 from typing import Any
 
-import aiohttp
+import httpx
 
 from trunkline_common.base.errors import SettingsError
+from trunkline_common.net.clients import kubernetes_client
 
 from .settings import KubernetesSettings
 
 Object = dict[str, Any]
 _GROUPS = {"jobs": "apis/batch", "networkpolicies": "apis/networking.k8s.io"}
+_TIMEOUT = 15
 
 
 class ApiError(Exception):
@@ -29,7 +32,7 @@ class Api:
             tls = ssl.create_default_context(cafile=settings.kubernetes_account_dir / "ca.crt")
         except OSError as error:
             raise SettingsError(f"TRUNKLINE_KUBERNETES_ACCOUNT_DIR: needs token and ca.crt: {error.strerror}") from None
-        self._http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls), timeout=aiohttp.ClientTimeout(15))
+        self._http = kubernetes_client(tls)
 
     async def create(self, plural: str, new: Object) -> Object:
         return await self._request("POST", plural, json=new)
@@ -46,17 +49,18 @@ class Api:
                 raise
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._http.aclose()
 
     async def _request(self, verb: str, path: str, **options: Any) -> Object:
         group = _GROUPS.get(path.partition("/")[0], "api")
         url = f"{self._settings.kubernetes_url}/{group}/v1/namespaces/{self._settings.kubernetes_namespace}/{path}"
         try:
             headers = {"authorization": f"Bearer {self._token.read_text().strip()}"}  # the kubelet renews the file
-            async with self._http.request(verb, url, headers=headers, **options) as response:
-                body: Object = await response.json()
-        except (aiohttp.ClientError, OSError) as error:
+            async with asyncio.timeout(_TIMEOUT):
+                response = await self._http.request(verb, url, headers=headers, **options)
+            body: Object = response.json()
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             raise ApiError(f"the Kubernetes API does not answer ({type(error).__name__})") from error
-        if not response.ok:
-            raise ApiError(body.get("message", f"status {response.status}"), response.status)
+        if not response.is_success:
+            raise ApiError(body.get("message", f"status {response.status_code}"), response.status_code)
         return body

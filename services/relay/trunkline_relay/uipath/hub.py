@@ -11,12 +11,12 @@ from typing import Any
 from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_runtime.bridge import Bridge
+from trunkline_runtime.http.streams import is_open_ended
 from trunkline_runtime.process.launcher import Claim, Limits
 from trunkline_runtime.stdio.endpoint import StdioEndpoint
 from trunkline_runtime.tunnel.calling import TUNNEL_LOST
 from trunkline_runtime.tunnel.frames import Violation
 from trunkline_runtime.tunnel.link import Closed
-from trunkline_runtime.tunnel.serving import is_open_ended
 
 from ..sockets import Accepted
 from .sessions import Session

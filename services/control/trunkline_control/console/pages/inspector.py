@@ -10,13 +10,12 @@ from starlette.responses import Response, StreamingResponse
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Problem
-from trunkline_policy.pipeline import Pipeline
-from trunkline_policy.step import Stage
+from trunkline_runtime.client import Json
 
 from ...problems import Invalid
 from ..forms.fields import Field, Problems, read
 from ..forms.shape import Shape, mapping, shape_of
-from ..mcp_client import Json, McpClient
+from ..mcp_client import InspectedServer
 from ..routes import SERVER, Routes
 from ..visit import Visit
 
@@ -42,7 +41,7 @@ def _question_fields(requests: object) -> list[tuple[Json, Field]]:
 async def page(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
     try:
-        Pipeline(visit.node.catalog, Stage.INTERNAL_CLIENT).admit(server, visit.caller)
+        InspectedServer(visit.node, visit.caller, server)
     except Failure:
         return visit.render("tools.html", server=server, may_call=False)
     return visit.render("tools.html", server=server, may_call=True)
@@ -52,7 +51,7 @@ async def page(visit: Visit) -> Response:
 async def listing(visit: Visit) -> Response:
     """A part of the page above, apart because a server may take a while to start."""
     server = visit.resource(ServerSpec)
-    tools, error = await McpClient(visit, server).tools()
+    tools, error = await InspectedServer(visit.node, visit.caller, server).tools()
     name = visit.asked("tool") if visit.asked("tool") in tools else next(iter(tools), "")
     schema = tools[name].get("inputSchema") if tools else None
     root = Field(_arguments_shape(schema), "arguments", None, {})
@@ -62,7 +61,7 @@ async def listing(visit: Visit) -> Response:
 @routes.post(SERVER + "/tools/call")
 async def call(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
-    client = McpClient(visit, server)
+    client = InspectedServer(visit.node, visit.caller, server)
     template = visit.pages.environment.get_template("reply.html")
     shared = {"visit": visit, "server": server, "csrf": visit.pages.csrf.token(visit.request)}
 
@@ -71,8 +70,8 @@ async def call(visit: Visit) -> Response:
 
     async def lines() -> AsyncIterator[str]:
         try:
-            schema = _carried(visit, "schema")
-            params = _answered(visit) if "asked" in visit.form else _first(visit, schema)
+            schema = _hidden_field(visit, "schema")
+            params = _params_with_answers(visit) if "asked" in visit.form else _initial_params(visit, schema)
             async with aclosing(client.call(params, schema)) as messages:
                 async for message in messages:
                     questions = _question_fields(mapping(message.get("result")).get("inputRequests"))
@@ -84,7 +83,7 @@ async def call(visit: Visit) -> Response:
     return StreamingResponse(lines(), headers=headers, media_type="application/x-ndjson")
 
 
-def _carried(visit: Visit, key: str) -> Json:
+def _hidden_field(visit: Visit, key: str) -> Json:
     """What an earlier page put in the form. The user could change it, but only to make a call of their own."""
     try:
         return mapping(json.loads(visit.entered(key)))
@@ -102,13 +101,13 @@ def _read(visit: Visit, shape: Shape, name: str) -> Json:
     return value or {}
 
 
-def _first(visit: Visit, schema: Json) -> Json:
+def _initial_params(visit: Visit, schema: Json) -> Json:
     return {"name": str(visit.form.get("tool", "")), "arguments": _read(visit, _arguments_shape(schema), "arguments")}
 
 
-def _answered(visit: Visit) -> Json:
+def _params_with_answers(visit: Visit) -> Json:
     """The same call again, with the answers to the server's questions."""
-    earlier, asked = _carried(visit, "params"), _carried(visit, "asked")
+    earlier, asked = _hidden_field(visit, "params"), _hidden_field(visit, "asked")
     requests, answers = mapping(asked.get("inputRequests")), {}
     for key, (question, field) in zip(requests, _question_fields(requests), strict=True):
         answer: Json = {"action": "decline" if visit.entered("decline") else "accept"}
