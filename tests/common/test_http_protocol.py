@@ -168,6 +168,14 @@ async def test_our_own_slowness_is_not_held_against_a_client(impatient, port, si
     assert (await answer).count(b"200 OK") == 2
 
 
+@pytest.mark.parametrize("framing", [b"content-length: 99", b"transfer-encoding: chunked"])
+async def test_the_body_of_a_request_that_offers_an_upgrade_is_not_lost_or_read_as_a_request(impatient, port, framing):
+    offer = b"connection: upgrade\r\nupgrade: h2c\r\n"
+    answer = await port.send(b"POST / HTTP/1.1\r\nhost: x\r\n" + offer + framing + b"\r\n\r\n")
+    assert (answer[9:12], b"HTTP/1.1 only" in answer, port.served) == (b"400", True, 0)
+    assert (await port.send(GET + offer + b"content-length: 0\r\nconnection: close\r\n\r\n"))[9:12] == b"200"
+
+
 async def test_a_websocket_is_free_of_these_limits(impatient, port):
     async with connect("ws://{}:{}".format(*port.address), proxy=None) as websocket:
         await outlast_the_timeouts(port)

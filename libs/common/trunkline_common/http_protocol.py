@@ -72,6 +72,10 @@ class BoundedProtocol(HttpToolsProtocol):
         if len(self.headers) > MAX_HEADERS or self._unanswered >= MAX_PIPELINED:
             self._refuse_size()
             raise _StopParsing
+        if self.parser.should_upgrade() and self._declares_body():
+            # The parser takes such a request to end here, and would read its body as the next request.
+            self._refuse(HTTPStatus.BAD_REQUEST, "A request with a body cannot offer an upgrade. Use HTTP/1.1 only.")
+            raise _StopParsing
         super().on_headers_complete()
         if not self.parser.should_upgrade():
             self.headers = []  # uvicorn would add trailers to the request's headers, unseen by any proxy in front
@@ -103,6 +107,10 @@ class BoundedProtocol(HttpToolsProtocol):
         self._stop_watching()
         self.transport = cast(Corked, self.transport).uncorked()
         super().handle_websocket_upgrade()
+
+    def _declares_body(self) -> bool:
+        headers = dict(self.headers)
+        return b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
 
     def _watch(self) -> None:
         """One timer serves many requests: it fires before any deadline that can be set later, and looks again."""
