@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import aiokafka.client
-from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+from aiokafka.errors import BrokerNotAvailableError, KafkaError, TopicAuthorizationFailedError
 from aiokafka.protocol.metadata import MetadataRequest
 
 # By default a broker creates any topic that a client asks about, with one partition and none of our settings.
@@ -44,6 +44,8 @@ class Metadata:
         try:
             async with asyncio.timeout(_TIMEOUT):
                 response = await self._ask()
+            if not response.brokers:  # a broker that is starting knows no topic either
+                raise BrokerNotAvailableError("the broker has yet to learn of its cluster")
         except (KafkaError, OSError):
             self.reachable = False
             await self.close()  # the next client starts from the bootstrap addresses, in case the brokers have moved
