@@ -19,7 +19,8 @@ from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.assets import AssetSpec
 from trunkline_common.resources.kinds.people import GroupSpec, IdentityProviderSpec, UserSpec
 from trunkline_common.resources.kinds.roles import RoleSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec, RevocationSpec
+from trunkline_common.resources.kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec
+from trunkline_common.store.resources import counter, resources
 from trunkline_common.tokens import groups_of
 from trunkline_control.declarations import Declaration
 from trunkline_control.planner import Request, carry_out
@@ -133,3 +134,16 @@ async def test_concurrent_registrations_keep_to_the_limit_and_expired_ones_free_
     assert not await records.add_within(3, "late", {}, 60)
     await sweeping.sweep(Catalog(store))
     assert await records.add_within(3, "late", {}, 60)
+
+
+@pytest.mark.parametrize("spec", [RevocationSpec(until=1), JobStarterSpec(claims={})], ids=lambda spec: spec.kind.name)
+async def test_what_each_job_writes_leaves_no_row_behind(store, spec):
+    catalog = Catalog(store, KEYS)
+    [written] = await put(catalog, (ACME, "some-job", spec))
+    async with catalog.change() as change:
+        change.delete(written.ref)
+    async with store.write() as connection:
+        await connection.execute(sa.update(counter).values(revision=counter.c.revision + 2000))
+    await sweeping.sweep(catalog)
+    async with store.read() as connection:
+        assert (await connection.execute(sa.select(resources.c.name))).all() == []

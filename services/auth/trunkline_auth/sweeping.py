@@ -6,7 +6,7 @@ from trunkline_common import clock
 from trunkline_common.catalog import Catalog
 from trunkline_common.resources.base import Ref, Scope
 from trunkline_common.resources.kinds.people import UserSpec
-from trunkline_common.resources.kinds.trust import IdentitySpec, RevocationSpec, SigningKeySpec
+from trunkline_common.resources.kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
 from trunkline_common.store.grants import grants
 from trunkline_common.store.resources import resources
 
@@ -33,9 +33,10 @@ async def sweep(catalog: Catalog) -> None:
         for table in (auth_records, grants):
             await change.connection.execute(sa.delete(table).where(table.c.expires < now))
         await recount(change.connection, registrations.KIND)
-        # Every job and sign-out leaves a revocation, so even the rows that mark their deletion must go. Recent ones
-        # stay, because a replica that misses such a row holds the spent revocation until restart.
-        gone = (resources.c.kind == RevocationSpec.kind.name) & resources.c.spec.is_(None) & (resources.c.uid == "")
+        # Jobs and sign-outs write these kinds all day, so even the rows that mark their deletion must go. Recent ones
+        # stay, because a replica that misses such a row holds the spent resource until restart.
+        short_lived = (RevocationSpec.kind.name, JobStarterSpec.kind.name)
+        gone = resources.c.kind.in_(short_lived) & resources.c.spec.is_(None) & (resources.c.uid == "")
         await change.connection.execute(sa.delete(resources).where(gone, resources.c.revision < change.revision - 1000))
         for ref in _spent(catalog, now):
             change.delete(ref)
