@@ -112,7 +112,8 @@ class Host:
         stack.push_async_callback(shared.store.close)
         stack.push_async_callback(shared.egress.close)
         stack.push_async_callback(shared.bus.stop)
-        await self._wait_for("the database (has `trunkline migrate` run?)", shared.catalog.refresh)
+        await self._wait_for("the database (has `trunkline migrate` run?)", shared.store.require_migrated)
+        await self._wait_for("the database", shared.catalog.refresh)
         await self._wait_for("Kafka", lambda: shared.bus.start(shared.loops))
         for node in nodes:
             stack.push_async_callback(node.close)

@@ -23,6 +23,7 @@ metadata = sa.MetaData()
 UNAVAILABLE = (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError)
 """What a database that is down or restarting raises."""
 _MIGRATION_LOCK = 0x7472756E6B
+_MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 class Store:
@@ -97,6 +98,13 @@ class Store:
                 await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             await connection.run_sync(_upgrade)
 
+    async def require_migrated(self) -> None:
+        """A later version's schema passes, since this version's replicas run on it during an upgrade."""
+        async with self.read() as connection:
+            applied = await connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if applied < _newest_revision():
+            raise ConnectionError(f"its schema is at revision {applied}, and this version needs {_newest_revision()}")
+
     async def close(self) -> None:
         await self.engine.dispose()
 
@@ -128,10 +136,15 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
     cursor.close()
 
 
+def _newest_revision() -> str:
+    """A migration's file name starts with its revision. Asking Alembic would load it into every service."""
+    return max(file.name.partition("_")[0] for file in _MIGRATIONS.glob("versions/[0-9]*.py"))
+
+
 def _upgrade(connection: sa.Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")
