@@ -55,11 +55,18 @@ async def test_a_message_without_a_secret_is_not_rebuilt():
         ("DB", "Server=db;Password=hunterhunter;Port=1", "hunterhunter"),
         ("--header", "Authorization: Bearer hunterhunter", "hunterhunter"),
         ("--config", '{"apiKey": "hunterhunter"}', "hunterhunter"),
+        ("Authorization", "hunterhunter", "hunterhunter"),
+        ("WORKSPACE_KEY", "hunterhunter", "hunterhunter"),
         ("Cookie", "a=b; sid=hunter2hunter2", "hunter2hunter2"),
     ],
 )
 def test_a_secret_is_found_inside_a_value(name, value, secret):
     assert secret in evident_secrets(name, value)
+
+
+@pytest.mark.parametrize("name", ["GIT_AUTHOR_NAME", "--author", "JIRA_PROJECT_KEY", "--space-key"])
+def test_a_name_that_only_resembles_a_secrets_leaves_results_whole(name):
+    assert evident_secrets(name, "PLATFORM") == set()
 
 
 @pytest.mark.parametrize("value", ["true", "8080", "production", "2025-11-25", "application/json", "%ASSETS/Some Key%"])

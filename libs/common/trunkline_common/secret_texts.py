@@ -14,10 +14,12 @@ REFERENCE = re.compile(r"%ASSETS/([^%]+)%", re.IGNORECASE)
 SHORTEST = 6
 
 _SUSPECT = re.compile(
-    r"secret|token|passw|api[-_ ]?key|access[-_ ]?key|private|credential|auth|bearer|cookie|webhook|://[^/@:]*:[^/@]*@",
+    r"secret|token|passw|api[-_ ]?key|access[-_ ]?key|private|credential|bearer|cookie|webhook|://[^/@:]*:[^/@]*@"
+    r"|auth(?!ors?(?![a-z]))",  # but not an author
     re.I,
 )
 _SUSPECT_NAME = re.compile(r"(key|pwd|pass|(^|[-_])(pat|pw|dsn|sig|signature))$", re.I)
+_ID_NAME = re.compile(r"(?<![a-z])(project|space)[-_]?key$", re.I)  # Jira and Confluence put these in every result
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.I)
 _URL_PASSWORD = re.compile(r"(?:://[^/\s:@]*:|https?://(?=[^/\s:]+@))([^/\s]+)@")  # or a token as the user
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]++)(?:=|"?: *"?)(?:[Bb]earer +)?([^\s;&,"'/][^\s;&,"']*)""")
@@ -29,7 +31,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}")
 def looks_secret(name: str, value: str) -> bool:
     if REFERENCE.fullmatch(value):
         return False
-    return bool(_SUSPECT.search(f"{name} {value}") or _SUSPECT_NAME.search(name))
+    return bool(_SUSPECT.search(f"{name} {value}") or _SUSPECT_NAME.search(_ID_NAME.sub("", name)))
 
 
 def evident_secrets(name: str, value: str) -> set[str]:
