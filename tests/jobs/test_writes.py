@@ -110,8 +110,8 @@ async def test_the_install_unused_for_longest_makes_room_and_one_in_use_never_do
             "uvx -q -p 3.12 --with=b --from a python -c ",
             "uvx --offline -q -p 3.12 --with=b a",
         ),
-        ("uvx --from git+u a k", "uvx --from git+u python -c ", "uvx --from git+u a k"),
     ],
 )
 def test_a_download_runs_no_server_and_has_none_of_its_arguments(command, download, run):
-    assert [" ".join(argv) for argv in prefetch_for(command.split())] == [download, run]
+    prefetch = prefetch_for(command.split())
+    assert (" ".join(prefetch.download), " ".join(prefetch.run)) == (download, run)

@@ -17,6 +17,7 @@ from trunkline_common.resources.saved_values import unfit_for_logs
 from trunkline_common.resources.secrets import reveal
 from trunkline_common.secret_texts import REFERENCE, SHORTEST, evident_secrets, option_values
 from trunkline_runtime.child import CANNOT_START
+from trunkline_runtime.network_env import passed_on
 from trunkline_runtime.process import Limits
 
 from .settings import JobsSettings
@@ -70,6 +71,8 @@ class Recipes:
 
     def __init__(self, catalog: Catalog, keys: Keyring, settings: JobsSettings, max_message: int) -> None:
         self._catalog, self._keys, self._settings, self._max_message = catalog, keys, settings, max_message
+        given = passed_on(settings.jobs_pass_env)  # every job has these, a mirror's or a proxy's password among them
+        self._operators_secrets = {text for name, value in given.items() for text in evident_secrets(name, value)}
 
     def for_server(self, server: Resource[HostedServer]) -> Recipe:
         spec, folder, settings = reveal(server, self._keys), server.ref.scope, self._settings
@@ -119,6 +122,7 @@ class Recipes:
         declared = [*argv, *variables.values()]
         references = {found[0]: found[0] for text in declared for found in REFERENCE.finditer(text)}
         assets, secrets = resolve_assets(references, recipe.folder, self._catalog, self._keys)
+        secrets |= self._operators_secrets
         filled = [REFERENCE.sub(lambda found: assets[found[0]], str(text)) for text in declared]
         command, env = filled[: len(argv)], dict(zip(variables, filled[len(argv) :], strict=True))
         for name, value in (*option_values(command[1:]), *env.items()):

@@ -17,7 +17,6 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from trunkline_common.errors import Failure, Refusal, SettingsError
 from trunkline_common.node import Node
 from trunkline_common.packages.files import read_package
-from trunkline_common.resources.secrets import looks_secret
 from trunkline_runtime import network_env
 from trunkline_runtime.background import Background
 from trunkline_runtime.hosted import HostedEndpoint
@@ -86,7 +85,6 @@ class KubernetesBackend:
     async def _start(self, pod: Pod) -> None:
         job, recipe = pod.job, pod.job.recipe
         identity, passed_on = await job.identity(), network_env.passed_on(self._settings.jobs_pass_env)
-        job.log.hide(value for name, value in passed_on.items() if looks_secret(name, ""))
         url = urlsplit(recipe.url) if recipe.url else None
         address = ((url.hostname or "").replace("0.0.0.0", "127.0.0.1"), url.port or 80) if url else None
         network = await self._network(job, passed_on)

@@ -15,7 +15,6 @@ import sqlalchemy as sa
 
 from trunkline_common.errors import Failure, Refusal, SettingsError
 from trunkline_common.node import Node
-from trunkline_common.resources.secrets import looks_secret
 from trunkline_common.settings import EgressSettings
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.child import Child
@@ -129,7 +128,6 @@ class LocalBackend:
         if not (self._sandbox and self._installs):
             raise Refusal(NO_SANDBOX, self._why_refused)
         job = await self._ledger.admit(recipe, caller)
-        job.log.hide(self._env.get(name, "") for name in self._settings.jobs_pass_env if looks_secret(name, ""))
         try:
             async with AsyncExitStack() as stack:
                 for_install, for_job = await self._networks(recipe)

@@ -31,6 +31,7 @@ from .prefetch import Prefetch, prefetch_for
 INSTALL_FAILED = Reason("install_failed", 502, "The server's package or its dependencies could not be installed.")
 _CALLER_VARIABLES = ("TRACEPARENT",)  # an install serves every caller, so it must learn nothing of one
 _CACHE_FOLDERS = {"npm_config_cache": "npm", "UV_CACHE_DIR": "uv", "UV_PYTHON_INSTALL_DIR": "python"}
+_CHECKED = "checked"  # a file in the cache, which says that `Prefetch.check` passed
 _REFRESH_SECONDS = 86400
 _TOOLS = sys.base_prefix, sys.version, version("uv")
 
@@ -76,7 +77,8 @@ class Installs:
             self._start_install(prefix, recipe, bare)
         command = self._with_install(bare, recipe, entry)
         env = {**command.env, **({"UV_NO_SYNC": "1"} if recipe.package else {})}
-        return replace(command, argv=prefetch.run if prefetch else recipe.command, env=env)
+        argv = prefetch.run if prefetch and (entry / "cache" / _CHECKED).exists() else recipe.command
+        return replace(command, argv=argv, env=env)
 
     async def stop(self) -> None:
         await self._background.cancel()
@@ -89,7 +91,7 @@ class Installs:
 
     def _with_install(self, bare: Command, recipe: Recipe, entry: Path) -> Command:
         cache, locate = Mount(entry / "cache", "/cache", "overlay"), self._sandbox.locate
-        env = {**{name: f"{locate(cache)}/{folder}" for name, folder in _CACHE_FOLDERS.items()}, **bare.env}
+        env = {**bare.env, **{name: f"{locate(cache)}/{folder}" for name, folder in _CACHE_FOLDERS.items()}}
         if not recipe.package:
             return replace(bare, env=env, mounts=[cache])
         app, venv = Mount(entry / "app", "/app"), Mount(entry / "venv", "/venv")
@@ -140,19 +142,22 @@ class Installs:
             raise
 
     async def _install_command(self, bare: Command, recipe: Recipe, entry: Path) -> Command:
-        command, steps = self._with_install(bare, recipe, entry), []
+        command = self._with_install(bare, recipe, entry)
+        steps: list[str] = []
         for mount in command.mounts:
             mount.source.mkdir()
         if recipe.package:
             data = await read_package(self._store, recipe.package)
             await asyncio.to_thread(lambda: Archive(data).unpack(entry / "app"))
-            steps += install_steps(entry / "app", command.env["VIRTUAL_ENV"])
+            steps += map(shlex.join, install_steps(entry / "app", command.env["VIRTUAL_ENV"]))
         brings_its_own = await asyncio.to_thread((entry / "app/node_modules").exists)  # which npx would prefer
         if (prefetch := prefetch_for(recipe.command)) and not brings_its_own:
-            steps.append(prefetch.download)
+            marker = shlex.quote(f"{self._sandbox.locate(command.mounts[0])}/{_CHECKED}")
+            check = f"if {shlex.join(prefetch.check)} 2>/dev/null; then touch {marker}; fi"
+            steps += [shlex.join(prefetch.download), check]
         return replace(
             command,
-            argv=["sh", "-c", " && ".join(map(shlex.join, steps))],
+            argv=["sh", "-c", " && ".join(steps)],
             env={name: value for name, value in command.env.items() if name not in _CALLER_VARIABLES},
             space=self._settings.jobs_install_size,
             mounts=[mount._replace(mode="output") for mount in command.mounts],

@@ -8,12 +8,12 @@ _UVX_FLAGS = (
     *("--compile-bytecode", "--managed-python", "--native-tls", "--system-certs", "--offline", "--preview"),
     "--require-build-hashes",
 )
-# With these, uv refuses to work offline or cannot.
-_UVX_NEEDS_NETWORK = ("git+", "--refresh", "--reinstall", "--upgrade", "-U", "--no-cache", "--offline")
 
 
 class Prefetch(NamedTuple):
     download: list[str]
+    check: list[str]
+    """Succeeds if `run` can start from the download. An option or the index may have kept uv from caching it."""
     run: list[str]
 
 
@@ -33,7 +33,7 @@ def _npx(arguments: list[str]) -> Prefetch | None:
         elif not word.startswith("-"):
             if not any(option.startswith("--package=") for option in options):
                 options.append(f"--package={word}")
-            return Prefetch(["npx", *options, "--call", "true"], ["npx", "--prefer-offline", *arguments])
+            return Prefetch(["npx", *options, "--call", "true"], ["true"], ["npx", "--prefer-offline", *arguments])
         elif word not in ("-y", "--yes", "-q", "--quiet", "--silent", "--prefer-offline", "--"):
             break
     return None
@@ -46,10 +46,9 @@ def _uvx(arguments: list[str]) -> Prefetch | None:
         if not word.startswith("-"):
             if not any(option.partition("=")[0] == "--from" for option in options):
                 options += ["--from", word]
-            online = any(mark in option for option in options for mark in _UVX_NEEDS_NETWORK)
-            run = ["uvx", *([] if online else ["--offline"]), *arguments]
-            return Prefetch(["uvx", *options, "python", "-c", ""], run)
-        if word == "-n":
+            nothing = [*options, "python", "-c", ""]
+            return Prefetch(["uvx", *nothing], ["uvx", "--offline", *nothing], ["uvx", "--offline", *arguments])
+        if word == "-n" or word.startswith("--cache-dir"):
             break
         if word != "--":
             options.append(word)
