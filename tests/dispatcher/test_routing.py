@@ -1,7 +1,6 @@
 """Where a dispatcher sends a call, and what a proxy tells it. No service runs."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +9,7 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.events import Address, Heartbeat, owner_of
 from trunkline_dispatcher.routing import choose
 from trunkline_dispatcher.service import Dispatcher
-from trunkline_proxy.servers import Servers
+from trunkline_proxy.registry import EndpointRegistry
 
 KAFKA_RECORD_LIMIT = 2**20
 
@@ -46,7 +45,7 @@ def test_a_proxys_heartbeat_fits_a_record_however_many_sessions_it_holds():
             return {owner_of(f"{number:032x}", CALLER) for number in range(50_000)}
 
     beats = []
-    servers = Servers(SimpleNamespace(presence=SimpleNamespace(beat=lambda: beats.append(servers.holds()))))
+    servers = EndpointRegistry(None, None, lambda name: None, lambda: beats.append(servers.holds()))
     for _ in range(3):
         servers._announce(BusyBridge())
     [announced] = beats  # once it is full, new sessions cause no extra heartbeat

@@ -15,7 +15,7 @@ from .bodies import is_file, is_form, is_json, is_multipart, is_text
 from .documents import References, Unusable, explain, read
 from .expressions import Condition, Expression, expressions_in, is_expression
 from .operations import STYLES, TRANSPORT_HEADERS, Parameter
-from .schemas import Schemas
+from .schemas import SchemaConverter
 
 MAX_STEPS = 100
 _ID = r"^[A-Za-z0-9_-]+$"
@@ -43,15 +43,15 @@ class Source(_Part):
     type: Literal["openapi"] = "openapi"
 
 
-class Argument(_Part):
+class StepParameter(_Part):
     name: str
-    place: str = Field(alias="in")
+    location: str = Field(alias="in")
     value: Any
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:
-        Parameter.of(self.name, self.place)
-        if self.place == "header" and TRANSPORT_HEADERS.fullmatch(self.name):
+        Parameter.of(self.name, self.location)
+        if self.location == "header" and TRANSPORT_HEADERS.fullmatch(self.name):
             raise ValueError(f"the header {self.name} cannot be set")
         return self
 
@@ -91,18 +91,18 @@ class Action(_Part):
     criteria: list[Criterion] = Field([])
 
     @model_validator(mode="after")
-    def _goes_somewhere(self) -> Self:
+    def _goto_has_step(self) -> Self:
         if (self.type == "goto") != (self.step_id is not None):
             raise ValueError("stepId is needed with goto, and is not supported with another type")
         return self
 
 
-class Step(_Part):
+class WorkflowStep(_Part):
     step_id: str = Field(pattern=_ID)
     description: str = ""
     operation_id: str | None = None
     operation_path: str | None = None
-    parameters: list[Argument] = Field([])
+    parameters: list[StepParameter] = Field([])
     request_body: RequestBody | None = None
     success_criteria: list[Criterion] = Field([])
     on_success: list[Action] = Field([])
@@ -133,8 +133,8 @@ class Flow(_Part):
     summary: str = ""
     description: str = ""
     inputs: dict[str, Any] = Field({})
-    parameters: list[Argument] = Field([])
-    steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+    parameters: list[StepParameter] = Field([])
+    steps: list[WorkflowStep] = Field(min_length=1, max_length=MAX_STEPS)
     outputs: dict[str, Any] = Field({})
 
 
@@ -158,7 +158,7 @@ class _Document(_Part):
 
 
 @dataclass(frozen=True)
-class Workflow:
+class ParsedWorkflow:
     flow: Flow
     sources: dict[str, Source]
     """By step id."""
@@ -166,7 +166,7 @@ class Workflow:
 
 
 @lru_cache(maxsize=256)
-def read_workflow(text: str, workflow_id: str | None) -> Workflow:
+def read_workflow(text: str, workflow_id: str | None) -> ParsedWorkflow:
     data = read(text)
     try:
         document = _Document.model_validate(data)
@@ -176,15 +176,15 @@ def read_workflow(text: str, workflow_id: str | None) -> Workflow:
     if len(flows) != 1:
         raise Unusable(f"workflowId must name one of {', '.join(flow.workflow_id for flow in document.workflows)}")
     flow = flows[0]
-    (inputs,), definitions = Schemas(References(data)).bundle([flow.inputs])
+    (inputs,), definitions = SchemaConverter(References(data)).bundle([flow.inputs])
     if inputs.get("type", "object") != "object":
         raise Unusable("inputs must be a schema of type object")
-    _check(flow, inputs.get("properties") if inputs.keys().isdisjoint(("allOf", "anyOf")) else None)
+    _check_names(flow, inputs.get("properties") if inputs.keys().isdisjoint(("allOf", "anyOf")) else None)
     sources = {step.step_id: _source_of(step, document.source_descriptions) for step in flow.steps}
-    return Workflow(flow, sources, inputs | {"type": "object"} | ({"$defs": definitions} if definitions else {}))
+    return ParsedWorkflow(flow, sources, inputs | {"type": "object"} | ({"$defs": definitions} if definitions else {}))
 
 
-def _source_of(step: Step, sources: list[Source]) -> Source:
+def _source_of(step: WorkflowStep, sources: list[Source]) -> Source:
     named = [source for source in sources if step.operation[0] in (None, source.name)]
     if len(named) != 1:
         names = ", ".join(source.name for source in sources)
@@ -192,8 +192,8 @@ def _source_of(step: Step, sources: list[Source]) -> Source:
     return named[0]
 
 
-def _check(flow: Flow, inputs: dict[str, Any] | None) -> None:
-    """A misspelt name would otherwise stand for nothing, silently."""
+def _check_names(flow: Flow, inputs: dict[str, Any] | None) -> None:
+    """Refuse names that the workflow does not define, which would otherwise evaluate to null unnoticed."""
     steps = {step.step_id: step for step in flow.steps}
     if len(steps) != len(flow.steps):
         raise Unusable("two steps have one stepId")
@@ -201,18 +201,18 @@ def _check(flow: Flow, inputs: dict[str, Any] | None) -> None:
         for action in (*step.on_success, *step.on_failure):
             if action.step_id is not None and action.step_id not in steps:
                 raise Unusable(f"the step {step.step_id} goes to {action.step_id}, which is no step")
-    for expression, answered in _expressions(flow):
-        match expression.steps:
+    for expression, has_response in _expressions(flow):
+        match expression.path:
             case ("inputs", name, *_) if inputs is not None and name not in inputs:
                 raise Unusable(f"$inputs.{name} is not among the inputs")
             case ("steps", step_id, _, name, *_) if step_id not in steps or name not in steps[step_id].outputs:
                 raise Unusable(f"$steps.{step_id}.outputs.{name} is not an output of a step")
-            case ("response" | "statusCode" as root, *_) if not answered:
+            case ("response" | "statusCode" as root, *_) if not has_response:
                 raise Unusable(f"${root} is known only in a step's criteria and outputs")
 
 
 def _expressions(flow: Flow) -> Iterator[tuple[Expression, bool]]:
-    """Each, and whether there is a response where it stands."""
+    """Each expression, and whether it is evaluated with a response at hand."""
     yield from ((found, False) for found in expressions_in([flow.outputs, sent_values(flow, flow.steps)]))
     for step in flow.steps:
         actions = (*step.on_success, *step.on_failure)
@@ -221,7 +221,7 @@ def _expressions(flow: Flow) -> Iterator[tuple[Expression, bool]]:
         yield from ((found, True) for found in expressions_in(step.outputs))
 
 
-def sent_values(flow: Flow, steps: list[Step]) -> list[Any]:
+def sent_values(flow: Flow, steps: list[WorkflowStep]) -> list[Any]:
     """What these steps put in requests, as the workflow's author wrote it."""
     arguments = [*flow.parameters, *(argument for step in steps for argument in step.parameters)]
     bodies = [step.request_body.payload for step in steps if step.request_body]

@@ -46,9 +46,9 @@ def is_text(media_type: str) -> bool:
 
 
 def is_file(media_type: str) -> bool:
-    """Whether a body of this type is sent as the bytes that the caller gives."""
-    written = (is_json, is_form, is_text)
-    return not (media_type.lower().startswith("multipart/") or any(fits(media_type) for fits in written))
+    """Whether a body of this type is sent as the caller's raw bytes."""
+    encoded = (is_json, is_form, is_text)
+    return not (media_type.lower().startswith("multipart/") or any(fits(media_type) for fits in encoded))
 
 
 def file_of(field: str, value: Any, media_type: str = BINARY) -> File:
@@ -59,7 +59,7 @@ def file_of(field: str, value: Any, media_type: str = BINARY) -> File:
     stated = value.get("contentType") or media_type
     if not (isinstance(stated, str) and re.fullmatch(_MEDIA_TYPE, stated)):
         raise BadValue(f"{field}.contentType: must be a media type, such as image/png")
-    return File(_well_formed(value.get("filename") or "file"), content, stated)
+    return File(_without_surrogates(value.get("filename") or "file"), content, stated)
 
 
 def multipart(fields: dict[str, Any]) -> tuple[str, bytes]:
@@ -67,7 +67,7 @@ def multipart(fields: dict[str, Any]) -> tuple[str, bytes]:
     import httpx
 
     parts = [
-        (_well_formed(name), _part(f"body.{name}", item))
+        (_without_surrogates(name), _part(f"body.{name}", item))
         for name, value in fields.items()
         for item in (value if isinstance(value, list) else [value])
         if item is not None
@@ -86,5 +86,5 @@ def _part(field: str, value: Any) -> tuple[str | None, bytes, str | None]:
     return None, rawjson.encode(value), "application/json" if isinstance(value, dict | list) else None
 
 
-def _well_formed(name: Any) -> str:
+def _without_surrogates(name: Any) -> str:
     return str(name).encode(errors="replace").decode()

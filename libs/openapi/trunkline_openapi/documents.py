@@ -14,7 +14,9 @@ from trunkline_common.base.units import format_size
 from trunkline_common.protocol import rawjson
 
 MAX_SIZE = 16 * 2**20
-_MAX_DEPTH, _MAX_VALUES, _MAX_HOPS = 100, 2_000_000, 20
+_MAX_DEPTH = 100
+_MAX_VALUES = 2_000_000
+_MAX_REF_HOPS = 20
 _ODD_BLANKS = {"\t": "a tab", "\xa0": "a no-break space"}
 _COMMENTS = ("//", "/*")
 _TAG = "tag:yaml.org,2002:"
@@ -97,7 +99,7 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def _yaml(text: str) -> Any:
     try:
-        _measure(text)
+        _check_size(text)
         documents = [data for data in yaml.load_all(text, _Loader) if data is not None]
     except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:
         why = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
@@ -110,7 +112,7 @@ def _yaml(text: str) -> Any:
     return documents[0]
 
 
-def _measure(text: str) -> None:
+def _check_size(text: str) -> None:
     """Refuses what would exhaust the stack or, with its aliases written out, the memory."""
     size = 0
     opened: list[tuple[str | None, int]] = []
@@ -141,7 +143,7 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def keyword(value: Any) -> Any:
-    """A word of the format's own, however it was capitalized or padded."""
+    """A keyword such as `query` or `string`, without capitals or padding."""
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -169,7 +171,7 @@ class References:
             raise Unusable(f"the $ref {ref[:200]} leads nowhere") from None
 
     def follow(self, value: Any) -> Any:
-        for _ in range(_MAX_HOPS):
+        for _ in range(_MAX_REF_HOPS):
             if not isinstance(value, dict) or "$ref" not in value:
                 return value
             value = self.lookup(value["$ref"])

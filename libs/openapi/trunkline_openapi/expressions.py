@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from .documents import Unusable
 from .operations import as_text
 
-Facts = dict[str, Any]
-"""By the first word of an expression: `inputs`, `steps`, and after a request `statusCode` and `response`."""
-Test = Callable[[Facts], Any]
+Variables = dict[str, Any]
+"""What expressions can refer to: `inputs`, `steps`, and after a request `statusCode` and `response`."""
+_Evaluator = Callable[[Variables], Any]
 
 _NAME = r"[\w-]+"
 _EXPRESSION = re.compile(
@@ -23,12 +23,12 @@ _ROOTS = r"\$(?:url|method|statusCode|request|response|inputs|outputs|steps|work
 _EMBEDDED = re.compile(rf"\{{({_ROOTS}[^{{}}]*)\}}")
 _TOKEN = re.compile(r"\$[^\s=!<>&|()]+|'(?:[^']|'')*'|\"[^\"]*\"|&&|\|\||[=!<>]=|-?[\w.]+|\S")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?")
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MAX_TOKENS = 200
 
 
 class Expression(NamedTuple):
-    steps: tuple[str, ...]
+    path: tuple[str, ...]
 
     @classmethod
     def parse(cls, text: str) -> "Expression":
@@ -39,10 +39,10 @@ class Expression(NamedTuple):
         pointer = [unquote(step).replace("~1", "/").replace("~0", "~") for step in (match[2] or "").split("/")[1:]]
         return cls((*re.findall(_NAME, dotted), *pointer))
 
-    def __call__(self, facts: Facts) -> Any:
+    def __call__(self, variables: Variables) -> Any:
         """None if there is nothing there."""
-        value: Any = facts
-        for step in self.steps:
+        value: Any = variables
+        for step in self.path:
             if isinstance(value, list) and re.fullmatch(r"[0-9]{1,9}", step) and int(step) < len(value):
                 value = value[int(step)]
             else:
@@ -62,19 +62,19 @@ def expressions_in(value: Any) -> Iterator[Expression]:
             yield from expressions_in(item)
 
 
-def fill(value: Any, facts: Facts, literal: Callable[[str], str] = str) -> Any:
+def fill(value: Any, variables: Variables, literal: Callable[[str], str] = str) -> Any:
     """`value` with its expressions evaluated. `literal` sees the author's text only, never what was looked up."""
     if isinstance(value, dict):
-        filled = {key: fill(item, facts, literal) for key, item in value.items()}
+        filled = {key: fill(item, variables, literal) for key, item in value.items()}
         return {key: item for key, item in filled.items() if item is not None or value[key] is None}
     if isinstance(value, list):
-        return [fill(item, facts, literal) for item in value]
+        return [fill(item, variables, literal) for item in value]
     if not isinstance(value, str):
         return value
     if is_expression(value):
-        return Expression.parse(value)(facts)
+        return Expression.parse(value)(variables)
     parts = _EMBEDDED.split(value)
-    found = [Expression.parse(text)(facts) for text in parts[1::2]]
+    found = [Expression.parse(text)(variables) for text in parts[1::2]]
     parts[::2], parts[1::2] = map(literal, parts[::2]), ["" if item is None else as_text(item) for item in found]
     return "".join(parts)
 
@@ -86,12 +86,12 @@ class Condition:
         self._tokens = _TOKEN.findall(text)[::-1]
         if len(self._tokens) > _MAX_TOKENS:
             raise Unusable(f"a condition has over {_MAX_TOKENS} parts")
-        self._test = self._either()
+        self._test = self._or()
         if self._tokens:
             raise self._unexpected(self._tokens[-1])
 
-    def holds(self, facts: Facts) -> bool:
-        return bool(self._test(facts))
+    def holds(self, variables: Variables) -> bool:
+        return bool(self._test(variables))
 
     def _unexpected(self, token: str) -> Unusable:
         return Unusable(f"the condition {self.text[:200]} cannot be read at {token[:40] or 'its end'}")
@@ -99,32 +99,32 @@ class Condition:
     def _take(self, *tokens: str) -> str | None:
         return str(self._tokens.pop()) if self._tokens and self._tokens[-1] in tokens else None
 
-    def _either(self) -> Test:
-        tests = [self._both()]
+    def _or(self) -> _Evaluator:
+        tests = [self._and()]
         while self._take("||"):
-            tests.append(self._both())
-        return tests[0] if len(tests) == 1 else lambda facts: any(test(facts) for test in tests)
+            tests.append(self._and())
+        return tests[0] if len(tests) == 1 else lambda variables: any(test(variables) for test in tests)
 
-    def _both(self) -> Test:
+    def _and(self) -> _Evaluator:
         tests = [self._comparison()]
         while self._take("&&"):
             tests.append(self._comparison())
-        return tests[0] if len(tests) == 1 else lambda facts: all(test(facts) for test in tests)
+        return tests[0] if len(tests) == 1 else lambda variables: all(test(variables) for test in tests)
 
-    def _comparison(self) -> Test:
+    def _comparison(self) -> _Evaluator:
         left = self._operand()
-        if (sign := self._take("==", "!=", *_ORDERS)) is None:
+        if (sign := self._take("==", "!=", *_ORDERINGS)) is None:
             return left
         right = self._operand()
-        return lambda facts: _compare(sign, left(facts), right(facts))
+        return lambda variables: _compare(sign, left(variables), right(variables))
 
-    def _operand(self) -> Test:
+    def _operand(self) -> _Evaluator:
         token = self._tokens.pop() if self._tokens else ""
         if token == "!":
             negated = self._operand()
-            return lambda facts: not negated(facts)
+            return lambda variables: not negated(variables)
         if token == "(":
-            inner = self._either()
+            inner = self._or()
             if not self._take(")"):
                 raise self._unexpected("")
             return inner
@@ -148,4 +148,4 @@ def _compare(sign: str, left: Any, right: Any) -> bool:
     if sign in ("==", "!="):
         return (left == right and (type(left) is bool) == (type(right) is bool)) == (sign == "==")
     types = {type(left), type(right)}
-    return (types <= {int, float} or types == {str}) and bool(_ORDERS[sign](left, right))
+    return (types <= {int, float} or types == {str}) and bool(_ORDERINGS[sign](left, right))

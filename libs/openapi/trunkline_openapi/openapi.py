@@ -1,4 +1,4 @@
-"""An OpenAPI 3.0 or 3.1 document as operations. One that cannot be used is set aside with its reason."""
+"""An OpenAPI 3.0 or 3.1 document as operations. One that cannot be used is left out, and the reason kept."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -9,30 +9,30 @@ from pydantic import ValidationError
 
 from .bodies import BINARY, FILE_SCHEMA, is_file, is_form, is_json, is_multipart, is_text
 from .documents import References, Unusable, explain, keyword, mapping, read
-from .operations import PLACEHOLDER, TOLD_HEADERS, TRANSPORT_HEADERS, Operation, Parameter
-from .schemas import Schemas
+from .operations import PLACEHOLDER, RETURNED_HEADERS, TRANSPORT_HEADERS, Operation, Parameter
+from .schemas import SchemaConverter
 
 MAX_OPERATIONS = 10_000
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
 _NOT_ARGUMENTS = ("accept", "authorization", "cookie")
-# For bodies that no schema can build: the type to send in place of one with a `*`, and the argument's schema.
+# For bodies that no schema can build: the type to send in location of one with a `*`, and the argument's schema.
 _UNSTRUCTURED: dict[Any, tuple[str, Any]] = {
     is_text: ("text/plain", {"type": "string"}),
     is_file: (BINARY, FILE_SCHEMA),
 }
-_HEADERS = {"type": "object", "description": f"Any of: {', '.join(TOLD_HEADERS)}."}
-_AS_ANSWERED = {"description": "An answer that departs from the API's document is passed on as it is."}
+_HEADERS = {"type": "object", "description": f"Any of: {', '.join(RETURNED_HEADERS)}."}
+_ANY_BODY = {"description": "An answer that departs from the API's document is passed on as it is."}
 
 
 @dataclass
-class Api:
+class ApiDescription:
     operations: dict[str, Operation] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     """Why, by operation id."""
 
 
-def read_api(source: bytes | str, supplied: frozenset[str] = frozenset()) -> Api:
-    """`supplied` has the headers that the connector sets, in lower case. They are no arguments."""
+def read_api(source: bytes | str, supplied: frozenset[str] = frozenset()) -> ApiDescription:
+    """`supplied` has the headers that the connector sets, in lower case. They do not become arguments."""
     document = read(source)
     version = str(document.get("openapi", ""))
     if not re.fullmatch(r"3\.[01](\.\d+)?", version):
@@ -49,11 +49,11 @@ class _Reader:
     def __init__(self, document: dict[str, Any], models: Any, supplied: frozenset[str]) -> None:
         self._document, self._models, self._supplied = document, models, supplied
         self._references = references = References(document)
-        self._inputs, self._outputs = Schemas(references, "readOnly"), Schemas(references, "writeOnly")
-        self._uploads = Schemas(references, "readOnly", files=True)
+        self._inputs, self._outputs = SchemaConverter(references, "readOnly"), SchemaConverter(references, "writeOnly")
+        self._uploads = SchemaConverter(references, "readOnly", files=True)
 
-    def read(self) -> Api:
-        api = Api()
+    def read(self) -> ApiDescription:
+        api = ApiDescription()
         for path, entry in mapping(self._document.get("paths")).items():
             try:
                 item = {} if path.startswith("x-") else mapping(self._references.follow(entry))
@@ -67,7 +67,7 @@ class _Reader:
                 raise Unusable(f"the document has over {MAX_OPERATIONS:,} operations")
         return api
 
-    def _add(self, api: Api, path: str, method: str, item: dict[str, Any], raw: dict[str, Any]) -> None:
+    def _add(self, api: ApiDescription, path: str, method: str, item: dict[str, Any], raw: dict[str, Any]) -> None:
         name = str(raw.get("operationId") or "_".join([method, *re.findall(r"[A-Za-z0-9]+", path)])).strip()
         if api.operations.pop(name, None) or name in api.refused:
             api.refused[name] = "several operations have this id"
@@ -88,9 +88,9 @@ class _Reader:
         for parameter, schema, declared in self._parameters(path, item, raw):
             key = re.sub(r"[^A-Za-z0-9_.-]+", "_", parameter.name)[:56]  # what models' APIs allow in a property's name
             while key in parameters or (key == "body" and media_type):
-                key += f"_{parameter.place}"
+                key += f"_{parameter.location}"
             parameters[key] = parameter
-            arguments[key] = (schema, declared.description, declared.required or parameter.place == "path")
+            arguments[key] = (schema, declared.description, declared.required or parameter.location == "path")
         if media_type:
             arguments["body"] = (body, None, body_required)
         summary, description = (str(raw.get(key) or item.get(key) or "").strip() for key in ("summary", "description"))
@@ -107,25 +107,25 @@ class _Reader:
             self._output_schema(mapping(raw.get("responses"))),
         )
 
-    def _parameters(self, path: str, *holders: dict[str, Any]) -> list[tuple[Parameter, Any, Any]]:
+    def _parameters(self, path: str, *owners: dict[str, Any]) -> list[tuple[Parameter, Any, Any]]:
         found = {}
-        listed = [holder.get("parameters") or [] for holder in holders]
+        listed = [owner.get("parameters") or [] for owner in owners]
         if not all(isinstance(entries, list) for entries in listed):
             raise Unusable("parameters must be a list")
         in_path = PLACEHOLDER.findall(path)
         implied = [{"name": name, "in": "path", "schema": {"type": "string"}} for name in in_path]
         for entry in (entry for entries in (implied, *listed) for entry in entries):
             raw = mapping(self._references.follow(entry))
-            declared = self._models.Parameter.model_validate(_outline(raw) | {"in": keyword(raw.get("in"))})
-            name, place = declared.name, declared.param_in.value
-            ours = name.lower() in (*_NOT_ARGUMENTS, *self._supplied) or TRANSPORT_HEADERS.fullmatch(name)
-            if (place == "header" and ours) or (place == "path" and name not in in_path):
+            declared = self._models.Parameter.model_validate(_without_schemas(raw) | {"in": keyword(raw.get("in"))})
+            name, location = declared.name, declared.param_in.value
+            reserved = name.lower() in (*_NOT_ARGUMENTS, *self._supplied) or TRANSPORT_HEADERS.fullmatch(name)
+            if (location == "header" and reserved) or (location == "path" and name not in in_path):
                 continue
             explode = declared.explode if "explode" in raw else None
-            parameter, schema = Parameter.of(name, place, declared.style, explode), raw.get("schema")
+            parameter, schema = Parameter.of(name, location, declared.style, explode), raw.get("schema")
             for media_type, content in mapping(raw.get("content")).items():
                 parameter, schema = replace(parameter, as_json=is_json(media_type)), mapping(content).get("schema")
-            found[place, name.lower() if place == "header" else name] = (parameter, schema, declared)
+            found[location, name.lower() if location == "header" else name] = (parameter, schema, declared)
         return list(found.values())
 
     def _body(self, entry: Any) -> tuple[str | None, Any, bool]:
@@ -133,7 +133,9 @@ class _Reader:
             return None, None, False
         raw = mapping(self._references.follow(entry))
         content = mapping(raw.get("content"))
-        declared = self._models.RequestBody.model_validate(_outline(raw) | {"content": {name: {} for name in content}})
+        declared = self._models.RequestBody.model_validate(
+            _without_schemas(raw) | {"content": {name: {} for name in content}}
+        )
         for fits in (is_json, "*/*".__eq__, is_form, is_multipart, is_text, is_file):
             if media_type := next((name for name in content if fits(name) and name.isprintable()), None):
                 stated = mapping(content[media_type]).get("schema")
@@ -152,7 +154,7 @@ class _Reader:
         return PLACEHOLDER.sub(lambda name: str(mapping(variables.get(name[1])).get("default", name[0])), url.strip())
 
     def _output_schema(self, responses: dict[str, Any]) -> dict[str, Any]:
-        """It describes and does not insist, since a call that worked must not be reported as failed."""
+        """It accepts any body, since a call that worked must not be reported as failed."""
         success = next((responses[status] for status in sorted(responses) if status.startswith("2")), None)
         try:
             content = mapping(mapping(self._references.follow(success)).get("content"))
@@ -160,13 +162,13 @@ class _Reader:
             schemas, definitions = self._outputs.bundle([schema for schema in stated[:1] if schema])
         except Unusable:  # the request can be made all the same
             schemas, definitions = [], {}
-        body = {"anyOf": [_AS_ANSWERED, *schemas]} if schemas else {}
+        body = {"anyOf": [_ANY_BODY, *schemas]} if schemas else {}
         properties = {"status": {"type": "integer"}, "headers": _HEADERS, "body": body}
         schema = {"type": "object", "properties": properties, "required": ["status"]}
         return schema | {"$defs": definitions} if definitions else schema
 
 
-def _input_schema(converter: Schemas, arguments: dict[str, tuple[Any, str | None, bool]]) -> dict[str, Any]:
+def _input_schema(converter: SchemaConverter, arguments: dict[str, tuple[Any, str | None, bool]]) -> dict[str, Any]:
     schemas, definitions = converter.bundle([schema for schema, _, _ in arguments.values()])
     properties = {
         name: schema | {"description": text[:2000]} if text else schema
@@ -177,6 +179,6 @@ def _input_schema(converter: Schemas, arguments: dict[str, tuple[Any, str | None
     return schema | {"$defs": definitions} if definitions else schema
 
 
-def _outline(raw: dict[str, Any]) -> dict[str, Any]:
-    """Without the schemas and examples, where real documents stray most and where it does no harm."""
+def _without_schemas(raw: dict[str, Any]) -> dict[str, Any]:
+    """Real documents often break the standard in these keys, harmlessly, so they are not validated."""
     return {key: value for key, value in raw.items() if key not in ("schema", "content", "example", "examples")}

@@ -1,4 +1,4 @@
-"""An API's operations, and the HTTP request that values make of one. A value never becomes syntax."""
+"""An API's operations, and building an HTTP request for one. Values are always escaped."""
 
 import re
 from collections.abc import Iterable
@@ -17,12 +17,12 @@ STYLES = {
     "header": ("simple",),
     "cookie": ("form",),
 }
-"""Those that can be written, with the default first."""
+"""The supported styles by a parameter's location, with the default first."""
 TRANSPORT_HEADERS = re.compile(
     r"host|content-(length|type|encoding)|transfer-encoding|connection|upgrade|te|trailer|expect|proxy-.*", re.I
 )
-TOLD_HEADERS = ("etag", "link", "location")
-"""Those of an answer that a caller needs for its next request."""
+RETURNED_HEADERS = ("etag", "link", "location")
+"""The response headers that a caller may need for its next request."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 
@@ -30,19 +30,19 @@ _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    place: str
+    location: str
     style: str
     explode: bool
     as_json: bool = False
 
     @classmethod
-    def of(cls, name: str, place: str, style: str | None = None, explode: bool | None = None) -> "Parameter":
-        style = style or STYLES[place][0]
-        if style not in STYLES[place]:
-            raise Unusable(f"the style {style} of the {place} parameter {name} is not supported")
-        if place in ("header", "cookie") and not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
-            raise Unusable(f"{name!r} cannot be the name of a {place}")
-        return cls(name, place, style, style == "form" if explode is None else explode)
+    def of(cls, name: str, location: str, style: str | None = None, explode: bool | None = None) -> "Parameter":
+        style = style or STYLES[location][0]
+        if style not in STYLES[location]:
+            raise Unusable(f"the style {style} of the {location} parameter {name} is not supported")
+        if location in ("header", "cookie") and not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+            raise Unusable(f"{name!r} cannot be the name of a {location}")
+        return cls(name, location, style, style == "form" if explode is None else explode)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Body(NamedTuple):
     value: Any
 
 
-class Prepared(NamedTuple):
+class PreparedRequest(NamedTuple):
     method: str
     target: str
     """The path and query, percent-encoded."""
@@ -75,22 +75,22 @@ class Prepared(NamedTuple):
     body: bytes | None
 
 
-def prepare(operation: Operation, values: Iterable[tuple[Parameter, Any]], body: Body | None) -> Prepared:
+def prepare(operation: Operation, values: Iterable[tuple[Parameter, Any]], body: Body | None) -> PreparedRequest:
     in_path: dict[str, str] = {}
     headers: dict[str, str] = {}
     query: list[str] = []
     cookies: list[str] = []
-    declared = {parameter.name for parameter in operation.parameters.values() if parameter.place == "query"}
+    declared = {parameter.name for parameter in operation.parameters.values() if parameter.location == "query"}
     for parameter, value in values:
         if value is None:
             continue
         if parameter.as_json:
             value = rawjson.encode(value).decode()
-        if parameter.place == "path":
+        if parameter.location == "path":
             in_path[parameter.name] = _joined(parameter, value, ",")
-        elif parameter.place == "header":
+        elif parameter.location == "header":
             headers[parameter.name.lower()] = _header(parameter, value)
-        elif parameter.place == "cookie":
+        elif parameter.location == "cookie":
             cookies.append(f"{parameter.name}={_joined(parameter, value, ',')}")
         else:
             query += _pairs(parameter, value, declared)
@@ -100,7 +100,7 @@ def prepare(operation: Operation, values: Iterable[tuple[Parameter, Any]], body:
     if body:
         headers["content-type"], content = _encode(*body)
     target = "/".join(_segment(segment, in_path) for segment in operation.path.split("/"))
-    return Prepared(operation.method, f"{target}?{'&'.join(query)}" if query else target, headers, content)
+    return PreparedRequest(operation.method, f"{target}?{'&'.join(query)}" if query else target, headers, content)
 
 
 def as_text(value: Any) -> str:

@@ -13,7 +13,10 @@ from typing import Any
 from .bodies import FILE_SCHEMA
 from .documents import References, Unusable, keyword, mapping
 
-_PART_NODES, _BUNDLE_NODES, _DOCUMENT_NODES, _DEPTH = 1000, 500, 500_000, 24
+_PART_NODES = 1000  # the most subschemas in one schema,
+_BUNDLE_NODES = 500  # in the `$defs` of one tool,
+_DOCUMENT_NODES = 500_000  # and in a whole document
+_MAX_DEPTH = 24
 _MAX_TEXT, _MAX_ENUM = 2000, 1000
 _TYPES = ("null", "boolean", "object", "array", "number", "integer", "string")
 _TEXTS = ("title", "description", "format")
@@ -29,7 +32,7 @@ class _Part:
     nodes: int = 0
 
 
-class Schemas:
+class SchemaConverter:
     def __init__(self, references: References, hidden: str = "readOnly", *, files: bool = False) -> None:
         """Properties marked `hidden` are never required: `readOnly` in requests, `writeOnly` in responses.
 
@@ -71,12 +74,12 @@ class Schemas:
         return part
 
     def _convert(self, schema: Any, part: _Part, within: tuple[str, ...] | None, depth: int) -> dict[str, Any]:
-        """`within` is None below a property or an item, where a reference stays one.
+        """Below a property or an item, `within` is None and a `$ref` is kept.
 
-        Above, references are written out, each once, so that no validator can circle on one value.
+        Above, a `$ref` is inlined unless it is in `within` already, so that no validator can loop on one value.
         """
         part.nodes += 1
-        if not isinstance(schema, dict) or depth > _DEPTH or part.nodes > _PART_NODES:
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH or part.nodes > _PART_NODES:
             return {}
         result = _plain_keywords(schema)
         if self._files and _is_binary(schema):
@@ -93,7 +96,7 @@ class Schemas:
         more = schema.get("additionalProperties", True)
         if more is not True and "patternProperties" not in schema and len(mapping(properties)) <= _PART_NODES:
             result["additionalProperties"] = False if more is False else self._convert(more, part, None, depth + 1)
-        # Documents use oneOf for choices that overlap, and so do choices that have been cut short.
+        # oneOf becomes anyOf: choices often overlap in real documents, and may once they are truncated.
         for stated, written in (("allOf", "allOf"), ("oneOf", "anyOf"), ("anyOf", "anyOf")):
             if isinstance(choices := schema.get(stated), list) and 0 < len(choices) <= _PART_NODES:
                 result[written] = [self._convert(choice, part, within, depth + 1) for choice in choices]
@@ -150,7 +153,7 @@ def _plain_keywords(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_binary(schema: dict[str, Any]) -> bool:
-    """As 3.0 says it, or as 3.1 does."""
+    """In the spelling of OpenAPI 3.0 or of 3.1."""
     return schema.get("format") == "binary" or ("contentMediaType" in schema and "contentEncoding" not in schema)
 
 

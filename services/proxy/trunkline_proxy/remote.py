@@ -1,20 +1,22 @@
-"""Remote servers: the saved URL, headers and connection. The caller's own token never gets there."""
+"""Remote servers: the saved URL, headers and connection. The caller's own token is never sent upstream."""
 
 from dataclasses import replace
 from functools import partial
 
+from trunkline_common.base.settings import Settings
 from trunkline_common.model.kinds.remote import RemoteServer
 from trunkline_common.model.resource import Resource
 from trunkline_common.model.secrets import revealed
 from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import as_written
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 from trunkline_runtime.http.endpoint import HttpEndpoint
 from trunkline_runtime.http.saved_target import SavedTarget
 
-from .connections.endpoints import Authorized, Connecting
-from .connections.logins import Login
+from .connections.endpoints import BearerAuth, RequireAccount
+from .connections.logins import AccountLogin
+from .connections.token_cache import TokenCache
 from .server_type import ServerType
 
 
@@ -37,23 +39,20 @@ class _SavedEndpoint:
         return await redactor.handle(self._http, request, stream)
 
 
-class Remote(ServerType):
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._keys = node.settings.require_store_keys()
+class RemoteServers(ServerType):
+    def __init__(self, tokens: TokenCache, catalog: Catalog, egress: Egress, settings: Settings) -> None:
+        self._tokens, self._catalog, self._egress = tokens, catalog, egress
+        self._keys, self._max_message = settings.require_store_keys(), settings.max_message
 
     def open(self, server: Resource[RemoteServer]) -> Endpoint:
-        node = self._node
-        endpoint = _SavedEndpoint(SavedTarget(node.catalog, self._keys, server), node.egress, node.settings.max_message)
-        return Authorized(endpoint, partial(self._login, server)) if server.spec.connection else endpoint
+        endpoint = _SavedEndpoint(SavedTarget(self._catalog, self._keys, server), self._egress, self._max_message)
+        return BearerAuth(endpoint, partial(self._login, server)) if server.spec.connection else endpoint
 
-    def front(self, server: Resource[RemoteServer], bridged: Endpoint) -> Endpoint:
-        return Connecting(bridged, partial(self._login, server)) if server.spec.connection else bridged
+    def before_bridge(self, server: Resource[RemoteServer], bridged: Endpoint) -> Endpoint:
+        return RequireAccount(bridged, partial(self._login, server)) if server.spec.connection else bridged
 
-    def _login(self, server: Resource[RemoteServer], request: Request) -> Login:
+    def _login(self, server: Resource[RemoteServer], request: Request) -> AccountLogin:
         spec = revealed(server, self._keys).spec
-        return Login(self._node, server.ref.scope, spec.connection or "", request.caller, spec.url, is_server=True)
-
-
-def build(node: Node) -> ServerType:
-    return Remote(node)
+        return AccountLogin(
+            self._tokens, server.ref.scope, spec.connection or "", request.caller, spec.url, is_server=True
+        )

@@ -1,4 +1,4 @@
-"""What a type of server owes the proxy service."""
+"""What the proxy service needs from each type of server."""
 
 from typing import Any
 
@@ -8,10 +8,7 @@ from trunkline_runtime.bridge.endpoint import Era
 
 
 class ServerType:
-    """The module or package here that is named after a server's `type` has a `build(node)` that returns one.
-
-    It is imported and built at the first call to a server of that type, so unused types cost nothing.
-    """
+    """Each subclass is listed in `service.py`."""
 
     era: Era | None = None
     """The only era that its endpoints speak, if there is one. Clients of the other are bridged."""
@@ -19,12 +16,9 @@ class ServerType:
     """False if its endpoints serve both eras themselves."""
 
     def open(self, server: Resource[Any]) -> Endpoint:
-        """Asked once for each revision of a server. It may raise `Failure`."""
+        """Called once for each revision of a server. It may raise `Failure`."""
         raise NotImplementedError
 
-    def front(self, server: Resource[Any], bridged: Endpoint) -> Endpoint:
-        """A chance to see requests as the client sent them, before any bridge."""
+    def before_bridge(self, server: Resource[Any], bridged: Endpoint) -> Endpoint:
+        """Wrap the bridge, to see requests as the client sent them."""
         return bridged
-
-    async def close(self) -> None:
-        """The service is stopping, and its calls have ended."""

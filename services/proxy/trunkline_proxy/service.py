@@ -4,26 +4,44 @@ from trunkline_common.service.node import Node, Service
 from trunkline_common.store.catalog import BOOKKEEPING
 from trunkline_executor.executor import Executor
 
-from .connections.vault import vault_of
-from .servers import Servers
+from .connections.token_cache import TokenCache
+from .registry import EndpointRegistry
+from .server_type import ServerType
 
-_SWEEP_EVERY = 300
+_ACCOUNT_SWEEP_SECONDS = 300
 _RETIRED_CHECK_SECONDS = 30
 
 
 class Proxy(Service):
     def __init__(self, node: Node) -> None:
-        node.settings.require_store_keys()
         self._node = node
-        self._servers = Servers(node)
+        self._tokens = TokenCache(node.catalog, node.accounts, node.egress, node.tasks, node.settings)
+        self._servers = EndpointRegistry(node.catalog, node.tasks, self._build_type, node.presence.beat)
         self._executor = Executor(node, self._servers.resolve)
+
+    def _build_type(self, name: str) -> ServerType:
+        """The types of server that the proxy runs. Each is imported at its first call, so unused ones cost nothing."""
+        match name:
+            case "remote":
+                from .remote import RemoteServers
+
+                return RemoteServers(self._tokens, self._node.catalog, self._node.egress, self._node.settings)
+            case "platform":
+                from .platform.server import PlatformServers
+
+                return PlatformServers(self._node, self._tokens)
+            case "virtual":
+                from .virtual.server import VirtualServers
+
+                return VirtualServers(self._node)
+        raise LookupError(f"the proxy runs no server of type {name}")
 
     async def start(self) -> None:
         self._node.presence.holds = self._servers.holds
         self._node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
         self._node.tasks.every(_RETIRED_CHECK_SECONDS, self._close_retired)
         await self._executor.start()
-        self._node.tasks.every(_SWEEP_EVERY, self._node.accounts.sweep)
+        self._node.tasks.every(_ACCOUNT_SWEEP_SECONDS, self._node.accounts.sweep)
 
     async def _close_retired(self) -> None:
         """A changed server's earlier connections are closed once their last calls have ended."""
@@ -36,7 +54,7 @@ class Proxy(Service):
     async def stop(self) -> None:
         await self._executor.stop()
         await self._servers.close()
-        await vault_of(self._node).finish()
+        await self._tokens.finish()
 
 
 def build(node: Node) -> Service:

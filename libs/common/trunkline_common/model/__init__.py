@@ -1,4 +1,33 @@
 """What an organization declares, as kinds of resource in one tree.
 
-A kind is one class in `kinds/`. The manifest, the API, the store and the catalog handle every kind alike.
+A kind is one class in `kinds/` and one entry here. The manifest, the API, the store and the catalog handle all alike.
 """
+
+from .kinds.assets import AssetSpec
+from .kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
+from .kinds.connectors import ApiWorkflowSpec, ConnectorSpec
+from .kinds.controls import PinsSpec
+from .kinds.hosted import CodedServer, CommandServer
+from .kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
+from .kinds.places import FolderSpec, OrgSpec, TenantSpec
+from .kinds.platform import PlatformServer
+from .kinds.processes import PackageSpec, ProcessSpec
+from .kinds.relays import RelaySpec
+from .kinds.remote import RemoteServer
+from .kinds.roles import RoleSpec
+from .kinds.self_hosted import SelfHostedServer
+from .kinds.servers import ServerSpec
+from .kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
+from .kinds.upgrades import UpgradeSpec
+from .kinds.virtual import VirtualServer
+from .resource import register_kinds
+
+register_kinds(
+    AssetSpec, UserSpec, GroupSpec, AppSpec, IdentityProviderSpec, OrgSpec, TenantSpec, FolderSpec, RelaySpec,
+    ServerSpec, ConnectionSpec, ConnectorSpec, ApiWorkflowSpec, ProcessSpec, RoleSpec,
+    # State that services keep for themselves:
+    PinsSpec, AccountSpec, RegistrationSpec, PackageSpec, SigningKeySpec, RevocationSpec, JobStarterSpec, IdentitySpec,
+    UpgradeSpec,
+)  # fmt: skip
+
+ServerSpec.register_types(RemoteServer, CommandServer, CodedServer, PlatformServer, SelfHostedServer, VirtualServer)

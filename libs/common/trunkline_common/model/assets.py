@@ -1,8 +1,8 @@
-"""Putting a folder's assets in place of `%ASSETS/Name%`."""
+"""Replaces `%ASSETS/Name%` with the values of a folder's assets."""
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -14,14 +14,14 @@ from ..base.keys import Keyring
 from ..base.secret_texts import REFERENCE, evident_secrets, possible_secrets, query_values
 from ..base.settings import EnvSettings
 from .kinds.assets import AssetSpec
-from .resource import Problem, Scope, Tree
+from .kinds.http_fields import CONTROL_CHARACTER
+from .resource import Scope, Tree
 from .secrets import reveal
 
 ASSET_MISSING = Reason("asset_missing", 502, "The server refers to an asset that its folder does not have.")
 BAD_HEADER = Reason("header_invalid", 502, "An asset in one of the server's headers holds a line break.")
-CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 ASSET_UNREADABLE = Reason("asset_unreadable", 502, "The file of a `mounted` asset is missing, too large or not text.")
-_LARGEST_FILE = 64 * 2**10
+_MAX_FILE_BYTES = 64 * 2**10
 
 
 class AssetSettings(EnvSettings):
@@ -34,15 +34,6 @@ class Resolved(NamedTuple):
     values: dict[str, str]
     secrets: set[str]
     """The secret texts that went into the values, to be masked in logs and replies."""
-
-
-def missing_assets(
-    values: Mapping[str, str] | list[str], path: tuple[str | int, ...], folder: Scope, tree: Tree
-) -> Iterator[Problem]:
-    for key, value in enumerate(values) if isinstance(values, list) else values.items():
-        for name in REFERENCE.findall(value):
-            if tree.get(AssetSpec, folder, name) is None:
-                yield Problem((*path, key), f"the folder {folder.folder} has no asset named {name}")
 
 
 def uses_mounted(values: Iterable[str], folder: Scope, tree: Tree) -> bool:
@@ -62,8 +53,8 @@ def _read_mounted(org: str, name: str) -> str:
         raise Refusal(ASSET_UNREADABLE, f"The mounted asset file {name} needs TRUNKLINE_ASSETS_DIR, which is not set.")
     try:
         with (root / org / name).open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
-        if len(content) <= _LARGEST_FILE:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) <= _MAX_FILE_BYTES:
             return content.decode("utf-8-sig").rstrip("\r\n")
         why = "it is larger than 64 KiB"
     except OSError as error:
@@ -96,7 +87,7 @@ def resolve_assets(values: Mapping[str, str], folder: Scope, tree: Tree, keys: K
 
 
 def resolve_headers(declared: Mapping[str, str], folder: Scope, tree: Tree, keys: Keyring) -> Resolved:
-    """Headers fit to send, with their names in lower case."""
+    """Headers ready to send, with their names in lower case."""
     values, from_assets = resolve_assets(declared, folder, tree, keys)
     secrets = set(from_assets)
     for name, value in values.items():

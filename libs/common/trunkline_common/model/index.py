@@ -20,7 +20,7 @@ def _search_terms(resource: Resource[Spec]) -> Iterator[Hashable]:
         yield derived_id(resource.ref.inside)
 
 
-class _Search:
+class _SearchIndex:
     def __init__(self, resources: Iterable[Resource[Spec]]) -> None:
         self.found: dict[tuple[str, Scope, Hashable], set[Resource[Spec]]] = {}
         for resource in resources:
@@ -45,7 +45,7 @@ class Index:
         self._kinds: dict[str, dict[Scope, dict[str, Resource[Spec]]]] = {name: {} for name in kinds()}
         self._uids: dict[str, Resource[Spec]] = {}
         self._folders: dict[tuple[str, str, str], Scope] = {}
-        self._search: _Search | None = None  # built at the first search, which most copies never see
+        self._search: _SearchIndex | None = None  # built at the first search, since most copies are never searched
         for resource in resources:
             self.put(resource)
 
@@ -93,12 +93,8 @@ class Index:
                 self.put(resource)
 
     def peek(self, ref: Ref) -> Resource[Spec] | None:
-        """Like `find`, but not even a catalog raises for a row that it cannot read."""
+        """Like `find`, but never raises: a catalog's `find` does for an unreadable row."""
         return self._kinds.get(ref.kind, {}).get(ref.scope, {}).get(ref.folded.name)
-
-    def _in(self, spec: type[S], scope: Scope) -> list[Resource[S]]:
-        found = self._kinds[spec.kind.name].get(scope, {})
-        return [cast("Resource[S]", found[name]) for name in sorted(found) if isinstance(found[name].spec, spec)]
 
     def find(self, ref: Ref) -> Resource[Spec] | None:
         return self.get(kinds()[ref.kind].spec, ref.scope, ref.name)
@@ -109,15 +105,16 @@ class Index:
 
     def by_uid(self, spec: type[S], uid: str) -> Resource[S] | None:
         found = self._uids.get(uid)
-        # Every call comes here thrice, and `isinstance` takes a detour through `abc` for a model.
+        # This runs three times for each call, and `isinstance` is slow for models, as it goes through `abc`.
         return cast("Resource[S]", found) if found and spec in type(found.spec).__mro__ else None
 
     def all(self, spec: type[S], scope: Scope) -> list[Resource[S]]:
-        return self._in(spec, scope)
+        found = self._kinds[spec.kind.name].get(scope, {})
+        return [cast("Resource[S]", found[name]) for name in sorted(found) if isinstance(found[name].spec, spec)]
 
     def below(self, spec: type[S], scope: Scope) -> list[Resource[S]]:
         inner = sorted(place for place in self._kinds[spec.kind.name] if scope.contains(place))
-        return [resource for place in inner for resource in self._in(spec, place)]
+        return [resource for place in inner for resource in self.all(spec, place)]
 
     def within(self, scope: Scope) -> Iterator[Resource[Spec]]:
         """The resources of every kind in `scope` and below it, in no order."""
@@ -128,7 +125,7 @@ class Index:
 
     def search(self, spec: type[S], scope: Scope, term: Hashable) -> list[Resource[S]]:
         """Groups by a member, identities by `(issuer, subject)` or an organization by its id, in no order."""
-        self._search = self._search or _Search(self)
+        self._search = self._search or _SearchIndex(self)
         return cast("list[Resource[S]]", list(self._search.found.get((spec.kind.name, scope, term), ())))
 
     def folder_by_key(self, org: str, tenant: str, key: str) -> Scope | None:

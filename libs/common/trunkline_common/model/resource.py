@@ -1,11 +1,8 @@
 """Addresses, kinds and stored resources."""
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -59,13 +56,13 @@ class Ref(NamedTuple):
 
     @property
     def inside(self) -> Scope:
-        """The scope that an organization, tenant or folder opens."""
+        """For an organization, tenant or folder: the scope of its contents."""
         return self.scope.child(self.name)
 
     @property
     def folded(self) -> "Ref":
         """The same for every spelling of the name that the kind accepts."""
-        kind = kinds().get(self.kind)
+        kind = _kinds.get(self.kind)
         return Ref(self.kind, self.scope, kind.fold(self.name)) if kind else self
 
     def __str__(self) -> str:
@@ -127,7 +124,7 @@ S_co = TypeVar("S_co", bound=Spec, covariant=True)
 class Resource(Generic[S_co]):
     ref: Ref
     uid: str
-    """Random. A resource that is deleted and made again gets another, so old tokens and sessions do not fit it."""
+    """Random. A resource that is deleted and made again gets a new one, which invalidates old tokens and sessions."""
     spec: S_co
     """With a mask in place of each secret; `secrets.reveal` has the values."""
     sealed: bytes | None
@@ -158,21 +155,20 @@ def kind(
     name_rule: str = "up to 64 letters, digits, hyphens and underscores",
     ignore_case: bool = False,
 ) -> Callable[[type[S]], type[S]]:
-    def register(spec: type[S]) -> type[S]:
-        spec.kind = _kinds[name] = Kind(name, level, spec, key, permission, name_pattern, name_rule, ignore_case)
+    def declare(spec: type[S]) -> type[S]:
+        spec.kind = Kind(name, level, spec, key, permission, name_pattern, name_rule, ignore_case)
         return spec
 
-    return register
+    return declare
 
 
-@cache
+def register_kinds(*specs: type[Spec]) -> None:
+    _kinds.update({spec.kind.name: spec.kind for spec in specs})
+
+
 def kinds() -> Mapping[str, Kind]:
-    """Every kind that a module in `kinds/` declares."""
-    package = importlib.import_module(f"{__package__}.kinds")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
     return _kinds
 
 
 def parse(kind_name: str, data: Mapping[str, Any]) -> Spec:
-    return kinds()[kind_name].spec.variant(data).model_validate(data)
+    return _kinds[kind_name].spec.variant(data).model_validate(data)

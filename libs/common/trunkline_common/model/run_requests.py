@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from .resource import Scope
 
 RUN = "processes/run"
-"""Its params are an `RunRequest`. Progress and log notifications come first, and then the result of a tool."""
+"""Its params are a `RunRequest`. Progress and log notifications come first, and then the result of a tool."""
 START = "processes/start"
 """The same for an agentic process. It is answered once the run is stored."""
 

@@ -74,7 +74,7 @@ class _Package(Argument):
 
 
 def with_package_marked(arguments: Sequence[str]) -> list[str]:
-    """The arguments of `npx` or `uvx`. Its place makes one of them the package's name, which is no secret."""
+    """The arguments of `npx` or `uvx`. The first that is no option is the package's name, which is no secret."""
     marked, index = list(arguments), 0
     while index < len(marked):
         if _LAUNCHER_OPTION.fullmatch(marked[index]):
@@ -89,7 +89,7 @@ def with_package_marked(arguments: Sequence[str]) -> list[str]:
 
 
 def unfit_for_logs(arguments: Sequence[str], variables: Mapping[str, str]) -> set[str]:
-    """What is written out in these, but for the package, the names of options and trivial values."""
+    """The texts to mask in logs: all but the package, the names of options and trivial values."""
     private = [
         pair
         for argument, pair in zip(arguments, option_values(arguments), strict=True)

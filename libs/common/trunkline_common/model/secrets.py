@@ -37,7 +37,7 @@ class Secret(str):
     sealed_by_first_release = True
 
     def protect(self, stored: list[str]) -> str:
-        """The form to store. It is one of `stored` when that already stands for this value."""
+        """The form to store. It is one of `stored` if that is a hash of this value."""
         return str(self)
 
     def shown(self, name: str, audience: Audience) -> Any:
@@ -50,7 +50,7 @@ class Secret(str):
 
     @property
     def is_mask(self) -> bool:
-        """Whether it stands for the stored value."""
+        """Whether this is a mask, which means: keep the stored value."""
         return self == MASK
 
     def __repr__(self) -> str:
@@ -63,7 +63,7 @@ class _Sensitive(Secret):
 
 
 class _Scalar(_Sensitive):
-    """A number or a truth value, as JSON text."""
+    """An integer or a boolean, as JSON text."""
 
     def protect(self, stored: list[str]) -> Any:
         return json.loads(self)
@@ -140,10 +140,10 @@ def secrets_in(spec: Spec) -> Iterator[tuple[Path, Secret]]:
 
 def replace_at(data: dict[str, Any], values: dict[Path, str]) -> dict[str, Any]:
     for path, value in values.items():
-        holder: Any = data
+        parent: Any = data
         for step in path[:-1]:
-            holder = holder[step]
-        holder[path[-1]] = value
+            parent = parent[step]
+        parent[path[-1]] = value
     return data
 
 
@@ -153,7 +153,7 @@ def has_password(spec: Spec) -> bool:
 
 def hashed_keys(spec: Spec) -> set[str]:
     """The top-level keys that hold a password or client secrets."""
-    return {str(path[0]) for path, secret in secrets_in(spec) if isinstance(secret, _Password | _ClientSecret)}
+    return {str(path[0]) for path, secret in secrets_in(spec) if not is_sent(secret)}
 
 
 def split(spec: Spec, stored: dict[Path, str], upgrading: bool = False) -> tuple[dict[str, Any], dict[Path, str]]:
@@ -231,5 +231,5 @@ def display(resource: Resource[Spec], keys: Keyring, *, wary: bool = False, expo
 
 
 def is_sent(secret: Secret) -> bool:
-    """False for what is stored as a hash."""
+    """Whether the value goes upstream. One that is stored as a hash does not."""
     return not isinstance(secret, _Password | _ClientSecret)

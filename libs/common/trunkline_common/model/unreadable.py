@@ -33,8 +33,8 @@ class Unreadable:
     cause: str
 
     @property
-    def closes(self) -> Scope | None:
-        """The place in which the row may restrict anything: what a container holds, or where an unknown kind lives."""
+    def blocked_scope(self) -> Scope | None:
+        """Where the row may restrict any request: inside a container, or beside a row of an unknown kind."""
         if self.ref.kind not in kinds():
             return self.ref.scope
         return self.ref.inside if self.ref.kind in CONTAINERS else None
@@ -53,7 +53,7 @@ class UnreadableRows:
         self._by_ref: dict[Ref, Unreadable] = {}
         self._by_uid: dict[str, Unreadable] = {}
         self._by_kind: dict[tuple[str, Scope], dict[Ref, Unreadable]] = {}
-        self._by_closed_place: dict[Scope | None, dict[Ref, Unreadable]] = {}
+        self._by_blocked_scope: dict[Scope | None, dict[Ref, Unreadable]] = {}
 
     def __len__(self) -> int:
         return len(self._by_ref)
@@ -72,13 +72,13 @@ class UnreadableRows:
         self.remove(key := row.ref.folded)
         self._by_ref[key] = self._by_uid[row.uid] = row
         self._by_kind.setdefault((key.kind, key.scope), {})[key] = row
-        self._by_closed_place.setdefault(row.closes, {})[key] = row
+        self._by_blocked_scope.setdefault(row.blocked_scope, {})[key] = row
 
     def remove(self, ref: Ref) -> None:
         if row := self._by_ref.pop(key := ref.folded, None):
             self._by_uid.pop(row.uid, None)
             del self._by_kind[key.kind, key.scope][key]
-            del self._by_closed_place[row.closes][key]
+            del self._by_blocked_scope[row.blocked_scope][key]
 
     def refuse_ref(self, ref: Ref) -> None:
         if row := self.find(ref):
@@ -94,13 +94,13 @@ class UnreadableRows:
             raise row.refusal()
 
     def refuse_around(self, scope: Scope) -> None:
-        """For a row that closes `scope` or a place around it."""
+        """For a row that blocks `scope` or a scope around it."""
         for place in (Scope(), Scope(scope.org), Scope(scope.org, scope.tenant), *scope.folders_upward()):
-            for row in self._by_closed_place.get(place, {}).values():
+            for row in self._by_blocked_scope.get(place, {}).values():
                 raise row.refusal()
 
     def refuse_inside(self, scope: Scope) -> None:
-        """For any row in `scope` or below it, and for the container that opens it."""
+        """For any row in `scope` or below it, and for its own container."""
         for row in self:
-            if scope.contains(row.closes or row.ref.scope):
+            if scope.contains(row.blocked_scope or row.ref.scope):
                 raise row.refusal()

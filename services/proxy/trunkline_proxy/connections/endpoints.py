@@ -9,13 +9,13 @@ from trunkline_common.protocol.redaction import Redactor
 from trunkline_runtime import wire
 from trunkline_runtime.http.replies import UNAUTHORIZED
 
-from .logins import ANSWER_PREFIX, Login
+from .logins import ANSWER_PREFIX, AccountLogin
 
-LoginOf = Callable[[Request], Login]
+LoginOf = Callable[[Request], AccountLogin]
 
 
-class Connecting:
-    """Before the bridge, where the client's own era and capabilities are known."""
+class RequireAccount:
+    """Asks the caller to connect an account. It is before the bridge, where the client's capabilities are known."""
 
     def __init__(self, inner: Endpoint, login_of: LoginOf) -> None:
         self._inner, self._login_of = inner, login_of
@@ -34,8 +34,8 @@ class Connecting:
         return await self._inner.handle(request, stream)
 
 
-class Authorized:
-    """Behind the bridge, so that the bridge's own requests carry the token too."""
+class BearerAuth:
+    """Adds the account's token. It is behind the bridge, so that the bridge's own requests carry it too."""
 
     def __init__(self, inner: Endpoint, login_of: LoginOf) -> None:
         self._inner, self._login_of = inner, login_of

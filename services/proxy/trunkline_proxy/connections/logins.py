@@ -12,13 +12,11 @@ from trunkline_common.model.secrets import revealed
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY
-from trunkline_common.service.node import Node
 from trunkline_policy import access
-from trunkline_policy.access import may_connect
 from trunkline_runtime import wire
 from trunkline_runtime.http.replies import UNAUTHORIZED
 
-from .vault import vault_of
+from .token_cache import TokenCache
 
 # Status 200, since clients hide the text of other answers from their users.
 USER_REQUIRED = Reason("user_required", 200, "The tool acts as a user, and no user signed in for this token.")
@@ -29,7 +27,7 @@ CONNECTION_ELICITED = Reason(
     "connection_elicited", 200, "The same as a URL elicitation, for the `initialize` of a 2025-11-25 client.", -32042
 )
 ANSWER_PREFIX = "trunkline-connect-"
-_SIGN_IN_WAIT, _POLL = 150, 0.2
+_SIGN_IN_SECONDS, _POLL_SECONDS = 150, 0.2
 
 
 def require_user(caller: Caller | None, what: str) -> None:
@@ -40,26 +38,32 @@ def require_user(caller: Caller | None, what: str) -> None:
         raise Refusal(USER_REQUIRED, f"{what} needs a signed-in user, and cannot be called with {held}. {ways}")
 
 
-class Login:
+class AccountLogin:
     """One caller's use of a connection for one destination."""
 
     def __init__(
-        self, node: Node, folder: Scope, name: str, caller: Caller | None, destination: str, *, is_server: bool = False
+        self,
+        tokens: TokenCache,
+        folder: Scope,
+        name: str,
+        caller: Caller | None,
+        destination: str,
+        *,
+        is_server: bool = False,
     ) -> None:
-        connection = node.catalog.get(ConnectionSpec, folder, name)
+        connection = tokens.catalog.get(ConnectionSpec, folder, name)
         if connection is None or caller is None:
             raise Refusal(access.FORBIDDEN, f"The connection {name} is not available.")
         if connection.spec.mode == "perUser":
             require_user(caller, f"The connection {name}")
-        self._node, self._name, self._caller = node, name, caller
-        self._slot = Slot(revealed(connection, node.settings.require_store_keys()), destination, is_server, caller.uid)
+        self._tokens, self._catalog, self._name, self._caller = tokens, tokens.catalog, name, caller
+        self._slot = Slot(revealed(connection, tokens.keys), destination, is_server, caller.uid)
 
     async def token(self, rejected: str | None = None) -> str:
-        vault, catalog = vault_of(self._node), self._node.catalog
-        token = await vault.token(self._slot, rejected)
+        token = await self._tokens.token(self._slot, rejected)
         if token is None:
-            await catalog.reach(catalog.revision + 1)  # they may have connected since the last poll
-            token = await vault.token(self._slot, rejected)
+            await self._catalog.reach(self._catalog.revision + 1)  # they may have connected since the last poll
+            token = await self._tokens.token(self._slot, rejected)
         if token is None:
             raise self._with_link(CONNECTION_REQUIRED, f"No account is connected for {self._name}.")
         if token == rejected:
@@ -70,10 +74,10 @@ class Login:
         return self._with_link(UNAUTHORIZED, f"The service answered 401 to the account connected for {self._name}.")
 
     def _with_link(self, reason: Reason, text: str) -> Failure:
-        if not may_connect(self._node.catalog, self._caller, self._slot.connection):
+        if not access.may_connect(self._catalog, self._caller, self._slot.connection):
             advice = "A signed-in user with Connections.Edit in its folder must connect one."
             return Refusal(reason, f"{text} {advice}", data={"connection": self._name})
-        url = self._slot.link(self._node.settings)
+        url = self._slot.link(self._tokens.settings)
         advice = f"Open this link to sign in, then try again: {url}"
         return Refusal(reason, f"{text} {advice}", data={"connection": self._name, "url": url})
 
@@ -90,11 +94,11 @@ class Login:
     async def _ask(self, message: Message, failure: Failure) -> dict[str, Any] | None:
         text = f"Sign in to connect {self._name}, for {self._slot.address}."
         question = {"mode": "url", "url": failure.data["url"], "message": text}
-        if message.method == "initialize" and _shows_links(message.param("capabilities")):
+        if message.method == "initialize" and _supports_url_elicitation(message.param("capabilities")):
             elicitations = [question | {"elicitationId": secrets.token_urlsafe(12)}]
             raise Refusal(CONNECTION_ELICITED, str(failure), data=failure.data | {"elicitations": elicitations})
         may_ask = message.method in wire.MAY_ASK and "requestState" not in message.params
-        if not (may_ask and _shows_links(message.meta_value(CAPABILITIES_KEY))):
+        if not (may_ask and _supports_url_elicitation(message.meta_value(CAPABILITIES_KEY))):
             raise failure
         key = ANSWER_PREFIX + self._slot.ref.name
         answer = wire.as_object(message.param("inputResponses")).get(key)
@@ -103,13 +107,13 @@ class Login:
             return {"resultType": "input_required", "inputRequests": {key: request}}
         if wire.as_object(answer).get("action") != "accept":
             raise failure
-        for _ in range(int(_SIGN_IN_WAIT / _POLL)):  # accepting means only that the browser has opened
-            if self._slot.account(self._node.catalog):
+        for _ in range(int(_SIGN_IN_SECONDS / _POLL_SECONDS)):  # accepting means only that the browser has opened
+            if self._slot.account(self._catalog):
                 break
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL_SECONDS)
         await self.token()
         return None
 
 
-def _shows_links(capabilities: Any) -> bool:
+def _supports_url_elicitation(capabilities: Any) -> bool:
     return "url" in wire.as_object(wire.as_object(capabilities).get("elicitation"))

@@ -9,27 +9,30 @@ from typing import Any, NamedTuple
 from yarl import URL
 
 from trunkline_common.base.errors import Refusal
+from trunkline_common.base.keys import Keyring
 from trunkline_common.model.assets import resolve_headers, resolve_url
 from trunkline_common.model.kinds.connectors import ConnectorSpec, is_url
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.model.secrets import reveal
+from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import Answer, origin_of, send
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.redaction import Redactor
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 from trunkline_openapi.bodies import is_json, is_text
-from trunkline_openapi.operations import Operation, Prepared
+from trunkline_openapi.operations import Operation, PreparedRequest
 from trunkline_runtime import wire
 
-from ..connections.logins import Login
-from ..platform.targets import Invocation
-from .library import CONNECTOR_UNUSABLE, Document, Library, joined
+from ..connections.logins import AccountLogin
+from ..connections.token_cache import TokenCache
+from ..targets import Invocation
+from .document_cache import CONNECTOR_UNUSABLE, CachedDocument, DocumentCache, join_url
 
 _ACCEPT = {"accept": "application/json, */*;q=0.5"}
-_SHOWN = 4000
+_MAX_ERROR_LENGTH = 4000
 
 
-class Reply(NamedTuple):
+class ApiResponse(NamedTuple):
     status: int
     headers: dict[str, str]
     body: Any
@@ -39,34 +42,19 @@ class Reply(NamedTuple):
         return 200 <= self.status < 300
 
     def __str__(self) -> str:
-        body = (
-            "" if self.body is None else self.body if isinstance(self.body, str) else rawjson.encode(self.body).decode()
-        )
+        body = "" if self.body is None else self.body
+        text = body if isinstance(body, str) else rawjson.encode(body).decode()
         note = " (redirects are not followed)" if 300 <= self.status < 400 else ""
-        return f"The API answered {self.status}{note}: {body[:_SHOWN]}".removesuffix(": ")
+        return f"The API answered {self.status}{note}: {text[:_MAX_ERROR_LENGTH]}".removesuffix(": ")
 
 
 @dataclass(frozen=True)
 class Connector:
-    """One of a folder's, or a bare document at a URL."""
+    """A folder's connector, or just a document at a URL that a workflow names."""
 
     spec: ConnectorSpec
-    document: Document
+    document: CachedDocument
     resource: Resource[ConnectorSpec] | None
-
-    @classmethod
-    async def find(cls, node: Node, library: Library, folder: Scope, name: str, url: str = "") -> "Connector | None":
-        if found := node.catalog.get(ConnectorSpec, folder, name):
-            spec = found.spec
-            if spec.document_url:
-                keys = node.settings.require_store_keys()
-                url, _ = resolve_url(reveal(found, keys).openapi.strip(), folder, node.catalog, keys)
-                spec = spec.model_copy(update={"openapi": url})
-            return cls(spec, await library.document(found.uid, found.revision, spec), found)
-        if not is_url(url):
-            return None
-        spec = ConnectorSpec(openapi=url)
-        return cls(spec, await library.document(f"{folder} {url}", 0, spec), None)
 
     def operation(self, name: str) -> Operation | None:
         api = self.document.api
@@ -76,36 +64,62 @@ class Connector:
         return api.operations.get(name) or next(by_path, None)
 
 
-class Call:
-    def __init__(self, node: Node, connector: Connector, operation: Operation, invocation: Invocation) -> None:
+@dataclass(frozen=True)
+class Connectors:
+    """Finds connectors, and holds what calls to them share."""
+
+    catalog: Catalog
+    keys: Keyring
+    egress: Egress
+    tokens: TokenCache
+    documents: DocumentCache
+    max_message: int
+
+    async def find(self, folder: Scope, name: str, url: str = "") -> Connector | None:
+        if found := self.catalog.get(ConnectorSpec, folder, name):
+            spec = found.spec
+            if spec.document_url:
+                url, _ = resolve_url(reveal(found, self.keys).openapi.strip(), folder, self.catalog, self.keys)
+                spec = spec.model_copy(update={"openapi": url})
+            return Connector(spec, await self.documents.get(found.uid, found.revision, spec), found)
+        if not is_url(url):
+            return None
+        spec = ConnectorSpec(openapi=url)
+        return Connector(spec, await self.documents.get(f"{folder} {url}", 0, spec), None)
+
+
+class ApiCall:
+    def __init__(self, shared: Connectors, connector: Connector, operation: Operation, invocation: Invocation) -> None:
         self.operation = operation
-        self._node, self._connector, self._invocation = node, connector, invocation
+        self._shared, self._connector, self._invocation = shared, connector, invocation
         spec = connector.spec
         try:
-            base = URL(spec.base_url or joined(connector.document.location, operation.server))
+            base = URL(spec.base_url or join_url(connector.document.location, operation.server))
             origin = origin_of(str(base))
         except ValueError:
             raise Refusal(CONNECTOR_UNUSABLE, "The document names no usable server. Set baseUrl.") from None
         self._base = origin + base.raw_path.rstrip("/")
-        self.anchored = bool(spec.base_url) or not spec.document_url or origin == origin_of(spec.document_url)
-        """False if it goes to another host on the word of a fetched document, which can change unnoticed."""
+        self.host_is_fixed = bool(spec.base_url) or not spec.document_url or origin == origin_of(spec.document_url)
+        """False if only a fetched document names the host, since that document can change unnoticed."""
         self.login = (
-            Login(node, invocation.folder, spec.connection, invocation.caller, origin) if spec.connection else None
+            AccountLogin(shared.tokens, invocation.folder, spec.connection, invocation.caller, origin)
+            if spec.connection
+            else None
         )
 
-    async def send(self, request: Prepared, secrets: Iterable[str] = ()) -> Reply:
+    async def send(self, request: PreparedRequest, secrets: Iterable[str] = ()) -> ApiResponse:
         """`secrets` went into the request. Like its credentials, they are masked if the API repeats them."""
         saved, hidden = self._saved_headers()
         hidden.update(secrets)
         headers = _ACCEPT | wire.trace_of(self._invocation.request.headers) | request.headers | saved
         url, token = URL(self._base + request.target, encoded=True), None
-        limit = self._node.settings.max_message // 4  # a result holds the body twice, once escaped
+        limit = self._shared.max_message // 4  # a result holds the body twice, once escaped
         for _ in range(2):  # a request that got 401 has not run
             if self.login:
                 hidden.add(token := await self.login.token(rejected=token))
                 headers["authorization"] = f"Bearer {token}"
             answer = await send(
-                self._node.egress, request.method, url, limit=limit, headers=headers, body=request.body, seconds=None
+                self._shared.egress, request.method, url, limit=limit, headers=headers, body=request.body, seconds=None
             )
             if answer.status != 401 or self.login is None:
                 return _reply(answer, Redactor(hidden))
@@ -113,16 +127,15 @@ class Call:
         raise self.login.refusal()
 
     def _saved_headers(self) -> tuple[dict[str, str], set[str]]:
-        resource, node = self._connector.resource, self._node
+        resource, catalog, keys = self._connector.resource, self._shared.catalog, self._shared.keys
         if resource is None or not resource.spec.headers:
             return {}, set()
-        keys = node.settings.require_store_keys()
-        return resolve_headers(reveal(resource, keys).headers, resource.ref.scope, node.catalog, keys)
+        return resolve_headers(reveal(resource, keys).headers, resource.ref.scope, catalog, keys)
 
 
-def _reply(answer: Answer, redactor: Redactor) -> Reply:
+def _reply(answer: Answer, redactor: Redactor) -> ApiResponse:
     headers = {redactor.text(name): redactor.text(value) for name, value in answer.headers.items()}
-    return Reply(answer.status, headers, _decoded(answer, redactor) if answer.body else None)
+    return ApiResponse(answer.status, headers, _decoded(answer, redactor) if answer.body else None)
 
 
 def _decoded(answer: Answer, redactor: Redactor) -> Any:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from trunkline_common.base.errors import Failure, Refusal
@@ -11,83 +10,84 @@ from trunkline_common.model.assets import resolve_assets
 from trunkline_common.model.kinds.connectors import ApiWorkflowSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.model.secrets import reveal
-from trunkline_common.service.node import Node
-from trunkline_openapi.arazzo import MAX_STEPS, Action, Flow, Step, Workflow, read_workflow, sent_values
+from trunkline_common.protocol.results import Result, output, tool_error
+from trunkline_openapi.arazzo import MAX_STEPS, Action, ParsedWorkflow, WorkflowStep, read_workflow, sent_values
 from trunkline_openapi.bodies import BadValue
-from trunkline_openapi.expressions import Facts, fill
-from trunkline_openapi.operations import Body, Parameter, Prepared, prepare
+from trunkline_openapi.expressions import Variables, fill
+from trunkline_openapi.operations import Body, Parameter, PreparedRequest, prepare
 
-from ..platform.targets import Artifact, Invocation, Result, output, tool_error
-from .calls import Call, Connector
-from .library import CONNECTOR_UNUSABLE, Library
+from ..targets import Invocation, ToolDefinition, ToolTarget
+from .calls import ApiCall, Connectors
+from .document_cache import CONNECTOR_UNUSABLE
 
 
-class Workflows:
+class WorkflowTarget(ToolTarget):
     permissions = ("ApiWorkflows.View",)
 
-    def __init__(self, node: Node, library: Library) -> None:
-        self._node, self._library = node, library
+    def __init__(self, connectors: Connectors) -> None:
+        self._connectors = connectors
 
-    def _find(self, folder: Scope, name: str) -> Workflow | None:
-        found = self._node.catalog.get(ApiWorkflowSpec, folder, name)
+    def _find(self, folder: Scope, name: str) -> ParsedWorkflow | None:
+        found = self._connectors.catalog.get(ApiWorkflowSpec, folder, name)
         if found is None:
             return None
-        spec = reveal(found, self._node.settings.require_store_keys())
+        spec = reveal(found, self._connectors.keys)
         return read_workflow(spec.arazzo, spec.workflow_id)
 
-    async def members(self, folder: Scope, name: str) -> Sequence[str]:
-        return ()
-
-    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+    async def describe(self, folder: Scope, name: str) -> ToolDefinition | None:
         if (workflow := self._find(folder, name)) is None:
             return None
         flow = workflow.flow
         outputs = {"type": "object", "properties": {key: {} for key in flow.outputs}}
         description = "\n\n".join(filter(None, (flow.summary, flow.description))) or flow.workflow_id
-        return Artifact(description, workflow.input_schema, outputs, flow.summary or None)
+        return ToolDefinition(description, workflow.input_schema, outputs, flow.summary or None)
 
     async def call(self, invocation: Invocation) -> Result:
-        """Every operation and account is found first, so that no run stops halfway for want of one."""
+        """Every operation and account is found first, so that no run stops halfway because one is missing."""
         if (workflow := self._find(invocation.folder, invocation.name)) is None:
             raise Refusal(CONNECTOR_UNUSABLE, f"The API workflow {invocation.name} no longer exists.")
         calls = {}
         for step in workflow.flow.steps:
             source, name = workflow.sources[step.step_id], step.operation[1]
-            connector = await Connector.find(self._node, self._library, invocation.folder, source.name, source.url)
+            connector = await self._connectors.find(invocation.folder, source.name, source.url)
             if connector is None or (operation := connector.operation(name)) is None:
                 raise Refusal(CONNECTOR_UNUSABLE, f"The step {step.step_id} needs {name}, which {source.name} lacks.")
-            calls[step.step_id] = Call(self._node, connector, operation, invocation)
-            if not calls[step.step_id].anchored and REFERENCE.search(json.dumps(sent_values(workflow.flow, [step]))):
+            calls[step.step_id] = ApiCall(self._connectors, connector, operation, invocation)
+            if not calls[step.step_id].host_is_fixed and REFERENCE.search(
+                json.dumps(sent_values(workflow.flow, [step]))
+            ):
                 text = f"The step {step.step_id} would send an asset to a host that only a fetched document names."
                 raise Refusal(CONNECTOR_UNUSABLE, f"{text} Make {source.name} a connector with a baseUrl.")
         for call in calls.values():
             if call.login and (question := await call.login.ensure(invocation.message)):
                 return question
-        return await _Run(self._node, workflow, invocation, calls).to_end()
+        return await _WorkflowRun(self._connectors, workflow, invocation, calls).result()
 
 
-class _Run:
-    def __init__(self, node: Node, workflow: Workflow, invocation: Invocation, calls: dict[str, Call]) -> None:
-        self._node, self._invocation, self._calls = node, invocation, calls
-        self._flow: Flow = workflow.flow
+class _WorkflowRun:
+    def __init__(
+        self, shared: Connectors, workflow: ParsedWorkflow, invocation: Invocation, calls: dict[str, ApiCall]
+    ) -> None:
+        self._shared, self._invocation, self._calls = shared, invocation, calls
+        self._flow = workflow.flow
         declared = workflow.input_schema.get("properties", {})
         defaults = {name: schema["default"] for name, schema in declared.items() if "default" in schema}
-        self._facts: Facts = {"inputs": defaults | invocation.arguments, "steps": {}}
+        self._variables: Variables = {"inputs": defaults | invocation.arguments, "steps": {}}
         self._secrets: set[str] = set()
         self._sent: list[str] = []
 
-    async def to_end(self) -> Result:
+    async def result(self) -> Result:
         try:
-            problem = await self._walk()
+            problem = await self._run_steps()
         except Failure as failure:
             if self._sent:
                 failure.outcome = "unknown"
             raise
         if problem:
             return tool_error(f"{problem}\nSteps that were sent: {', '.join(self._sent) or 'none'}.")
-        return output(fill(self._flow.outputs, self._facts))
+        return output(fill(self._flow.outputs, self._variables))
 
-    async def _walk(self) -> str | None:
+    async def _run_steps(self) -> str | None:
         """Returns why it failed, if it did."""
         steps, index = self._flow.steps, 0
         retries: dict[int, int] = {}  # of the present step, by action
@@ -96,10 +96,10 @@ class _Run:
                 return f"The workflow did not end within {MAX_STEPS} requests."
             step = steps[index]
             try:
-                problem, facts = await self._take(step)
+                problem, variables = await self._run_step(step)
             except BadValue as error:
                 return f"The step {step.step_id} cannot be sent. {error}"
-            action = _choose(step.on_failure if problem else step.on_success, facts, retries)
+            action = _choose(step.on_failure if problem else step.on_success, variables, retries)
             if action and action.type == "retry":
                 retries[id(action)] = retries.get(id(action), 0) + 1
                 await asyncio.sleep(action.retry_after)
@@ -113,29 +113,34 @@ class _Run:
                 index += 1
         return None
 
-    async def _take(self, step: Step) -> tuple[str | None, Facts]:
+    async def _run_step(self, step: WorkflowStep) -> tuple[str | None, Variables]:
         request = self._request(step)
         await self._invocation.progress(len(self._sent), text=step.description or step.step_id)
         reply = await self._calls[step.step_id].send(request, self._secrets)
         self._sent.append(step.step_id)
-        facts = self._facts | {"statusCode": reply.status, "response": {"header": reply.headers, "body": reply.body}}
-        unmet = [criterion.condition for criterion in step.success_criteria if not criterion.test.holds(facts)]
+        variables = self._variables | {
+            "statusCode": reply.status,
+            "response": {"header": reply.headers, "body": reply.body},
+        }
+        unmet = [criterion.condition for criterion in step.success_criteria if not criterion.test.holds(variables)]
         if unmet or not (step.success_criteria or reply.ok):
             why = f": {unmet[0]} does not hold" if unmet else ""
-            return f"The step {step.step_id} failed{why}. {reply}", facts
-        self._facts["steps"][step.step_id] = {"outputs": fill(step.outputs, facts)}
-        return None, facts
+            return f"The step {step.step_id} failed{why}. {reply}", variables
+        self._variables["steps"][step.step_id] = {"outputs": fill(step.outputs, variables)}
+        return None, variables
 
-    def _request(self, step: Step) -> Prepared:
+    def _request(self, step: WorkflowStep) -> PreparedRequest:
         operation = self._calls[step.step_id].operation
-        declared = {(parameter.place, parameter.name): parameter for parameter in operation.parameters.values()}
-        given = {(argument.place, argument.name): argument for argument in (*self._flow.parameters, *step.parameters)}
+        declared = {(parameter.location, parameter.name): parameter for parameter in operation.parameters.values()}
+        given = {
+            (argument.location, argument.name): argument for argument in (*self._flow.parameters, *step.parameters)
+        }
         values = [
-            (declared.get(key) or Parameter.of(argument.name, argument.place), self._fill(argument.value))
+            (declared.get(key) or Parameter.of(argument.name, argument.location), self._fill(argument.value))
             for key, argument in given.items()
         ]
-        for (place, name), argument in given.items():
-            if place != "path" and isinstance(argument.value, str) and "$" not in argument.value:
+        for (location, name), argument in given.items():
+            if location != "path" and isinstance(argument.value, str) and "$" not in argument.value:
                 self._secrets |= evident_secrets(name, REFERENCE.sub("", argument.value))
         body = None
         if stated := step.request_body:
@@ -143,18 +148,17 @@ class _Run:
         return prepare(operation, values, body)
 
     def _fill(self, value: Any) -> Any:
-        return fill(value, self._facts, self._with_assets)
+        return fill(value, self._variables, self._with_assets)
 
     def _with_assets(self, text: str) -> str:
-        keys = self._node.settings.require_store_keys()
-        values, secrets = resolve_assets({"": text}, self._invocation.folder, self._node.catalog, keys)
+        values, secrets = resolve_assets({"": text}, self._invocation.folder, self._shared.catalog, self._shared.keys)
         self._secrets |= secrets
         return values[""]
 
 
-def _choose(actions: list[Action], facts: Facts, retries: dict[int, int]) -> Action | None:
+def _choose(actions: list[Action], variables: Variables, retries: dict[int, int]) -> Action | None:
     for action in actions:
         spent = action.type == "retry" and retries.get(id(action), 0) >= action.retry_limit
-        if not spent and all(criterion.test.holds(facts) for criterion in action.criteria):
+        if not spent and all(criterion.test.holds(variables) for criterion in action.criteria):
             return action
     return None

@@ -1,4 +1,4 @@
-"""Handing part of a call that the dispatcher has already admitted to an executor of another service."""
+"""Sends part of a call that the dispatcher has already admitted to an executor of another service."""
 
 import asyncio
 import random
@@ -9,13 +9,10 @@ from trunkline_common.calls.bus_endpoint import BusEndpoint
 from trunkline_common.calls.client import CallClient
 from trunkline_common.calls.pending import PendingCall
 from trunkline_common.model.kinds.servers import Server
-from trunkline_common.protocol.events import Call, Heartbeat
+from trunkline_common.protocol.events import Call
 from trunkline_common.service.node import Node
 from trunkline_policy.pipeline import Pipeline
 from trunkline_policy.step import Stage
-
-NEEDS = "trunkline-needs"
-"""A request header: what the executor must announce that it holds."""
 
 
 class DirectCallClient(CallClient):
@@ -36,15 +33,11 @@ class DirectCallClient(CallClient):
                 self._started = True
         return BusEndpoint(self, self._node.tracer, server, self._pipeline.admit)
 
-    def takers(self, needs: str | None) -> list[Heartbeat]:
-        peers = self._node.presence.instances(self._service)
-        return [peer for peer in peers if peer.state != "draining" and (needs is None or needs in peer.holds)]
-
     async def place(self, call: Call, server: Server) -> PendingCall:
         self._require_bus()
         if len(call.body) > INLINE_LIMIT:
             await self._node.bus.offload(call)
-        peers = self.takers(call.headers.get(NEEDS))
+        peers = [peer for peer in self._node.presence.instances(self._service) if peer.state != "draining"]
         if not peers:
             raise Refusal(Reason.named("no_executor", 503), f"No instance of the {self._service} service is running.")
         ready = [peer.mailbox for peer in peers if peer.state == "ready" and peer.mailbox]

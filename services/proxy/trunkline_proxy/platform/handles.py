@@ -1,14 +1,15 @@
 """Stored runs for clients without the tasks extension: a handle, and two tools that take it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from trunkline_common.model.kinds.platform import CANCEL_TOOL, RESULT_TOOL
 from trunkline_common.model.resource import Scope
+from trunkline_common.protocol.results import Result, output, tool_error
 
+from ..targets import Invocation, ToolDefinition, ToolTarget
 from .stored_runs import StoredRun, StoredRuns
-from .targets import Artifact, Invocation, Result, output, tool_error
-from .tasks import moment
+from .tasks import timestamp
 
 _HANDLE = {"type": "string", "description": "The handle that the process's tool answered with."}
 _WAIT = {"type": "boolean", "default": True, "description": "Wait a while for the process to end."}
@@ -19,13 +20,13 @@ _STILL_WORKING = {
     "required": ["status", "handle"],
 }
 _TOOLS = {
-    RESULT_TOOL: Artifact(
+    RESULT_TOOL: ToolDefinition(
         "Get the result of a process that answered with a handle. If it is still running, the answer says so. "
         "Without a handle, list your latest runs and their handles: do that when a call was cut off.",
         {"type": "object", "properties": {"handle": _HANDLE, "wait": _WAIT}, "additionalProperties": False},
         annotations={"readOnlyHint": True},
     ),
-    CANCEL_TOOL: Artifact(
+    CANCEL_TOOL: ToolDefinition(
         "Stop a process that answered with a handle. What it has already done stays done.",
         {"type": "object", "properties": {"handle": _HANDLE}, "required": ["handle"]},
         annotations={"idempotentHint": True},
@@ -53,22 +54,19 @@ def result_of(run: StoredRun) -> Result:
 
 
 def _summary(run: StoredRun) -> dict[str, str]:
-    return {"handle": run.id, "process": run.process, "status": run.status, "started": moment(run.created)}
+    return {"handle": run.id, "process": run.process, "status": run.status, "started": timestamp(run.created)}
 
 
-class Handles:
-    """A `Target`. The rights that count are those in each run's own folder, which `StoredRuns` checks."""
+class HandleTarget(ToolTarget):
+    """The permissions that count are those in each run's own folder, which `StoredRuns` checks."""
 
     permissions = ("MCPServers.View",)
 
     def __init__(self, runs: StoredRuns) -> None:
         self._runs = runs
 
-    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+    async def describe(self, folder: Scope, name: str) -> ToolDefinition | None:
         return _TOOLS[name]
-
-    async def members(self, folder: Scope, name: str) -> Sequence[str]:
-        return ()
 
     async def call(self, invocation: Invocation) -> Result:
         handle, server, caller = invocation.arguments.get("handle"), invocation.server, invocation.caller

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.base.settings import Settings
 from trunkline_common.calls.client import EXECUTOR_LOST
 from trunkline_common.model.kinds.platform import PlatformServer
 from trunkline_common.model.resource import Resource
@@ -18,16 +19,15 @@ from trunkline_common.model.run_requests import PERMISSIONS
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.events import owner_of
-from trunkline_common.service.node import Node
-from trunkline_common.store.catalog import STORE_UNAVAILABLE
-from trunkline_common.store.database import UNAVAILABLE
+from trunkline_common.store.catalog import STORE_UNAVAILABLE, Catalog
+from trunkline_common.store.database import UNAVAILABLE, Store
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
 from trunkline_policy import access
 
-from .targets import Invocation
+from ..targets import Invocation
 
-_FIRST_PAUSE, _LAST_PAUSE = 0.05, 0.5
-_LISTED = 50
+_MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.05, 0.5
+_MAX_LISTED = 50
 _LOST = {
     "code": EXECUTOR_LOST.code,
     "message": "The instance that was running the process died.",
@@ -64,16 +64,16 @@ class StoredRun:
 class StoredRuns:
     """A run is known only to the caller that started it, at the server that it was started on."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._keys = node.settings.require_store_keys()
+    def __init__(self, store: Store, catalog: Catalog, settings: Settings) -> None:
+        self._store, self._catalog = store, catalog
+        self._keys, self._call_timeout = settings.require_store_keys(), settings.call_timeout
 
     async def find(self, server: Resource[PlatformServer], caller: Caller, run_id: Any) -> StoredRun | None:
         if not (isinstance(run_id, str) and run_id.isascii() and run_id.isalnum()):
             return None
-        theirs = (_table.id == run_id, *_of(server, caller))
-        with _reaching_store():
-            async with self._node.store.read() as connection:
+        theirs = (_table.id == run_id, *_owned_by(server, caller))
+        with _store_errors():
+            async with self._store.read() as connection:
                 row = (await connection.execute(sa.select(process_runs).where(*theirs))).first()
         if row is None:
             return None
@@ -87,9 +87,9 @@ class StoredRuns:
     async def latest(self, server: Resource[PlatformServer], caller: Caller) -> list[StoredRun]:
         """The newest first, without their state. It is how a client finds a run whose call was cut off."""
         columns = [column for column in _table if column is not _table.state]
-        query = sa.select(*columns).where(*_of(server, caller)).order_by(_table.created.desc()).limit(_LISTED)
-        with _reaching_store():
-            async with self._node.store.read() as connection:
+        query = sa.select(*columns).where(*_owned_by(server, caller)).order_by(_table.created.desc()).limit(_MAX_LISTED)
+        with _store_errors():
+            async with self._store.read() as connection:
                 rows = await connection.execute(query)
         runs = []
         for row in rows:
@@ -99,37 +99,37 @@ class StoredRuns:
         return runs
 
     def _require(self, server: Resource[PlatformServer], caller: Caller, folder: str) -> None:
-        access.require(self._node.catalog, caller, server.ref.scope._replace(folder=folder), *PERMISSIONS)
+        access.require(self._catalog, caller, server.ref.scope._replace(folder=folder), *PERMISSIONS)
 
     async def wait(self, call: Invocation, run_id: Any, seconds: float) -> StoredRun | None:
         """The run once it has ended, or as it is after that long. Its progress goes to the client meanwhile."""
-        limit = call.server.spec.limits.call or self._node.settings.call_timeout
-        until, pause = time.monotonic() + min(seconds, limit / 2), _FIRST_PAUSE
-        told: dict[str, Any] = {}
+        limit = call.server.spec.limits.call or self._call_timeout
+        until, pause = time.monotonic() + min(seconds, limit / 2), _MIN_POLL_SECONDS
+        reported: dict[str, Any] = {}
         while run := await self.find(call.server, call.caller, run_id):
-            if run.progress != told:
-                told = run.progress
-                await call.progress(told["progress"], told.get("total"), told.get("message"))
+            if run.progress != reported:
+                reported = run.progress
+                await call.progress(reported["progress"], reported.get("total"), reported.get("message"))
             if run.status != "working" or time.monotonic() >= until:
                 break
             await asyncio.sleep(min(pause, until - time.monotonic()))
-            pause = min(pause * 1.5, _LAST_PAUSE)
+            pause = min(pause * 1.5, _MAX_POLL_SECONDS)
         return run
 
     async def cancel(self, run: StoredRun) -> None:
         """The jobs service sees the change and ends the job. A run that has ended stays as it is."""
         working = sa.update(process_runs).where(_table.id == run.id, _table.status == "working")
-        with _reaching_store():
-            async with self._node.store.write() as connection:
+        with _store_errors():
+            async with self._store.write() as connection:
                 await connection.execute(working.values(status="cancelled", updated=time.time()))
 
 
-def _of(server: Resource[PlatformServer], caller: Caller) -> tuple[sa.ColumnElement[bool], ...]:
+def _owned_by(server: Resource[PlatformServer], caller: Caller) -> tuple[sa.ColumnElement[bool], ...]:
     return _table.owner == owner_of(server.uid, caller), _table.expires > time.time()
 
 
 @contextmanager
-def _reaching_store() -> Iterator[None]:
+def _store_errors() -> Iterator[None]:
     try:
         yield
     except UNAVAILABLE:

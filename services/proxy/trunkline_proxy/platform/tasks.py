@@ -33,12 +33,12 @@ def _task(run: StoredRun) -> dict[str, Any]:
     return {
         "taskId": run.id,
         "status": run.status,
-        "createdAt": moment(run.created),
-        "lastUpdatedAt": moment(run.updated),
+        "createdAt": timestamp(run.created),
+        "lastUpdatedAt": timestamp(run.updated),
         "ttlMs": round((run.expires - run.created) * 1000),
         "pollIntervalMs": _POLL_INTERVAL_MS,
     } | ({"statusMessage": text} if text else {})
 
 
-def moment(seconds: float) -> str:
+def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -14,56 +14,60 @@ from trunkline_common.model.resource import Resource, Scope, Tree
 from trunkline_common.protocol.caller import Caller
 from trunkline_policy import access
 
-from .targets import Artifact, Target
+from ..targets import ToolDefinition, ToolTarget
 
-_LONGEST_NAME = 64
+_MAX_NAME_LENGTH = 64
+
+
+def permitted(tree: Tree, caller: Caller, folder: Scope, permission: str) -> bool:
+    try:
+        access.require(tree, caller, folder, permission)
+    except Failure:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
-class Tool:
+class OfferedTool:
     name: str
-    target: Target
+    target: ToolTarget
     folder: Scope
     target_name: str
     description: str | None = None
 
     def visible_to(self, tree: Tree, caller: Caller) -> bool:
-        try:
-            access.require(tree, caller, self.folder, self.target.permissions[0])
-        except Failure:
-            return False
-        return True
+        return permitted(tree, caller, self.folder, self.target.permissions[0])
 
-    async def describe(self) -> Artifact | None:
+    async def describe(self) -> ToolDefinition | None:
         return await self.target.describe(self.folder, self.target_name)
 
     async def listing(self) -> dict[str, Any] | None:
         """Its entry in `tools/list`. None while its target is missing."""
         try:
-            artifact = await self.describe()
+            definition = await self.describe()
         except Failure:
             return None
-        if artifact is None:
+        if definition is None:
             return None
         entry = {
             "name": self.name,
-            "title": artifact.title,
-            "description": self.description or artifact.description,
-            "inputSchema": artifact.input_schema,
-            "outputSchema": artifact.output_schema,
-            "annotations": artifact.annotations,
+            "title": definition.title,
+            "description": self.description or definition.description,
+            "inputSchema": definition.input_schema,
+            "outputSchema": definition.output_schema,
+            "annotations": definition.annotations,
         }
         return {key: value for key, value in entry.items() if value}
 
 
-class Tools:
-    def __init__(self, target_of: Callable[[TargetKind], Target], handles: Target) -> None:
+class ToolResolver:
+    def __init__(self, target_of: Callable[[TargetKind], ToolTarget], handles: ToolTarget) -> None:
         """`handles` has the two tools that go with long-running ones."""
         self._target_of, self._handles = target_of, handles
 
-    async def all(self, server: Resource[PlatformServer]) -> list[Tool]:
-        """By name. A tool that is named outright beats one that a `*` gives."""
-        tools: dict[str, Tool] = {}
+    async def all(self, server: Resource[PlatformServer]) -> list[OfferedTool]:
+        """By name. A tool with its own entry overrides one from a `*` entry."""
+        tools: dict[str, OfferedTool] = {}
         for name in sorted(server.spec.tools, key=lambda name: (not name.endswith("*"), len(name), name)):
             with suppress(Failure):
                 tools |= {tool.name: tool for tool in await self._declared(server, name)}
@@ -76,7 +80,7 @@ class Tools:
                     break
         return [tools[name] for name in sorted(tools)]
 
-    async def find(self, server: Resource[PlatformServer], name: str) -> Tool | None:
+    async def find(self, server: Resource[PlatformServer], name: str) -> OfferedTool | None:
         declared = server.spec.tools
         if name in (RESULT_TOOL, CANCEL_TOOL):  # a handle outlives the tool that gave it
             return self._handle_tool(server, name)
@@ -86,21 +90,21 @@ class Tools:
                 return found[0]
         return None
 
-    def _handle_tool(self, server: Resource[PlatformServer], name: str) -> Tool:
-        return Tool(name, self._handles, server.ref.scope, name)
+    def _handle_tool(self, server: Resource[PlatformServer], name: str) -> OfferedTool:
+        return OfferedTool(name, self._handles, server.ref.scope, name)
 
-    async def _declared(self, server: Resource[PlatformServer], key: str, only: str | None = None) -> list[Tool]:
+    async def _declared(self, server: Resource[PlatformServer], key: str, only: str | None = None) -> list[OfferedTool]:
         declared = server.spec.tools[key]
         if not declared.enabled:
             return []
-        (kind, name), folder = declared.target, declared.place(server.ref)
+        (kind, name), folder = declared.target, declared.target_folder(server.ref)
         target = self._target_of(kind)
         if not key.endswith("*"):
-            return [Tool(key, target, folder, name, declared.description)]
-        holder = name.removesuffix(".*")
-        members = _named(key[:-1], tuple(await target.members(folder, holder)))
+            return [OfferedTool(key, target, folder, name, declared.description)]
+        connector = name.removesuffix(".*")
+        members = _by_tool_name(key[:-1], tuple(await target.members(folder, connector)))
         chosen = members if only is None else members.keys() & {only}
-        return [Tool(tool, target, folder, f"{holder}.{members[tool]}") for tool in chosen]
+        return [OfferedTool(tool, target, folder, f"{connector}.{members[tool]}") for tool in chosen]
 
 
 def _disabled(server: Resource[PlatformServer], name: str) -> bool:
@@ -108,13 +112,13 @@ def _disabled(server: Resource[PlatformServer], name: str) -> bool:
 
 
 @lru_cache(64)
-def _named(prefix: str, members: tuple[str, ...]) -> Mapping[str, str]:
+def _by_tool_name(prefix: str, members: tuple[str, ...]) -> Mapping[str, str]:
     """Each member by its tool name. That depends on no other member, so a name never comes to mean another."""
     names = {}
     for member in members:
         name = prefix + member
-        if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{_LONGEST_NAME}}}", name) or name in (RESULT_TOOL, CANCEL_TOOL):
+        if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{_MAX_NAME_LENGTH}}}", name) or name in (RESULT_TOOL, CANCEL_TOOL):
             digest = hashlib.sha256(member.encode(errors="replace")).hexdigest()[:8]
-            name = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[: _LONGEST_NAME - 9]}_{digest}"
+            name = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[: _MAX_NAME_LENGTH - 9]}_{digest}"
         names[name] = member
     return names

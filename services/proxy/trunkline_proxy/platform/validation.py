@@ -23,12 +23,12 @@ from trunkline_common.base.errors import Reason, Refusal
 
 SCHEMA_UNUSABLE = Reason("schema_unusable", 502, "The tool's schema is broken, or checking against it takes too long.")
 
-_QUICK, _BUDGET = 0.005, 2.0  # seconds of CPU
-_slow_lane = ThreadPoolExecutor(1, "schemas")  # slow checks wait only for each other
-_SHOWN = 5
+_INLINE_SECONDS, _THREAD_SECONDS = 0.005, 2.0  # of CPU time: on the event loop first, then in the thread
+_slow_checks = ThreadPoolExecutor(1, "schemas")  # slow checks wait only for each other
+_MAX_ERRORS = 5
 _deadline: ContextVar[float] = ContextVar("deadline")
 
-_PARSERS: dict[str, Callable[[str], object]] = {  # those of a function's runner
+_PARSERS: dict[str, Callable[[str], object]] = {  # the same as the function runner's
     "date": datetime.date.fromisoformat,
     "date-time": datetime.datetime.fromisoformat,
     "time": datetime.time.fromisoformat,
@@ -49,11 +49,11 @@ for _name, _parser in _PARSERS.items():
 
 @lru_cache(1024)
 def _compiled(pattern: str) -> SchemaValidator | None:
-    """Python's own engine can take for ever, and holds every thread meanwhile. This one takes linear time."""
+    """`re` can take exponential time and holds the GIL meanwhile. Rust's engine takes linear time."""
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
     except SchemaError:
-        return None  # it looks around or back, and is left to the target
+        return None  # it has a look-around or a back-reference, so checking it is left to the target
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
@@ -118,7 +118,7 @@ _Validator = validators.create(
 
 
 def _evolve(self: Any, **changes: Any) -> Any:
-    """The library's own would turn to its unbounded validator at any part that has a `$schema`."""
+    """jsonschema's `evolve` would switch to its own validator, with no time limit, at a part that has `$schema`."""
     kept = {"schema": self.schema, "_resolver": self._resolver, "format_checker": self.format_checker}
     return _Validator(**kept | changes)
 
@@ -126,15 +126,15 @@ def _evolve(self: Any, **changes: Any) -> Any:
 _Validator.evolve = _evolve  # type: ignore[method-assign]
 
 
-async def misfits(schema: Mapping[str, Any], value: Any, *, formats: bool = False) -> str | None:
+async def schema_errors(schema: Mapping[str, Any], value: Any, *, formats: bool = False) -> str | None:
     """What is wrong with the value, field by field. None if it fits."""
-    check = partial(_misfits, schema, value, _FORMATS if formats else None)
+    check = partial(_errors, schema, value, _FORMATS if formats else None)
     try:
         with suppress(TimeoutError, RecursionError):
-            return check(_QUICK)
-        return await asyncio.get_running_loop().run_in_executor(_slow_lane, check, _BUDGET)
+            return check(_INLINE_SECONDS)
+        return await asyncio.get_running_loop().run_in_executor(_slow_checks, check, _THREAD_SECONDS)
     except (TimeoutError, RecursionError):
-        text = f"The value is too large or too deep to be checked against the tool's schema in {_BUDGET:g} s."
+        text = f"The value is too large or too deep to be checked against the tool's schema in {_THREAD_SECONDS:g} s."
     except Unresolvable as error:
         text = f"The tool's schema has a $ref that leads outside it: {error.ref[:200]}."
     except (UnknownType, TypeError, AttributeError, ValueError, ArithmeticError):
@@ -142,9 +142,9 @@ async def misfits(schema: Mapping[str, Any], value: Any, *, formats: bool = Fals
     raise Refusal(SCHEMA_UNUSABLE, text)
 
 
-def _misfits(schema: Mapping[str, Any], value: Any, formats: FormatChecker | None, budget: float) -> str | None:
+def _errors(schema: Mapping[str, Any], value: Any, formats: FormatChecker | None, budget: float) -> str | None:
     _deadline.set(time.thread_time() + budget)
-    errors = islice(_Validator(schema, registry=Registry(), format_checker=formats).iter_errors(value), _SHOWN)
+    errors = islice(_Validator(schema, registry=Registry(), format_checker=formats).iter_errors(value), _MAX_ERRORS)
     return "; ".join(_describe(best_match([error]) or error) for error in errors) or None
 
 

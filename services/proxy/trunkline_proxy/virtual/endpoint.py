@@ -16,8 +16,8 @@ from trunkline_common.protocol.tool_lists import LIST, UNCACHED
 from trunkline_runtime import wire
 from trunkline_runtime.bridge.shapes import bridged_capabilities
 
-from .changes import listen
 from .member import MemberServer
+from .subscriptions import listen
 
 
 class VirtualEndpoint:
@@ -60,7 +60,7 @@ class VirtualEndpoint:
         if not members:
             return _error(message, wire.INVALID_PARAMS, "Unknown cursor")
         budget = ListBudget()
-        listings = [asyncio.create_task(member.tools_if_well(request, budget)) for member in members]
+        listings = [asyncio.create_task(member.list_tools(request, budget)) for member in members]
         try:
             lists = await asyncio.gather(*listings)
         finally:

@@ -29,7 +29,7 @@ from trunkline_runtime import wire
 log = logging.getLogger(__name__)
 
 MEMBER_SILENT = Reason("member_silent", 504, "A virtual server's member did not list its tools in time.")
-_JOB_START = 25.0  # a job may have a package to install first
+_JOB_START_SECONDS = 25.0  # a job may have a package to install first
 
 
 class MemberServer:
@@ -38,10 +38,10 @@ class MemberServer:
         slug: str,
         choice: Member,
         find: Callable[[], Server | None],
-        reach: Callable[[Server, Request, Stream], Awaitable[Response]],
+        send: Callable[[Server, Request, Stream], Awaitable[Response]],
         timeout: float,
     ) -> None:
-        self._slug, self._choice, self._find, self._reach, self._timeout = slug, choice, find, reach, timeout
+        self._slug, self._choice, self._find, self._send, self._timeout = slug, choice, find, send, timeout
         self._own_names: LRUCache[str, str] = LRUCache(10_000)
 
     @property
@@ -53,18 +53,18 @@ class MemberServer:
         return server is not None and server.spec.starts_jobs
 
     async def handle(self, request: Request, stream: Stream) -> Response:
-        """A 404 would tell the client that its session with the virtual server is gone, so none gets out."""
+        """A 404 becomes `upstream_lost`, or the client would think that its session with the virtual server ended."""
         try:
             if (server := self._find()) is None:
                 raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
-            return await self._reach(server, request, stream)
+            return await self._send(server, request, stream)
         except Failure as failure:
             if failure.status == 404:
                 raise Failure(UPSTREAM_LOST, f"The member {self._slug} is gone: {failure}", failure.outcome) from None
             raise
 
-    async def tools_if_well(self, request: Request, budget: ListBudget) -> list[dict[str, Any]]:
-        """None of a member that fails, unless it is the list as a whole that is too large."""
+    async def list_tools(self, request: Request, budget: ListBudget) -> list[dict[str, Any]]:
+        """Empty if the member fails. Raises only if the combined list is too large."""
         try:
             return [tool.members | {"name": name} for name, tool in (await self._tools(request, budget)).items()]
         except Failure as failure:
@@ -81,7 +81,7 @@ class MemberServer:
             if offered not in self._own_names:
                 await self._tools(request, ListBudget())
             name = self._own_names.get(offered)
-        # One spelling for each tool, or the virtual server's own rules could be passed with another.
+        # Accept only the listed name: another spelling could bypass the virtual server's own rules.
         if not name or offered_name(self._slug, name) != offered or not self._choice.offers(name):
             return None
         headers = request.headers | {"mcp-name": wire.header_text(name)}
@@ -90,14 +90,14 @@ class MemberServer:
     async def _tools(self, request: Request, budget: ListBudget) -> dict[str, Tool]:
         """By offered name."""
         try:
-            async with asyncio.timeout(self._timeout + (_JOB_START if self.starts_jobs else 0)):
+            async with asyncio.timeout(self._timeout + (_JOB_START_SECONDS if self.starts_jobs else 0)):
                 listed = await all_tools(self, request, wire.NoStream(), Pager(budget=budget))
         except TimeoutError:
             raise Refusal(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None
         except ListRefused:
             raise Refusal(BAD_REPLY, f"The member {self._slug} refused to list its tools.") from None
         except Failure as failure:
-            failure.outcome = "not_started"  # of the client's request, which is still here
+            failure.outcome = "not_started"  # only our listing was sent, not the client's request
             raise
         tools = {offered_name(self._slug, tool.name): tool for tool in listed if self._choice.offers(tool.name)}
         self._own_names.update({name: tool.name for name, tool in tools.items() if is_shortened(name)})

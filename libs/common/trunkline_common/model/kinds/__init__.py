@@ -1,1 +1,1 @@
-"""Every module here is imported at start, and declares kinds with `@kind`."""
+"""The kinds of resource, each declared with `@kind` and listed in `model/__init__.py`."""

@@ -1,10 +1,12 @@
 """Assets: a folder's named values, which a server's headers and variables refer to as `%ASSETS/Name%`."""
 
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from ..resource import Level, Model, Spec, kind
+from ...base.secret_texts import REFERENCE
+from ..resource import Level, Model, Problem, Scope, Spec, Tree, kind
 from ..secrets import SecretText, SensitiveScalar, SensitiveText
 
 
@@ -39,3 +41,10 @@ class AssetSpec(Spec):
         if sum(value is not None for _, value in self) != 1:
             raise ValueError("an asset has exactly one of " + ", ".join(type(self).model_fields))
         return self
+
+
+def missing_assets(values: Mapping[str, str] | list[str], folder: Scope, tree: Tree, *path: str) -> Iterator[Problem]:
+    for key, value in enumerate(values) if isinstance(values, list) else values.items():
+        for name in REFERENCE.findall(value):
+            if tree.get(AssetSpec, folder, name) is None:
+                yield Problem((*path, key), f"the folder {folder.folder} has no asset named {name}")

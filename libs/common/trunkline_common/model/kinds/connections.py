@@ -1,4 +1,4 @@
-"""Connections: how users sign in to an upstream service, and what signing in leaves behind."""
+"""Connections: how users sign in to an upstream service, and the accounts and client registrations that result."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ..resource import Level, Problem, Scope, Spec, Tree, kind
 from ..saved_values import protect_query
 from ..secrets import SecretText
-from .remote import HttpUrl, SecretUrl
+from .http_fields import HttpUrl, SecretUrl
 
 ClientAuth = Literal["basic", "post"]
 _OWN_PARAMS = {
@@ -65,7 +65,7 @@ class ConnectionSpec(Spec):
     def terms(self) -> str:
         """A digest of what a user agrees to by connecting. When it changes, everyone connects again.
 
-        Ask the revealed spec, since the query of `token_url` is part of it.
+        Read it from the revealed spec, since the query of `token_url` is part of it.
         """
         token_url = self.token_url and str(self.token_url)
         agreed = (self.mode, self.authorization_url, token_url, self.client_id, sorted(self.scopes))
@@ -74,7 +74,7 @@ class ConnectionSpec(Spec):
 
 @kind("account", Level.FOLDER)
 class AccountSpec(Spec):
-    """Says that someone has connected. The tokens change often, so they are in the table `account_tokens`."""
+    """Records that someone has connected. The tokens change often, so they are in the table `account_tokens`."""
 
     connection: str
     """Its uid."""
@@ -98,7 +98,7 @@ class RegistrationSpec(Spec):
     expires: float | None = None
 
 
-def unusable_for_apis(name: str | None, folder: Scope, tree: Tree) -> Iterator[Problem]:
+def api_connection_problems(name: str | None, folder: Scope, tree: Tree) -> Iterator[Problem]:
     if name is None:
         return
     found = tree.get(ConnectionSpec, folder, name)

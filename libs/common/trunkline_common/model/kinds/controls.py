@@ -14,10 +14,10 @@ from .people import unknown_principals
 
 
 def _principal_glob(text: str) -> str:
-    sort, colon, name = (part.strip() for part in text.casefold().partition(":"))
-    if (sort, colon) != ("*", "") and (sort not in ("user", "group", "app", "job") or not name):
+    prefix, colon, name = (part.strip() for part in text.casefold().partition(":"))
+    if (prefix, colon) != ("*", "") and (prefix not in ("user", "group", "app", "job") or not name):
         raise ValueError("must be *, or user:, group:, app: or job: and a name or glob")
-    return sort + colon + name
+    return prefix + colon + name
 
 
 def _tool_glob(text: str) -> str:
@@ -52,7 +52,7 @@ class Rule(Model):
 
     @cached_property
     def _tools(self) -> re.Pattern[str]:
-        """A server may take `Delete` for `delete`, so a deny covers both."""
+        """A deny ignores letter case, because a server may treat `Delete` as `delete`."""
         return any_glob(self.tools, re.IGNORECASE if self.effect == "deny" else 0)
 
     def names_group(self, group: str) -> bool:

@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from ..assets import missing_assets
 from ..resource import Problem, Ref, Tree
 from ..saved_values import with_package_marked
+from .assets import missing_assets
 from .job_options import JobOptions
 from .processes import Arguments, Environment, ProcessSpec
 from .servers import ServerSpec
@@ -48,8 +48,8 @@ class CommandServer(HostedServer):
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
-        yield from missing_assets(self.args, ("args",), ref.scope, tree)
-        yield from missing_assets(self.env, ("env",), ref.scope, tree)
+        yield from missing_assets(self.args, ref.scope, tree, "args")
+        yield from missing_assets(self.env, ref.scope, tree, "env")
 
 
 class CodedServer(HostedServer):

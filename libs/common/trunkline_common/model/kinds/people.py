@@ -13,11 +13,11 @@ from ..secrets import ClientSecret, Password, SecretText
 
 
 def _principal(text: str) -> str:
-    sort, _, name = text.partition(":")
-    sort = sort.strip().lower()
-    if sort not in ("user", "group", "app") or not name.strip():
+    prefix, _, name = text.partition(":")
+    prefix = prefix.strip().lower()
+    if prefix not in ("user", "group", "app") or not name.strip():
         raise ValueError("must be user:NAME, group:NAME or app:NAME")
-    return f"{sort}:{name.strip().casefold()}"
+    return f"{prefix}:{name.strip().casefold()}"
 
 
 def _redirect_uri(uri: str) -> str:
@@ -119,9 +119,9 @@ def unknown_principals(
     principals: Iterable[str], path: tuple[str | int, ...], ref: Ref, tree: Tree
 ) -> Iterator[Problem]:
     for index, principal in enumerate(principals):
-        sort, _, name = principal.partition(":")
+        prefix, _, name = principal.partition(":")
         org = Scope(ref.scope.org)
-        if sort == "group" and any(provider.spec.groups_claim for provider in tree.all(IdentityProviderSpec, org)):
-            continue  # it may be one of the provider's
-        if tree.get(_PRINCIPAL_KINDS[sort], org, name) is None:
-            yield Problem((*path, index), f"the organization has no {sort} named {name}")
+        if prefix == "group" and any(provider.spec.groups_claim for provider in tree.all(IdentityProviderSpec, org)):
+            continue  # the group may exist only at the identity provider
+        if tree.get(_PRINCIPAL_KINDS[prefix], org, name) is None:
+            yield Problem((*path, index), f"the organization has no {prefix} named {name}")

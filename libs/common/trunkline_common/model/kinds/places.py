@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ..redirect_uris import NEVER_PRIVATE
-from ..resource import Level, Model, Problem, Ref, Scope, Spec, Tree, kind
+from ..resource import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
 from .people import Principal, unknown_principals
 
 # Ids are derived from names, so that rebuilding from a manifest keeps every URL and claim.
@@ -100,8 +100,12 @@ def folder_key(folder: Scope, spec: FolderSpec) -> str:
     return str(spec.key or derived_id(folder))
 
 
+def find_folder(tree: Tree, folder: Scope) -> Resource[FolderSpec] | None:
+    parent, _, name = folder.folder.rpartition("/")
+    return tree.get(FolderSpec, folder._replace(folder=parent), name)
+
+
 def key_of(tree: Tree, folder: Scope) -> str:
     """The key of the folder at a scope."""
-    parent, _, name = folder.folder.rpartition("/")
-    found = tree.get(FolderSpec, folder._replace(folder=parent), name)
+    found = find_folder(tree, folder)
     return folder_key(folder, found.spec) if found else derived_id(folder)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ...base.units import Seconds
 from ..resource import Model, Problem, Ref, Scope, Spec, Tree
 from .connectors import ApiWorkflowSpec, ConnectorSpec
-from .places import FolderSpec
+from .places import find_folder
 from .processes import ProcessSpec
 from .servers import ServerSpec
 
@@ -17,7 +17,7 @@ TargetKind = Literal["process", "apiWorkflow", "activity"]
 RESULT_TOOL, CANCEL_TOOL = "get_process_result", "cancel_process"
 """The tools that a server adds when one of its own may answer with a handle."""
 
-_HOLDERS: dict[TargetKind, type[Spec]] = {
+_TARGET_SPECS: dict[TargetKind, type[Spec]] = {
     "process": ProcessSpec,
     "apiWorkflow": ApiWorkflowSpec,
     "activity": ConnectorSpec,
@@ -60,7 +60,7 @@ class PlatformTool(Model):
     def target(self) -> tuple[TargetKind, str]:
         return self._targets()[0]
 
-    def place(self, server: Ref) -> Scope:
+    def target_folder(self, server: Ref) -> Scope:
         return server.scope._replace(folder=self.folder.strip("/")) if self.folder else server.scope
 
 
@@ -79,19 +79,14 @@ class PlatformServer(ServerSpec):
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
         for name, tool in self.tools.items():
-            (kind, target), folder = tool.target, tool.place(ref)
-            parent, _, leaf = folder.folder.rpartition("/")
-            holder = _HOLDERS[kind]
-            held = target.partition(".")[0] if kind == "activity" else target
-            if name.endswith("*") != (kind == "activity" and target == f"{held}.*"):
+            (kind, target), folder = tool.target, tool.target_folder(ref)
+            spec = _TARGET_SPECS[kind]
+            resource = target.partition(".")[0] if kind == "activity" else target
+            if name.endswith("*") != (kind == "activity" and target == f"{resource}.*"):
                 yield Problem(("tools", name), "a name that ends in * goes with an activity CONNECTOR.*")
-            elif tree.get(FolderSpec, folder._replace(folder=parent), leaf) is None:
+            elif find_folder(tree, folder) is None:
                 yield Problem(("tools", name, "folder"), f"the tenant has no folder {folder.folder}")
-            elif (found := tree.get(holder, folder, held)) is None:
+            elif tree.get(spec, folder, resource) is None:
                 yield Problem(
-                    ("tools", name, kind), f"the folder {folder.folder} has no {holder.kind.name} named {held}"
+                    ("tools", name, kind), f"the folder {folder.folder} has no {spec.kind.name} named {resource}"
                 )
-            elif isinstance(found.spec, ConnectorSpec) and not name.endswith("*"):
-                operation = target.partition(".")[2]
-                if why := found.spec.why_not(operation):
-                    yield Problem(("tools", name, kind), f"cannot use {operation}: {why}")

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ...base.units import Seconds
-from ..assets import missing_assets
 from ..resource import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
 from ..saved_values import ArgumentText, VariableText
+from .assets import missing_assets
 from .job_options import JobAccess
 
 PACKAGE_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
@@ -33,7 +33,7 @@ def _variable_name(name: str) -> str:
 
 
 def _plain_text(value: object) -> object:
-    """`PORT: 8080` and `DEBUG: true` mean what they say. `1.10` would not, so it has to be quoted."""
+    """Integers and booleans become text. Floats must be quoted, because `1.10` would become `1.1`."""
     return str(value).lower() if isinstance(value, int) else value
 
 
@@ -104,7 +104,7 @@ class ProcessSpec(Spec):
     job: JobAccess = Field(JobAccess(), description="What its jobs may reach when it runs as a tool.")
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
-        return missing_assets(self.env, ("env",), ref.scope, tree)
+        return missing_assets(self.env, ref.scope, tree, "env")
 
 
 def feeds_of(scope: Scope) -> list[Scope]:

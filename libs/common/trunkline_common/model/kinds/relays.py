@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from ...base.url_prefixes import lies_under
 from ..resource import Level, Problem, Ref, Scope, Spec, Tree, kind
 from .people import Principal, unknown_principals
-from .places import FolderSpec
+from .places import find_folder
 
 
 def endpoint_url(text: str) -> str:
@@ -38,8 +38,7 @@ class RelaySpec(Spec):
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from unknown_principals(self.agents, ("agents",), ref, tree)
         for index, path in enumerate(self.folders):
-            parent, _, name = path.rpartition("/")
-            if tree.get(FolderSpec, ref.scope._replace(folder=parent), name) is None:
+            if find_folder(tree, ref.scope._replace(folder=path)) is None:
                 yield Problem(("folders", index), f"the tenant has no folder {path}")
 
 

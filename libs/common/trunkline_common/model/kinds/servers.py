@@ -1,4 +1,4 @@
-"""What every type of server has. Each type is a subclass in a module of its own."""
+"""What every type of server has. Each type is a subclass, listed in `model/__init__.py`."""
 
 import builtins
 from collections.abc import Iterator, Mapping
@@ -52,9 +52,8 @@ class ServerSpec(Spec):
     )
 
     @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        for name in get_args(cls.model_fields["type"].annotation):
-            cls.types[name] = cls
+    def register_types(cls, *specs: builtins.type["ServerSpec"]) -> None:
+        cls.types.update({get_args(spec.model_fields["type"].annotation)[0]: spec for spec in specs})
 
     @classmethod
     def variant(cls, data: Mapping[str, Any]) -> builtins.type[Self]:

@@ -1,4 +1,4 @@
-"""What services need to judge a token without asking the database."""
+"""What services need to verify a token without asking the database."""
 
 from typing import Any
 
@@ -41,4 +41,4 @@ class IdentitySpec(Spec):
     subject: str
     groups: tuple[str, ...] = ()
     provisioned: bool = False
-    """Whether signing in created the user, who is then no manifest's to prune."""
+    """Whether signing in created the user. No manifest prunes such a user."""

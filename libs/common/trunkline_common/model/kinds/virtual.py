@@ -13,7 +13,7 @@ from .controls import ToolGlob, any_glob
 from .servers import ServerSpec
 
 _SEPARATOR = "__"  # no slug has an underscore
-_MAX_NAME = 64
+_MAX_NAME_LENGTH = 64
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _ENDS_IN_HASH = re.compile(r"_[0-9a-f]{8}\Z")
 
@@ -42,7 +42,7 @@ class VirtualServer(ServerSpec):
         return "proxy"
 
     def cursor_for(self, tool: str) -> str | None:
-        """A member's slug lists that member alone, so that a sick one delays no pinned call to another."""
+        """A member's slug lists that member alone, so that a slow member does not delay pin checks of another."""
         slug = split_name(tool)[0]
         return slug if slug in self.members else None
 
@@ -57,12 +57,12 @@ class VirtualServer(ServerSpec):
 
 
 def offered_name(slug: str, tool: str) -> str:
-    """A name that any client takes. It depends on no other tool, so it is the same for every caller and replica."""
+    """A name that every client accepts. It depends on no other tool, so it is the same for every caller and replica."""
     plain = slug + _SEPARATOR + tool
-    if len(plain) <= _MAX_NAME and not _UNSAFE.search(tool) and not is_shortened(tool):
+    if len(plain) <= _MAX_NAME_LENGTH and not _UNSAFE.search(tool) and not is_shortened(tool):
         return plain
     suffix = "_" + hashlib.sha256(tool.encode(errors="surrogatepass")).hexdigest()[:8]
-    return _UNSAFE.sub("_", plain[: _MAX_NAME - len(suffix)]) + suffix
+    return _UNSAFE.sub("_", plain[: _MAX_NAME_LENGTH - len(suffix)]) + suffix
 
 
 def split_name(offered: str) -> tuple[str, str]:

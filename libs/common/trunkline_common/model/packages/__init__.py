@@ -1,1 +1,1 @@
-"""Packages: `.nupkg` archives of a Python project, and their place in the database."""
+"""Packages: `.nupkg` archives of a Python project."""

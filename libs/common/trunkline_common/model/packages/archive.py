@@ -23,8 +23,8 @@ PACKAGE_TOO_LARGE = Reason("package_too_large", 413, "The package is over one of
 
 CONTENT = "content"
 MAX_FILES = 20_000
-_MAX_METADATA = 2**20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
+_MAX_METADATA_BYTES = 2**20
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
 
 
 class PackageSettings(EnvSettings):
@@ -63,12 +63,12 @@ class Archive:
     """Every method raises `Failure` for a bad package, and is slow for a large one."""
 
     def __init__(self, data: bytes) -> None:
-        # Reading the directory costs memory for each entry, so they are counted first.
+        # Reading the directory costs memory for each entry, so the entries' signatures are counted first.
         if data.count(b"PK\x01\x02") > 5 * MAX_FILES:
             raise _too_many_files()
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(data))
-        except _DAMAGE:
+        except _ZIP_ERRORS:
             raise _invalid("is not a zip archive; make one with `trunkline pack`") from None
         if len(self._zip.infolist()) > MAX_FILES:
             raise _too_many_files()
@@ -89,7 +89,7 @@ class Archive:
                 with self._zip.open(entry) as file:
                     while file.read(2**20):
                         pass
-            except _DAMAGE:
+            except _ZIP_ERRORS:
                 raise _invalid(f"is damaged at {str(path)!r}") from None
 
     def identity(self) -> Identity:
@@ -121,10 +121,10 @@ class Archive:
                 file.chmod(0o755 if entry.external_attr >> 16 & stat.S_IXUSR else 0o644)
 
     def _read(self, path: PurePosixPath) -> bytes:
-        if self._files[path].file_size > _MAX_METADATA:
-            raise _invalid(f"has a {path.name} larger than {format_size(_MAX_METADATA)}")
+        if self._files[path].file_size > _MAX_METADATA_BYTES:
+            raise _invalid(f"has a {path.name} larger than {format_size(_MAX_METADATA_BYTES)}")
         with self._zip.open(self._files[path]) as file:
-            return file.read(_MAX_METADATA)
+            return file.read(_MAX_METADATA_BYTES)
 
 
 def _too_many_files() -> Failure:

@@ -15,7 +15,7 @@ NO_ENTRY_POINT = Reason("no_entry_point", 502, "The process's package has no ent
 
 ENTRY_POINTS = "entry-points.json"
 FUNCTION = r"[^:\x00]+\.py:\w+"
-_DEEPEST = 64
+_MAX_DEPTH = 64
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def _invalid(why: str, file: str = ENTRY_POINTS) -> Failure:
 
 def _document(archive: Archive, file: str) -> dict[str, Any]:
     data = archive.project_file(file) or b"{}"
-    if rawjson.deeper_than(data, _DEEPEST):
-        raise _invalid(f"is nested more than {_DEEPEST} deep", file)
+    if rawjson.deeper_than(data, _MAX_DEPTH):
+        raise _invalid(f"is nested more than {_MAX_DEPTH} deep", file)
     try:
         document = json.loads(data)
     except ValueError as error:

@@ -2,34 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from trunkline_common.model.kinds.platform import PlatformServer
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Request, Stream
 from trunkline_common.protocol.message import Message
-from trunkline_common.protocol.results import Result, output, tool_error
+from trunkline_common.protocol.results import Result
 from trunkline_runtime import wire
-
-__all__ = ["Artifact", "Invocation", "Result", "Target", "output", "tool_error"]
 
 
 @dataclass(frozen=True)
-class Artifact:
+class ToolDefinition:
     """What a tool shows of its target. Both schemas are self-contained JSON Schema 2020-12, of type `object`."""
 
     description: str
     input_schema: Mapping[str, Any]
     output_schema: Mapping[str, Any] | None = None
-    """Clients insist on it, so output that misses it is returned as a tool error."""
+    """Clients enforce it, so output that does not match is returned as a tool error."""
     title: str | None = None
     annotations: Mapping[str, Any] = field(default_factory=dict)
     """Such as `readOnlyHint`."""
     long_running: bool = False
     """Whether a call may end with a handle in place of the output."""
     parses_formats: bool = False
-    """Whether dates, times and UUIDs among the arguments must be well formed. An API judges its own."""
+    """Whether dates, times and UUIDs among the arguments must be well formed. An API checks them itself."""
 
 
 @dataclass(frozen=True)
@@ -55,18 +53,20 @@ class Invocation:
             await self.stream.send(Message.build(method=wire.PROGRESS, params=given))
 
 
-class Target(Protocol):
-    """`describe` and `members` are asked for each tool at every request, so they keep what is slow to find out."""
+class ToolTarget:
+    """`describe` and `members` are asked for each tool at every request, so they cache what is slow."""
 
-    @property
-    def permissions(self) -> Sequence[str]:
-        """What a caller needs in the target's folder. The first is enough to see the tool listed."""
+    permissions: Sequence[str]
+    """What a caller needs in the target's folder. The first is enough to see the tool listed."""
 
-    async def describe(self, folder: Scope, name: str) -> Artifact | None:
+    async def describe(self, folder: Scope, name: str) -> ToolDefinition | None:
         """None, or a `Failure` that says why, if there is no such target now."""
+        raise NotImplementedError
 
     async def members(self, folder: Scope, name: str) -> Sequence[str]:
         """The last parts of the names that `NAME.*` stands for: a connector's operation ids."""
+        return ()
 
     async def call(self, invocation: Invocation) -> Result:
-        """Raises `Failure` for what the caller's model cannot mend. Cancelling the task cancels the call."""
+        """Raises `Failure` unless the caller's model could correct the call. Cancelling the task cancels the call."""
+        raise NotImplementedError

@@ -14,7 +14,7 @@ from trunkline_runtime.bridge.upstream import Sink
 from .member import MemberServer
 
 _TOOLS = {"toolsListChanged": True}
-_REOPEN_FIRST, _REOPEN_LAST = 1.0, 60.0
+_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 1.0, 60.0
 
 
 async def listen(members: Iterable[MemberServer], request: Request, message: Message, stream: Stream) -> None:
@@ -33,19 +33,19 @@ async def listen(members: Iterable[MemberServer], request: Request, message: Mes
 
 
 async def _follow(member: MemberServer, request: Request, changed: asyncio.Event) -> None:
-    pause, interrupted, loop = _REOPEN_FIRST, False, asyncio.get_running_loop()
+    backoff, interrupted, loop = _MIN_BACKOFF_SECONDS, False, asyncio.get_running_loop()
 
-    def take(message: Message) -> None:
+    def on_message(message: Message) -> None:
         if message.method == wire.TOOLS_CHANGED or (interrupted and message.method == wire.ACKNOWLEDGED):
-            changed.set()  # a member that is back has brought its tools back
+            changed.set()  # after an outage, the member's tools are listed again
 
     while True:
         began = loop.time()
         with contextlib.suppress(Failure):
-            response = await member.handle(alongside(request, wire.LISTEN, {"notifications": _TOOLS}), Sink(take))
+            response = await member.handle(alongside(request, wire.LISTEN, {"notifications": _TOOLS}), Sink(on_message))
             if wire.error_code(response.message) == wire.METHOD_NOT_FOUND:
                 return
         interrupted = True
-        pause = _REOPEN_FIRST if loop.time() - began > _REOPEN_LAST else pause
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, _REOPEN_LAST)
+        backoff = _MIN_BACKOFF_SECONDS if loop.time() - began > _MAX_BACKOFF_SECONDS else backoff
+        await asyncio.sleep(backoff)
+        backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)

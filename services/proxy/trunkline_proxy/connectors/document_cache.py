@@ -1,4 +1,4 @@
-"""Connectors' documents, read at first use. One at a URL is fetched again now and then, while the last one serves."""
+"""Connectors' documents, read at first use. One at a URL is refreshed in the background."""
 
 import asyncio
 import hashlib
@@ -12,23 +12,27 @@ from cachetools import LRUCache
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.base.secret_texts import split_query
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.model.kinds.connectors import ConnectorSpec
+from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import send
-from trunkline_common.service.node import Node
 from trunkline_openapi.documents import MAX_SIZE, Unusable
-from trunkline_openapi.openapi import Api, read_api
+from trunkline_openapi.openapi import ApiDescription, read_api
 
 log = logging.getLogger(__name__)
 
 CONNECTOR_UNUSABLE = Reason("connector_unusable", 502, "A connector's document, or that operation of it, is unusable.")
-_FRESH_FOR, _RETRY_AFTER, _REDIRECTS, _FETCH_TIME = 300, 3, 5, 20
-_PATIENCE_AFTER_FAILURE = 1
+_FRESH_SECONDS = 300
+_RETRY_SECONDS = 3
+_FETCH_SECONDS = 20
+_WAIT_AFTER_FAILURE_SECONDS = 1
+_MAX_REDIRECTS = 5
 _ACCEPT = {"accept": "application/json, application/yaml, */*;q=0.5"}
 
 
 @dataclass
-class Document:
-    api: Api
+class CachedDocument:
+    api: ApiDescription
     location: str
     """Where it was found, which relative server URLs start from."""
     digest: bytes
@@ -37,28 +41,28 @@ class Document:
 @dataclass
 class _Entry:
     revision: int
-    document: Document | None = None
+    document: CachedDocument | None = None
     failure: Failure | None = None
     due: float = 0.0
     began: float = 0.0
     reading: asyncio.Task[None] | None = None
 
 
-class Library:
-    def __init__(self, node: Node, changed: Callable[[], None]) -> None:
-        self._node, self._changed = node, changed
+class DocumentCache:
+    def __init__(self, egress: Egress, tasks: Tasks, changed: Callable[[], None]) -> None:
+        self._egress, self._tasks, self._changed = egress, tasks, changed
         self._entries: LRUCache[str, _Entry] = LRUCache(512)
 
-    async def document(self, key: str, revision: int, spec: ConnectorSpec) -> Document:
-        """Another revision reads the document anew, and takes the last one's place in memory."""
+    async def get(self, key: str, revision: int, spec: ConnectorSpec) -> CachedDocument:
+        """A new revision replaces the cached document."""
         entry = self._entries.get(key)
         if entry is None or entry.revision != revision:
             entry = self._entries[key] = _Entry(revision)
         if entry.reading is None and entry.due <= time.monotonic():
-            entry.began, entry.reading = time.monotonic(), self._node.tasks.spawn(self._update(entry, spec))
+            entry.began, entry.reading = time.monotonic(), self._tasks.spawn(self._update(entry, spec))
         if entry.document is None and entry.reading:
             # A host that has failed before must not hold up each list of a server's other tools.
-            timeout = entry.began + _PATIENCE_AFTER_FAILURE - time.monotonic() if entry.failure else None
+            timeout = entry.began + _WAIT_AFTER_FAILURE_SECONDS - time.monotonic() if entry.failure else None
             await asyncio.wait([entry.reading], timeout=timeout)
         if entry.document is None:
             failure = entry.failure or Refusal(CONNECTOR_UNUSABLE, "It could not be read.")
@@ -72,33 +76,33 @@ class Library:
             digest = hashlib.sha256(source).digest()
             if known is None or (known.digest, known.location) != (digest, location):
                 api = await asyncio.to_thread(read_api, source, spec.supplied_headers)
-                entry.document = Document(api, location, digest)
+                entry.document = CachedDocument(api, location, digest)
                 for name, why in list(api.refused.items())[:20]:
                     log.warning("the operation %s of a connector is left out: %s", name, why)
                 if known or entry.failure:
                     self._changed()
-            entry.due = time.monotonic() + _FRESH_FOR if url else float("inf")
+            entry.due = time.monotonic() + _FRESH_SECONDS if url else float("inf")
         except (Failure, Unusable) as error:
             log.warning("an OpenAPI document cannot be used: %s", error)
             entry.failure = error if isinstance(error, Failure) else Refusal(CONNECTOR_UNUSABLE, f"Reason: {error}.")
-            entry.due = time.monotonic() + (_FRESH_FOR / 10 if known else _RETRY_AFTER)
+            entry.due = time.monotonic() + (_FRESH_SECONDS / 10 if known else _RETRY_SECONDS)
         finally:
             entry.reading = None
 
     async def _fetch(self, url: str) -> tuple[str, bytes]:
-        for _ in range(_REDIRECTS + 1):
-            answer = await send(self._node.egress, "GET", url, limit=MAX_SIZE, headers=_ACCEPT, seconds=_FETCH_TIME)
+        for _ in range(_MAX_REDIRECTS + 1):
+            answer = await send(self._egress, "GET", url, limit=MAX_SIZE, headers=_ACCEPT, seconds=_FETCH_SECONDS)
             if answer.status == 200 and answer.body.lstrip()[:1] == b"<":
                 raise Unusable("its URL answers with a web page")
             if answer.status == 200:
                 return url, answer.body
             if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
                 raise Unusable(f"its URL answers with status {answer.status}")
-            url = joined(url, answer.headers["location"])
-        raise Unusable(f"its URL redirects more than {_REDIRECTS} times")
+            url = join_url(url, answer.headers["location"])
+        raise Unusable(f"its URL redirects more than {_MAX_REDIRECTS} times")
 
 
-def joined(base: str, url: str) -> str:
+def join_url(base: str, url: str) -> str:
     try:
         return urljoin(base, url)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Ends a call when its caller loses the right to the tool's target. The gateway watches only the server's folder."""
+"""Ends a call when its caller loses permission for the tool's target. The gateway watches only the server's folder."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -12,22 +12,22 @@ from trunkline_common.store.catalog import Catalog, Edit
 from trunkline_policy import access
 
 
-class Rights:
+class PermissionWatcher:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._checks: dict[Callable[[], None], Caller] = {}
-        catalog.watch_edits(self._check_concerned)
+        catalog.watch_edits(self._check_affected)
 
-    def _check_concerned(self, edits: list[Edit]) -> None:
+    def _check_affected(self, edits: list[Edit]) -> None:
         """The end of every job is a revocation, and a revocation concerns only the caller that it names."""
         revoked = {edit.ref.name for edit in edits}
-        concerns_all = any(edit.ref.kind not in ("revocation", "jobStarter") for edit in edits)
+        affects_all = any(edit.ref.kind not in ("revocation", "jobStarter") for edit in edits)
         for check, caller in list(self._checks.items()):
-            if concerns_all or caller.account in revoked:
+            if affects_all or caller.account in revoked:
                 check()
 
     @asynccontextmanager
-    async def held(self, caller: Caller, folder: Scope, permissions: Sequence[str]) -> AsyncIterator[None]:
+    async def enforcing(self, caller: Caller, folder: Scope, permissions: Sequence[str]) -> AsyncIterator[None]:
         catalog, revision, lost = self._catalog, self._catalog.revision, None
 
         def check() -> None:

@@ -1,7 +1,6 @@
 """Accounts' access tokens, kept in memory and refreshed once however many calls and replicas want that."""
 
 import asyncio
-import functools
 import logging
 from typing import NamedTuple
 
@@ -9,23 +8,25 @@ import msgspec
 from cachetools import LRUCache
 
 from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.base.settings import Settings
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.identity.connections import oauth
-from trunkline_common.identity.connections.accounts import Stored
+from trunkline_common.identity.connections.accounts import Accounts, Stored
 from trunkline_common.identity.connections.oauth import Refused, Tokens
 from trunkline_common.identity.connections.slots import Slot
 from trunkline_common.model.kinds.connections import AccountSpec
 from trunkline_common.model.resource import Resource
 from trunkline_common.model.secrets import reveal
-from trunkline_common.service.node import Node
-from trunkline_common.store.catalog import STORE_UNAVAILABLE
+from trunkline_common.net.egress import Egress
+from trunkline_common.store.catalog import STORE_UNAVAILABLE, Catalog
 from trunkline_common.store.database import UNAVAILABLE
 
 log = logging.getLogger(__name__)
 
-_LEASE = 3 * oauth.TIMEOUT
-_PATIENCE = 1.0  # for a refresh, while the token that it replaces is still good
+_LEASE_SECONDS = 3 * oauth.TIMEOUT
+_REFRESH_WAIT_SECONDS = 1.0  # after that, a call uses the old token if it is still valid
 _SAVE_ATTEMPTS = 25
-_DEAD = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")
+_GRANT_ENDED = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")
 _Key = tuple[str, int]
 
 
@@ -34,32 +35,32 @@ class _Outcome(NamedTuple):
     failure: Failure | None = None
 
 
-class Vault:
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._accounts = node.accounts
-        self._known: LRUCache[_Key, Tokens] = LRUCache(20_000)
-        self._busy: dict[_Key, asyncio.Task[_Outcome]] = {}
+class TokenCache:
+    def __init__(self, catalog: Catalog, accounts: Accounts, egress: Egress, tasks: Tasks, settings: Settings) -> None:
+        self.catalog, self.settings, self.keys = catalog, settings, settings.require_store_keys()
+        self._accounts, self._egress, self._tasks = accounts, egress, tasks
+        self._cache: LRUCache[_Key, Tokens] = LRUCache(20_000)
+        self._loading: dict[_Key, asyncio.Task[_Outcome]] = {}
 
     async def token(self, slot: Slot, rejected: str | None = None) -> str | None:
         """None if nobody has connected. `rejected` was refused upstream, and comes back only if no other can be had."""
-        account = slot.account(self._node.catalog)
+        account = slot.account(self.catalog)
         if account is None:
             return None
         key = (account.uid, account.revision)
-        known = self._known.get(key)
-        if known and not _stale(known, rejected):
-            return known.access
-        joined = key in self._busy
+        cached = self._cache.get(key)
+        if cached and not _stale(cached, rejected):
+            return cached.access
+        joined = key in self._loading
         if not joined:
-            # A refresh token is spent by its use, so the work goes on if its caller leaves.
-            self._busy[key] = self._node.tasks.spawn(self._settle(key, slot, account, rejected))
-        settling = self._busy[key]
-        if known and known.access != rejected and not known.expired:
-            await asyncio.wait([settling], timeout=_PATIENCE)
-            if not (settling.done() or known.expired):
-                return known.access
-        tokens, failure = await asyncio.shield(settling)
+            # A refresh token works only once, so the refresh must finish even if this call is cancelled.
+            self._loading[key] = self._tasks.spawn(self._load(key, slot, account, rejected))
+        loading = self._loading[key]
+        if cached and cached.access != rejected and not cached.expired:
+            await asyncio.wait([loading], timeout=_REFRESH_WAIT_SECONDS)
+            if not (loading.done() or cached.expired):
+                return cached.access
+        tokens, failure = await asyncio.shield(loading)
         if failure:
             raise Refusal(failure.reason, f"The connection {slot.connection.ref.name} has no fresh token. {failure}")
         if joined and tokens and tokens.refresh and tokens.access == rejected:
@@ -68,51 +69,51 @@ class Vault:
 
     async def finish(self) -> None:
         """Let refreshes that have begun store what they get."""
-        if self._busy:
-            await asyncio.wait(self._busy.values(), timeout=oauth.TIMEOUT)
+        if self._loading:
+            await asyncio.wait(self._loading.values(), timeout=oauth.TIMEOUT)
 
-    async def _settle(self, key: _Key, slot: Slot, account: Resource[AccountSpec], rejected: str | None) -> _Outcome:
+    async def _load(self, key: _Key, slot: Slot, account: Resource[AccountSpec], rejected: str | None) -> _Outcome:
         try:
             if tokens := await self._current(slot, account, rejected):
-                self._known[key] = tokens
+                self._cache[key] = tokens
             return _Outcome(tokens)
         except (Failure, *UNAVAILABLE) as error:
-            known = self._known.get(key)
-            if known and not known.expired and known.access != rejected:
-                return _Outcome(known)
+            cached = self._cache.get(key)
+            if cached and not cached.expired and cached.access != rejected:
+                return _Outcome(cached)
             unavailable = Refusal(STORE_UNAVAILABLE, "The database is unreachable.")
             return _Outcome(failure=error if isinstance(error, Failure) else unavailable)
         finally:
-            del self._busy[key]
+            del self._loading[key]
 
     async def _current(self, slot: Slot, account: Resource[AccountSpec], rejected: str | None) -> Tokens | None:
         while stored := await self._accounts.load(account.uid):
-            self._known[account.uid, account.revision] = stored.tokens
+            self._cache[account.uid, account.revision] = stored.tokens
             if not _stale(stored.tokens, rejected):
                 return stored.tokens
-            if stored.tokens.refresh and not await self._accounts.lease(stored, _LEASE):
+            if stored.tokens.refresh and not await self._accounts.lease(stored, _LEASE_SECONDS):
                 await asyncio.sleep(0.1)
             elif stored.tokens.refresh and (tokens := await self._refresh(slot, stored)):
                 return tokens
             else:
                 await self._accounts.remove(account, only=stored)
-        self._known.pop((account.uid, account.revision), None)
+        self._cache.pop((account.uid, account.revision), None)
         return None
 
     async def _refresh(self, slot: Slot, stored: Stored) -> Tokens | None:
         """None if the upstream has ended the grant."""
         client, spec = stored.tokens.client, slot.connection.spec
         if spec.token_url:  # the secret may have been replaced since the user connected
-            secret = reveal(slot.connection, self._node.settings.require_store_keys()).client_secret
+            secret = reveal(slot.connection, self.keys).client_secret
             client = msgspec.structs.replace(client, secret=secret and str(secret), auth=spec.client_auth)
         form = {"grant_type": "refresh_token", "refresh_token": stored.tokens.refresh or ""}
         try:
-            tokens = await oauth.request_tokens(self._node.egress, client, form)
+            tokens = await oauth.request_tokens(self._egress, client, form)
         except Failure as failure:
             code = failure.code if isinstance(failure, Refused) else None
             if code == "invalid_client" and not spec.client_id:
                 await self._accounts.forget_registrations(slot.connection, client.id)
-            elif code not in _DEAD:
+            elif code not in _GRANT_ENDED:
                 await self._accounts.release(stored)
                 raise
             return None
@@ -128,8 +129,3 @@ class Vault:
 
 def _stale(tokens: Tokens, rejected: str | None) -> bool:
     return (tokens.due or tokens.access == rejected) if tokens.refresh else tokens.expired
-
-
-@functools.cache
-def vault_of(node: Node) -> Vault:
-    return Vault(node)

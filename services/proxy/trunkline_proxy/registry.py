@@ -1,21 +1,24 @@
 """Keeps one endpoint for each server, in step with the catalog."""
 
 import asyncio
-import importlib
 import itertools
+from collections.abc import Callable
+from functools import cache
 
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 from trunkline_runtime.bridge import Bridge
 
 from .server_type import ServerType
 
-_MOST_ANNOUNCED = 4000  # a heartbeat must fit a Kafka record. The others are routed by hash, which seldom moves them
+# A heartbeat must fit in a Kafka record. Sessions past this are routed by hash, which seldom moves them.
+_MAX_ANNOUNCED = 4000
 
 
 class _Revision:
-    """One revision of a server. Those before it stay until their calls end, since a call may await an answer."""
+    """One revision of a server. Earlier ones stay until their calls end, as a call may await the client's answer."""
 
     def __init__(self, number: int, endpoint: Endpoint, bridge: Bridge | None) -> None:
         self.number = number
@@ -44,8 +47,8 @@ class _Revision:
             return False
         if message.is_request:
             return "requestState" in message.params and request.owner in self.holds()
-        place = (request.owner, request.session)
-        return any(call.message and (call.owner, call.session) == place for call in self._calls.values())
+        session = (request.owner, request.session)
+        return any(call.message and (call.owner, call.session) == session for call in self._calls.values())
 
     def holds(self) -> set[str]:
         return self._bridge.holds() if self._bridge else set()
@@ -60,10 +63,16 @@ class _Revision:
             await self._bridge.close()
 
 
-class Servers:
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._types: dict[str, ServerType] = {}
+class EndpointRegistry:
+    def __init__(
+        self,
+        catalog: Catalog,
+        tasks: Tasks,
+        build_type: Callable[[str], ServerType],
+        send_heartbeat: Callable[[], None],
+    ) -> None:
+        self._catalog, self._tasks, self._send_heartbeat = catalog, tasks, send_heartbeat
+        self._type_named = cache(build_type)
         self._latest: dict[str, _Revision] = {}
         self._holding: set[Bridge] = set()  # so that a heartbeat need not ask every server
         self._announced: set[str] = set()
@@ -79,19 +88,16 @@ class Servers:
         return known
 
     def _open(self, server: Server) -> _Revision:
-        name = server.spec.type
-        if name not in self._types:
-            self._types[name] = importlib.import_module(f"{__package__}.{name}").build(self._node)
-        kind = self._types[name]
+        kind = self._type_named(server.spec.type)
         endpoint = kind.open(server)
         if not kind.bridged:
-            return _Revision(server.revision, kind.front(server, endpoint), None)
+            return _Revision(server.revision, kind.before_bridge(server, endpoint), None)
         bridge: Bridge = Bridge(endpoint, kind.era, on_change=lambda: self._announce(bridge))
-        return _Revision(server.revision, kind.front(server, bridge), bridge)
+        return _Revision(server.revision, kind.before_bridge(server, bridge), bridge)
 
     def holds(self) -> set[str]:
         owners = (owner for bridge in self._holding for owner in bridge.holds())
-        self._announced = set(itertools.islice(owners, _MOST_ANNOUNCED))
+        self._announced = set(itertools.islice(owners, _MAX_ANNOUNCED))
         return self._announced
 
     def _announce(self, changed: Bridge) -> None:
@@ -99,12 +105,12 @@ class Servers:
             self._holding.discard(changed)
             return
         self._holding.add(changed)
-        if len(self._announced) < _MOST_ANNOUNCED and not owners <= self._announced:
-            self._node.presence.beat()
+        if len(self._announced) < _MAX_ANNOUNCED and not owners <= self._announced:
+            self._send_heartbeat()
 
     def follow_catalog(self) -> None:
         for uid, latest in list(self._latest.items()):
-            server = self._node.catalog.by_uid(ServerSpec, uid)
+            server = self._catalog.by_uid(ServerSpec, uid)
             if server is None:
                 del self._latest[uid]
                 done = [latest, *latest.earlier]
@@ -115,7 +121,7 @@ class Servers:
                 latest.earlier = [revision for revision in latest.earlier if revision not in done]
             for revision in done:
                 revision.retire()
-                self._node.tasks.spawn(revision.close())
+                self._tasks.spawn(revision.close())
 
     def drain(self) -> None:
         for latest in self._latest.values():
@@ -124,4 +130,3 @@ class Servers:
     async def close(self) -> None:
         revisions = [revision for latest in self._latest.values() for revision in (latest, *latest.earlier)]
         await asyncio.gather(*(revision.close() for revision in revisions))
-        await asyncio.gather(*(kind.close() for kind in self._types.values()))

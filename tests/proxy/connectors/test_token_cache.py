@@ -9,7 +9,7 @@ import pytest
 
 from trunkline_common.identity.connections.accounts import Stored
 from trunkline_common.identity.connections.oauth import Client, Tokens
-from trunkline_proxy.connections import vault
+from trunkline_proxy.connections import token_cache
 
 SLOT = SimpleNamespace(
     account=lambda catalog: SimpleNamespace(uid="account", revision=1),
@@ -43,14 +43,14 @@ class Scene:
 @pytest.fixture
 def scene(monkeypatch):
     scene = Scene()
-    monkeypatch.setattr(vault, "Accounts", lambda node: scene)
-    monkeypatch.setattr(vault.oauth, "request_tokens", scene.request_tokens)
-    monkeypatch.setattr(vault, "_PATIENCE", 0.01)
+    monkeypatch.setattr(token_cache.oauth, "request_tokens", scene.request_tokens)
+    monkeypatch.setattr(token_cache, "_REFRESH_WAIT_SECONDS", 0.01)
     return scene
 
 
 async def test_calls_use_the_old_token_during_a_slow_refresh_unless_it_was_rejected(scene):
-    tokens = vault.Vault(SimpleNamespace(catalog=None, egress=None, spawn=asyncio.create_task))
+    tasks, settings = SimpleNamespace(spawn=asyncio.create_task), SimpleNamespace(require_store_keys=lambda: None)
+    tokens = token_cache.TokenCache(None, scene, None, tasks, settings)
     async with asyncio.timeout(10):
         first = asyncio.create_task(tokens.token(SLOT))
         while not scene.refreshes:
