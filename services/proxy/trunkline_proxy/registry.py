@@ -91,7 +91,7 @@ class EndpointRegistry:
         kind = self._type_named(server.spec.type)
         endpoint = kind.open(server)
         if not kind.bridged:
-            return _Revision(server.revision, kind.before_bridge(server, endpoint), None)
+            return _Revision(server.revision, endpoint, None)
         bridge: Bridge = Bridge(endpoint, kind.era, on_change=lambda: self._announce(bridge))
         return _Revision(server.revision, kind.before_bridge(server, bridge), bridge)
 

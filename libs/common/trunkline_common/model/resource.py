@@ -142,6 +142,12 @@ class Tree(Protocol):
         """The resources in `scope` and in every scope inside it."""
 
 
+def missing(spec: type[Spec], name: str, folder: Scope, tree: Tree, *path: str | int) -> Iterator[Problem]:
+    """A problem at `path` if the folder has no such resource."""
+    if tree.get(spec, folder, name) is None:
+        yield Problem(path, f"the folder {folder.folder} has no {spec.kind.name} named {name}")
+
+
 _kinds: dict[str, Kind] = {}
 
 

@@ -15,7 +15,7 @@ from trunkline_runtime.bridge.shapes import reaches
 
 from ..targets import Invocation, ToolDefinition, ToolTarget
 from . import handles, tasks
-from .direct_client import DirectCallClient
+from .jobs_client import JobsClient
 from .stored_runs import StoredRuns
 from .tools import permitted
 
@@ -23,7 +23,7 @@ from .tools import permitted
 class ProcessTarget(ToolTarget):
     permissions = PERMISSIONS
 
-    def __init__(self, catalog: Catalog, runs: StoredRuns, jobs: DirectCallClient) -> None:
+    def __init__(self, catalog: Catalog, runs: StoredRuns, jobs: JobsClient) -> None:
         self._catalog, self._runs, self._jobs = catalog, runs, jobs
 
     async def describe(self, folder: Scope, name: str) -> ToolDefinition | None:
@@ -60,9 +60,10 @@ class ProcessTarget(ToolTarget):
         run = RunRequest(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
         message = Message.build(id=1, method=method, params=dict(run))
         request = Request("POST", message, call.request.owner, wire.trace_of(call.request.headers), caller=call.caller)
-        jobs = await self._jobs.to(call.server)
-        response = await jobs.handle(
-            request, _NotificationFilter(call, permitted(self._catalog, call.caller, call.folder, "Logs.View"))
+        response = await self._jobs.call(
+            call.server,
+            request,
+            _NotificationFilter(call, permitted(self._catalog, call.caller, call.folder, "Logs.View")),
         )
         assert response.message
         return wire.as_object(response.message.field("result"))

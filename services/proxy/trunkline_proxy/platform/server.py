@@ -27,8 +27,8 @@ from ..connections.token_cache import TokenCache
 from ..server_type import ServerType
 from ..targets import Invocation, ToolDefinition, ToolTarget
 from . import tasks
-from .direct_client import DirectCallClient
 from .handles import HandleTarget
+from .jobs_client import JobsClient
 from .permission_watcher import PermissionWatcher
 from .processes import ProcessTarget
 from .stored_runs import StoredRuns
@@ -53,7 +53,7 @@ class PlatformServers(ServerType):
         self.tools = ToolResolver(self._target_of, HandleTarget(self.runs))
         self.subscriptions = ToolSubscriptions(node.catalog, node.tasks, self.tools)
         self.permissions = PermissionWatcher(node.catalog)
-        self._processes = ProcessTarget(node.catalog, self.runs, DirectCallClient(node, "jobs"))
+        self._processes = ProcessTarget(node.catalog, self.runs, JobsClient(node))
         self._bridges: dict[str, Bridge] = {}
         node.catalog.watch(self._follow_catalog, ignoring=BOOKKEEPING)
 

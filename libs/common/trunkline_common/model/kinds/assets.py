@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from ...base.secret_texts import REFERENCE
-from ..resource import Level, Model, Problem, Scope, Spec, Tree, kind
+from ..resource import Level, Model, Problem, Scope, Spec, Tree, kind, missing
 from ..secrets import SecretText, SensitiveScalar, SensitiveText
 
 
@@ -46,5 +46,4 @@ class AssetSpec(Spec):
 def missing_assets(values: Mapping[str, str] | list[str], folder: Scope, tree: Tree, *path: str) -> Iterator[Problem]:
     for key, value in enumerate(values) if isinstance(values, list) else values.items():
         for name in REFERENCE.findall(value):
-            if tree.get(AssetSpec, folder, name) is None:
-                yield Problem((*path, key), f"the folder {folder.folder} has no asset named {name}")
+            yield from missing(AssetSpec, name, folder, tree, *path, key)

@@ -1,13 +1,12 @@
 """Connections: how users sign in to an upstream service, and the accounts and client registrations that result."""
 
 import hashlib
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ..resource import Level, Problem, Scope, Spec, Tree, kind
+from ..resource import Level, Spec, kind
 from ..saved_values import protect_query
 from ..secrets import SecretText
 from .http_fields import HttpUrl, SecretUrl
@@ -96,13 +95,3 @@ class RegistrationSpec(Spec):
     client_secret: SecretText | None = None
     client_auth: ClientAuth = "basic"
     expires: float | None = None
-
-
-def api_connection_problems(name: str | None, folder: Scope, tree: Tree) -> Iterator[Problem]:
-    if name is None:
-        return
-    found = tree.get(ConnectionSpec, folder, name)
-    if found is None:
-        yield Problem(("connection",), f"the folder {folder.folder} has no connection named {name}")
-    elif found.spec.token_url is None:
-        yield Problem(("connection",), f"{name} needs authorizationUrl and tokenUrl, which only MCP servers announce")

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from ...base.secret_texts import MASK
-from ..resource import Level, Problem, Ref, Spec, Tree, kind
+from ..resource import Level, Problem, Ref, Spec, Tree, kind, missing
 from ..saved_values import protect_query
 from ..secrets import Audience, Secret
 from .assets import missing_assets
-from .connections import api_connection_problems
+from .connections import ConnectionSpec
 from .http_fields import Headers, HttpUrl, UrlWithAssets
 
 
@@ -67,7 +67,11 @@ class ConnectorSpec(Spec):
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from missing_assets(self.headers, ref.scope, tree, "headers")
-        yield from api_connection_problems(self.connection, ref.scope, tree)
+        if (name := self.connection) is not None:
+            yield from missing(ConnectionSpec, name, ref.scope, tree, "connection")
+            if (found := tree.get(ConnectionSpec, ref.scope, name)) and found.spec.token_url is None:
+                text = f"{name} needs authorizationUrl and tokenUrl, which only MCP servers announce"
+                yield Problem(("connection",), text)
         if self.document_url:
             try:
                 TypeAdapter(UrlWithAssets).validate_python(self.document_url)

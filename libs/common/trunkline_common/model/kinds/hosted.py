@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from ..resource import Problem, Ref, Tree
+from ..resource import Problem, Ref, Tree, missing
 from ..saved_values import with_package_marked
 from .assets import missing_assets
 from .job_options import JobOptions
@@ -59,5 +59,4 @@ class CodedServer(HostedServer):
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
-        if tree.get(ProcessSpec, ref.scope, self.process) is None:
-            yield Problem(("process",), f"the folder {ref.scope.folder} has no process named {self.process}")
+        yield from missing(ProcessSpec, self.process, ref.scope, tree, "process")

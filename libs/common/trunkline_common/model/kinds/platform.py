@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, model_validator
 
 from ...base.units import Seconds
-from ..resource import Model, Problem, Ref, Scope, Spec, Tree
+from ..resource import Model, Problem, Ref, Scope, Spec, Tree, missing
 from .connectors import ApiWorkflowSpec, ConnectorSpec
 from .places import find_folder
 from .processes import ProcessSpec
@@ -72,21 +72,14 @@ class PlatformServer(ServerSpec):
     instructions: str | None = Field(None, max_length=10_000, description="Told to clients, for their model.")
     wait: Seconds = Field(30.0, description="How long a call waits for an agentic process before it gives a handle.")
 
-    @property
-    def executor(self) -> str:
-        return "proxy"
-
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         yield from super().problems(ref, tree)
         for name, tool in self.tools.items():
             (kind, target), folder = tool.target, tool.target_folder(ref)
-            spec = _TARGET_SPECS[kind]
             resource = target.partition(".")[0] if kind == "activity" else target
             if name.endswith("*") != (kind == "activity" and target == f"{resource}.*"):
                 yield Problem(("tools", name), "a name that ends in * goes with an activity CONNECTOR.*")
             elif find_folder(tree, folder) is None:
                 yield Problem(("tools", name, "folder"), f"the tenant has no folder {folder.folder}")
-            elif tree.get(spec, folder, resource) is None:
-                yield Problem(
-                    ("tools", name, kind), f"the folder {folder.folder} has no {spec.kind.name} named {resource}"
-                )
+            else:
+                yield from missing(_TARGET_SPECS[kind], resource, folder, tree, "tools", name, kind)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ...protocol import tunnels
-from ..resource import Problem, Ref, Tree
+from ..resource import Problem, Ref, Tree, missing
 from .assets import missing_assets
 from .connections import ConnectionSpec
 from .http_fields import Headers, UrlWithAssets, without_references
@@ -43,5 +43,5 @@ class RemoteServer(ServerSpec):
             yield from relay_problems(self.relay, without_references(self.url), ref.scope, tree)
         if self.connection and (self.relay or "authorization" in map(str.lower, self.headers)):
             yield Problem(("connection",), "cannot go with a relay or an Authorization header")
-        if self.connection and tree.get(ConnectionSpec, ref.scope, self.connection) is None:
-            yield Problem(("connection",), f"the folder {ref.scope.folder} has no connection named {self.connection}")
+        if self.connection:
+            yield from missing(ConnectionSpec, self.connection, ref.scope, tree, "connection")

@@ -69,7 +69,7 @@ class ServerSpec(Spec):
     @property
     def executor(self) -> str:
         """The service that runs this server's calls."""
-        raise NotImplementedError
+        return "proxy"
 
     def requires(self, server: "Server", session: str | None) -> str | None:
         """What an executor instance must announce that it holds (a tunnel, say) to take a call."""

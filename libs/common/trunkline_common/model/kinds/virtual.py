@@ -37,10 +37,6 @@ class VirtualServer(ServerSpec):
         min_length=1, max_length=50, description="Servers of the same folder, by slug. Tools are named `SLUG__TOOL`."
     )
 
-    @property
-    def executor(self) -> str:
-        return "proxy"
-
     def cursor_for(self, tool: str) -> str | None:
         """A member's slug lists that member alone, so that a slow member does not delay pin checks of another."""
         slug = split_name(tool)[0]
