@@ -12,7 +12,7 @@ from cachetools import TTLCache
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
-from trunkline_runtime.tunnel.dialer import MOST_OWNERS, Dialer
+from trunkline_runtime.tunnel.dialer import MAX_OWNERS, Dialer
 from trunkline_runtime.tunnel.frames import Welcome
 
 from . import oauth
@@ -28,7 +28,7 @@ class _OwnerTracker:
     """Records recent sessionless callers. Their state is in this process, so the relay should route them back here."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.owners: TTLCache[str, bool] = TTLCache(MOST_OWNERS, _OWNER_TTL_SECONDS)
+        self.owners: TTLCache[str, bool] = TTLCache(MAX_OWNERS, _OWNER_TTL_SECONDS)
         self.watchers: list[Callable[[], None]] = []
         self._endpoint = endpoint
 

@@ -9,7 +9,7 @@ import jwt
 import pytest
 
 from trunkline_runtime.tunnel.dialer import Dialer
-from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.link import SocketClosed
 from trunkline_runtime.tunnel.sockets import proxy_for
 
 
@@ -78,5 +78,5 @@ def test_no_proxy_exempts_a_host(environment):
 @pytest.mark.parametrize("proxy", ["socks5://me:hunter2@proxy.test", "http://me:hunter2", "me:hunter2@proxy.test/pac"])
 def test_a_proxy_that_cannot_work_is_named_without_its_password(environment, proxy):
     environment.setenv("HTTPS_PROXY", proxy)
-    with pytest.raises(Closed, match=r"\AHTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT\Z"):
+    with pytest.raises(SocketClosed, match=r"\AHTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT\Z"):
         proxy_for("wss://platform.test/")

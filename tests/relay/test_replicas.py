@@ -12,7 +12,7 @@ from tests.conformance.suite import assert_conforms, fixture_http
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import ERAS, MODERN
 from tests.support.upstream import Upstream
-from trunkline_runtime.tunnel.dialer import MOST_OWNERS, Dialer
+from trunkline_runtime.tunnel.dialer import MAX_OWNERS, Dialer
 
 from .sites import Site, connected, scripted
 from .wires import Wire
@@ -119,7 +119,7 @@ async def test_runtimes_that_claim_more_callers_than_a_heartbeat_holds_do_not_si
 
     site.deployment.settle()
     uid, welcomes = described("honest")["id"], asyncio.Queue()
-    claims = [[f"{uid}/{number}-{each:0150}" for each in range(MOST_OWNERS)] for number in range(4)]
+    claims = [[f"{uid}/{number}-{each:0150}" for each in range(MAX_OWNERS)] for number in range(4)]
     dialers = [
         Dialer(relay.url, "runtime", params, None, lambda _: token, holds=owners.copy, on_connect=welcomes.put_nowait)
         for owners in claims

@@ -10,8 +10,8 @@ from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import MODERN
 from tests.support.upstream import Upstream
 from trunkline_runtime.tunnel import frames
-from trunkline_runtime.tunnel.frames import Answered, Frame, Goodbye, Hello, Ping, Type
-from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.frames import Frame, FrameType, Goodbye, Hello, Ping, ResponseHead
+from trunkline_runtime.tunnel.link import SocketClosed
 from trunkline_runtime.tunnel.sockets import dial
 
 from .sites import Site
@@ -23,12 +23,15 @@ def part(stream, head, body=b"", last=False):
 
 MISDEEDS = {
     "garbage": (lambda stream: [b"\xffgarbage"], "not a frame"),
-    "not JSON-RPC": (lambda stream: part(stream, Answered(), b"<html>", last=True), "not JSON-RPC"),
-    "another stream": (lambda stream: part(stream + 1, Answered(), b"{}", last=True), "not its own"),
-    "another id": (lambda stream: part(stream, Answered(), b'{"id":"x","result":{}}', last=True), "not its own"),
-    "a session with a line break": (lambda stream: part(stream, Answered(200, "a\nb"), last=True), "malformed head"),
+    "not JSON-RPC": (lambda stream: part(stream, ResponseHead(), b"<html>", last=True), "not JSON-RPC"),
+    "another stream": (lambda stream: part(stream + 1, ResponseHead(), b"{}", last=True), "not its own"),
+    "another id": (lambda stream: part(stream, ResponseHead(), b'{"id":"x","result":{}}', last=True), "not its own"),
+    "a session with a line break": (
+        lambda stream: part(stream, ResponseHead(200, "a\nb"), last=True),
+        "malformed head",
+    ),
     "a flood of pings": (lambda stream: [frames.notice_frame(Ping()).encode()] * 1000, "flood"),
-    "beyond its credit": (lambda stream: [Frame(Type.MORE, stream, b"x" * 600_000).encode()], "credit"),
+    "beyond its credit": (lambda stream: [Frame(FrameType.MORE, stream, b"x" * 600_000).encode()], "credit"),
     "a flood of credit": (lambda stream: [frames.credit_frame(stream, 1).encode()] * 100, "credit"),
     "a frame over 1 MiB": (lambda stream: [b"\x01" * (frames.MAX_FRAME + 1)], "closed"),
 }
@@ -48,13 +51,13 @@ async def greeted(site, slug, token=None, **hello):
     params = {"tenant": site.tenant, "folder": site.key, "slug": slug}
     usual = {"version": frames.VERSION, "kind": "runtime", "key": secrets.token_hex(16), "params": params}
     async with dial(site.deployment.url + frames.PATH, token or site.credential, direct=True) as socket:
-        with contextlib.suppress(Closed):
+        with contextlib.suppress(SocketClosed):
             await socket.send(frames.notice_frame(Hello(**usual | hello)).encode())
         yield socket, frames.notice_of(Frame.decode(await socket.receive()))
 
 
 async def next_request(socket):
-    while (frame := Frame.decode(await socket.receive())).type is not Type.LAST:
+    while (frame := Frame.decode(await socket.receive())).type is not FrameType.LAST:
         pass
     return frame
 
@@ -62,7 +65,7 @@ async def next_request(socket):
 async def farewell(socket):
     while True:
         frame = Frame.decode(await socket.receive())
-        if frame.type is Type.NOTICE and isinstance(notice := frames.notice_of(frame), Goodbye):
+        if frame.type is FrameType.NOTICE and isinstance(notice := frames.notice_of(frame), Goodbye):
             return notice
 
 
@@ -77,13 +80,13 @@ async def test_a_runtime_that_misbehaves_is_dropped_and_nobody_else_notices(site
         held = await other.call("hold", {"tag": tag}, meta={"progressToken": 1}, stream=True)
         call = asyncio.create_task(victim.call("echo"))
         stream = (await next_request(socket)).stream
-        with contextlib.suppress(Closed):
+        with contextlib.suppress(SocketClosed):
             for data in misbehave(stream):
                 await socket.send(data)
         reply = await call
         assert_failure(reply, "tunnel_lost", "unknown")
         assert cause in reply.error["message"]
-        with pytest.raises(Closed):
+        with pytest.raises(SocketClosed):
             while True:
                 await socket.receive()
         site.upstream.release(tag)
@@ -93,7 +96,7 @@ async def test_a_runtime_that_misbehaves_is_dropped_and_nobody_else_notices(site
 
 async def test_a_runtime_cannot_invent_a_reason_or_a_verdict_on_the_callers_token(site):
     async with greeted(site, "liar") as (socket, _), site.client("liar", MODERN) as client:
-        for head in (Answered(401), frames.Failed("made_up", 401, 1, "No.", "unknown")):
+        for head in (ResponseHead(401), frames.FailureHead("made_up", 401, 1, "No.", "unknown")):
             call = asyncio.create_task(client.call("echo"))
             await socket.send(*part((await next_request(socket)).stream, head, last=True))
             assert_failure(await call, "upstream_bad_reply", "unknown", 502)
@@ -135,6 +138,6 @@ async def test_a_bad_greeting_is_refused_with_its_reason(site, options, reason):
 async def test_the_paths_for_other_services_are_closed_to_tokens(up):
     token = up.token()
     assert up.http.get("/relay_/internal/tunnels", headers={"authorization": f"Bearer {token}"}).status_code == 404
-    with pytest.raises(Closed, match="403"):
+    with pytest.raises(SocketClosed, match="403"):
         async with dial(f"{up.url}/relay_/internal/link", token, direct=True):
             pass

@@ -15,12 +15,12 @@ from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.audit import AuditData, new_event
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.grants import Grant
-from trunkline_relay.uipath.tickets import Ticket
+from trunkline_relay.uipath.tickets import SocketTicket
 
 
 def end_of_a_new_ticket():
     caller = Caller(org="acme", principal="ann", uid="ann", scheme="personal")
-    return Ticket(server="server", tunnel="tunnel", caller=caller, token="token", revision=1).until
+    return SocketTicket(server="server", tunnel="tunnel", caller=caller, token="token", revision=1).until
 
 
 @pytest.mark.parametrize("kind", ["personal", "login", "app"])

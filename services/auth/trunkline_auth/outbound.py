@@ -7,12 +7,12 @@ from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure
 from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import send
 
-_MAX_READ = 256 * 1024  # an error page may be larger than the document, and its status is what matters
-_AT_ONCE = 200
+_MAX_READ_BYTES = 256 * 1024  # an error page may be larger than the document, and its status is what matters
+_MAX_IN_FLIGHT = 200
 
 
 class FetchError(Exception):
-    """The text ends a sentence that starts with what was fetched."""
+    """The text is a predicate, such as "is empty", for the caller to put after the document's name."""
 
 
 class Unreachable(FetchError):
@@ -31,16 +31,16 @@ class Fetcher:
     def __init__(self, max_kib: int, seconds: int = 5) -> None:
         self._max_kib = max_kib
         self._seconds = seconds
-        self._under_way: dict[str, asyncio.Task[Fetched]] = {}
+        self._in_flight: dict[str, asyncio.Task[Fetched]] = {}
 
     async def get(self, egress: Egress, url: str) -> Fetched:
-        """Anyone can cause these, so callers share a request that is under way, and only so many are."""
-        if url not in self._under_way:
-            if len(self._under_way) >= _AT_ONCE:
+        """Anyone can cause these requests, so callers of one URL share one, and their number is limited."""
+        if url not in self._in_flight:
+            if len(self._in_flight) >= _MAX_IN_FLIGHT:
                 raise Unreachable("must wait, since too many are being fetched")
-            self._under_way[url] = asyncio.create_task(self.request(egress, url))
-            self._under_way[url].add_done_callback(lambda _: self._under_way.pop(url))
-        return await asyncio.shield(self._under_way[url])
+            self._in_flight[url] = asyncio.create_task(self.request(egress, url))
+            self._in_flight[url].add_done_callback(lambda _: self._in_flight.pop(url))
+        return await asyncio.shield(self._in_flight[url])
 
     async def request(
         self, egress: Egress, url: str, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
@@ -50,7 +50,9 @@ class Fetcher:
         too_large = FetchError(f"is over {self._max_kib} KiB")
         try:
             async with asyncio.timeout(self._seconds):
-                answer = await send(egress, method, url, limit=_MAX_READ, headers=headers, body=form, seconds=None)
+                answer = await send(
+                    egress, method, url, limit=_MAX_READ_BYTES, headers=headers, body=form, seconds=None
+                )
         except TimeoutError:
             raise Unreachable(f"did not arrive within {self._seconds} s") from None
         except Failure as failure:
@@ -59,8 +61,8 @@ class Fetcher:
             raise Unreachable(f"is out of reach. {str(failure).removesuffix('.')}") from None
         if answer.status != 200:
             note = ", and redirects are not followed" if 300 <= answer.status < 400 else ""
-            passing = answer.status >= 500 or answer.status == 429
-            raise (Unreachable if passing else FetchError)(f"answered with status {answer.status}{note}")
+            transient = answer.status >= 500 or answer.status == 429
+            raise (Unreachable if transient else FetchError)(f"answered with status {answer.status}{note}")
         if len(answer.body) > self._max_kib * 1024:
             raise too_large
         if not (data := answer.fields()):

@@ -10,16 +10,19 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from trunkline_common.base.errors import Failure
 from trunkline_common.bus.presence import Presence
 from trunkline_common.identity.tokens import Verifier, bearer_token
-from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.link import SocketClosed
 
 if TYPE_CHECKING:
-    from trunkline_runtime.tunnel.sockets import Dialled
+    from trunkline_runtime.tunnel.sockets import ClientSocket
+
+if TYPE_CHECKING:
+    pass
 
 PREFIX = "/relay_/pods/"
 """The jobs instance's id follows."""
 
 
-class Pods:
+class PodProxy:
     """An ASGI app. It keeps nothing, so a pod that loses its connection goes on through any other relay."""
 
     def __init__(self, verifier: Verifier, presence: Presence) -> None:
@@ -33,7 +36,7 @@ class Pods:
         from trunkline_runtime.tunnel.sockets import dial
 
         pod = WebSocket(scope, receive, send)
-        with suppress(Failure, Closed, WebSocketDisconnect):
+        with suppress(Failure, SocketClosed, WebSocketDisconnect):
             token = bearer_token(pod.headers.get("authorization"))
             if url := await self._destination(scope["path"].removeprefix(PREFIX), token):
                 async with dial(url, token, direct=True, timeout=5, ping_interval=20) as jobs:
@@ -49,7 +52,7 @@ class Pods:
             return None
         return f"{peer.url}/pods/{job}"
 
-    async def _splice(self, pod: WebSocket, jobs: "Dialled") -> None:
+    async def _splice(self, pod: WebSocket, jobs: "ClientSocket") -> None:
         async def inward() -> None:
             while frame := (await pod.receive()).get("bytes"):
                 await jobs.send(frame)

@@ -4,22 +4,23 @@ from dataclasses import replace
 from typing import cast
 
 from trunkline_common.base.errors import BAD_REPLY, Failure, Reason, Refusal
+from trunkline_common.base.keys import Keyring
 from trunkline_common.model.kinds.relays import relay_problems
 from trunkline_common.model.kinds.remote import RemoteServer
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Resource
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.tunnels import NOT_CONNECTED
-from trunkline_common.service.node import Node
-from trunkline_runtime import local_http  # noqa: F401  (they declare what a runtime may report)
+from trunkline_common.store.catalog import Catalog
+from trunkline_runtime import local_http  # noqa: F401  (importing it declares reasons that a runtime may report)
 from trunkline_runtime.http.saved_target import SavedTarget
-from trunkline_runtime.tunnel.agent import NOT_ALLOWED, Target
+from trunkline_runtime.tunnel.agent import NOT_ALLOWED, RelayTarget
 
-from .registry import Registry
+from .registry import TunnelRegistry
 
 
-class _Tunnel:
-    def __init__(self, registry: Registry, group: str | None) -> None:
+class _GroupEndpoint:
+    def __init__(self, registry: TunnelRegistry, group: str | None) -> None:
         self._registry, self._group = registry, group
 
     async def handle(self, request: Request, stream: Stream) -> Response:
@@ -34,14 +35,14 @@ class _Tunnel:
 
 
 class TunnelledServer:
-    def __init__(self, node: Node, registry: Registry, server: Resource[ServerSpec]) -> None:
+    def __init__(self, catalog: Catalog, keys: Keyring, registry: TunnelRegistry, server: Resource[ServerSpec]) -> None:
         self.revision = server.revision
-        self._node, self._server = node, server
-        self._tunnel = _Tunnel(registry, server.spec.requires(server, None))
+        self._catalog, self._server = catalog, server
+        self._tunnel = _GroupEndpoint(registry, server.spec.requires(server, None))
         self._target = None
         if isinstance(server.spec, RemoteServer):
             remote = cast("Resource[RemoteServer]", server)
-            self._target = SavedTarget(node.catalog, node.settings.require_store_keys(), remote)
+            self._target = SavedTarget(catalog, keys, remote)
         self._permitted_at = -1
 
     async def handle(self, request: Request, stream: Stream) -> Response:
@@ -50,11 +51,11 @@ class TunnelledServer:
             return await self._tunnel.handle(request, stream)
         url, headers, redactor = self._target.current()
         self._require_endpoint(spec.relay or "", url)
-        request = replace(request, headers=request.headers | Target(url, headers).as_header())
+        request = replace(request, headers=request.headers | RelayTarget(url, headers).as_header())
         return await redactor.handle(self._tunnel, request, stream)
 
     def _require_endpoint(self, relay: str, url: str) -> None:
-        catalog = self._node.catalog
+        catalog = self._catalog
         if self._permitted_at != catalog.generation:
             for problem in relay_problems(relay, url, self._server.ref.scope, catalog):
                 raise Refusal(NOT_ALLOWED, f"The server cannot use its relay: {problem.path[0]}: {problem.text}.")

@@ -18,31 +18,31 @@ from trunkline_executor.executor import Executor
 from trunkline_runtime.tunnel import frames, reach
 
 from . import pods
-from .connection import Connection
-from .inner import Inner
-from .registry import Registry
+from .connection import TunnelConnection
+from .internal import InternalApi
+from .registry import TunnelRegistry
 from .servers import TunnelledServer
 from .settings import RelaySettings
-from .sockets import Accepted
+from .sockets import ServerSocket
 
-_MOVING = 3.0  # how long a stopping instance keeps its tunnels, if there is another for them to move to
+_HANDOVER_SECONDS = 3.0  # how long a stopping instance keeps its tunnels, if there is another for them to move to
 
 
 class Relay(Service):
     def __init__(self, node: Node) -> None:
-        node.settings.require_store_keys()
+        self._keys = node.settings.require_store_keys()
         self._node = node
-        self._registry = Registry(node, RelaySettings.load())
-        self._inner = Inner(node, self._registry)
+        self._registry = TunnelRegistry(node.presence, node.id, RelaySettings.load())
+        self._internal = InternalApi(self._registry, node.tasks, node.id, node.settings.max_message)
         self._forwarder = Forwarder()
-        self._pods = pods.Pods(node.verifier, node.presence)
+        self._pods = pods.PodProxy(node.verifier, node.presence)
         self._servers: dict[str, TunnelledServer] = {}
         self._executor = Executor(node, self._resolve)
         self.app = self._route
 
     async def start(self) -> None:
         self._node.catalog.watch(self._forget_deleted, ignoring=BOOKKEEPING)
-        self._registry.start()
+        self._registry.start(self._node.tasks)
         await self._executor.start()
 
     async def drain(self) -> None:
@@ -50,10 +50,10 @@ class Relay(Service):
         for tunnel in self._registry:
             tunnel.on_drain()
         if any(self._registry) and any(peer.state == "ready" for peer in self._node.presence.instances("relay")):
-            await asyncio.sleep(_MOVING)
+            await asyncio.sleep(_HANDOVER_SECONDS)
         self._registry.closing = True
         await self._executor.drain()
-        while self._inner.busy:  # noqa: ASYNC110
+        while self._internal.busy:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
         await self._close()
 
@@ -63,14 +63,14 @@ class Relay(Service):
         await self._forwarder.close()
 
     async def _close(self) -> None:
-        await self._inner.close()
+        await self._internal.close()
         for tunnel in self._registry:
             tunnel.close(Refusal(DRAINING, "The relay instance is stopping."))
 
     def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:
         known = self._servers.get(server.uid)
         if known is None or known.revision != server.revision:
-            known = self._servers[server.uid] = TunnelledServer(self._node, self._registry, server)
+            known = self._servers[server.uid] = TunnelledServer(self._node.catalog, self._keys, self._registry, server)
         return known
 
     def _forget_deleted(self) -> None:
@@ -79,25 +79,26 @@ class Relay(Service):
 
     @cached_property
     def _uipath(self) -> ASGIApp:
-        from .uipath.app import Adapter
+        from .uipath.app import UiPathAdapter
 
-        return Adapter(self._node, self._registry, self._forwarder).app
+        return UiPathAdapter(self._node, self._registry, self._forwarder).app
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, authorization = scope["path"], Headers(scope=scope).get("authorization", "")
-        inside = path.startswith("/relay_/internal/") and reach.is_pass(self._node, authorization.partition(" ")[2])
+        keys, token = self._node.settings.bus_keys, authorization.partition(" ")[2]
+        from_peer = path.startswith("/relay_/internal/") and reach.is_peer_token(keys, token)
         if path.startswith("/relay_/uipath/"):
             await self._uipath(scope, receive, send)
         elif scope["type"] == "http":
-            if inside and path == reach.STATUS_PATH:
+            if from_peer and path == reach.STATUS_PATH:
                 group = QueryParams(scope["query_string"]).get("group", "")
-                await JSONResponse(self._inner.status(group))(scope, receive, send)
+                await JSONResponse(self._internal.status(group))(scope, receive, send)
             else:
                 await PlainTextResponse("Runtimes open WebSockets here.\n", 404)(scope, receive, send)
         elif path == frames.PATH:
-            await Connection(self._node, self._registry, Accepted(receive, send)).serve(authorization)
-        elif inside and path == reach.INNER_PATH:
-            await self._inner.serve(Accepted(receive, send))
+            await TunnelConnection(self._node, self._registry, ServerSocket(receive, send)).serve(authorization)
+        elif from_peer and path == reach.LINK_PATH:
+            await self._internal.serve(ServerSocket(receive, send))
         elif path.startswith(pods.PREFIX):
             await self._pods(scope, receive, send)
         else:

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from starlette.types import Receive, Send
 
-from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.link import SocketClosed
 
 
-class Accepted:
-    """A `Socket`."""
+class ServerSocket:
+    """A `Socket` that we accepted."""
 
     __slots__ = ("_receive", "_send")
 
@@ -24,19 +24,19 @@ class Accepted:
         try:
             await self._send({"type": "websocket.send", "text" if isinstance(data, str) else "bytes": data})
         except (OSError, RuntimeError):  # uvicorn raises the second once it has itself closed the connection
-            raise Closed("the connection was closed") from None
+            raise SocketClosed("the connection was closed") from None
 
     async def receive(self) -> bytes | str:
         message = await self._receive()
         if message["type"] != "websocket.receive":
-            raise Closed("the connection was closed")
+            raise SocketClosed("the connection was closed")
         data: bytes | str = message.get("bytes") or message.get("text") or b""
         return data
 
-    async def close(self, last_words: bytes | str | None = None) -> None:
+    async def close(self, final_message: bytes | str | None = None) -> None:
         """It does not wait long for a peer that has stopped reading."""
-        with suppress(Closed, OSError, RuntimeError):
+        with suppress(SocketClosed, OSError, RuntimeError):
             async with asyncio.timeout(1):
-                if last_words:
-                    await self.send(last_words)
+                if final_message:
+                    await self.send(final_message)
                 await self._send({"type": "websocket.close"})

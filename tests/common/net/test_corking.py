@@ -1,6 +1,6 @@
 import asyncio
 
-from trunkline_common.net.corking import Corked
+from trunkline_common.net.corking import CorkedTransport
 
 
 class Transport:
@@ -20,7 +20,7 @@ class Transport:
 
 async def test_small_writes_go_out_together_and_nothing_is_reordered_or_lost():
     transport, large = Transport(), b"x" * 2**20
-    corked = Corked(transport)
+    corked = CorkedTransport(transport)
     corked.write(b"head")
     corked.write(b"body")
     await asyncio.sleep(0)

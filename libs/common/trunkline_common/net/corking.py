@@ -3,30 +3,30 @@
 import asyncio
 from typing import Any
 
-_MOST_HELD = 16 * 1024
+_MAX_BUFFERED_BYTES = 16 * 1024
 
 
-class Corked:
+class CorkedTransport:
     """A transport that holds small writes back until the event loop's next turn."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._held = transport, b""
+        self._transport, self._buffer = transport, b""
         self._soon = asyncio.get_running_loop().call_soon
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
-        if len(self._held) + len(data) > _MOST_HELD:
+        if len(self._buffer) + len(data) > _MAX_BUFFERED_BYTES:
             self._flush()
             self._transport.write(data)
         else:
-            if not self._held:
+            if not self._buffer:
                 self._soon(self._flush)
-            self._held += data
+            self._buffer += data
 
     def _flush(self) -> None:
-        held, self._held = self._held, b""
-        if held and not self.is_closing():
-            self._transport.write(held)
+        data, self._buffer = self._buffer, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
 
     def uncorked(self) -> asyncio.Transport:
         self._flush()

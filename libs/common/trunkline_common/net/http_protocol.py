@@ -12,7 +12,7 @@ from typing import Literal, cast
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ..base.units import format_size
-from .corking import Corked
+from .corking import CorkedTransport
 
 MAX_HEAD = 64 * 1024
 MAX_HEADERS = 200
@@ -34,10 +34,10 @@ class BoundedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._socket = transport
-        self.transport = cast(asyncio.Transport, Corked(transport))
+        self.transport = cast(asyncio.Transport, CorkedTransport(transport))
         self._awaiting: Literal["request", "head", "body"] = "request"
         # How many more bytes may come that are not body: those of the head, or of chunk sizes, extensions and trailers.
-        self._room = MAX_HEAD
+        self._framing_budget = MAX_HEAD
         self._unanswered = self._discarded = 0
         self.url = b""
         self._upgraded = False
@@ -50,20 +50,20 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        """The parser keeps all of a head, so it is given only as much at a time as there is room for."""
+        """The parser buffers a whole head, so it is fed no more at a time than the budget allows."""
         start = 0
         while start < len(data):
             if self._awaiting == "request":
                 self._awaiting, self._deadline = "head", self.loop.time() + HEAD_TIMEOUT
-            if not self._room:
+            if not self._framing_budget:
                 return self._refuse_size()
-            piece = data[start : start + self._room]
+            piece = data[start : start + self._framing_budget]
             start += len(piece)
-            self._room -= len(piece)
+            self._framing_budget -= len(piece)
             super().data_received(piece)
             if self._upgraded or self._socket.is_closing():
                 return None
-            self._room = min(self._room, MAX_HEAD)
+            self._framing_budget = min(self._framing_budget, MAX_HEAD)
             if self.headers and len(self.headers) > MAX_HEADERS:
                 return self._refuse_size()
         return self._watch()
@@ -79,11 +79,11 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_headers_complete()
         if not self.parser.should_upgrade():
             self.headers = []  # uvicorn would add trailers to the request's headers, unseen by any proxy in front
-        self._awaiting, self._room, self._deadline = "body", MAX_HEAD, self.loop.time() + BODY_TIMEOUT
+        self._awaiting, self._framing_budget, self._deadline = "body", MAX_HEAD, self.loop.time() + BODY_TIMEOUT
         self._unanswered += 1
 
     def on_body(self, body: bytes) -> None:
-        self._room += len(body) + len(body) // _BODY_PER_FRAMING_BYTE
+        self._framing_budget += len(body) + len(body) // _BODY_PER_FRAMING_BYTE
         if self._unanswered:
             self._deadline = min(self._deadline + len(body) / MIN_BODY_RATE, self.loop.time() + BODY_TIMEOUT)
             super().on_body(body)
@@ -94,7 +94,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
-        self._awaiting, self._room, self._discarded = "request", MAX_HEAD, 0
+        self._awaiting, self._framing_budget, self._discarded = "request", MAX_HEAD, 0
         # uvicorn times an idle connection from its last answer, but stops doing so if more of the body comes after it.
         self._deadline = math.inf if self._unanswered else self.loop.time() + IDLE_TIMEOUT
 
@@ -105,7 +105,7 @@ class BoundedProtocol(HttpToolsProtocol):
     def handle_websocket_upgrade(self) -> None:
         self._upgraded = True
         self._stop_watching()
-        self.transport = cast(Corked, self.transport).uncorked()
+        self.transport = cast(CorkedTransport, self.transport).uncorked()
         super().handle_websocket_upgrade()
 
     def _declares_body(self) -> bool:
@@ -126,7 +126,7 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._socket.is_closing():
             return
         if self._deadline < math.inf and (self._earlier_unanswered or not self._socket.is_reading()):
-            self._deadline = self.loop.time() + BODY_TIMEOUT  # the wait is ours, not the client's
+            self._deadline = self.loop.time() + BODY_TIMEOUT  # we cause this wait, not the client
         if self.loop.time() < self._deadline:
             self._watch()
         elif self._awaiting == "request":

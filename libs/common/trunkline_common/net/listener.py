@@ -1,4 +1,4 @@
-"""HTTP ports: uvicorn under the host's control, and the routes of the admin port."""
+"""HTTP ports: uvicorn without its signal handling, and the routes of the admin port."""
 
 import asyncio
 import socket
@@ -65,7 +65,7 @@ class Listener(uvicorn.Server):
                 await self._serving
 
     async def close(self) -> None:
-        """Take no more connections, and wait for the requests in hand. Cancelling this abandons them."""
+        """Take no more connections, and wait for the requests in flight. Cancelling this abandons them."""
         self._closing.set()
         try:
             await asyncio.shield(self._serving)

@@ -32,7 +32,7 @@ _RESUME_ATTEMPTS = 3
 
 
 @dataclass(slots=True)
-class _Flight:
+class _InFlight:
     """A request of a session that the server has not answered yet."""
 
     upstream_id: bytes
@@ -55,8 +55,8 @@ class HttpEndpoint:
         self._pool = pool
         self._max_message = max_message
         self._extra_headers = extra_headers
-        self._flights: dict[tuple[str, Any], list[_Flight]] = {}
-        # A slow server's 404 can come after the gateway has begun a stream. The next request then gets it in time.
+        self._flights: dict[tuple[str, Any], list[_InFlight]] = {}
+        # A slow server's 404 can come after the gateway has sent its 200, so it is remembered for the next request.
         self._ended_sessions: TTLCache[str, bool] = TTLCache(1000, 60)
         self._background = Background()
 
@@ -96,12 +96,12 @@ class HttpEndpoint:
         if flights or request.moved:
             fresh = 2**40 + secrets.randbelow(2**52)
             message = message.replace(id=str(fresh) if isinstance(key[1], str) else fresh)
-        flight = _Flight(message.id or b"")
+        flight = _InFlight(message.id or b"")
         flights.append(flight)
         try:
             response = await self._exchange(request, message, headers, stream)
         except asyncio.CancelledError:
-            if not flight.cancelled:  # in this era, hanging up does not cancel
+            if not flight.cancelled:  # in the legacy era, closing the connection does not cancel
                 self._background.start(self._send_cancellation(flight.upstream_id, headers))
             raise
         finally:

@@ -1,4 +1,4 @@
-"""Makes sense of what a Streamable HTTP server answers, whether or not it is MCP."""
+"""Reads what a Streamable HTTP server answers, whether or not it is MCP."""
 
 import asyncio
 import io
@@ -18,9 +18,9 @@ from ..pace import Pace
 UNAUTHORIZED = Reason("upstream_unauthorized", 502, "The server refused the credentials that are configured for it.")
 REFUSED = Reason("upstream_refused", 502, "The server answered with an HTTP error; `data.status` has it.")
 # Statuses that mean the same coming from us. A 401 or 404 would send the client to sign in or to initialize.
-_PASSED_ON = (400, 405, 406, 409, 413, 415, 429, 503)
+_PASSED_ON_STATUSES = (400, 405, 406, 409, 413, 415, 429, 503)
 _MAX_SESSION_ID = 2048
-_PIECE = 8 * 1024  # of an event stream, parsed at one go
+_PIECE_BYTES = 8 * 1024  # of an event stream, parsed at one go
 
 
 def session_of(http: aiohttp.ClientResponse) -> str | None:
@@ -61,7 +61,7 @@ class ReplyReader:
                 f"The server answered HTTP {status} with {http.content_type[:60]}, not with an MCP message.",
                 data={"status": status},
                 headers={"retry-after": retry} if retry.isascii() and retry.isdigit() else None,
-                status=status if status in _PASSED_ON else None,
+                status=status if status in _PASSED_ON_STATUSES else None,
             )
         what = "JSON that is not the response to this request" if is_json else http.content_type[:60]
         raise Failure(BAD_REPLY, f"The server answered with {what}. Is its URL an MCP endpoint?")
@@ -70,8 +70,8 @@ class ReplyReader:
         """Pass events on until the response comes. None if the connection ends first."""
         try:
             while chunk := await _read(http):
-                for start in range(0, len(chunk), _PIECE):
-                    piece = chunk[start : start + _PIECE]
+                for start in range(0, len(chunk), _PIECE_BYTES):
+                    piece = chunk[start : start + _PIECE_BYTES]
                     for event in parser.feed(piece):
                         if event.type == b"message" and (reply := await self._take(event.data, session)):
                             return reply
@@ -118,7 +118,7 @@ class ReplyReader:
 
 async def _read(http: aiohttp.ClientResponse) -> bytes:
     chunk = await http.content.readany()
-    if len(chunk) > _PIECE:  # a compressed body has more ready without ever waiting for the network
+    if len(chunk) > _PIECE_BYTES:  # a compressed body has more ready without ever waiting for the network
         await asyncio.sleep(0)
     return chunk
 

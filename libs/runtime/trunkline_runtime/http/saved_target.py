@@ -11,7 +11,7 @@ from trunkline_common.protocol.redaction import Redactor
 from trunkline_common.store.catalog import Catalog
 
 
-class Filled(NamedTuple):
+class ResolvedTarget(NamedTuple):
     url: str
     headers: dict[str, str]
     redactor: Redactor
@@ -25,14 +25,14 @@ class SavedTarget:
         self._catalog, self._keys, self._folder = catalog, keys, server.ref.scope
         self._spec = reveal(server, keys)
         self._generation = -1
-        self._filled: Filled | None = None
+        self._resolved: ResolvedTarget | None = None
 
-    def current(self) -> Filled:
+    def current(self) -> ResolvedTarget:
         catalog, spec = self._catalog, self._spec
-        if self._filled is None or self._generation != catalog.generation:
+        if self._resolved is None or self._generation != catalog.generation:
             url, in_url = resolve_url(spec.url, self._folder, catalog, self._keys)
             headers, in_headers = resolve_headers(spec.headers, self._folder, catalog, self._keys)
-            self._filled = Filled(url, headers, Redactor(in_url | in_headers))
+            self._resolved = ResolvedTarget(url, headers, Redactor(in_url | in_headers))
             mounted = uses_mounted([spec.url, *spec.headers.values()], self._folder, catalog)
             self._generation = -1 if mounted else catalog.generation
-        return self._filled
+        return self._resolved

@@ -18,10 +18,10 @@ from ..http.endpoint import HttpEndpoint
 
 NOT_ALLOWED = Reason("relay_denied", 502, "The URL is not on the relay's list of endpoints, or not on its agent's.")
 _HEADER = "trunkline-target"
-_NOT_THE_PLATFORMS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
+_FORBIDDEN_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 
 
-class Target(msgspec.Struct):
+class RelayTarget(msgspec.Struct):
     """Where a request is to go. It crosses the tunnel as one of the request's headers."""
 
     url: str
@@ -31,7 +31,7 @@ class Target(msgspec.Struct):
         return {_HEADER: msgspec.json.encode(self).decode()}
 
 
-class _Server:
+class _Upstream:
     def __init__(self, url: str, pool: aiohttp.ClientSession, max_message: int) -> None:
         self.headers: Mapping[str, str] = {}
         self.bridge = Bridge(HttpEndpoint(as_written(url), pool, max_message, self._saved))
@@ -40,8 +40,8 @@ class _Server:
         return self.headers
 
 
-class _Servers(LRUCache[tuple[str, str], _Server]):
-    def popitem(self) -> tuple[tuple[str, str], _Server]:
+class _UpstreamCache(LRUCache[tuple[str, str], _Upstream]):
+    def popitem(self) -> tuple[tuple[str, str], _Upstream]:
         key, server = super().popitem()
         server.bridge.retire()
         return key, server
@@ -53,23 +53,23 @@ class Agent:
     def __init__(self, allow: Sequence[str], max_message: int) -> None:
         self.max_message = max_message
         self._allows = lru_cache(1000)(lambda url: lies_under(url, allow))
-        self._servers = _Servers(1000)
+        self._servers = _UpstreamCache(1000)
         self._pool = private_network_session(self._guard)
 
     async def handle(self, request: Request, stream: Stream) -> Response:
-        target = msgspec.json.decode(request.headers.pop(_HEADER), type=Target)
+        target = msgspec.json.decode(request.headers.pop(_HEADER), type=RelayTarget)
         self._require_allowed(target.url)
-        if any(name.lower() in _NOT_THE_PLATFORMS for name in (*target.headers, *request.headers)):
+        if any(name.lower() in _FORBIDDEN_HEADERS for name in (*target.headers, *request.headers)):
             raise Refusal(NOT_ALLOWED, "The relay's agent lets nobody set the headers that address a request.")
         key = (request.owner.partition("/")[0], target.url)
         if key not in self._servers:
-            self._servers[key] = _Server(target.url, self._pool, self.max_message)
+            self._servers[key] = _Upstream(target.url, self._pool, self.max_message)
         server = self._servers[key]
         server.headers = target.headers
         return await server.bridge.handle(request, stream)
 
     async def _guard(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """Judges the URL as it is about to be dialled, so that a redirect cannot leave the list."""
+        """Checks the URL as it is about to be dialled, so that a redirect cannot leave the list."""
         self._require_allowed(str(request.url))
         return await send(request)
 

@@ -17,17 +17,17 @@ from trunkline_common.protocol.endpoint import Endpoint
 
 from ..background import Background
 from . import frames
-from .frames import Frame, Goodbye, Hello, Holds, Leaving, Notice, Restart, Token, Violation, Welcome
-from .link import Closed, Link
-from .serving import Serving
-from .sockets import Dialled, dial
+from .frames import Frame, Goodbye, Hello, Holds, Leaving, Notice, ProtocolViolation, Restart, Token, Welcome
+from .link import SocketClosed, TunnelLink
+from .server import TunnelServer
+from .sockets import ClientSocket, dial
 
 log = logging.getLogger(__name__)
 
-MOST_OWNERS = 2000
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0
-_GREETING = 30.0
-_HOLDS_PAUSE = 0.2
+MAX_OWNERS = 2000
+_MIN_BACKOFF, _MAX_BACKOFF = 0.25, 15.0
+_WELCOME_TIMEOUT = 30.0
+_HOLDS_INTERVAL = 0.2
 
 TokenSource = Callable[[bool], str]
 """Gives a token; with True, a new one if it can. It may block. It raises `ConnectionError` if a later try may work."""
@@ -45,12 +45,12 @@ class Dialer:
         holds: Callable[[], Iterable[str]] = tuple,
         on_connect: Callable[[Welcome], None] = lambda _: None,
     ) -> None:
-        """`kind` names a module of the relay service's `kinds`, which is given `params`."""
+        """The relay service's kinds.py lists each `kind` and its `params`."""
         self._url = origin + frames.PATH
         self._kind, self._params, self._endpoint = kind, params, endpoint
         self._token, self._holds, self._on_connect = token, holds, on_connect
         self._key = secrets.token_urlsafe(24)
-        self._links: dict[Link, Serving] = {}
+        self._links: dict[TunnelLink, TunnelServer] = {}
         self._background = Background()
         self._changed = asyncio.Event()
         self._welcomes = 0
@@ -63,7 +63,7 @@ class Dialer:
     async def run(self) -> None:
         """Serve until cancelled. Raises `Failure` if the relay refuses for good, and whatever `token` raises."""
         self._background.start(self._report_holds())
-        pause, renew = _FIRST_PAUSE, False
+        pause, renew = _MIN_BACKOFF, False
         try:
             while not self._leaving:
                 began, welcomes = time.monotonic(), self._welcomes
@@ -74,7 +74,7 @@ class Dialer:
                     raise why
                 renew = status == 401
                 lasted = welcomes != self._welcomes and time.monotonic() - began > 2
-                pause = _FIRST_PAUSE if lasted else min(2 * pause, _LONGEST_PAUSE)
+                pause = _MIN_BACKOFF if lasted else min(2 * pause, _MAX_BACKOFF)
                 log.warning("no tunnel (%s); dialling again", str(why).rstrip("."))
                 await asyncio.sleep(random.uniform(pause / 2, pause))
             await asyncio.Event().wait()
@@ -89,7 +89,7 @@ class Dialer:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await asyncio.sleep(0.1)
-                while any(serving.calls for serving in self._links.values()):  # noqa: ASYNC110
+                while any(server.calls for server in self._links.values()):  # noqa: ASYNC110
                     await asyncio.sleep(0.05)
         for link in list(self._links):
             await link.flush()
@@ -100,57 +100,57 @@ class Dialer:
             token = await asyncio.to_thread(self._token, renew)
         except ConnectionError as error:
             return error
-        needed: asyncio.Future[Exception] = asyncio.Future()
-        connection = self._background.start(self._connect(token, needed))
-        await asyncio.wait([connection, needed], return_when=asyncio.FIRST_COMPLETED)
-        return needed.result() if needed.done() else connection.result()
+        redial: asyncio.Future[Exception] = asyncio.Future()
+        connection = self._background.start(self._connect(token, redial))
+        await asyncio.wait([connection, redial], return_when=asyncio.FIRST_COMPLETED)
+        return redial.result() if redial.done() else connection.result()
 
-    async def _connect(self, token: str, needed: asyncio.Future[Exception]) -> Exception:
+    async def _connect(self, token: str, redial: asyncio.Future[Exception]) -> Exception:
         async def on_notice(notice: Notice) -> None:
             if isinstance(notice, Goodbye):
                 raise notice.failure()
             if isinstance(notice, Restart):
-                self._background.start(move_on(random.uniform(0, min(notice.within, _LONGEST_PAUSE))))
+                self._background.start(redial_after(random.uniform(0, min(notice.within, _MAX_BACKOFF))))
 
-        async def move_on(delay: float) -> None:
+        async def redial_after(delay: float) -> None:
             await asyncio.sleep(delay)
-            if not needed.done():
-                needed.set_result(Closed("the relay instance is stopping"))
+            if not redial.done():
+                redial.set_result(SocketClosed("the relay instance is stopping"))
 
         try:
-            async with dial(self._url, token) as dialled:
-                welcome = await asyncio.wait_for(self._greet(dialled), _GREETING)
-                link = Link(dialled)
-                serving = self._links[link] = Serving(link, self._endpoint, welcome.max_message)
-                chores = [self._background.start(work) for work in (link.keep_time(), self._renew(link, token))]
+            async with dial(self._url, token) as connected:
+                welcome = await asyncio.wait_for(self._handshake(connected), _WELCOME_TIMEOUT)
+                link = TunnelLink(connected)
+                server = self._links[link] = TunnelServer(link, self._endpoint, welcome.max_message)
+                tasks = [self._background.start(work) for work in (link.run_ticks(), self._renew(link, token))]
                 try:
                     self._welcomes += 1
-                    link.notify(Holds(self._owners()))  # they may have changed since the greeting
+                    link.notify(Holds(self._owners()))  # they may have changed since the `Hello`
                     self._on_connect(welcome)
-                    return await link.run(serving.take, on_notice)
+                    return await link.run(server.take, on_notice)
                 finally:
                     del self._links[link]
-                    for chore in chores:
-                        chore.cancel()
-                    await serving.close()
+                    for task in tasks:
+                        task.cancel()
+                    await server.close()
         except TimeoutError:
-            return Closed("the relay did not answer")
-        except (Closed, Violation, Failure) as error:
+            return SocketClosed("the relay did not answer")
+        except (SocketClosed, ProtocolViolation, Failure) as error:
             return error
 
-    async def _greet(self, dialled: Dialled) -> Welcome:
+    async def _handshake(self, connected: ClientSocket) -> Welcome:
         host = socket.gethostname()[:200]
         hello = Hello(frames.VERSION, self._kind, self._key, self._params, host, self._owners())
-        with suppress(Closed):  # a refusal may already be waiting
-            await dialled.send(frames.notice_frame(hello).encode())
-        answer = frames.notice_of(Frame.decode(await dialled.receive()))
+        with suppress(SocketClosed):  # a refusal may already be waiting
+            await connected.send(frames.notice_frame(hello).encode())
+        answer = frames.notice_of(Frame.decode(await connected.receive()))
         if isinstance(answer, Goodbye):
             raise answer.failure()
         if not isinstance(answer, Welcome):
-            raise Violation("something other than a welcome")
+            raise ProtocolViolation("something other than a welcome")
         return answer
 
-    async def _renew(self, link: Link, token: str) -> None:
+    async def _renew(self, link: TunnelLink, token: str) -> None:
         skew = 0.0  # of this machine's clock, as the latest new token showed it
         while True:
             await asyncio.sleep(max((_claims(token)["exp"] - time.time() + skew) / 2, 1))
@@ -164,7 +164,7 @@ class Dialer:
                 link.notify(Token(token))
 
     def _owners(self) -> list[str]:
-        return sorted(self._holds())[:MOST_OWNERS]
+        return sorted(self._holds())[:MAX_OWNERS]
 
     async def _report_holds(self) -> None:
         told: list[str] = []
@@ -175,7 +175,7 @@ class Dialer:
                 told = owners
                 for link in self._links:
                     link.notify(Holds(owners))
-                await asyncio.sleep(_HOLDS_PAUSE)
+                await asyncio.sleep(_HOLDS_INTERVAL)
 
 
 def _claims(token: str) -> dict[str, Any]:

@@ -3,9 +3,10 @@
 A frame is one binary WebSocket message: a type byte, a stream number of four bytes, and a payload. Stream 0 carries
 notices about the tunnel itself, each a JSON object. The dialling side says `Hello`, and gets `Welcome` or `Goodbye`.
 
-Every other stream is one request. The calling side numbers them upward from 1 and sends one part, `Ask`. The serving
-side sends `Opened` and `Said` parts, then ends the stream with `Answered` or `Failed`, or confirms a `CANCEL` with its
-own. A part is the length of its JSON head, the head, and an MCP message as its sender wrote it, cut into frames.
+Every other stream is one request. The client side numbers them upward from 1 and sends one part, `RequestHead`. The
+server side sends `OpenHead` and `MessageHead` parts, then ends the stream with `ResponseHead` or `FailureHead`, or
+confirms a `CANCEL` with its own. A part is the length of its JSON head, the head, and an MCP message as its sender
+wrote it, cut into frames.
 
 Each direction of a stream starts with `WINDOW` bytes of credit. A frame costs its payload and `FRAME_COST`, and the
 receiver gives credit back as it uses what it got. So a slow reader holds up only its own stream.
@@ -32,18 +33,18 @@ MAX_HEAD_DEPTH = 64
 CHUNK = 2**16
 WINDOW = 2**19
 FRAME_COST = 128
-ADDED = 2**16
+MAX_ADDED_BYTES = 2**16
 """What the platform may add to a request that was within the message limit when it arrived."""
 
 _HEADER = struct.Struct("!BI")
 _NUMBER = struct.Struct("!I")
 
 
-class Violation(Exception):
+class ProtocolViolation(Exception):
     """The other side broke the protocol. The text never repeats what it sent."""
 
 
-class Type(IntEnum):
+class FrameType(IntEnum):
     NOTICE = 0
     MORE = 1  # a piece of a part
     PART = 2  # the piece that completes a part
@@ -53,7 +54,7 @@ class Type(IntEnum):
 
 
 class Frame(NamedTuple):
-    type: Type
+    type: FrameType
     stream: int
     payload: bytes = b""
 
@@ -62,12 +63,12 @@ class Frame(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes | str) -> "Frame":
-        if isinstance(data, str) or not _HEADER.size <= len(data) <= MAX_FRAME or data[0] > Type.CANCEL:
-            raise Violation("something that is not a frame")
+        if isinstance(data, str) or not _HEADER.size <= len(data) <= MAX_FRAME or data[0] > FrameType.CANCEL:
+            raise ProtocolViolation("something that is not a frame")
         kind, stream = _HEADER.unpack_from(data)
-        if (kind == Type.NOTICE) != (stream == 0):
-            raise Violation("a frame on the wrong stream")
-        return cls(Type(kind), stream, data[_HEADER.size :])
+        if (kind == FrameType.NOTICE) != (stream == 0):
+            raise ProtocolViolation("a frame on the wrong stream")
+        return cls(FrameType(kind), stream, data[_HEADER.size :])
 
     @property
     def cost(self) -> int:
@@ -75,17 +76,17 @@ class Frame(NamedTuple):
 
 
 def credit_frame(stream: int, amount: int) -> Frame:
-    return Frame(Type.CREDIT, stream, _NUMBER.pack(amount))
+    return Frame(FrameType.CREDIT, stream, _NUMBER.pack(amount))
 
 
 def credit_of(frame: Frame) -> int:
     if len(frame.payload) != _NUMBER.size:
-        raise Violation("malformed credit")
+        raise ProtocolViolation("malformed credit")
     return int.from_bytes(frame.payload)
 
 
 class _Tagged(Struct, tag=str.lower, rename="camel", omit_defaults=True):
-    """Readers ignore fields that they do not know."""
+    """The tag on the wire is the class name in lower case, unless given. Readers ignore unknown fields."""
 
 
 Line = Annotated[str, Meta(max_length=200)]
@@ -148,7 +149,7 @@ class Goodbye(_Tagged):
         return Refusal(Reason.named(self.reason, self.status), self.text, status=self.status)
 
 
-class Ask(_Tagged):
+class RequestHead(_Tagged, tag="ask"):
     verb: Verb
     owner: str
     headers: dict[str, str] = {}
@@ -156,20 +157,20 @@ class Ask(_Tagged):
     moved: bool = False
 
 
-class Opened(_Tagged):
+class OpenHead(_Tagged, tag="opened"):
     session: Session | None = None
 
 
-class Said(_Tagged):
+class MessageHead(_Tagged, tag="said"):
     pass
 
 
-class Answered(_Tagged):
+class ResponseHead(_Tagged, tag="answered"):
     status: Annotated[int, Meta(ge=200, le=599)] = 200
     session: Session | None = None
 
 
-class Failed(_Tagged):
+class FailureHead(_Tagged, tag="failed"):
     reason: Annotated[str, Meta(pattern=r"\A[a-z_]{1,60}\Z")]
     status: Annotated[int, Meta(ge=200, le=599)]
     code: Annotated[int, Meta(ge=-(2**31), le=2**31)]
@@ -179,29 +180,29 @@ class Failed(_Tagged):
 
 
 Notice = Hello | Welcome | Ping | Token | Holds | Restart | Leaving | Goodbye
-Head = Ask | Opened | Said | Answered | Failed
+Head = RequestHead | OpenHead | MessageHead | ResponseHead | FailureHead
 _notices: msgspec.json.Decoder[Notice] = msgspec.json.Decoder(Notice)
 _heads: msgspec.json.Decoder[Head] = msgspec.json.Decoder(Head)
 
 
 def notice_frame(notice: Notice) -> Frame:
-    return Frame(Type.NOTICE, 0, msgspec.json.encode(notice))
+    return Frame(FrameType.NOTICE, 0, msgspec.json.encode(notice))
 
 
 def notice_of(frame: Frame) -> Notice:
     try:
-        return _notices.decode(frame.payload if frame.type is Type.NOTICE else b"")
+        return _notices.decode(frame.payload if frame.type is FrameType.NOTICE else b"")
     except (ValueError, msgspec.DecodeError, RecursionError):
-        raise Violation("a malformed notice") from None
+        raise ProtocolViolation("a malformed notice") from None
 
 
 def cut(stream: int, head: Head, body: bytes, *, last: bool) -> Iterator[Frame]:
     """The frames of one part."""
     encoded = msgspec.json.encode(head)
     data = b"".join((_NUMBER.pack(len(encoded)), encoded, body))
-    ending = Type.LAST if last else Type.PART
+    ending = FrameType.LAST if last else FrameType.PART
     for start in range(0, len(data), CHUNK):
-        yield Frame(Type.MORE if start + CHUNK < len(data) else ending, stream, data[start : start + CHUNK])
+        yield Frame(FrameType.MORE if start + CHUNK < len(data) else ending, stream, data[start : start + CHUNK])
 
 
 def join(pieces: list[bytes]) -> tuple[Head, bytes]:
@@ -209,9 +210,9 @@ def join(pieces: list[bytes]) -> tuple[Head, bytes]:
     data = b"".join(pieces)
     end = _NUMBER.size + int.from_bytes(data[: _NUMBER.size])
     if end > min(len(data), MAX_HEAD):
-        raise Violation("a part with a head of the wrong length")
+        raise ProtocolViolation("a part with a head of the wrong length")
     head = data[_NUMBER.size : end]
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
         if not rawjson.deeper_than(head, MAX_HEAD_DEPTH):  # an error's data has to be encoded again
             return _heads.decode(head), data[end:]
-    raise Violation("a part with a malformed head")
+    raise ProtocolViolation("a part with a malformed head")

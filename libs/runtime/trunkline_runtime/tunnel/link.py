@@ -1,4 +1,4 @@
-"""One connection: its streams, their credit, and its signs of life. Both sides use it."""
+"""One connection: its streams, their credit, and its keep-alive pings. Both sides use it."""
 
 import asyncio
 import random
@@ -8,30 +8,30 @@ from contextlib import suppress
 from typing import Protocol
 
 from . import frames
-from .frames import Frame, Head, Notice, Ping, Type, Violation
+from .frames import Frame, FrameType, Head, Notice, Ping, ProtocolViolation
 
 PING_TICKS = 2
-PATIENCE_TICKS = 7
-"""Time is counted in calls of `tick`, so a pause of our own is never held against the other side."""
-_NOTICE_ALLOWANCE, _NOTICES_PER_TICK = 200, 20
+TIMEOUT_TICKS = 7
+"""Time is counted in calls of `tick`, so that a pause of our own never looks like the other side's silence."""
+_NOTICE_BURST, _NOTICES_PER_TICK = 200, 20
 
 
-class Closed(Exception):
+class SocketClosed(Exception):
     """The connection has ended. The text says why."""
 
 
 class Socket(Protocol):
-    """A WebSocket. Both methods raise `Closed` once it has ended."""
+    """A WebSocket. Both methods raise `SocketClosed` once it has ended."""
 
     async def send(self, data: bytes) -> None: ...
 
     async def receive(self) -> bytes | str: ...
 
 
-class Channel:
+class TunnelChannel:
     """One stream. One task may read from it while others write."""
 
-    def __init__(self, link: "Link", number: int) -> None:
+    def __init__(self, link: "TunnelLink", number: int) -> None:
         self.number = number
         self.begun = False
         """Whether a frame of it has gone out."""
@@ -62,7 +62,7 @@ class Channel:
         self.abandoned = True
         self._unsent.clear()
         self.wake()
-        self._link.send(Frame(Type.CANCEL, self.number))
+        self._link.send(Frame(FrameType.CANCEL, self.number))
 
     async def read(self, limit: int) -> tuple[Head, bytes] | None:
         """The next part; None if its message is over `limit`."""
@@ -70,7 +70,7 @@ class Channel:
         while True:
             while not self._inbox:
                 if self.got_last:
-                    raise Violation("a stream that ends without an answer")
+                    raise ProtocolViolation("a stream that ends without an answer")
                 await self._wait(self._readable)
             frame = self._inbox.popleft()
             self._give_back(frame.cost)
@@ -78,24 +78,24 @@ class Channel:
             size += len(frame.payload)
             if size > limit + frames.MAX_HEAD:
                 return None
-            if frame.type is not Type.MORE:
+            if frame.type is not FrameType.MORE:
                 head, body = frames.join(pieces)
                 return (head, body) if len(body) <= limit else None
 
     def take(self, frame: Frame) -> None:
-        if frame.type is Type.CREDIT:
+        if frame.type is FrameType.CREDIT:
             amount = frames.credit_of(frame)
             self._credit += amount
             if amount < frames.WINDOW // 2 or self._credit > frames.WINDOW:
-                raise Violation("credit that was not due")
+                raise ProtocolViolation("credit that was not due")
             self._writable.set()
             return
         self._granted -= frame.cost
         if self._granted < 0 or self.got_last:
-            raise Violation("more than it had credit for")
-        if frame.type is Type.MORE and len(frame.payload) < frames.CHUNK:
-            raise Violation("a part in needlessly small pieces")
-        self.got_last = frame.type is Type.LAST
+            raise ProtocolViolation("more than it had credit for")
+        if frame.type is FrameType.MORE and len(frame.payload) < frames.CHUNK:
+            raise ProtocolViolation("a part in needlessly small pieces")
+        self.got_last = frame.type is FrameType.LAST
         self._inbox.append(frame)
         self._readable.set()
 
@@ -110,7 +110,7 @@ class Channel:
         if self.sent_last or self.abandoned:
             return
         self._credit -= frame.cost
-        self.begun, self.sent_last = True, frame.type is Type.LAST
+        self.begun, self.sent_last = True, frame.type is FrameType.LAST
         self._link.send(frame)
 
     def _give_back(self, cost: int) -> None:
@@ -121,27 +121,27 @@ class Channel:
 
     async def _wait(self, event: asyncio.Event) -> None:
         if self._link.ending:
-            raise Closed(str(self._link.ending))
+            raise SocketClosed(str(self._link.ending))
         event.clear()
         await event.wait()
 
 
-class Link:
+class TunnelLink:
     def __init__(self, socket: Socket) -> None:
-        self.channels: dict[int, Channel] = {}
+        self.channels: dict[int, TunnelChannel] = {}
         self.ending: Exception | None = None
         self._socket = socket
         self._outbox: deque[Frame] = deque()
-        self._wanted, self._ended = asyncio.Event(), asyncio.Event()
+        self._has_output, self._ended = asyncio.Event(), asyncio.Event()
         self._ticks = random.randrange(PING_TICKS)
         self._silent = self._stuck = 0
-        self._allowance = _NOTICE_ALLOWANCE
+        self._notice_budget = _NOTICE_BURST
 
     def send(self, frame: Frame) -> None:
         """Credit bounds what can wait here, and `tick` how long."""
         if self.ending is None:
             self._outbox.append(frame)
-            self._wanted.set()
+            self._has_output.set()
 
     def notify(self, notice: Notice) -> None:
         self.send(frames.notice_frame(notice))
@@ -158,15 +158,15 @@ class Link:
         self._ticks += 1
         self._silent += 1
         self._stuck = self._stuck + 1 if self._outbox else 0
-        self._allowance = min(_NOTICE_ALLOWANCE, self._allowance + _NOTICES_PER_TICK)
-        if self._silent > PATIENCE_TICKS:
-            self.end(Closed("the other side went silent"))
-        elif self._stuck > 4 * PATIENCE_TICKS:
-            self.end(Closed("the other side stopped reading"))
+        self._notice_budget = min(_NOTICE_BURST, self._notice_budget + _NOTICES_PER_TICK)
+        if self._silent > TIMEOUT_TICKS:
+            self.end(SocketClosed("the other side went silent"))
+        elif self._stuck > 4 * TIMEOUT_TICKS:
+            self.end(SocketClosed("the other side stopped reading"))
         elif self._ticks % PING_TICKS == 0:
             self.notify(Ping())
 
-    async def keep_time(self) -> None:
+    async def run_ticks(self) -> None:
         while self.ending is None:
             await asyncio.sleep(1)
             self.tick()
@@ -184,7 +184,7 @@ class Link:
         try:
             await self._ended.wait()
         finally:
-            self.end(Closed("this side stopped"))
+            self.end(SocketClosed("this side stopped"))
             for task in tasks:
                 task.cancel()
         assert self.ending
@@ -195,12 +195,12 @@ class Link:
             while True:
                 frame = Frame.decode(await self._socket.receive())
                 self._silent = 0
-                if frame.type is not Type.NOTICE:
+                if frame.type is not FrameType.NOTICE:
                     on_frame(frame)
                     continue
-                self._allowance -= 1
-                if self._allowance < 0:
-                    raise Violation("a flood of notices")
+                self._notice_budget -= 1
+                if self._notice_budget < 0:
+                    raise ProtocolViolation("a flood of notices")
                 if not isinstance(notice := frames.notice_of(frame), Ping):
                     await on_notice(notice)
         except Exception as error:
@@ -209,11 +209,11 @@ class Link:
     async def _write(self) -> None:
         try:
             while True:
-                await self._wanted.wait()
+                await self._has_output.wait()
                 while self._outbox:
                     await self._socket.send(self._outbox[0].encode())
                     self._outbox.popleft()
                     self._stuck = 0
-                self._wanted.clear()
+                self._has_output.clear()
         except Exception as error:
             self.end(error)

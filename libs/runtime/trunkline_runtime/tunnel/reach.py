@@ -10,31 +10,31 @@ import aiohttp
 
 from trunkline_common.base import clock
 from trunkline_common.base.errors import Refusal
-from trunkline_common.base.keys import BrokenSeal
+from trunkline_common.base.keys import BrokenSeal, Keyring
 from trunkline_common.net.clients import peer_session
 from trunkline_common.protocol import tunnels
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.events import Heartbeat
 from trunkline_common.service.node import Node
 
-from .calling import Calling
+from .client import TunnelClient
 from .frames import Notice
-from .link import Closed, Link
+from .link import SocketClosed, TunnelLink
 
-INNER_PATH = "/relay_/internal/link"
+LINK_PATH = "/relay_/internal/link"
 STATUS_PATH = "/relay_/internal/tunnels"
 GROUP_HEADER = "trunkline-group"
-_PASS = "relay pass"
+_TOKEN_CONTEXT = "relay pass"
 
 
-def make_pass(node: Node) -> str:
+def peer_token(keys: Keyring) -> str:
     """Shows a relay instance that the bearer has the bus keys."""
-    return node.settings.bus_keys.seal_text(str(clock.now() + 60).encode(), _PASS)
+    return keys.seal_text(str(clock.now() + 60).encode(), _TOKEN_CONTEXT)
 
 
-def is_pass(node: Node, text: str) -> bool:
+def is_peer_token(keys: Keyring, text: str) -> bool:
     try:
-        return float(node.settings.bus_keys.open_text(text, _PASS)) > clock.now()
+        return float(keys.open_text(text, _TOKEN_CONTEXT)) > clock.now()
     except BrokenSeal:
         return False
 
@@ -42,7 +42,7 @@ def is_pass(node: Node, text: str) -> bool:
 async def describe(node: Node, group: str) -> list[dict[str, Any]]:
     """Each tunnel of a group: `id`, `host`, `principal`, `since` (epoch seconds), `calls` in flight and `instance`."""
     found: dict[str, dict[str, Any]] = {}
-    query, headers = {"group": group}, {"authorization": f"Bearer {make_pass(node)}"}
+    query, headers = {"group": group}, {"authorization": f"Bearer {peer_token(node.settings.bus_keys)}"}
     async with peer_session(total=2) as http:
         for peer in [peer for peer in node.presence.instances("relay") if group in peer.holds]:
             with suppress(aiohttp.ClientError, TimeoutError):
@@ -54,18 +54,18 @@ async def describe(node: Node, group: str) -> list[dict[str, Any]]:
 
 
 class Reach:
-    """Keep one for a service."""
+    """A service needs only one."""
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._links: dict[str, asyncio.Future[Calling | None]] = {}
+        self._links: dict[str, asyncio.Future[TunnelClient | None]] = {}
 
     def connected(self, group: str) -> int:
         return self._node.presence.count_tunnels(group)
 
     def endpoint(self, group: str) -> Endpoint:
         """Served by some tunnel of the group; a session, by the one that opened it. `Request.caller` stays behind."""
-        return _Group(self, group)
+        return _GroupEndpoint(self, group)
 
     async def handle(self, group: str, request: Request, stream: Stream) -> Response:
         request = replace(request, headers=request.headers | {GROUP_HEADER: group})
@@ -73,8 +73,8 @@ class Reach:
             if peer.instance not in self._links:
                 self._links[peer.instance] = asyncio.Future()
                 self._node.tasks.spawn(self._keep_link(peer))
-            if calling := await asyncio.shield(self._links[peer.instance]):
-                return await calling.handle(request, stream)
+            if client := await asyncio.shield(self._links[peer.instance]):
+                return await client.handle(request, stream)
         raise Refusal(tunnels.NOT_CONNECTED, "Nothing is connected that could take the call.")
 
     def _candidates(self, group: str, request: Request) -> list[Heartbeat]:
@@ -82,8 +82,8 @@ class Reach:
         wanted = tunnels.tunnel_key(request.session) if request.session else request.owner
 
         def rank(peer: Heartbeat) -> tuple[bool, bool, float]:
-            lots = (random.random() for _ in tunnels.shares(peer, group))
-            return wanted in peer.holds, peer.state != "draining", max(lots)
+            draws = (random.random() for _ in tunnels.shares(peer, group))
+            return wanted in peer.holds, peer.state != "draining", max(draws)
 
         return sorted((p for p in self._node.presence.instances("relay") if group in p.holds), key=rank, reverse=True)
 
@@ -92,13 +92,13 @@ class Reach:
 
         ready = self._links[peer.instance]
         try:
-            with suppress(Closed):
-                async with dial(peer.url + INNER_PATH, make_pass(self._node), direct=True) as socket:
-                    link = Link(socket)
-                    calling = Calling(link, self._node.settings.max_message)
-                    ready.set_result(calling)
-                    self._node.tasks.spawn(link.keep_time())
-                    await link.run(calling.take, _ignore)
+            with suppress(SocketClosed):
+                async with dial(peer.url + LINK_PATH, peer_token(self._node.settings.bus_keys), direct=True) as socket:
+                    link = TunnelLink(socket)
+                    client = TunnelClient(link, self._node.settings.max_message)
+                    ready.set_result(client)
+                    self._node.tasks.spawn(link.run_ticks())
+                    await link.run(client.take, _ignore)
         finally:
             del self._links[peer.instance]
             if not ready.done():
@@ -106,7 +106,7 @@ class Reach:
 
 
 @dataclass(frozen=True)
-class _Group:
+class _GroupEndpoint:
     reach: Reach
     group: str
 

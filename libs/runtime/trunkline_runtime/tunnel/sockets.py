@@ -10,11 +10,11 @@ from websockets.proxy import get_proxy, parse_proxy
 from websockets.uri import parse_uri
 
 from .frames import MAX_FRAME
-from .link import Closed
+from .link import SocketClosed
 
 
-class Dialled:
-    """A `Socket`."""
+class ClientSocket:
+    """A `Socket` that we dialled."""
 
     def __init__(self, connection: ClientConnection) -> None:
         self._connection = connection
@@ -23,13 +23,13 @@ class Dialled:
         try:
             await self._connection.send(data)
         except ConnectionClosed:
-            raise Closed("the connection was closed") from None
+            raise SocketClosed("the connection was closed") from None
 
     async def receive(self) -> bytes | str:
         try:
             return await self._connection.recv()
         except ConnectionClosed:
-            raise Closed("the connection was closed") from None
+            raise SocketClosed("the connection was closed") from None
 
     async def receive_bytes(self) -> bytes:
         """A text message counts as the end, for which this returns no bytes."""
@@ -45,14 +45,14 @@ def proxy_for(url: str) -> str | None:
     with suppress(InvalidProxy, ValueError):  # these would quote the proxy's password
         if parse_proxy(proxy).scheme in ("http", "https"):
             return proxy
-    raise Closed("HTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT")
+    raise SocketClosed("HTTPS_PROXY must be http://HOST:PORT or https://HOST:PORT")
 
 
 @asynccontextmanager
 async def dial(
     url: str, token: str, *, direct: bool = False, timeout: float = 10, ping_interval: float | None = None
-) -> AsyncIterator[Dialled]:
-    """Unless `direct`, `HTTPS_PROXY` and `NO_PROXY` apply. `timeout` limits the handshake. Raises `Closed`."""
+) -> AsyncIterator[ClientSocket]:
+    """Unless `direct`, `HTTPS_PROXY` and `NO_PROXY` apply. `timeout` limits the handshake. Raises `SocketClosed`."""
     url = re.sub("^http", "ws", url)
     try:
         connection = await connect(
@@ -68,8 +68,8 @@ async def dial(
             close_timeout=1,
         )
     except (OSError, EOFError, WebSocketException) as error:
-        raise Closed(str(error) or type(error).__name__) from None
+        raise SocketClosed(str(error) or type(error).__name__) from None
     try:
-        yield Dialled(connection)
+        yield ClientSocket(connection)
     finally:
         await connection.close()

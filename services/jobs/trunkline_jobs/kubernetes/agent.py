@@ -15,7 +15,7 @@ import msgspec
 from trunkline_common.base.errors import Failure
 from trunkline_runtime.background import Background
 from trunkline_runtime.process.child import Child
-from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.link import SocketClosed
 from trunkline_runtime.tunnel.sockets import dial
 
 from ..installing import QUIET, install_steps
@@ -56,7 +56,7 @@ class PodAgent:
                     await socket.receive()
                     await self._link.carry(socket.send, socket.receive_bytes)
                     deadline = time.monotonic() + PATIENCE
-            except Closed as closed:
+            except SocketClosed as closed:
                 why = str(closed)
             await asyncio.sleep(0.25)
         return f"no link through the relay for {PATIENCE:g} s: {why}"

@@ -1,1 +1,1 @@
-"""Lets `uipath run` be a runtime. Its WebSocket only rings a bell; each MCP message is an HTTP request of its own."""
+"""Lets `uipath run` be a runtime. Its WebSocket only announces MCP messages, which travel in HTTP requests."""

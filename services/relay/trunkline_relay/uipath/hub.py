@@ -14,38 +14,38 @@ from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.http.streams import is_open_ended
 from trunkline_runtime.process.launcher import Claim, Limits
 from trunkline_runtime.stdio.endpoint import StdioEndpoint
-from trunkline_runtime.tunnel.calling import TUNNEL_LOST
-from trunkline_runtime.tunnel.frames import Violation
-from trunkline_runtime.tunnel.link import Closed
+from trunkline_runtime.tunnel.client import TUNNEL_LOST
+from trunkline_runtime.tunnel.frames import ProtocolViolation
+from trunkline_runtime.tunnel.link import SocketClosed
 
-from ..sockets import Accepted
-from .sessions import Session
+from ..sockets import ServerSocket
+from .sessions import UiPathSession
 
-_END = "\x1e"
+_SEPARATOR = "\x1e"
 _INVOCATION, _COMPLETION, _PING, _CLOSE = 1, 3, 6, 7
-_PING_TICKS, _PATIENCE_TICKS = 10, 25  # the CLI pings every 10 s
-_PROBE_TICKS, _CALL_PATIENCE_TICKS = 2, 7  # which is too seldom for calls to wait on
-_ALLOWANCE = 50
-_MOST_SESSIONS = 200
+_PING_TICKS, _TIMEOUT_TICKS = 10, 25  # the CLI pings every 10 s
+_PROBE_TICKS, _CALL_TIMEOUT_TICKS = 2, 7  # a call in flight needs to learn sooner that the CLI is gone
+_RECORD_BURST = 50
+_MAX_SESSIONS = 200
 
 
-class Hub:
+class SignalRHub:
     """An `Endpoint`, and the `Launcher` behind it. Records from the CLI repeat its credential: never log one."""
 
-    def __init__(self, socket: Accepted, tunnel: str, max_message: int, on_change: Callable[[], None]) -> None:
-        self.sessions: dict[str, Session] = {}
+    def __init__(self, socket: ServerSocket, tunnel: str, max_message: int, on_change: Callable[[], None]) -> None:
+        self.sessions: dict[str, UiPathSession] = {}
         self.unclosed: list[str] = []
         """Sessions that ended when the CLI could no longer be told."""
         self._socket, self._tunnel, self._max_message = socket, tunnel, max_message
-        limits = Limits(job=math.inf, idle=1800, start=60, message=max_message, processes=_MOST_SESSIONS)
+        limits = Limits(job=math.inf, idle=1800, start=60, message=max_message, processes=_MAX_SESSIONS)
         self._stdio = StdioEndpoint(self, limits, on_change)
         self._bridge = Bridge(self._stdio, "legacy", processes=True, on_change=on_change)
-        self._outbox: asyncio.Queue[str] = asyncio.Queue(4 * _MOST_SESSIONS)
+        self._outbox: asyncio.Queue[str] = asyncio.Queue(4 * _MAX_SESSIONS)
         self._ending: asyncio.Future[Exception] = asyncio.Future()
         self._gone = False
-        self._ticks = self._silent = self._unheard = 0
+        self._ticks = self._silent = self._ticks_since_request = 0
         self._calls: set[asyncio.Timeout] = set()
-        self._allowance = _ALLOWANCE
+        self._record_budget = _RECORD_BURST
 
     def holds(self) -> set[str]:
         return self._bridge.holds()
@@ -66,15 +66,15 @@ class Hub:
         finally:
             self._calls.discard(timeout)
 
-    async def launch(self, claim: Claim | None) -> Session:
+    async def launch(self, claim: Claim | None) -> UiPathSession:
         name = f"{self._tunnel}-{secrets.token_hex(12)}"
 
         def stopped() -> None:
             del self.sessions[name]
             self.close_session(name)
 
-        near, far = await Session.pipes(self._max_message)
-        session = self.sessions[name] = Session(name, near, far, self._invoke, stopped)
+        near, far = await UiPathSession.pipes(self._max_message)
+        session = self.sessions[name] = UiPathSession(name, near, far, self._invoke, stopped)
         return session
 
     def close_session(self, name: str) -> None:
@@ -85,35 +85,35 @@ class Hub:
 
     def end(self, why: Exception) -> None:
         if not self._ending.done():
-            self._gone = isinstance(why, Closed)
+            self._gone = isinstance(why, SocketClosed)
             self._ending.set_result(why)
 
     def tick(self) -> None:
         self._ticks += 1
         self._silent += 1
-        self._allowance = min(_ALLOWANCE, self._allowance + 1)
-        if self._silent > _PATIENCE_TICKS:
-            self.end(Closed("the other side went silent"))
+        self._record_budget = min(_RECORD_BURST, self._record_budget + 1)
+        if self._silent > _TIMEOUT_TICKS:
+            self.end(SocketClosed("the other side went silent"))
         elif self._ticks % _PING_TICKS == 0:
             self._send({"type": _PING})
         self._watch_calls()
 
     def heard(self) -> None:
         """The CLI has made a request."""
-        self._unheard = 0
+        self._ticks_since_request = 0
 
     def _watch_calls(self) -> None:
-        """The CLI answers no ping. But told of a message that does not exist, it comes to fetch it."""
-        self._unheard = self._unheard + 1 if self._calls else 0
-        if self._unheard > _CALL_PATIENCE_TICKS:
+        """The CLI answers no ping, so the probe announces a message that does not exist, which it tries to fetch."""
+        self._ticks_since_request = self._ticks_since_request + 1 if self._calls else 0
+        if self._ticks_since_request > _CALL_TIMEOUT_TICKS:
             while self._calls:
                 self._calls.pop().reschedule(0)
-        elif self._unheard == _PROBE_TICKS and self.sessions:
+        elif self._ticks_since_request == _PROBE_TICKS and self.sessions:
             self._invoke("MessageReceived", next(iter(self.sessions)), "0")
 
-    async def greet(self) -> None:
+    async def handshake(self) -> None:
         await self._socket.receive()
-        await self._socket.send("{}" + _END)
+        await self._socket.send("{}" + _SEPARATOR)
 
     async def run(self) -> Exception:
         """Until the connection ends; returns why it did. Call `close` afterwards."""
@@ -133,16 +133,16 @@ class Hub:
 
     def _send(self, record: dict[str, Any]) -> None:
         try:
-            self._outbox.put_nowait(json.dumps(record) + _END)
+            self._outbox.put_nowait(json.dumps(record) + _SEPARATOR)
         except asyncio.QueueFull:
-            self.end(Closed("the other side stopped reading"))
+            self.end(SocketClosed("the other side stopped reading"))
 
     async def _write(self) -> None:
         try:
             while True:
                 await self._socket.send(await self._outbox.get())
                 self._outbox.task_done()
-        except Closed as closed:
+        except SocketClosed as closed:
             self.end(closed)
 
     async def _read(self) -> None:
@@ -150,19 +150,20 @@ class Hub:
             while True:
                 data = await self._socket.receive()
                 self._silent = 0
-                for record in (data if isinstance(data, str) else data.decode()).removesuffix(_END).split(_END):
+                text = data if isinstance(data, str) else data.decode()
+                for record in text.removesuffix(_SEPARATOR).split(_SEPARATOR):
                     self._take(json.loads(record))
-        except (Closed, Violation) as error:
+        except (SocketClosed, ProtocolViolation) as error:
             self.end(error)
         except (ValueError, TypeError, KeyError, RecursionError):
-            self.end(Violation("something that is not SignalR"))
+            self.end(ProtocolViolation("something that is not SignalR"))
 
     def _take(self, record: dict[str, Any]) -> None:
-        self._allowance -= 1
-        if self._allowance < 0:
-            raise Violation("a flood of records")
+        self._record_budget -= 1
+        if self._record_budget < 0:
+            raise ProtocolViolation("a flood of records")
         if record["type"] == _CLOSE:
-            raise Closed("the connection was closed")
+            raise SocketClosed("the connection was closed")
         if record["type"] == _INVOCATION and record["target"] == "OnKeepAlive":
             answer = {"invocationId": str(record["invocationId"])[:100], "result": list(self.sessions)}
             self._send({"type": _COMPLETION, **answer})

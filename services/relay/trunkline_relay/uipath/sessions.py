@@ -1,4 +1,4 @@
-"""A session of the CLI as a `Process`, so that all that serves stdio servers serves it too."""
+"""A session of the CLI as a `Process`, so that `StdioEndpoint` can serve it."""
 
 import asyncio
 import itertools
@@ -12,15 +12,15 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
 from trunkline_runtime import wire
 from trunkline_runtime.process.launcher import Claim, Ending
-from trunkline_runtime.tunnel.frames import ADDED
+from trunkline_runtime.tunnel.frames import MAX_ADDED_BYTES
 
-_FETCH_WITHIN = 30.0
+_FETCH_TIMEOUT = 30.0
 _Pipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Invoke = Callable[..., None]
 """Takes the name of one of the CLI's SignalR methods, and its arguments."""
 
 
-class Session:
+class UiPathSession:
     def __init__(self, name: str, near: _Pipes, far: _Pipes, invoke: Invoke, on_stop: Callable[[], None]) -> None:
         self.name = name
         self.stdout, self.stdin = near
@@ -28,18 +28,18 @@ class Session:
         self._invoke, self._on_stop = invoke, on_stop
         self._waiting: dict[str, bytes] = {}
         self._fetched = asyncio.Event()
-        self._ringing = asyncio.create_task(self._ring())
+        self._announcer = asyncio.create_task(self._announce())
 
     @staticmethod
     async def pipes(max_message: int) -> tuple[_Pipes, _Pipes]:
         near, far = socket.socketpair()
         return (
             await asyncio.open_unix_connection(sock=near),
-            await asyncio.open_unix_connection(sock=far, limit=max_message + 2 * ADDED),
+            await asyncio.open_unix_connection(sock=far, limit=max_message + 2 * MAX_ADDED_BYTES),
         )
 
-    async def _ring(self) -> None:
-        """One message at a time, which keeps their order."""
+    async def _announce(self) -> None:
+        """Tells the CLI of one message at a time, which keeps their order."""
         with suppress(OSError, ValueError):
             for number in map(str, itertools.count(1)):
                 if not (line := await self._requests.readline()):
@@ -47,7 +47,7 @@ class Session:
                 self._waiting[number] = line
                 self._fetched.clear()
                 self._invoke("MessageReceived", self.name, number)
-                await asyncio.wait_for(self._fetched.wait(), _FETCH_WITHIN)
+                await asyncio.wait_for(self._fetched.wait(), _FETCH_TIMEOUT)
         self.end()
 
     def fetch(self, number: str) -> bytes:
@@ -79,7 +79,7 @@ class Session:
         return {}
 
     async def stop(self, ending: Ending) -> None:
-        self._ringing.cancel()
+        self._announcer.cancel()
         self.stdin.transport.abort()
         self._replies.transport.abort()
         self._on_stop()

@@ -10,16 +10,26 @@ from trunkline_common.protocol.message import Message
 
 from ..background import Background
 from ..http.streams import is_open_ended
-from .frames import ADDED, Answered, Ask, Failed, Frame, Opened, Said, Type, Violation
-from .link import Channel, Closed, Link
+from .frames import (
+    MAX_ADDED_BYTES,
+    FailureHead,
+    Frame,
+    FrameType,
+    MessageHead,
+    OpenHead,
+    ProtocolViolation,
+    RequestHead,
+    ResponseHead,
+)
+from .link import SocketClosed, TunnelChannel, TunnelLink
 
 log = logging.getLogger(__name__)
 
 
-class Serving:
-    """Give `take` to `Link.run`, and call `close` after it."""
+class TunnelServer:
+    """Give `take` to `TunnelLink.run`, and call `close` after it."""
 
-    def __init__(self, link: Link, endpoint: Endpoint, max_message: int) -> None:
+    def __init__(self, link: TunnelLink, endpoint: Endpoint, max_message: int) -> None:
         self.calls = 0
         """Requests in flight that will end by themselves."""
         self._link, self._endpoint, self._max_message = link, endpoint, max_message
@@ -31,11 +41,11 @@ class Serving:
         number = frame.stream
         if number > self._newest:
             self._newest = number
-            channel = self._link.channels[number] = Channel(self._link, number)
+            channel = self._link.channels[number] = TunnelChannel(self._link, number)
             self._tasks[number] = self._background.start(self._serve(channel))
-        if number not in self._tasks:  # it crossed our last frame on the way
+        if number not in self._tasks:  # the frame was sent before our last one arrived
             return
-        if frame.type is Type.CANCEL:
+        if frame.type is FrameType.CANCEL:
             self._tasks.pop(number).cancel()
             self._link.channels.pop(number).abandon()
         else:
@@ -45,29 +55,29 @@ class Serving:
         """Cancel the requests in flight, whose answers now have no way back."""
         await self._background.cancel()
 
-    async def _serve(self, channel: Channel) -> None:
+    async def _serve(self, channel: TunnelChannel) -> None:
         try:
             head, body = await self._answer(channel)
             await channel.write(head, body, last=True)
-        except (Closed, Violation) as error:
+        except (SocketClosed, ProtocolViolation) as error:
             self._link.end(error)
         finally:
             self._tasks.pop(channel.number, None)
             self._link.channels.pop(channel.number, None)
 
-    async def _answer(self, channel: Channel) -> tuple[Answered | Failed, bytes]:
-        part = await channel.read(self._max_message + ADDED)
+    async def _answer(self, channel: TunnelChannel) -> tuple[ResponseHead | FailureHead, bytes]:
+        part = await channel.read(self._max_message + MAX_ADDED_BYTES)
         if part is None:
-            raise Violation("a request over the limit that it had named")
+            raise ProtocolViolation("a request over the limit that it had named")
         ask, body = part
-        if not isinstance(ask, Ask):
-            raise Violation("a stream that does not begin with a request")
+        if not isinstance(ask, RequestHead):
+            raise ProtocolViolation("a stream that does not begin with a request")
         finite = False
         try:
             request = Request(ask.verb, Message(body) if body else None, ask.owner, ask.headers, ask.session, ask.moved)
             finite = not is_open_ended(request)
             self.calls += finite
-            response = await self._endpoint.handle(request, _Replies(channel))
+            response = await self._endpoint.handle(request, _ReplyStream(channel))
         except Failure as failure:
             return _failed(failure), b""
         except Exception:
@@ -75,24 +85,26 @@ class Serving:
             return _failed(Failure(INTERNAL, "The runtime failed.")), b""
         finally:
             self.calls -= finite
-        return Answered(response.status, response.session), response.message.raw if response.message else b""
+        return ResponseHead(response.status, response.session), response.message.raw if response.message else b""
 
 
-class _Replies:
+class _ReplyStream:
     """A request's `Stream`."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: TunnelChannel) -> None:
         self._channel = channel
 
     def open(self, session: str | None = None) -> None:
         if not self._channel.begun:
-            self._channel.write_now(Opened(session))
+            self._channel.write_now(OpenHead(session))
 
     async def send(self, message: Message) -> None:
-        with suppress(Closed):  # the request is about to be cancelled, which is how an endpoint expects to hear of it
-            await self._channel.write(Said(), message.raw)
+        with suppress(
+            SocketClosed
+        ):  # the request is about to be cancelled, which is how an endpoint expects to hear of it
+            await self._channel.write(MessageHead(), message.raw)
 
 
-def _failed(failure: Failure) -> Failed:
+def _failed(failure: Failure) -> FailureHead:
     text = str(failure)[:4000].encode(errors="replace").decode()
-    return Failed(failure.reason.name, failure.status, failure.reason.code, text, failure.outcome, failure.data)
+    return FailureHead(failure.reason.name, failure.status, failure.reason.code, text, failure.outcome, failure.data)

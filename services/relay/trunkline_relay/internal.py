@@ -3,36 +3,36 @@
 from typing import Any
 
 from trunkline_common.base.errors import DRAINING, Refusal
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.protocol.endpoint import Request, Response, Stream
-from trunkline_common.service.node import Node
-from trunkline_runtime.tunnel.frames import Notice, Violation
-from trunkline_runtime.tunnel.link import Link
+from trunkline_runtime.tunnel.frames import Notice, ProtocolViolation
+from trunkline_runtime.tunnel.link import TunnelLink
 from trunkline_runtime.tunnel.reach import GROUP_HEADER
-from trunkline_runtime.tunnel.serving import Serving
+from trunkline_runtime.tunnel.server import TunnelServer
 
-from .registry import Registry
-from .sockets import Accepted
+from .registry import TunnelRegistry
+from .sockets import ServerSocket
 
 
-class Inner:
-    def __init__(self, node: Node, registry: Registry) -> None:
-        self._node, self._registry = node, registry
-        self._links: dict[Link, Serving] = {}
+class InternalApi:
+    def __init__(self, registry: TunnelRegistry, tasks: Tasks, instance: str, max_message: int) -> None:
+        self._registry, self._tasks, self._instance, self._max_message = registry, tasks, instance, max_message
+        self._links: dict[TunnelLink, TunnelServer] = {}
 
     @property
     def busy(self) -> bool:
-        return any(serving.calls for serving in self._links.values())
+        return any(server.calls for server in self._links.values())
 
-    async def serve(self, socket: Accepted) -> None:
+    async def serve(self, socket: ServerSocket) -> None:
         await socket.accept()
-        link = Link(socket)
-        serving = self._links[link] = Serving(link, self, self._node.settings.max_message)
-        self._node.tasks.spawn(link.keep_time())
+        link = TunnelLink(socket)
+        server = self._links[link] = TunnelServer(link, self, self._max_message)
+        self._tasks.spawn(link.run_ticks())
         try:
-            await link.run(serving.take, _refuse)
+            await link.run(server.take, _refuse)
         finally:
             del self._links[link]
-            await serving.close()
+            await server.close()
         await socket.close()
 
     async def handle(self, request: Request, stream: Stream) -> Response:
@@ -51,11 +51,11 @@ class Inner:
                 "principal": tunnel.caller.principal,
                 "since": tunnel.since,
                 "calls": tunnel.calls,
-                "instance": self._node.id,
+                "instance": self._instance,
             }
             for tunnel in self._registry.of(group)
         ]
 
 
 async def _refuse(notice: Notice) -> None:
-    raise Violation("a notice that no service sends")
+    raise ProtocolViolation("a notice that no service sends")

@@ -1,1 +1,0 @@
-"""The kinds of tunnel. A `Hello` names a module here, whose `async admit(node, caller, hello)` gives an `Admission`."""
