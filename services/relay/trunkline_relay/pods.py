@@ -15,9 +15,6 @@ from trunkline_runtime.tunnel.link import SocketClosed
 if TYPE_CHECKING:
     from trunkline_runtime.tunnel.sockets import ClientSocket
 
-if TYPE_CHECKING:
-    pass
-
 PREFIX = "/relay_/pods/"
 """The jobs instance's id follows."""
 
