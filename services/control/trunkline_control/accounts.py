@@ -1,4 +1,4 @@
-"""A user's connections to upstream services: the operations behind both the API and the console."""
+"""A user's connections to upstream services, for both the API and the console."""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.base.keys import Keyring
+from trunkline_common.base.settings import Settings
+from trunkline_common.identity.connections.accounts import Accounts
 from trunkline_common.identity.connections.slots import Slot
 from trunkline_common.model.index import Index
 from trunkline_common.model.kinds.connections import AccountSpec, ConnectionSpec
@@ -16,16 +18,16 @@ from trunkline_common.model.resource import Resource, Scope, Tree
 from trunkline_common.model.secrets import reveal, revealed
 from trunkline_common.net.outbound import origin_of
 from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
 from trunkline_openapi.specs import api_servers
 from trunkline_policy import access
 from trunkline_policy.access import may_connect
 
+from .actor import Actor
 from .problems import NOT_FOUND
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConnectionEntry:
     id: str
     connection: Resource[ConnectionSpec]
     destination: str
@@ -33,34 +35,33 @@ class Entry:
     link: str | None
 
 
-async def list_mine(node: Node, caller: Caller) -> list[Entry]:
+async def list_mine(actor: Actor) -> list[ConnectionEntry]:
     """The user's own connections and the shared ones that they may edit, connected or not."""
-    if caller.scheme != "identity":
+    if actor.caller.scheme != "identity":
         raise Refusal(access.FORBIDDEN, "Connections are managed in the console or after `trunkline auth`.")
-    await node.catalog.reach(node.catalog.revision + 1)
-    org = Scope(caller.org)
+    await actor.catalog.reach(actor.catalog.revision + 1)
     kinds = (ConnectionSpec, AccountSpec, ConnectorSpec, RemoteServer)
-    tree = Index(item for spec in kinds for item in node.catalog.below(spec, org))
-    allowed = {item.uid for item in tree.below(ConnectionSpec, org) if may_connect(node.catalog, caller, item)}
-    # Finding the servers in an inline document means reading it, so that goes to a thread, with a copy of the tree.
-    return await asyncio.to_thread(lambda: list(_entries(node, tree, caller, allowed)))
+    tree = Index(item for spec in kinds for item in actor.catalog.below(spec, actor.org))
+    connections = tree.below(ConnectionSpec, actor.org)
+    allowed = {item.uid for item in connections if may_connect(actor.catalog, actor.caller, item)}
+    # Listing a connector's servers parses its OpenAPI document, so it runs in a thread, on a copy of the tree.
+    return await asyncio.to_thread(lambda: list(_entries(actor.settings, tree, actor.caller, allowed)))
 
 
-def _entries(node: Node, tree: Tree, caller: Caller, allowed: set[str]) -> Iterator[Entry]:
-    keys = node.settings.require_store_keys()
-    for connection in (revealed(item, keys) for item in tree.below(ConnectionSpec, Scope(caller.org))):
+def _entries(settings: Settings, tree: Tree, user: Caller, allowed: set[str]) -> Iterator[ConnectionEntry]:
+    keys = settings.require_store_keys()
+    for connection in (revealed(item, keys) for item in tree.below(ConnectionSpec, Scope(user.org))):
         permitted = connection.uid in allowed
         if not permitted and connection.spec.mode == "shared":
             continue
         accounts = [reveal(item, keys) for item in tree.all(AccountSpec, connection.ref.scope)]
         used = dict(_destinations(tree, connection, keys)) if permitted else {}
-        for destination in sorted(
-            {*used, *(item.destination for item in accounts if item.connection == connection.uid)}
-        ):
-            slot = Slot(connection, destination, used.get(destination, False), caller.uid)
+        connected = {item.destination for item in accounts if item.connection == connection.uid}
+        for destination in sorted({*used, *connected}):
+            slot = Slot(connection, destination, used.get(destination, False), user.uid)
             if (account := slot.account(tree)) or destination in used:
-                link = slot.link(node.settings) if destination in used else None
-                yield Entry(slot.ref.name, connection, slot.address, account, link)
+                link = slot.link(settings) if destination in used else None
+                yield ConnectionEntry(slot.ref.name, connection, slot.address, account, link)
 
 
 def _destinations(tree: Tree, connection: Resource[ConnectionSpec], keys: Keyring) -> Iterator[tuple[str, bool]]:
@@ -74,8 +75,8 @@ def _destinations(tree: Tree, connection: Resource[ConnectionSpec], keys: Keyrin
             yield reveal(server, keys).url, True
 
 
-async def remove_mine(node: Node, caller: Caller, entry_id: str) -> None:
-    account = next((entry.account for entry in await list_mine(node, caller) if entry.id == entry_id), None)
+async def remove_mine(actor: Actor, accounts: Accounts, entry_id: str) -> None:
+    account = next((entry.account for entry in await list_mine(actor) if entry.id == entry_id), None)
     if account is None:
         raise Refusal(NOT_FOUND, "You have no connected account with that id.")
-    await node.accounts.remove(account, caller.principal)
+    await accounts.remove(account, actor.caller.principal)

@@ -6,42 +6,39 @@ from trunkline_common.base.errors import Refusal
 from trunkline_common.model import secrets
 from trunkline_common.model.kinds.people import AppSpec
 from trunkline_common.model.resource import Resource, Scope
-from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
-from trunkline_policy import access
 
+from .actor import Actor
 from .audit.changes import change_event
 from .credentials import CREDENTIAL_INVALID, CREDENTIAL_NOT_FOUND, new_client_secret
 from .operations import put_resource
 
 
-def _app(node: Node, caller: Caller, org: str, name: str) -> Resource[AppSpec]:
-    access.require_manage(node.catalog, caller, Scope(org), None)
-    app = node.catalog.get(AppSpec, Scope(org), name)
+def _app(actor: Actor, org: str, name: str) -> Resource[AppSpec]:
+    actor.require(None, Scope(org))
+    app = actor.catalog.get(AppSpec, Scope(org), name)
     if app is None:
         raise Refusal(CREDENTIAL_NOT_FOUND, f"The organization has no app named {name}.")
     return app
 
 
-async def add_secret(node: Node, caller: Caller, org: str, name: str) -> str:
-    """A new secret beside the one that the app has. It cannot be read again."""
-    app, secret = _app(node, caller, org, name), new_client_secret()
+async def add_secret(actor: Actor, org: str, name: str) -> str:
+    """Add a second secret and return it. Only its hash is stored."""
+    app, secret = _app(actor, org, name), new_client_secret()
     if len(app.spec.secrets) > 1:
         raise Refusal(CREDENTIAL_INVALID, "An app can have two secrets. Remove one first.")
-    await put_resource(node, caller, app.ref, {"secrets": [*map(str, app.spec.secrets), secret]}, merge=True)
+    await put_resource(actor, app.ref, {"secrets": [*map(str, app.spec.secrets), secret]}, merge=True)
     return secret
 
 
-async def remove_secret(node: Node, caller: Caller, org: str, name: str, index: int) -> None:
+async def remove_secret(actor: Actor, org: str, name: str, index: int) -> None:
     """Remove the older secret (0) or the newer (1). The last one stays, or the app would stop being confidential."""
-    keys = node.settings.require_store_keys()
-    async with node.catalog.change() as change:
-        app = _app(node, caller, org, name)
+    async with actor.catalog.change() as change:
+        app = _app(actor, org, name)
         if len(app.spec.secrets) < 2 or index not in (0, 1):
             raise Refusal(CREDENTIAL_INVALID, "Only one of two secrets, 0 or 1, can be removed. Add a new one first.")
-        # `put` takes a secret's text, and only the digest is left.
-        kept = secrets.unseal(app, keys)["secrets", 1 - index]
+        # `change.put` needs a secret's text, but only its hash is stored, so edit the sealed values directly.
+        kept = secrets.unseal(app, actor.keys)["secrets", 1 - index]
         spec = app.spec.model_copy(update={"secrets": app.spec.secrets[:1]})
-        sealed = secrets.seal(app.ref, app.uid, {("secrets", 0): kept}, keys)
+        sealed = secrets.seal(app.ref, app.uid, {("secrets", 0): kept}, actor.keys)
         change.edits[app.ref] = replace(app, spec=spec, sealed=sealed, revision=change.revision)
-        change.record(change_event(caller, app.ref, "update", "secrets"))
+        change.record(change_event(actor.caller, app.ref, "update", "secrets"))

@@ -1,4 +1,4 @@
-"""What a change does to one resource, fit to show: a secret appears only as its mask."""
+"""What a change does to one resource, with secrets masked."""
 
 from collections.abc import Iterator
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""Rules about the tree that a change would leave."""
+"""Checks that the resources still fit together after a change."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -13,29 +13,29 @@ from trunkline_openapi.specs import all_problems
 
 Edits = Mapping[Ref, Resource[Spec] | None]
 _DESTINATION_KEYS = ("url", "relay", "command", "args", "package")
-_ONLY_NAMED = ("user", "group", "app", "role")  # other resources depend only on these existing
+_REFERENCED_BY_NAME = ("user", "group", "app", "role")  # others depend on their existence, never on their fields
 
 
 def own_problems(resource: Resource[Spec], tree: Index, keys: Keyring) -> list[Problem]:
-    """A reference to an asset is stored sealed, so the spec is judged with its secrets in place."""
+    """The spec is checked with its secrets decrypted, because references to assets are stored encrypted."""
     spec = secrets.reveal(resource, keys)
     return list(all_problems(spec, resource.ref, tree))
 
 
 def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Iterator[tuple[Ref, Problem]]:
     """Problems that the edits cause in resources which they leave alone."""
-    # A deletion is felt throughout its tenant; any other change only beside itself.
-    wide = {ref.scope._replace(folder="") for ref, new in edits.items() if new is None}
-    near = {ref.scope for ref in edits if before.find(ref) and ref.kind not in _ONLY_NAMED}
+    # A deletion can affect its whole tenant; an update only its own scope.
+    deleted_in = {ref.scope._replace(folder="") for ref, new in edits.items() if new is None}
+    updated_in = {ref.scope for ref in edits if before.find(ref) and ref.kind not in _REFERENCED_BY_NAME}
     new_folders = {ref.scope._replace(folder="") for ref in edits if ref.kind == "folder"}
-    if not (wide or near or new_folders):
+    if not (deleted_in or updated_in or new_folders):
         return
     orgs = {Scope(ref.scope.org or ref.name) for ref in edits}
     for resource in (resource for org in orgs for resource in after.within(org)):
         ref = resource.ref
         tenant = Scope(ref.scope.org, ref.scope.tenant)
-        felt = ref.scope in near or tenant in wide or Scope(tenant.org) in wide
-        if ref in edits or not (felt or (ref.kind == "folder" and tenant in new_folders)):
+        affected = ref.scope in updated_in or tenant in deleted_in or Scope(tenant.org) in deleted_in
+        if ref in edits or not (affected or (ref.kind == "folder" and tenant in new_folders)):
             continue
         spec = secrets.reveal(resource, keys)
         if problems := list(all_problems(spec, ref, after)):
@@ -46,7 +46,7 @@ def broken_by(edits: Edits, before: Index, after: Index, keys: Keyring) -> Itera
 def redirected_secrets(spec: Spec, old: Resource[Spec], keys: Keyring) -> list[Problem]:
     """Nobody can read a masked secret, so nobody may keep it while changing where it is sent.
 
-    A masked argument stands for the one at its position, so it is kept only in a list that does not change.
+    A masked argument is matched to the stored one by position, so it is kept only if the list is unchanged.
     """
     masks = {path: text for path, text in secrets.secrets_in(spec) if text.is_mask and secrets.is_sent(text)}
     if not masks:

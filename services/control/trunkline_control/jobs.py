@@ -9,14 +9,13 @@ from pydantic import Field
 from trunkline_common.base.errors import Refusal
 from trunkline_common.identity.revocation import revoke
 from trunkline_common.model.resource import Model, Ref, Scope
-from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.jobs import JobEnding, JobState, jobs
-from trunkline_policy import access
 
+from .actor import Actor
 from .audit.changes import change_event
-from .declarations import container_of
 from .problems import CONFLICT, NOT_FOUND
+from .scopes import container_of
 
 
 class JobRecord(Model):
@@ -36,47 +35,42 @@ _SHOWN = [jobs.c[name] for name in JobRecord.model_fields]
 
 
 async def list_jobs(
-    node: Node,
-    caller: Caller,
-    folder: Scope,
-    server: str | None = None,
-    state: JobState | None = None,
-    limit: int = 100,
+    actor: Actor, folder: Scope, server: str | None = None, state: JobState | None = None, limit: int = 100
 ) -> list[JobRecord]:
     """The newest first."""
-    access.require_manage(node.catalog, caller, folder, "Jobs.View")
-    query = sa.select(*_SHOWN).where(_in_folder(node, folder)).order_by(jobs.c.started.desc()).limit(limit)
+    actor.require("Jobs.View", folder)
+    query = sa.select(*_SHOWN).where(_in_folder(actor.catalog, folder)).order_by(jobs.c.started.desc()).limit(limit)
     if server:
         query = query.where(jobs.c.server == _storable(server))
     if state:
         query = query.where(jobs.c.state == state)
-    async with node.store.read() as connection:
+    async with actor.store.read() as connection:
         return [_record(row) for row in await connection.execute(query)]
 
 
-async def get_job(node: Node, caller: Caller, folder: Scope, job_id: str) -> JobRecord:
-    """Here and below, the start of an id will do."""
-    access.require_manage(node.catalog, caller, folder, "Jobs.View")
-    return _record(await _find(node, folder, job_id))
+async def get_job(actor: Actor, folder: Scope, job_id: str) -> JobRecord:
+    """In this module, `job_id` may be a unique prefix."""
+    actor.require("Jobs.View", folder)
+    return _record(await _find(actor, folder, job_id))
 
 
-async def job_log(node: Node, caller: Caller, folder: Scope, job_id: str) -> str:
-    access.require_manage(node.catalog, caller, folder, "Logs.View")
-    return str((await _find(node, folder, job_id)).log)
+async def job_log(actor: Actor, folder: Scope, job_id: str) -> str:
+    actor.require("Logs.View", folder)
+    return str((await _find(actor, folder, job_id)).log)
 
 
-async def stop_job(node: Node, caller: Caller, folder: Scope, job_id: str) -> JobRecord:
-    """Revokes the job's token, at which the instance that has the job ends it. Does not wait for that."""
-    access.require_manage(node.catalog, caller, folder, "Jobs.Edit")
-    row = await _find(node, folder, job_id)
+async def stop_job(actor: Actor, folder: Scope, job_id: str) -> JobRecord:
+    """Revoke the job's token, which makes its instance end it. Does not wait for that."""
+    actor.require("Jobs.Edit", folder)
+    row = await _find(actor, folder, job_id)
     if row.ended is None:
-        event = change_event(caller, Ref("job", folder, row.id), "stop")
-        await revoke(node.catalog, folder.org, row.id, row.token_expires, event)
+        event = change_event(actor.caller, Ref("job", folder, row.id), "stop")
+        await revoke(actor.catalog, folder.org, row.id, row.token_expires, event)
     return _record(row)
 
 
-def _in_folder(node: Node, folder: Scope) -> sa.ColumnElement[bool]:
-    found = node.catalog.find(container_of(folder))
+def _in_folder(catalog: Catalog, folder: Scope) -> sa.ColumnElement[bool]:
+    found = catalog.find(container_of(folder))
     return jobs.c.folder_uid == found.uid if found else sa.false()
 
 
@@ -84,10 +78,11 @@ def _storable(text: str) -> str:
     return text.replace("\0", "?")  # PostgreSQL refuses a NUL even in a comparison
 
 
-async def _find(node: Node, folder: Scope, job_id: str) -> sa.Row[Any]:
+async def _find(actor: Actor, folder: Scope, job_id: str) -> sa.Row[Any]:
     matching = jobs.c.id.startswith(_storable(job_id.lower()), autoescape=True)
-    async with node.store.read() as connection:
-        rows = (await connection.execute(sa.select(jobs).where(_in_folder(node, folder), matching).limit(2))).all()
+    query = sa.select(jobs).where(_in_folder(actor.catalog, folder), matching).limit(2)
+    async with actor.store.read() as connection:
+        rows = (await connection.execute(query)).all()
     if not rows:
         raise Refusal(NOT_FOUND, f"The folder {folder.folder} has no job {job_id[:40]}.")
     if len(rows) > 1:

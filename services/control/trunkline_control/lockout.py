@@ -61,7 +61,7 @@ def _can_sign_in(tree: Index, holder: Holder) -> bool:
     if spec.password and settings and settings.spec.password_login:
         return True
     identity = tree.get(IdentitySpec, org, holder.uid)
-    named_by_email = "@" in holder.ref.name  # a provider's first sign-in takes the user whose name is its address
+    named_by_email = "@" in holder.ref.name  # a first sign-in through a provider is matched to a user by email
     return any(
         named_by_email or (identity is not None and provider.spec.is_issuer(identity.spec.issuer))
         for provider in tree.all(IdentityProviderSpec, org)

@@ -13,52 +13,50 @@ from trunkline_common.model.kinds.processes import PackagedServer, PackageSpec, 
 from trunkline_common.model.packages.archive import PACKAGE_INVALID, Archive, PackageSettings
 from trunkline_common.model.packages.entry_points import read_entry_points
 from trunkline_common.model.resource import Ref, Resource, Scope
-from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.packages import package_files
-from trunkline_policy import access
 from trunkline_runtime.config import ConfigError, read_servers
 
+from .actor import Actor
 from .audit.changes import change_event
-from .declarations import container_of
 from .problems import CONFLICT, NOT_FOUND
+from .scopes import container_of
 
 
-def require_publisher(node: Node, caller: Caller, feed: Scope) -> None:
+def require_publisher(actor: Actor, feed: Scope) -> None:
     """Check this before reading an upload."""
-    access.require_manage(node.catalog, caller, feed, "Packages.Create")
-    if node.catalog.find(container_of(feed)) is None:
+    actor.require("Packages.Create", feed)
+    if actor.catalog.find(container_of(feed)) is None:
         raise Refusal(NOT_FOUND, f"There is no {container_of(feed)}.")
 
 
-async def publish_package(node: Node, caller: Caller, feed: Scope, data: bytes) -> Resource[PackageSpec]:
+async def publish_package(actor: Actor, feed: Scope, data: bytes) -> Resource[PackageSpec]:
     """Publishing the same bytes again changes nothing. Other bytes never replace a version."""
-    require_publisher(node, caller, feed)
-    spec = await asyncio.to_thread(_inspect, data, caller)
+    require_publisher(actor, feed)
+    spec = await asyncio.to_thread(_inspect, data, actor.caller.principal)
     ref = Ref(PackageSpec.kind.name, feed, f"{spec.name}@{spec.version}")
-    async with node.catalog.change() as change:
-        require_publisher(node, caller, feed)
-        if old := node.catalog.get(PackageSpec, feed, ref.name):
+    async with actor.catalog.change() as change:
+        require_publisher(actor, feed)
+        if old := actor.catalog.get(PackageSpec, feed, ref.name):
             if old.spec.digest == spec.digest:
                 return old
             text = f"{spec.name} {spec.version} is already published with other content. Raise the version."
             raise Refusal(CONFLICT, text)
         stored = await change.put(ref, spec)
         await change.connection.execute(sa.insert(package_files).values(uid=stored.uid, data=data))
-        change.record(change_event(caller, ref, "create"))
+        change.record(change_event(actor.caller, ref, "create"))
     return Resource(ref, stored.uid, spec, stored.sealed, stored.revision)
 
 
-def list_packages(node: Node, caller: Caller, scope: Scope) -> list[Resource[PackageSpec]]:
-    """Every version that a process in this place can use: by name, and the newest first."""
-    access.require_manage(node.catalog, caller, scope, "Packages.View")
-    found = [package for feed in feeds_of(scope) for package in node.catalog.all(PackageSpec, feed)]
+def list_packages(actor: Actor, scope: Scope) -> list[Resource[PackageSpec]]:
+    """Every version that a process in this scope can use: by name, and the newest first."""
+    actor.require("Packages.View", scope)
+    found = [package for feed in feeds_of(scope) for package in actor.catalog.all(PackageSpec, feed)]
     return sorted(found, key=lambda package: (package.spec.name.casefold(), -package.revision))
 
 
-def users_of(node: Node, package: Resource[PackageSpec], within: Scope) -> list[Resource[ProcessSpec]]:
-    """The processes in and below a place that run this version now."""
-    catalog = node.catalog
+def users_of(catalog: Catalog, package: Resource[PackageSpec], within: Scope) -> list[Resource[ProcessSpec]]:
+    """The processes in and below a scope that run this version now."""
     return [
         process
         for process in catalog.below(ProcessSpec, within)
@@ -67,20 +65,20 @@ def users_of(node: Node, package: Resource[PackageSpec], within: Scope) -> list[
     ]
 
 
-async def delete_package(node: Node, caller: Caller, feed: Scope, name: str, version: str) -> None:
-    access.require_manage(node.catalog, caller, feed, "Packages.Delete")
-    async with node.catalog.change() as change:
-        package = node.catalog.get(PackageSpec, feed, f"{name}@{version}")
+async def delete_package(actor: Actor, feed: Scope, name: str, version: str) -> None:
+    actor.require("Packages.Delete", feed)
+    async with actor.catalog.change() as change:
+        package = actor.catalog.get(PackageSpec, feed, f"{name}@{version}")
         if package is None:
             raise Refusal(NOT_FOUND, f"{name} {version} is not published in {feed}.")
-        if users := users_of(node, package, feed):
+        if users := users_of(actor.catalog, package, feed):
             raise Refusal(CONFLICT, f"{name} {version} is in use by the {users[0].ref}.")
         change.delete(package.ref)
         await change.connection.execute(sa.delete(package_files).where(package_files.c.uid == package.uid))
-        change.record(change_event(caller, package.ref, "delete"))
+        change.record(change_event(actor.caller, package.ref, "delete"))
 
 
-def _inspect(data: bytes, caller: Caller) -> PackageSpec:
+def _inspect(data: bytes, publisher: str) -> PackageSpec:
     limits = PackageSettings.load()
     limits.check_packed(len(data))
     archive = Archive(data)
@@ -96,7 +94,7 @@ def _inspect(data: bytes, caller: Caller) -> PackageSpec:
         entry_points=entry_points,
         main=_main(archive),
         published=datetime.now(UTC),
-        publisher=caller.principal,
+        publisher=publisher,
     )
 
 
@@ -126,7 +124,7 @@ def _servers(archive: Archive) -> dict[str, PackagedServer]:
 
 
 def _main(archive: Archive) -> str | None:
-    """`uipath pack` notes which server it packed for."""
+    """The server that `uipath pack` recorded as the package's main one."""
     try:
         return str(json.loads(archive.project_file("operate.json") or "{}")["main"])[:200]
     except (ValueError, LookupError, TypeError, RecursionError):

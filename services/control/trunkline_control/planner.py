@@ -10,19 +10,20 @@ from trunkline_common.model import secrets
 from trunkline_common.model.kinds.assets import AssetSpec
 from trunkline_common.model.kinds.controls import PinsSpec
 from trunkline_common.model.kinds.trust import IdentitySpec
-from trunkline_common.model.resource import Problem, Ref, Resource, Scope, Spec, parse
+from trunkline_common.model.resource import CONTAINERS, Problem, Ref, Resource, Scope, Spec, parse
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog, Change
 from trunkline_policy import access
 
 from . import integrity, lockout, permissions
 from .audit.changes import event_of
-from .declarations import CONTAINERS, Declaration, Spelling, container_of, declarable, to_spec
+from .declarations import Declaration, SourceText, declarable, to_spec
 from .difference import Difference, difference
 from .problems import CONFLICT, NOT_FOUND, Invalid, LineOf
+from .scopes import container_of
 
 _PRINCIPAL_KEYS = {"role": "members", "group": "members", "tenant": "policyOverrides"}
-_BETWEEN_PAUSES = 20  # resources handled before calls that share the event loop get their turn
+_PUTS_BETWEEN_YIELDS = 20  # calls share the event loop under `trunkline up`
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,13 @@ class Request:
     dry_run: bool = False
     only_new: bool = False
     read_at: int | None = None
-    """The revision at which its author read the one resource that it declares, or 0 if there was none."""
-    spelling: Spelling | None = None
+    """For optimistic locking: the revision of the declared resource as its author read it, or 0 if it was absent."""
+    source_text: SourceText | None = None
     line_of: LineOf | None = None
 
 
 async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -> list[Difference]:
-    """All of the request or none of it. With no caller, it comes from whoever holds the database and its keys."""
+    """Apply the request atomically. With no caller it is the operator's, and no permission is checked."""
     async with catalog.change() as change:
         differences = await _Plan(catalog, change, caller, request).make()
         if request.dry_run:
@@ -67,7 +68,7 @@ class _Plan:
         await asyncio.to_thread(self._authorize)
         for count, declared in enumerate(request.declared):
             await self._put(declared)
-            if count % _BETWEEN_PAUSES == 0:
+            if count % _PUTS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         self._raise_problems()
         for ref in [*request.deleted, *(self._omitted() if request.prune else ())]:
@@ -75,9 +76,9 @@ class _Plan:
                 self._change.delete(ref)
                 if ref.kind == "server" and (server := self._catalog.find(ref)):
                     self._change.delete(Ref(PinsSpec.kind.name, ref.scope, server.uid))
-        self._keep_what_unreadable_rows_name()
+        self._check_unreadable_references()
         await self._drop_memberships()
-        # Other writers wait for this change, so the catalog holds still while a thread reads it.
+        # Other writers wait for this change, so the catalog cannot change while a thread reads it.
         return await asyncio.to_thread(self._review) if self._change.edits else []
 
     def _may(self, ref: Ref, verb: permissions.Verb) -> bool:
@@ -88,19 +89,19 @@ class _Plan:
             permissions.require(self._catalog, self._caller, ref, verb)
 
     def _authorize(self) -> None:
-        """First what does not depend on the tree's contents, so that a refusal says nothing about them."""
+        """Check permissions before existence, so that a refusal does not reveal what exists."""
         request = self._request
         parents = {declared.ref.scope for declared in request.declared}
         for declared in reversed(request.declared):
-            only_a_path = declared.ref.kind in CONTAINERS and declared.ref.inside in parents and not declared.fields
-            if not only_a_path:
+            only_a_parent = declared.ref.kind in CONTAINERS and declared.ref.inside in parents and not declared.fields
+            if not only_a_parent:
                 self._require(declared.ref, "View")
         for ref in request.deleted:
             self._require(ref, "Delete")
             if self._catalog.find(ref) is None:
                 raise Refusal(NOT_FOUND, f"There is no {ref}.")
-        opened = {declared.ref.inside for declared in request.declared if declared.ref.kind in CONTAINERS}
-        for scope in parents - opened - {Scope()}:
+        containers = {declared.ref.inside for declared in request.declared if declared.ref.kind in CONTAINERS}
+        for scope in parents - containers - {Scope()}:
             if self._catalog.find(container_of(scope)) is None:
                 raise Refusal(NOT_FOUND, f"There is no {container_of(scope)}.")
 
@@ -117,8 +118,8 @@ class _Plan:
         if self._request.read_at not in (None, old.revision if old else 0):
             raise Refusal(CONFLICT, "This was changed after you opened it. Open it again to see how it is now.")
         try:
-            spec = to_spec(declared, old, self._request.prune and self._may(ref, "Edit"), self._request.spelling)
-            self._guard_mounted(ref, spec, old)
+            spec = to_spec(declared, old, self._request.prune and self._may(ref, "Edit"), self._request.source_text)
+            self._require_admin_to_mount(ref, spec, old)
             if await self._change.put(ref, spec) is not old and old:
                 self._require(ref, "Edit")
                 self._report(declared, integrity.redirected_secrets(spec, old, self._keys))
@@ -127,8 +128,8 @@ class _Plan:
         except secrets.NothingToKeep as error:
             self._report(declared, [Problem(error.path, str(error))])
 
-    def _guard_mounted(self, ref: Ref, spec: Spec, old: Resource[Spec] | None) -> None:
-        """The files are the whole organization's, so a folder's roles do not reach them."""
+    def _require_admin_to_mount(self, ref: Ref, spec: Spec, old: Resource[Spec] | None) -> None:
+        """Mounted files belong to the whole organization, so only an administrator may point an asset at one."""
         file = spec.mounted if isinstance(spec, AssetSpec) else None
         if file and self._caller and not (old and isinstance(old.spec, AssetSpec) and old.spec.mounted == file):
             access.require_manage(self._catalog, self._caller, ref.scope, None)
@@ -141,26 +142,26 @@ class _Plan:
             raise Invalid(self._problems, self._request.line_of)
 
     def _omitted(self) -> Iterator[Ref]:
-        """What the declared containers hold besides the declared, as far as the caller may delete it."""
-        opened = {ref.inside for ref in self._declared if ref.kind in CONTAINERS}
+        """What to prune: the undeclared resources in declared containers that the caller may delete."""
+        containers = {ref.inside for ref in self._declared if ref.kind in CONTAINERS}
         for row in self._catalog.unreadable:
-            if row.ref.scope in opened:  # it may be the only user of something that would be pruned
+            if row.ref.scope in containers:  # it may be the only user of something that would be pruned
                 raise row.refusal()
         for resource in self._catalog.within(Scope(self._request.org)):
             ref = resource.ref
-            omitted = ref.scope in opened and ref not in self._declared and declarable(resource.spec)
-            if omitted and not self._made_by_signing_in(resource) and self._may(ref, "Delete"):
+            omitted = ref.scope in containers and ref not in self._declared and declarable(resource.spec)
+            if omitted and not self._provisioned_by_sign_in(resource) and self._may(ref, "Delete"):
                 yield ref
 
-    def _made_by_signing_in(self, user: Resource[Spec]) -> bool:
+    def _provisioned_by_sign_in(self, user: Resource[Spec]) -> bool:
         identity = self._catalog.get(IdentitySpec, user.ref.scope, user.uid)
         return identity is not None and identity.spec.provisioned
 
-    def _keep_what_unreadable_rows_name(self) -> None:
-        """Once readable again, a deny rule would name a group that is gone, or a role would go to a user's namesake."""
-        gone = [json.dumps(principal).encode() for principal in self._deleted_principals()]
+    def _check_unreadable_references(self) -> None:
+        """An unreadable row cannot be updated. Once repaired, it would deny a missing group or grant a reused name."""
+        deleted = [json.dumps(principal).encode() for principal in self._deleted_principals()]
         for row in self._catalog.unreadable:
-            if self._request.org in (row.ref.scope.org, row.ref.name) and any(name in row.stored for name in gone):
+            if self._request.org in (row.ref.scope.org, row.ref.name) and any(name in row.stored for name in deleted):
                 raise row.refusal()
 
     def _deleted_principals(self) -> set[str]:
@@ -168,17 +169,17 @@ class _Plan:
         return {f"{ref.kind}:{ref.name.casefold()}" for ref in deleted if ref.kind in ("user", "group", "app")}
 
     async def _drop_memberships(self) -> None:
-        """A deleted principal leaves its roles, groups and policy overrides, so a namesake inherits nothing."""
-        edits, gone = self._change.edits, self._deleted_principals()
-        if not gone:
+        """A deleted principal leaves its roles, groups and policy overrides, so a reused name inherits nothing."""
+        edits, deleted = self._change.edits, self._deleted_principals()
+        if not deleted:
             return
-        for holder in self._catalog.within(Scope(self._request.org)):
-            ref, key = holder.ref, _PRINCIPAL_KEYS.get(holder.ref.kind)
+        for resource in self._catalog.within(Scope(self._request.org)):
+            ref, key = resource.ref, _PRINCIPAL_KEYS.get(resource.ref.kind)
             stated = ref in self._declared and (key in self._declared[ref].fields or not self._declared[ref].merge)
-            if key and not stated and (current := edits.get(ref, holder)):
+            if key and not stated and (current := edits.get(ref, resource)):
                 data = secrets.document(current.spec)
-                if gone.intersection(named := data.get(key, ())):
-                    kept = [principal for principal in named if principal not in gone]
+                if deleted.intersection(named := data.get(key, ())):
+                    kept = [principal for principal in named if principal not in deleted]
                     data[key] = kept if isinstance(named, list) else {principal: named[principal] for principal in kept}
                     await self._change.put(ref, parse(ref.kind, data))
 

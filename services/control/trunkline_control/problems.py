@@ -1,8 +1,12 @@
-"""Why a request was refused, in words that never repeat a value: any value may be a secret."""
+"""The control service's errors. Their messages never quote a value, because any value may be a secret."""
 
+import difflib
 import logging
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Self
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from trunkline_common.base.errors import INTERNAL, Failure, Reason, Refusal
 from trunkline_common.model.resource import Problem
@@ -19,10 +23,19 @@ BODY_TOO_LARGE = Reason("body_too_large", 413, "The request to the management AP
 Path = tuple[str | int, ...]
 MAX_PROBLEMS = 50
 MAX_DEPTH = 100
+_MESSAGES = {
+    "missing": "is required",
+    "string_type": "must be text",
+    "list_type": "must be a list",
+    "dict_type": "must be a mapping of keys",
+    "model_type": "must be a mapping of keys",
+    "uuid_parsing": "must be a GUID",
+    "union_tag_invalid": "is not of a known type",
+}
 
 
 class Line(NamedTuple):
-    """A place in a manifest. Text that came with no file name has none, and number 0 stands for the whole file."""
+    """A position in a manifest. `file` is empty for unnamed text, and `number` is 0 for the whole file."""
 
     file: str = ""
     number: int = 0
@@ -46,6 +59,19 @@ class Invalid(Refusal):
             for line, problem in shown
         ]
         super().__init__(INVALID, "\n".join(lines), data={"problems": details})
+
+    @classmethod
+    def of(cls, error: ValidationError) -> Self:
+        return cls(Problem(fault["loc"], describe_error(fault)) for fault in error.errors())
+
+
+def describe_error(fault: ErrorDetails, known_keys: Sequence[str] = ()) -> str:
+    if fault["type"] != "extra_forbidden":
+        message = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        return _MESSAGES.get(fault["type"], message)
+    if close := difflib.get_close_matches(str(fault["loc"][-1]), known_keys, 1):
+        return f"unknown key; did you mean {close[0]}?"
+    return f"unknown key; the keys here are {', '.join(known_keys)}" if known_keys else "unknown key"
 
 
 def as_failure(error: Exception) -> Failure:

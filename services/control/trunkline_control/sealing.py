@@ -40,13 +40,13 @@ class Sealer:
         self._quiet_rounds = 0
 
     async def seal_if_upgraded(self, all_current: bool) -> None:
-        """One round of the control service's watch for the last replica of the first release."""
+        """Called periodically. Encrypts once no replica of the first release has been heard for several rounds."""
         self._quiet_rounds = self._quiet_rounds + 1 if all_current else 0
         if self._quiet_rounds >= _QUIET_ROUNDS:
             await self.seal()
 
     async def seal_if_alone(self) -> bool:
-        """For `migrate`, which hears no heartbeats: a running replica always has a connection. False if it waits."""
+        """For `migrate`, which hears no heartbeats. False if the database has another client, maybe a replica."""
         await self._catalog.refresh()
         if not self._store.is_sqlite and self._is_due():
             async with self._store.read() as connection:
@@ -56,7 +56,7 @@ class Sealer:
         return True
 
     async def seal(self) -> None:
-        """The mark of the upgrade goes last, so that an interrupted run is repeated."""
+        """The upgrade marker is deleted last, so that an interrupted run is repeated."""
         revision = self._catalog.revision
         if revision > self._checked_revision and self._is_due():
             await self._mask_job_logs()
@@ -86,7 +86,7 @@ class Sealer:
         return replace(resource, spec=masked, sealed=sealed, revision=revision)
 
     async def _mask_job_logs(self) -> None:
-        """That release masked no argument, and only the variables that looked secret."""
+        """The first release masked no argument, and only the variables that looked secret."""
         hidden: defaultdict[Scope, set[str]] = defaultdict(set)
         for resource in self._catalog:
             if isinstance(resource.spec, CommandServer | ProcessSpec):
@@ -106,7 +106,7 @@ class Sealer:
                 await connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(log=masked))
 
     async def _cut_audited_queries(self) -> None:
-        """That release named a connected account by its server's whole URL."""
+        """The first release named a connected account by its server's whole URL."""
         accounts = (unusual("action"), events.c.action.in_(["connect", "disconnect"]), events.c.name.contains("?"))
         async with self._store.write() as connection:
             for url in (await connection.scalars(sa.select(events.c.name).where(*accounts).distinct())).all():

@@ -4,40 +4,60 @@ from functools import partial
 
 from pydantic import Field
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.responses import RedirectResponse
+from starlette.types import ASGIApp
 
 from trunkline_common.base.settings import EnvSettings
 from trunkline_common.base.units import Seconds
 from trunkline_common.service.node import Node, Service
 
-from . import console, sealing
+from . import sealing
 from .audit import publishing
 from .audit import store as audit_store
-from .on_demand import OnDemand
+from .lazy_app import LazyApp
+
+_EXPIRY_SECONDS = 60.0
 
 
 class ControlSettings(EnvSettings):
     audit_retention: Seconds = Field(30 * 86400.0, description="How long audit events and their sums are kept.")
+    trace_url: str | None = Field(
+        None,
+        pattern=r"^https?://.*\{traceId\}",
+        description="Where the audit page links a trace, such as `https://jaeger.example.com/trace/{traceId}`.",
+    )
 
 
 class Control(Service):
     def __init__(self, node: Node) -> None:
         node.settings.require_store_keys()
         self._node = node
-        self._retention = ControlSettings.load().audit_retention
-        self.app = app = Starlette(routes=[Mount("/api/v1", OnDemand(f"{__package__}.api.app", "build_api", node))])
-        console.install(app, node)
+        self._settings = ControlSettings.load()
+        self.app = app = Starlette()
+        app.mount("/api/v1", LazyApp(self._build_api))
+        app.add_route("/console", lambda _: RedirectResponse("/console/"))
+        app.mount("/console", LazyApp(self._build_console))
+
+    def _build_api(self) -> ASGIApp:
+        from .api.app import build_api
+
+        return build_api(self._node)
+
+    def _build_console(self) -> ASGIApp:
+        from .console.app import build_console
+
+        return build_console(self._node, self._settings.trace_url)
 
     async def start(self) -> None:
-        node = self._node
+        node, retention = self._node, self._settings.audit_retention
         sealer = sealing.Sealer(node.store, node.catalog, node.settings.require_store_keys())
         if node.standalone:
             await sealer.seal()
         else:
             node.tasks.every(sealing.ROUND_SECONDS, lambda: sealer.seal_if_upgraded(node.presence.all_current()))
         await node.bus.take_audit(partial(audit_store.save, node.store))
-        node.tasks.every(min(60.0, self._retention), partial(audit_store.expire, node.store, self._retention))
-        node.tasks.every(publishing.INTERVAL, self._publish_audit)
+        node.tasks.every(min(_EXPIRY_SECONDS, retention), partial(audit_store.expire, node.store, retention))
+        node.tasks.every(publishing.INTERVAL_SECONDS, self._publish_audit)
 
     async def _publish_audit(self) -> None:
         if self._node.presence.connected:  # otherwise repeats of each event would pile up in the bus's queue

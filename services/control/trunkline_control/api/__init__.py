@@ -1,1 +1,1 @@
-"""`/api/v1`. Every module here that has a `router` is part of it."""
+"""The management API at `/api/v1`. `app.py` lists its routers."""

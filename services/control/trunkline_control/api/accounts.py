@@ -8,7 +8,7 @@ from pydantic import Field
 from trunkline_common.model.resource import Model
 
 from .. import accounts
-from .deps import CallerDep, NodeDep
+from .deps import ActorDep, NodeDep
 
 router = APIRouter(tags=["caller"])
 
@@ -30,7 +30,7 @@ class MyConnections(Model):
     total: int
 
 
-def _item(entry: accounts.Entry) -> MyConnection:
+def _item(entry: accounts.ConnectionEntry) -> MyConnection:
     ref, account = entry.connection.ref, entry.account
     return MyConnection(
         id=entry.id,
@@ -46,11 +46,11 @@ def _item(entry: accounts.Entry) -> MyConnection:
 
 
 @router.get("/me/connections")
-async def list_my_connections(node: NodeDep, caller: CallerDep) -> MyConnections:
-    items = [_item(entry) for entry in await accounts.list_mine(node, caller)]
+async def list_my_connections(actor: ActorDep) -> MyConnections:
+    items = [_item(entry) for entry in await accounts.list_mine(actor)]
     return MyConnections(items=items, total=len(items))
 
 
 @router.delete("/me/connections/{id}", status_code=204)
-async def remove_my_connected_account(node: NodeDep, caller: CallerDep, id: str) -> None:
-    await accounts.remove_mine(node, caller, id)
+async def remove_my_connected_account(actor: ActorDep, node: NodeDep, id: str) -> None:
+    await accounts.remove_mine(actor, node.accounts, id)

@@ -1,7 +1,5 @@
 """Assembles the API from the routers in this package."""
 
-import importlib
-import pkgutil
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
@@ -14,23 +12,21 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.model.resource import Problem
 from trunkline_common.service.node import Node
 
-from .. import api
-from ..declarations import word
-from ..problems import Invalid
-from .guard import ErrorReply, Guard, error_response, failure_response
-from .resources import spec_schemas
+from ..problems import Invalid, describe_error
+from . import accounts, audit, controls, credentials, jobs, manifest, me, packages, resources, uipath
+from .middleware import ApiMiddleware, ErrorReply, error_response, failure_response
 
 
-class _Api(FastAPI):
+class _ManagementApi(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
             schemas = super().openapi()["components"]["schemas"]
-            schemas.update(spec_schemas() | schemas)
+            schemas.update(resources.spec_schemas() | schemas)
         return self.openapi_schema or {}
 
 
 def build_api(node: Node) -> FastAPI:
-    app = _Api(
+    app = _ManagementApi(
         title="Trunkline",
         version=version("trunkline"),
         docs_url=None,  # these two pages would load scripts from elsewhere
@@ -41,10 +37,9 @@ def build_api(node: Node) -> FastAPI:
         exception_handlers={HTTPException: _http_error, RequestValidationError: _invalid},
     )
     app.state.node = node
-    app.add_middleware(Guard, node=node)
-    for module in pkgutil.iter_modules(api.__path__):
-        if router := getattr(importlib.import_module(f"{api.__name__}.{module.name}"), "router", None):
-            app.include_router(router)
+    app.add_middleware(ApiMiddleware, node=node)
+    for module in (accounts, audit, controls, credentials, jobs, manifest, me, packages, resources, uipath):
+        app.include_router(module.router)
     return app
 
 
@@ -55,11 +50,11 @@ async def _http_error(_request: Request, error: HTTPException) -> Response:
 
 
 async def _invalid(_request: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own answer repeats the input, which may be a secret."""
+    """FastAPI's default response repeats the input, which may be a secret."""
     problems = [
         Problem(("body",), "must be JSON, sent as application/json")
         if fault["type"] == "json_invalid" or isinstance(fault.get("input"), bytes)
-        else Problem(fault["loc"][1:] or fault["loc"], word(fault, []))
+        else Problem(fault["loc"][1:] or fault["loc"], describe_error(fault))
         for fault in error.errors()
     ]
     return failure_response(Invalid(problems))

@@ -1,4 +1,4 @@
-"""The audit trail and the sums made from it."""
+"""The audit trail and usage statistics."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ..audit import query
 from ..audit.export import MEDIA_TYPES, ExportFormat, export
-from .deps import FOLDER, ORG, CallerDep, FolderDep, NodeDep
+from .deps import FOLDER, ORG, ActorDep, FolderDep
 
 router = APIRouter(tags=["audit"])
 
@@ -23,31 +23,26 @@ class ExportQuery(query.AuditFilter):
     format: ExportFormat = "csv"
 
 
-def _filter(asked: query.AuditFilter) -> query.AuditFilter:
-    return query.AuditFilter.model_validate(asked.model_dump(include=set(query.AuditFilter.model_fields)))
+def _filter(params: query.AuditFilter) -> query.AuditFilter:
+    return query.AuditFilter.model_validate(params.model_dump(include=set(query.AuditFilter.model_fields)))
 
 
 @router.get(ORG + "/audit")
-async def search_audit(
-    node: NodeDep, caller: CallerDep, org: str, asked: Annotated[PageQuery, Query()]
-) -> query.AuditPage:
-    return await query.search(node, caller, org, _filter(asked), asked.limit, asked.cursor)
+async def search_audit(actor: ActorDep, org: str, params: Annotated[PageQuery, Query()]) -> query.AuditPage:
+    return await query.search(actor, org, _filter(params), params.limit, params.cursor)
 
 
 @router.get(ORG + "/audit/export", response_class=StreamingResponse)
-async def export_audit(
-    node: NodeDep, caller: CallerDep, org: str, asked: Annotated[ExportQuery, Query()]
-) -> StreamingResponse:
+async def export_audit(actor: ActorDep, org: str, params: Annotated[ExportQuery, Query()]) -> StreamingResponse:
     """Every matching event, newest first, as CSV or JSON Lines."""
-    headers = {"content-disposition": f'attachment; filename="audit.{asked.format}"'}
-    pieces = await export(node, caller, org, _filter(asked), asked.format)
-    return StreamingResponse(pieces, headers=headers, media_type=MEDIA_TYPES[asked.format])
+    headers = {"content-disposition": f'attachment; filename="audit.{params.format}"'}
+    chunks = await export(actor, org, _filter(params), params.format)
+    return StreamingResponse(chunks, headers=headers, media_type=MEDIA_TYPES[params.format])
 
 
 @router.get(FOLDER + "/usage")
 async def usage(
-    node: NodeDep,
-    caller: CallerDep,
+    actor: ActorDep,
     folder: FolderDep,
     server: Annotated[query.Text | None, Query(description="Default: all of the folder's together.")] = None,
     since: Annotated[datetime | None, Query(description="Default: a day ago.")] = None,
@@ -55,4 +50,4 @@ async def usage(
     step: Annotated[int, Query(ge=1, le=1440, description="Minutes in each sum.")] = 1,
 ) -> list[query.Minute]:
     now = datetime.now(UTC)
-    return await query.usage(node, caller, folder, server, since or now - timedelta(days=1), until or now, step)
+    return await query.usage(actor, folder, server, since or now - timedelta(days=1), until or now, step)

@@ -11,7 +11,7 @@ from trunkline_common.model.resource import Model
 from trunkline_common.store.grants import Grant
 
 from .. import app_secrets, credentials
-from .deps import ORG, CallerDep, NodeDep
+from .deps import ORG, ActorDep, NodeDep
 
 router = APIRouter(tags=["credentials"])
 
@@ -53,37 +53,37 @@ class NewSecret(Model):
 
 
 @router.get("/me/grants")
-async def list_my_tokens_and_grants(node: NodeDep, caller: CallerDep) -> GrantList:
-    items = [GrantItem.of(grant) for grant in await credentials.list_grants(node, caller)]
+async def list_my_tokens_and_grants(actor: ActorDep) -> GrantList:
+    items = [GrantItem.of(grant) for grant in await credentials.list_grants(actor)]
     return GrantList(items=items, total=len(items))
 
 
 @router.post("/me/tokens", status_code=201)
-async def create_personal_access_token(node: NodeDep, caller: CallerDep, order: TokenOrder) -> NewToken:
-    grant, token = await credentials.create_token(node, caller, order.name, order.scopes, order.days)
+async def create_personal_access_token(actor: ActorDep, node: NodeDep, order: TokenOrder) -> NewToken:
+    grant, token = await credentials.create_token(actor, node.minter, order.name, order.scopes, order.days)
     return NewToken.of(grant, token=token)
 
 
 @router.delete("/me/grants/{id}", status_code=204)
-async def revoke_my_token_or_grant(node: NodeDep, caller: CallerDep, id: str) -> None:
-    await credentials.revoke_grant(node, caller, id)
+async def revoke_my_token_or_grant(actor: ActorDep, id: str) -> None:
+    await credentials.revoke_grant(actor, id)
 
 
 @router.post(ORG + "/users/{name}/revoke", status_code=204)
-async def revoke_all_that_a_user_holds(node: NodeDep, caller: CallerDep, org: str, name: str) -> None:
-    await credentials.revoke_all(node, caller, org, "user", name)
+async def revoke_all_that_a_user_holds(actor: ActorDep, org: str, name: str) -> None:
+    await credentials.revoke_all(actor, org, "user", name)
 
 
 @router.post(ORG + "/apps/{name}/revoke", status_code=204)
-async def revoke_all_that_an_app_holds(node: NodeDep, caller: CallerDep, org: str, name: str) -> None:
-    await credentials.revoke_all(node, caller, org, "app", name)
+async def revoke_all_that_an_app_holds(actor: ActorDep, org: str, name: str) -> None:
+    await credentials.revoke_all(actor, org, "app", name)
 
 
 @router.post(ORG + "/apps/{name}/secrets", status_code=201)
-async def add_app_secret(node: NodeDep, caller: CallerDep, org: str, name: str) -> NewSecret:
-    return NewSecret(secret=await app_secrets.add_secret(node, caller, org, name))
+async def add_app_secret(actor: ActorDep, org: str, name: str) -> NewSecret:
+    return NewSecret(secret=await app_secrets.add_secret(actor, org, name))
 
 
 @router.delete(ORG + "/apps/{name}/secrets/{index}", status_code=204)
-async def remove_app_secret(node: NodeDep, caller: CallerDep, org: str, name: str, index: int) -> None:
-    await app_secrets.remove_secret(node, caller, org, name, index)
+async def remove_app_secret(actor: ActorDep, org: str, name: str, index: int) -> None:
+    await app_secrets.remove_secret(actor, org, name, index)

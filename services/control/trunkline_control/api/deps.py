@@ -1,4 +1,4 @@
-"""What routes ask for: the service, the caller and the folder in the path."""
+"""The routes' FastAPI dependencies."""
 
 from typing import Annotated
 
@@ -6,9 +6,9 @@ from fastapi import Depends, Path, Request
 from fastapi.security import HTTPBearer
 
 from trunkline_common.model.resource import Scope
-from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
 
+from ..actor import Actor
 from ..operations import find_folder
 
 ORG = "/orgs/{org}"
@@ -22,17 +22,17 @@ async def _node(request: Request) -> Node:
     return node
 
 
-async def _caller(request: Request, _documented: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
-    caller: Caller = request.state.caller
-    return caller
+async def _actor(request: Request, _documented: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Actor:
+    actor: Actor = request.state.actor
+    return actor
 
 
 NodeDep = Annotated[Node, Depends(_node)]
-CallerDep = Annotated[Caller, Depends(_caller)]
+ActorDep = Annotated[Actor, Depends(_actor)]
 
 
-async def _folder(node: NodeDep, caller: CallerDep, org: str, tenant: str, folder: FolderName) -> Scope:
-    return find_folder(node, caller, org, tenant, folder)
+async def _folder(actor: ActorDep, org: str, tenant: str, folder: FolderName) -> Scope:
+    return find_folder(actor, org, tenant, folder)
 
 
 FolderDep = Annotated[Scope, Depends(_folder)]

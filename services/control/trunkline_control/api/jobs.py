@@ -10,7 +10,7 @@ from trunkline_common.store.jobs import JobState
 
 from .. import jobs
 from ..jobs import JobRecord
-from .deps import FOLDER, CallerDep, FolderDep, NodeDep
+from .deps import FOLDER, ActorDep, FolderDep
 
 router = APIRouter(prefix=FOLDER + "/jobs", tags=["jobs"])
 
@@ -21,30 +21,29 @@ class JobList(Model):
 
 @router.get("")
 async def list_jobs(
-    node: NodeDep,
-    caller: CallerDep,
+    actor: ActorDep,
     scope: FolderDep,
     server: str | None = None,
     state: JobState | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> JobList:
     """The newest first."""
-    return JobList(items=await jobs.list_jobs(node, caller, scope, server, state, limit))
+    return JobList(items=await jobs.list_jobs(actor, scope, server, state, limit))
 
 
 @router.get("/{job}")
-async def get_job(node: NodeDep, caller: CallerDep, scope: FolderDep, job: str) -> JobRecord:
+async def get_job(actor: ActorDep, scope: FolderDep, job: str) -> JobRecord:
     """`job` is an id, or the start of one."""
-    return await jobs.get_job(node, caller, scope, job)
+    return await jobs.get_job(actor, scope, job)
 
 
 @router.get("/{job}/log", response_class=PlainTextResponse)
-async def get_job_log(node: NodeDep, caller: CallerDep, scope: FolderDep, job: str) -> str:
+async def get_job_log(actor: ActorDep, scope: FolderDep, job: str) -> str:
     """The end of what the job printed, with its secrets blanked."""
-    return await jobs.job_log(node, caller, scope, job)
+    return await jobs.job_log(actor, scope, job)
 
 
 @router.post("/{job}/stop", status_code=202)
-async def stop_job(node: NodeDep, caller: CallerDep, scope: FolderDep, job: str) -> JobRecord:
+async def stop_job(actor: ActorDep, scope: FolderDep, job: str) -> JobRecord:
     """The job ends within a few seconds, on whichever instance has it."""
-    return await jobs.stop_job(node, caller, scope, job)
+    return await jobs.stop_job(actor, scope, job)

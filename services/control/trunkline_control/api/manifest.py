@@ -8,18 +8,16 @@ from pydantic import Field, ValidationError
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.model.kinds.places import FolderSpec
-from trunkline_common.model.resource import Model, Problem, Scope, Tree
-from trunkline_common.protocol.caller import Caller
+from trunkline_common.model.resource import Model, Problem
 from trunkline_common.protocol.json_shape import more_values_than
-from trunkline_policy import access
 
 from .. import operations
-from ..declarations import word
+from ..actor import Actor
 from ..difference import Difference
 from ..manifest.document import MAX_FILES, MAX_SIZE
 from ..problems import BODY_TOO_LARGE, Invalid
-from .deps import ORG, CallerDep, NodeDep, allow_body
-from .guard import MAX_POSTED_VALUES
+from .deps import ORG, ActorDep, allow_body
+from .middleware import MAX_POSTED_VALUES
 
 router = APIRouter(tags=["manifest"])
 
@@ -44,8 +42,7 @@ _BODY = {
 
 @router.post("/apply", openapi_extra={"requestBody": {"required": True, "content": _BODY}})
 async def apply(
-    node: NodeDep,
-    caller: CallerDep,
+    actor: ActorDep,
     request: Request,
     dry_run: Annotated[bool, Query(alias="dryRun", description="Report the changes and make none.")] = False,
     prune: Annotated[bool, Query(description="Also delete what the manifest omits.")] = False,
@@ -53,7 +50,7 @@ async def apply(
     """Make the organization match a manifest, in one transaction."""
     if unknown := set(request.query_params) - {"dryRun", "prune"}:  # a misspelled dryRun must not apply
         raise Invalid(Problem((name,), "unknown parameter; use dryRun or prune") for name in unknown)
-    _require_some_role(node.catalog, caller)
+    _require_some_role(actor)
     allow_body(request, 2 * MAX_SIZE)
     body = await request.body()
     try:
@@ -64,19 +61,19 @@ async def apply(
         else:
             sent = Submission.model_validate_json(body)
     except ValidationError as error:
-        raise Invalid(Problem(fault["loc"], word(fault, [])) for fault in error.errors()) from None
-    changes = await operations.apply_manifest(node, caller, sent.manifest, sent.variables.get, prune, dry_run)
+        raise Invalid.of(error) from None
+    changes = await operations.apply_manifest(actor, sent.manifest, sent.variables.get, prune, dry_run)
     return Applied(dry_run=dry_run, changes=changes)
 
 
-def _require_some_role(tree: Tree, caller: Caller) -> None:
-    """A manifest is costly to read, so a caller who could apply none is refused before it is."""
-    folders = (folder.ref.inside for folder in tree.below(FolderSpec, Scope(caller.org)))
-    if not access.is_admin(caller, caller.org) and not any(access.roles_of(tree, caller, place) for place in folders):
-        access.require_manage(tree, caller, Scope(caller.org), None)
+def _require_some_role(actor: Actor) -> None:
+    """Parsing a manifest is costly, so first refuse a caller who could not apply any."""
+    folders = actor.catalog.below(FolderSpec, actor.org)
+    if not actor.is_admin and not any(actor.roles(folder.ref.inside) for folder in folders):
+        actor.require(None, actor.org)
 
 
 @router.get(ORG + "/manifest")
-async def export_manifest(node: NodeDep, caller: CallerDep, org: str) -> dict[str, Any]:
+async def export_manifest(actor: ActorDep, org: str) -> dict[str, Any]:
     """All that the caller may view, as a manifest with its secrets masked."""
-    return await operations.export_manifest(node, caller, org)
+    return await operations.export_manifest(actor, org)

@@ -4,10 +4,9 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from trunkline_common.model.kinds.places import FolderSpec, folder_key
-from trunkline_common.model.resource import Model, Scope
-from trunkline_policy import access
+from trunkline_common.model.resource import Model
 
-from .deps import CallerDep, NodeDep
+from .deps import ActorDep
 
 router = APIRouter(tags=["caller"])
 
@@ -31,18 +30,19 @@ class Me(Model):
 
 
 @router.get("/me")
-async def who_am_i(node: NodeDep, caller: CallerDep) -> Me:
+async def who_am_i(actor: ActorDep) -> Me:
+    caller = actor.caller
     folders = []
-    for folder in node.catalog.below(FolderSpec, Scope(caller.org)):
+    for folder in actor.catalog.below(FolderSpec, actor.org):
         scope = folder.ref.inside
-        if roles := sorted(access.roles_of(node.catalog, caller, scope)):
+        if roles := actor.roles(scope):
             key = folder_key(scope, folder.spec)
             folders.append(Membership(tenant=scope.tenant, path=scope.folder, key=key, roles=roles))
     return Me(
         org=caller.org,
         principal=caller.principal,
         started_by=caller.started_by,
-        admin=access.is_admin(caller, caller.org),
+        admin=actor.is_admin,
         scheme=caller.scheme,
         scopes=sorted(caller.scopes),
         groups=sorted(caller.groups),

@@ -10,14 +10,13 @@ from pydantic.json_schema import models_json_schema
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.places import FolderSpec, folder_key
 from trunkline_common.model.kinds.servers import Server, ServerSpec
-from trunkline_common.model.resource import Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
-from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
+from trunkline_common.model.resource import CONTAINERS, Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
 
 from .. import operations
-from ..declarations import container_of
+from ..actor import Actor
 from ..problems import Invalid
-from .deps import FOLDER, ORG, TENANT, CallerDep, FolderDep, FolderName, NodeDep
+from ..scopes import container_of
+from .deps import FOLDER, ORG, TENANT, ActorDep, FolderDep, FolderName
 
 router = APIRouter()
 _SCHEMAS = "#/components/schemas/"
@@ -36,11 +35,11 @@ class Item(BaseModel):
     path: str | None = Field(None, description="A folder's own path.")
 
 
-def item(node: Node, caller: Caller, resource: Resource[Spec]) -> dict[str, Any]:
+def item(actor: Actor, resource: Resource[Spec]) -> dict[str, Any]:
     ref = resource.ref
-    shown = {"kind": ref.kind, "name": ref.name, **ref.scope._asdict(), "spec": operations.show(node, caller, resource)}
+    shown = {"kind": ref.kind, "name": ref.name, **ref.scope._asdict(), "spec": operations.show(actor, resource)}
     if isinstance(resource.spec, ServerSpec):
-        shown["url"] = operations.server_url(node, cast("Server", resource))
+        shown["url"] = operations.server_url(actor, cast("Server", resource))
     if isinstance(resource.spec, FolderSpec):
         shown |= {"key": folder_key(ref.inside, resource.spec), "path": ref.inside.folder}
     return shown
@@ -93,21 +92,9 @@ async def _in_folder(folder: FolderDep) -> Scope:
     return folder
 
 
-async def _org_ref(org: str) -> Ref:
-    return Ref("org", Scope(), org)
-
-
-async def _tenant_ref(org: str, tenant: str) -> Ref:
-    return Ref("tenant", Scope(org), tenant)
-
-
-async def _folder_ref(folder: FolderDep) -> Ref:
-    return container_of(folder)
-
-
-async def _new_folder_ref(node: NodeDep, caller: CallerDep, org: str, tenant: str, folder: FolderName) -> Ref:
+async def _new_folder_ref(actor: ActorDep, org: str, tenant: str, folder: FolderName) -> Ref:
     try:
-        return container_of(operations.find_folder(node, caller, org, tenant, folder))
+        return container_of(operations.find_folder(actor, org, tenant, folder))
     except Failure:
         steps = folder.split(":")
     if not all(steps):
@@ -115,21 +102,16 @@ async def _new_folder_ref(node: NodeDep, caller: CallerDep, org: str, tenant: st
     return container_of(Scope(org, tenant, "/".join(steps)))
 
 
-_PLACES: dict[Level, tuple[str, Dependency]] = {
+_SCOPES: dict[Level, tuple[str, Dependency]] = {
     Level.PLATFORM: ("", _platform),
     Level.ORG: (ORG, _org),
     Level.TENANT: (TENANT, _tenant),
     Level.FOLDER: (FOLDER, _in_folder),
 }
-_CONTAINERS: dict[str, tuple[str, Dependency]] = {
-    "org": (ORG, _org_ref),
-    "tenant": (TENANT, _tenant_ref),
-    "folder": (FOLDER, _folder_ref),
-}
 
 
 def _add_list(kind: Kind, level: Level, below: bool) -> None:
-    prefix, place = _PLACES[level]
+    prefix, get_scope = _SCOPES[level]
     where = " in every folder of a tenant" if below else ""
 
     @router.get(
@@ -141,54 +123,54 @@ def _add_list(kind: Kind, level: Level, below: bool) -> None:
         response_model=None,
     )
     async def list_(
-        node: NodeDep,
-        caller: CallerDep,
-        scope: Annotated[Scope, Depends(place)],
+        actor: ActorDep,
+        scope: Annotated[Scope, Depends(get_scope)],
         limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
         offset: Annotated[int, Query(ge=0)] = 0,
     ) -> dict[str, Any]:
-        found = operations.list_resources(node, caller, kind, scope, below)
-        return {
-            "items": [item(node, caller, resource) for resource in found[offset : offset + limit]],
-            "total": len(found),
-        }
+        found = operations.list_resources(actor, kind, scope, below)
+        return {"items": [item(actor, resource) for resource in found[offset : offset + limit]], "total": len(found)}
 
 
 def _add_item(kind: Kind) -> None:
-    prefix, place = _PLACES[kind.level]
+    is_container = kind.name in CONTAINERS
+    prefix, get_scope = _SCOPES[Level(kind.name) if is_container else kind.level]
 
-    async def named(scope: Annotated[Scope, Depends(place)], name: str) -> Ref:
+    async def container(scope: Annotated[Scope, Depends(get_scope)]) -> Ref:
+        return container_of(scope)
+
+    async def named(scope: Annotated[Scope, Depends(get_scope)], name: str) -> Ref:
         return Ref(kind.name, scope, name)
 
-    path, address = _CONTAINERS.get(kind.name, (f"{prefix}/{kind.key}/{{name}}", named))
-    new_address = _new_folder_ref if kind.name == "folder" else address
+    path = prefix if is_container else f"{prefix}/{kind.key}/{{name}}"
+    get_ref: Dependency = container if is_container else named
+    get_new_ref = _new_folder_ref if kind.name == "folder" else get_ref
     reply = _json({"$ref": f"{_SCHEMAS}{_title(kind)}Item"})
 
-    def about(verb: str) -> dict[str, Any]:
+    def route_options(verb: str) -> dict[str, Any]:
         summary = f"{verb.title()} one of the {kind.key}"
         return {"tags": [kind.key], "summary": summary, "operation_id": verb + _title(kind), "response_model": None}
 
-    @router.get(path, responses={200: reply}, **about("get"))
-    async def get(node: NodeDep, caller: CallerDep, ref: Annotated[Ref, Depends(address)]) -> dict[str, Any]:
-        return item(node, caller, operations.get_resource(node, caller, ref))
+    @router.get(path, responses={200: reply}, **route_options("get"))
+    async def get(actor: ActorDep, ref: Annotated[Ref, Depends(get_ref)]) -> dict[str, Any]:
+        return item(actor, operations.get_resource(actor, ref))
 
     body = {"requestBody": _json(_spec_schema(kind))}
 
-    @router.put(path, responses={200: reply, 201: reply}, openapi_extra=body, **about("put"))
+    @router.put(path, responses={200: reply, 201: reply}, openapi_extra=body, **route_options("put"))
     async def put(
-        node: NodeDep,
-        caller: CallerDep,
-        ref: Annotated[Ref, Depends(new_address)],
+        actor: ActorDep,
+        ref: Annotated[Ref, Depends(get_new_ref)],
         spec: Annotated[dict[str, Any], Body()],
         response: Response,
         if_none_match: Annotated[str | None, Header(description="`*` refuses to replace one that exists.")] = None,
     ) -> dict[str, Any]:
-        response.status_code = 200 if node.catalog.find(ref) else 201
-        return item(node, caller, await operations.put_resource(node, caller, ref, spec, only_new=if_none_match == "*"))
+        response.status_code = 200 if actor.catalog.find(ref) else 201
+        return item(actor, await operations.put_resource(actor, ref, spec, only_new=if_none_match == "*"))
 
-    @router.delete(path, status_code=204, **about("delete"))
-    async def delete(node: NodeDep, caller: CallerDep, ref: Annotated[Ref, Depends(address)]) -> None:
-        await operations.delete_resource(node, caller, ref)
+    @router.delete(path, status_code=204, **route_options("delete"))
+    async def delete(actor: ActorDep, ref: Annotated[Ref, Depends(get_ref)]) -> None:
+        await operations.delete_resource(actor, ref)
 
 
 for _kind in kinds().values():

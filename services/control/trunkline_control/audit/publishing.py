@@ -1,4 +1,4 @@
-"""Putting the events that were stored with their changes on the bus, for the audit topic's other consumers.
+"""The transactional outbox: publishes the events that were committed with their changes to the audit topic.
 
 An event stays in the outbox table until the control service has read it back from the bus, so no crash loses it.
 """
@@ -18,22 +18,22 @@ from trunkline_common.store.database import UNAVAILABLE, Store
 
 log = logging.getLogger(__name__)
 
-INTERVAL = 0.5
-_BATCH = 2000
-_REPEAT_AFTER = 30
+INTERVAL_SECONDS = 0.5
+_BATCH_EVENTS = 2000
+_RETRY_SECONDS = 30
 
 
 async def publish(store: Store, bus: Bus) -> None:
-    """Moving an event's `due` claims it, so of several replicas only one publishes it."""
+    """Postponing an event's `due` time claims it, so only one replica publishes it."""
     now = clock.now()
-    due = sa.select(outbox.c.id).where(outbox.c.due <= now).order_by(outbox.c.due).limit(_BATCH).correlate(None)
+    due = sa.select(outbox.c.id).where(outbox.c.due <= now).order_by(outbox.c.due).limit(_BATCH_EVENTS).correlate(None)
     claim = sa.update(outbox).where(outbox.c.id.in_(due.with_for_update(skip_locked=True)))
     try:
         async with store.read() as connection:
             if await connection.scalar(due.limit(1)) is None:
                 return
         async with store.write() as connection:
-            claimed = (await connection.scalars(claim.values(due=now + _REPEAT_AFTER).returning(outbox.c.event))).all()
+            claimed = (await connection.scalars(claim.values(due=now + _RETRY_SECONDS).returning(outbox.c.event))).all()
     except UNAVAILABLE:
         return  # the catalog reports an outage, and the events are safe
     for encoded in claimed:
@@ -45,5 +45,5 @@ async def publish(store: Store, bus: Bus) -> None:
 
 async def confirm(connection: AsyncConnection, received: Sequence[AuditEvent]) -> None:
     ids = [event.id for event in received if event.type != "trunkline.call"]
-    for start in range(0, len(ids), _BATCH):
-        await connection.execute(sa.delete(outbox).where(outbox.c.id.in_(ids[start : start + _BATCH])))
+    for start in range(0, len(ids), _BATCH_EVENTS):
+        await connection.execute(sa.delete(outbox).where(outbox.c.id.in_(ids[start : start + _BATCH_EVENTS])))

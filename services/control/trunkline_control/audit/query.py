@@ -10,18 +10,17 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.model.kinds.places import FolderSpec
-from trunkline_common.model.resource import Model, Problem, Scope
+from trunkline_common.model.resource import Model, Problem, Scope, Tree
 from trunkline_common.protocol.audit import OPERATOR
-from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
 from trunkline_common.store.audit_tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual
 from trunkline_common.store.database import Store
 from trunkline_policy import access
 
+from ..actor import Actor
 from ..problems import Invalid
 
 PERMISSION = "Audit.View"
-_SAMPLE = 1000
+_SAMPLE_ROWS = 1000
 Text = Annotated[str, StringConstraints(max_length=600, pattern=r"^[^\x00]*$")]
 EventType = Annotated[
     Literal["call", "change", "auth"], BeforeValidator(lambda text: str(text).removeprefix("trunkline."))
@@ -82,30 +81,30 @@ class Minute(Model):
 
 
 async def search(
-    node: Node, caller: Caller, org: str, wanted: AuditFilter, limit: int = 100, cursor: str | None = None
+    actor: Actor, org: str, filters: AuditFilter, limit: int = 100, cursor: str | None = None
 ) -> AuditPage:
-    match = {name: [value] for name, value in wanted if isinstance(value, str) and value} | {"org": [org]}
+    match = {name: [value] for name, value in filters if isinstance(value, str) and value} | {"org": [org]}
     conditions: list[sa.ColumnElement[bool]] = []
-    if not access.is_admin(caller, org):
-        folders = _readable_folders(node, caller, org, wanted)
+    if not access.is_admin(actor.caller, org):
+        folders = _readable_folders(actor, org, filters)
         match["folder"] = sorted({scope.folder for scope in folders})
         conditions.append(sa.tuple_(events.c.tenant, events.c.folder).in_([scope[1:] for scope in folders]))
-    elif wanted.folder:
-        match["folder"] = sorted({wanted.folder, *(scope.folder for scope in _folders(node, org, wanted))})
-    if wanted.since:
-        conditions.append(events.c.time >= to_micros(wanted.since))
-    if wanted.until:
-        conditions.append(events.c.time < to_micros(wanted.until))
-    return await read_page(node.store, match, conditions, limit, cursor)
+    elif filters.folder:
+        match["folder"] = sorted({filters.folder, *(scope.folder for scope in _folders(actor.catalog, org, filters))})
+    if filters.since:
+        conditions.append(events.c.time >= to_micros(filters.since))
+    if filters.until:
+        conditions.append(events.c.time < to_micros(filters.until))
+    return await read_page(actor.store, match, conditions, limit, cursor)
 
 
-def _folders(node: Node, org: str, wanted: AuditFilter) -> list[Scope]:
-    scopes = (folder.ref.inside for folder in node.catalog.below(FolderSpec, Scope(org, wanted.tenant or "")))
-    return [scope for scope in scopes if scope._replace(folder=wanted.folder or "").contains(scope)]
+def _folders(tree: Tree, org: str, filters: AuditFilter) -> list[Scope]:
+    scopes = (folder.ref.inside for folder in tree.below(FolderSpec, Scope(org, filters.tenant or "")))
+    return [scope for scope in scopes if scope._replace(folder=filters.folder or "").contains(scope)]
 
 
-def _readable_folders(node: Node, caller: Caller, org: str, wanted: AuditFilter) -> list[Scope]:
-    folders = [s for s in _folders(node, org, wanted) if access.may_manage(node.catalog, caller, s, PERMISSION)]
+def _readable_folders(actor: Actor, org: str, filters: AuditFilter) -> list[Scope]:
+    folders = [s for s in _folders(actor.catalog, org, filters) if actor.may(PERMISSION, s)]
     if not folders:
         raise Refusal(access.FORBIDDEN, f"This needs {PERMISSION} in the folder, and the scope {access.DEFAULT_SCOPE}.")
     return folders
@@ -128,7 +127,7 @@ async def read_page(
 
 
 async def _newest(connection: AsyncConnection, query: sa.Select[Any], count: int) -> list[sa.Row[Any]]:
-    """By time, then id. Asked for that order at once, SQLite sorts every row of several folders to find the first."""
+    """Ordered by time, then id, in two queries: with one, SQLite sorts all rows of several folders first."""
     rows = list(await connection.execute(query.order_by(events.c.time.desc()).limit(count)))
     if len(rows) == count:
         edge = rows[-1].time
@@ -143,10 +142,10 @@ def _by_index(column: str, values: list[str]) -> sa.ColumnElement[bool]:
 
 
 async def _for_postgresql(connection: AsyncConnection, match: Match) -> list[sa.ColumnElement[bool]]:
-    """Its planner knows how common each value is, but a prepared statement would soon keep one plan for all values.
+    """Plan each query afresh: a prepared statement would settle on one plan, for rare and common values alike.
 
-    Rows lie in the order of time, so following an index is no random access. If the planner thinks that it is, it walks
-    the whole table for two common values, in the hope that they will soon meet.
+    Rows are stored in time order, so an index scan is not random access. With the default `random_page_cost`, a filter
+    on two common values would scan the whole table.
     """
     await connection.exec_driver_sql(
         "SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('random_page_cost', '1', true)"
@@ -155,7 +154,7 @@ async def _for_postgresql(connection: AsyncConnection, match: Match) -> list[sa.
 
 
 async def _for_sqlite(connection: AsyncConnection, match: Match) -> list[sa.ColumnElement[bool]]:
-    """Left to choose, SQLite may walk a million rows of a poor index. An expression hides a column's index from it."""
+    """Force the most selective index, or SQLite may scan a poor one. `concat` hides the other columns' indexes."""
     indexed = await _rarest(connection, match)
     others = [events.c[name].concat("").in_(values) for name, values in match.items() if name != indexed]
     return [_by_index(indexed, match[indexed]), *others]
@@ -167,17 +166,17 @@ async def _rarest(connection: AsyncConnection, match: Match) -> str:
     found = {}
     for name in columns:
         newest = sa.select(events.c.time).where(_by_index(name, match[name])).order_by(events.c.time.desc())
-        sample = newest.limit(_SAMPLE).subquery().c.time
+        sample = newest.limit(_SAMPLE_ROWS).subquery().c.time
         count, oldest = (await connection.execute(sa.select(sa.func.count(sample), sa.func.min(sample)))).one()
         found[name] = (count, oldest or 0)
     return min(columns, key=found.__getitem__)
 
 
 async def usage(
-    node: Node, caller: Caller, folder: Scope, server: str | None, since: datetime, until: datetime, step: int = 1
+    actor: Actor, folder: Scope, server: str | None, since: datetime, until: datetime, step: int = 1
 ) -> list[Minute]:
     """Sums for one server or a whole folder, each over `step` minutes. Spans without calls are left out."""
-    access.require_manage(node.catalog, caller, folder, PERMISSION)
+    actor.require(PERMISSION, folder)
     sums, start = minutes.c, to_micros(since)
     bucket = (sums.time - sums.time % sa.literal_column(str(int(step) * MINUTE))).label("bucket")
     query = (
@@ -188,7 +187,7 @@ async def usage(
         .group_by(bucket)
         .order_by(bucket)
     )
-    async with node.store.read() as connection:
+    async with actor.store.read() as connection:
         return [
             Minute(time=from_micros(time), calls=calls, errors=errors, mean_ms=total / int(calls), max_ms=longest)
             for time, calls, errors, total, longest in map(list, await connection.execute(query))

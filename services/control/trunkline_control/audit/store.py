@@ -16,11 +16,11 @@ from trunkline_common.store.database import Store
 
 from . import publishing
 
-_DELETE_BATCH = 5000
+_DELETE_ROWS = 5000
 
 
 async def save(store: Store, batch: list[AuditEvent]) -> None:
-    """Store each event, and count it, once however often it comes."""
+    """Idempotent: a redelivered event is neither stored nor counted again."""
     if not batch:
         return
     async with store.write() as connection:
@@ -31,8 +31,8 @@ async def save(store: Store, batch: list[AuditEvent]) -> None:
 async def _add_to_minutes(store: Store, connection: AsyncConnection, rows: Iterable[Row]) -> None:
     durations: defaultdict[Row, list[float]] = defaultdict(list)
     errors: defaultdict[Row, int] = defaultdict(int)
-    for _, micros, sort, org, tenant, folder, _, _, server, outcome, _, _, _, _, duration, _ in rows:
-        if sort == "call" and folder and server:
+    for _, micros, event_type, org, tenant, folder, _, _, server, outcome, _, _, _, _, duration, _ in rows:
+        if event_type == "call" and folder and server:
             key = (org, tenant, folder, server, micros - micros % MINUTE)
             durations[key].append(duration or 0.0)
             errors[key] += outcome != "ok"
@@ -51,12 +51,12 @@ async def _add_to_minutes(store: Store, connection: AsyncConnection, rows: Itera
 
 async def expire(store: Store, retention: float) -> None:
     """In small transactions, so that other writers get their turn."""
-    horizon = int((clock.now() - retention) * 1e6)
+    cutoff = int((clock.now() - retention) * 1e6)
     for table in (events, minutes):
         key = sa.tuple_(*table.primary_key)
-        oldest = sa.select(*table.primary_key).where(table.c.time < horizon).limit(_DELETE_BATCH).correlate(None)
-        deleted = _DELETE_BATCH
-        while deleted == _DELETE_BATCH:
+        oldest = sa.select(*table.primary_key).where(table.c.time < cutoff).limit(_DELETE_ROWS).correlate(None)
+        deleted = _DELETE_ROWS
+        while deleted == _DELETE_ROWS:
             async with store.write() as connection:
                 deleted = (await connection.execute(sa.delete(table).where(key.in_(oldest)))).rowcount
             await asyncio.sleep(0)

@@ -1,7 +1,5 @@
-"""Assembles the console from the modules in `pages`, and stands before each of them."""
+"""Assembles the console from the modules in `pages`, and checks sign-in and CSRF for each of them."""
 
-import importlib
-import pkgutil
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -18,25 +16,58 @@ from trunkline_common.web.pages import Pages
 
 from ..audit.refusals import record_refused_request
 from ..problems import NOT_FOUND, as_failure
-from . import pages, wording
-from .routes import ORG, Page
-from .settings import ConsoleSettings
+from . import filters
+from .pages import (
+    apps,
+    audit,
+    controls,
+    folders,
+    governance,
+    inspector,
+    jobs,
+    my_connections,
+    overview,
+    packages,
+    relays,
+    resources,
+    roles,
+    servers,
+    tokens,
+)
+from .routes import ORG, PageRoute
 from .visit import Visit
 
+_PAGE_MODULES = (
+    apps,
+    audit,
+    controls,
+    folders,
+    governance,
+    inspector,
+    jobs,
+    my_connections,
+    overview,
+    packages,
+    relays,
+    resources,
+    roles,
+    servers,
+    tokens,
+)
 _TITLES = {403: "You do not have access", 404: "Not found", 409: "That cannot be done", 422: "That is not valid"}
 
 
 class _Console:
-    def __init__(self, node: Node, settings: ConsoleSettings) -> None:
+    def __init__(self, node: Node, trace_url: str | None) -> None:
         self._node = node
-        self._settings = settings
+        self._trace_url = trace_url
         self._signin = SignIn(node.catalog, node.settings.public_url)
         self.pages = Pages(node.settings.public_url, "/console/_static", Path(__file__).parent)
-        wording.teach(self.pages.environment)
+        filters.register(self.pages.environment)
 
-    async def serve(self, page: Page, request: Request) -> Response:
-        org = request.path_params.get("org")
-        span = self._node.tracer.start(f"{request.method} /console", None, "SERVER")
+    async def serve(self, page: PageRoute, request: Request) -> Response:
+        node, org = self._node, request.path_params.get("org")
+        span = node.tracer.start(f"{request.method} /console", None, "SERVER")
         trace_id.set(span.trace_id)
         visit = None
         try:
@@ -46,10 +77,12 @@ class _Console:
                 query = request.scope["query_string"].decode("latin-1")
                 back = f"{wanted}?{query}".rstrip("?") if request.method == "GET" else f"/console/{org or ''}"
                 return RedirectResponse(login_url(back, org), 303)
-            visit = Visit(request, self._node, caller, self.pages, self._settings)
+            visit = Visit(
+                caller, node.catalog, node.store, node.audit, node.settings, node, request, self.pages, self._trace_url
+            )
             if request.method == "POST":
                 visit.form = await self.pages.csrf.form(request, page.form_limit(visit))
-                if await self._signin.caller(request, org) != caller:  # a form can be held back past a revocation
+                if await self._signin.caller(request, org) != caller:  # access may end during a slow upload
                     return RedirectResponse(login_url(visit.home, caller.org), 303)
             return await page.handle(visit)
         except Exception as error:
@@ -62,7 +95,7 @@ class _Console:
         title = _TITLES.get(status) or HTTPStatus(status).phrase.capitalize()
         if visit is None:
             return self.pages.message(request, status, title, str(failure))
-        record_refused_request(self._node, visit.caller, request, failure)
+        record_refused_request(visit, request, failure)
         return visit.render(
             "error.html", status, title=title, text=str(failure), trace=status >= 500 and trace_id.get()
         )
@@ -81,12 +114,12 @@ async def _missing(_visit: Visit) -> Response:
     raise Refusal(NOT_FOUND, "The console has no such page.")
 
 
-def build_console(node: Node, settings: ConsoleSettings) -> Router:
-    console = _Console(node, settings)
-    found = [Page("/", _home), Page(ORG + "/", _home), Page(ORG + "/sign-out", console.sign_out, ("POST",))]
-    for module in pkgutil.iter_modules(pages.__path__):
-        found += importlib.import_module(f"{pages.__name__}.{module.name}").routes
-    found.sort(key=lambda page: ("{collection}" in page.path, "{name}" in page.path))  # the particular goes first
-    found += [Page(ORG + "/{rest:path}", _missing)]
+def build_console(node: Node, trace_url: str | None) -> Router:
+    console = _Console(node, trace_url)
+    found = [PageRoute(path, _home) for path in ("/", ORG + "/")]
+    found += [PageRoute(ORG + "/sign-out", console.sign_out, ("POST",))]
+    found += [page for module in _PAGE_MODULES for page in module.routes]
+    found.sort(key=lambda page: ("{collection}" in page.path, "{name}" in page.path))  # literal paths before patterns
+    found += [PageRoute(ORG + "/{rest:path}", _missing)]
     routes: list[BaseRoute] = [Route(p.path, partial(console.serve, p), methods=p.methods) for p in found]
     return Router([Mount("/_static", console.pages.static.app), *routes], redirect_slashes=False)

@@ -11,11 +11,11 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Ref, Resource, Spec, kinds
 
-from .. import operations, permissions
-from ..problems import CONFLICT, Invalid
-from .forms.fields import Field, Path, Problems, read
+from .. import operations
+from ..problems import CONFLICT, Invalid, Path
+from .forms.fields import Field, Problems, read
 from .forms.shape import Shape, shape_of
-from .phrasing import ADVANCED, rephrase
+from .labels import ADVANCED, relabel
 from .suggestions import suggest
 from .visit import Visit
 
@@ -32,7 +32,7 @@ def shape_for(visit: Visit, spec: type[Spec]) -> Shape:
     shape = shape_of(_schema(spec))
     root = shape.fields["type"].options[0] if issubclass(spec, ServerSpec) else spec.kind.name
     suggest(visit, shape, root)
-    rephrase(shape, root)
+    relabel(shape, root)
     if not issubclass(spec, ServerSpec):
         return shape
     own = [name for name in shape.fields if name not in _schema(ServerSpec)["properties"]]
@@ -43,7 +43,7 @@ def shape_for(visit: Visit, spec: type[Spec]) -> Shape:
 class Editor:
     visit: Visit
     ref: Ref
-    """With an empty name for a resource that is yet to be made."""
+    """With an empty name for a resource that is yet to be created."""
     shape: Shape
     fixed: dict[str, Any] = field(default_factory=dict)
     """Values that the page sets itself."""
@@ -51,24 +51,24 @@ class Editor:
     error: str = ""
 
     def __post_init__(self) -> None:
-        node, caller = self.visit.node, self.visit.caller
-        self.old = operations.get_resource(node, caller, self.ref) if self.ref.name else None
+        visit = self.visit
+        self.old = operations.get_resource(visit, self.ref) if self.ref.name else None
         if self.old is None:
-            permissions.require(node.catalog, caller, self.ref, "Create")
-        self.stored = operations.show(node, caller, self.old) if self.old else {}
-        offered = {key: self.visit.asked(key) or None for key in _PREFILLED}
-        self.values = dict(self.stored) if self.old else offered
-        self.name = self.old.ref.name if self.old else self.visit.entered("name") or self.visit.asked("name")
+            visit.require_allowed(self.ref, "Create")
+        self.stored = operations.show(visit, self.old) if self.old else {}
+        prefilled = {key: visit.asked(key) or None for key in _PREFILLED}
+        self.values = dict(self.stored) if self.old else prefilled
+        self.name = self.old.ref.name if self.old else visit.entered("name") or visit.asked("name")
         self.name_rule = kinds()[self.ref.kind].name_rule
-        self.writable = self.old is None or self.visit.allowed(self.ref, "Edit")
-        self.revision = self.visit.entered("revision") or (str(self.old.revision) if self.old else "")
+        self.writable = self.old is None or visit.allowed(self.ref, "Edit")
+        self.revision = visit.entered("revision") or (str(self.old.revision) if self.old else "")
 
     @property
     def root(self) -> Field:
         return Field(self.shape, _ROOT, self.values, self.problems)
 
     def fields(self, advanced: bool) -> list[Field]:
-        """A form with nothing but advanced fields folds none away."""
+        """The ordinary or the advanced fields. If all are advanced, they count as ordinary."""
         folded = () if self.old and set(self.shape.fields) <= set(ADVANCED) else ADVANCED
         return [each for each in self.root.fields() if (each.path[0] in folded) == advanced]
 
@@ -78,14 +78,14 @@ class Editor:
         if not visit.posted:
             return None
         if self.old:
-            permissions.require(visit.node.catalog, visit.caller, self.ref, "Edit")
+            visit.require_allowed(self.ref, "Edit")
         self.values = {key: value for key, value in self.stored.items() if key not in self.shape.fields}
         self.values |= (read(self.shape, _ROOT, visit.form, self.problems) or {}) | self.fixed
         try:
             if not self.problems:
                 ref = self.ref._replace(name=self.name)
                 return await operations.put_resource(
-                    visit.node, visit.caller, ref, self.values, only_new=not self.old, read_at=self._read_at
+                    visit, ref, self.values, only_new=not self.old, read_at=self._read_at
                 )
         except Invalid as invalid:
             self.problems.update(invalid.problems)
@@ -105,7 +105,7 @@ class Editor:
         return int(self.revision) if re.fullmatch(r"[0-9]{1,18}", self.revision) else 0
 
     def _label(self, path: Path) -> str:
-        """Where a problem is, in the form's own words."""
+        """A problem's path, as the form's labels."""
         words, shape = [], self.shape
         for step in path:
             inner = shape.fields.get(str(step))

@@ -18,15 +18,15 @@ NEW = "/+new"  # no resource's name starts with a plus
 Handler = Callable[[Visit], Awaitable[Response]]
 
 
-class Page(NamedTuple):
+class PageRoute(NamedTuple):
     path: str
     handle: Handler
     methods: tuple[str, ...] = ("GET",)
     form_limit: Callable[[Visit], int] = lambda _: MAX_FORM
-    """Asked before the form is read."""
+    """The largest form in bytes. Called before the form is read, and may refuse."""
 
 
-class Routes(list[Page]):
+class Routes(list[PageRoute]):
     def get(self, *paths: str) -> Callable[[Handler], Handler]:
         return self._adder(paths, ("GET",))
 
@@ -39,7 +39,7 @@ class Routes(list[Page]):
 
     def _adder(self, paths: tuple[str, ...], methods: tuple[str, ...]) -> Callable[[Handler], Handler]:
         def add(handle: Handler) -> Handler:
-            self.extend(Page(path, handle, methods) for path in paths)
+            self.extend(PageRoute(path, handle, methods) for path in paths)
             return handle
 
         return add

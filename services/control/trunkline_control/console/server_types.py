@@ -1,16 +1,9 @@
-"""The types of server, as the console introduces them."""
-
-from typing import NamedTuple
+"""The types of server, as the console describes them."""
 
 from trunkline_common.model.kinds.servers import ServerSpec
 
 CONTROLS = ("rules", "rateLimit", "pinTools")
 """The keys of every type that have a tab of their own."""
-
-
-class ServerType(NamedTuple):
-    spec: type[ServerSpec]
-    about: str
 
 
 _ABOUT = {
@@ -22,7 +15,7 @@ _ABOUT = {
 }
 
 
-def creatable() -> dict[str, ServerType]:
-    known = [name for name in dict.fromkeys([*_ABOUT, *ServerSpec.types]) if name in ServerSpec.types]
-    found = {name: ServerType(ServerSpec.types[name], _ABOUT.get(name, "")) for name in known}
-    return {name: each for name, each in found.items() if each.spec.declarable}
+def creatable() -> dict[str, str]:
+    """The description of each type that a user can create."""
+    names = [*_ABOUT, *ServerSpec.types]
+    return {name: _ABOUT.get(name, "") for name in names if ServerSpec.types[name].declarable}

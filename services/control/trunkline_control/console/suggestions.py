@@ -6,14 +6,14 @@ from trunkline_common.model.kinds.hosted import DEFAULT_COMMANDS
 from trunkline_common.model.kinds.processes import PackageSpec, feeds_of
 from trunkline_common.model.resource import Scope, kinds
 
-from .forms.shape import Shape, by_ending
-from .offers import offer_members, offer_tools
+from .forms.shape import Shape, by_path_suffix
+from .presets import member_presets, tool_presets
 from .visit import Visit
 
 
-def principals(visit: Visit, *sorts: str) -> list[str]:
-    sorts = sorts or ("user", "group", "app")
-    return [f"{sort}:{name.casefold()}" for sort in sorts for name in _names(visit, sort, visit.org)]
+def principals(visit: Visit, *only: str) -> list[str]:
+    only = only or ("user", "group", "app")
+    return [f"{kind}:{name.casefold()}" for kind in only for name in _names(visit, kind, visit.org)]
 
 
 def _names(visit: Visit, kind: str, scope: Scope | None = None) -> list[str]:
@@ -22,7 +22,7 @@ def _names(visit: Visit, kind: str, scope: Scope | None = None) -> list[str]:
 
 def _packages(visit: Visit) -> list[PackageSpec]:
     feeds = feeds_of(visit.scope) if visit.may("Packages.View") else []
-    return [item.spec for feed in feeds for item in visit.node.catalog.all(PackageSpec, feed)]
+    return [item.spec for feed in feeds for item in visit.catalog.all(PackageSpec, feed)]
 
 
 def _folders(visit: Visit) -> list[str]:
@@ -45,13 +45,13 @@ _OPTIONS: dict[str, Callable[[Visit], list[str]]] = {
 }
 _ONE_OF = {"coded.process": "process", "connection": "connection"}
 """Fields that can only name a resource of this kind in the same folder. Every role may view these kinds."""
-_OFFERS = {"virtual.members": offer_members, "platform.tools": offer_tools}
+_PRESETS = {"virtual.members": member_presets, "platform.tools": tool_presets}
 
 
 def suggest(visit: Visit, shape: Shape, root: str) -> None:
-    for options, inner in by_ending(_OPTIONS, shape, root):
+    for options, inner in by_path_suffix(_OPTIONS, shape, root):
         (inner.item if inner.control == "list" and inner.item else inner).options = options(visit)
-    for kind, inner in by_ending(_ONE_OF, shape, root):
+    for kind, inner in by_path_suffix(_ONE_OF, shape, root):
         inner.control, inner.options, inner.hint = "choice", _names(visit, kind), "None"
-    for offer, inner in by_ending(_OFFERS, shape, root):
-        offer(visit, inner)
+    for add_presets, inner in by_path_suffix(_PRESETS, shape, root):
+        add_presets(visit, inner)

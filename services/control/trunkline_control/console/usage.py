@@ -73,7 +73,7 @@ class Usage(NamedTuple):
 
 
 async def usage(visit: Visit, folders: list[Scope], server: str | None = None) -> Usage | None:
-    """For the period that the address asks for. None if the user may read the audit trail of none of the folders."""
+    """For the period in the URL's query. None if the user may read the audit trail of none of the folders."""
     places = [folder[1:] for folder in folders if visit.may(PERMISSION, folder)]
     if not places:
         return None
@@ -96,7 +96,7 @@ async def usage(visit: Visit, folders: list[Scope], server: str | None = None) -
         .group_by(*keys)
     )
     found = Usage(name, Series(times), {})
-    async with visit.node.store.read() as connection:
+    async with visit.store.read() as connection:
         for tenant, folder, slug, bar, *figures in await connection.execute(query):
             ref = Ref("server", Scope(visit.caller.org, tenant, folder), slug)
             own = found.servers[ref] = found.servers.get(ref) or Series(times)

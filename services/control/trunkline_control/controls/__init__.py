@@ -1,1 +1,1 @@
-"""What is done with a server's controls besides writing its spec: disabling it, approving tools, asking why."""
+"""Operations on a server besides editing it: disabling it, approving pinned tools, and `can-i`."""

@@ -1,4 +1,4 @@
-"""Explains whether a caller may call a tool, with the very functions that decide it."""
+"""`can-i`: explains whether a caller may call a tool, by asking the policy pipeline."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,17 +6,17 @@ from functools import partial
 from pydantic import Field
 
 from trunkline_common.base.errors import Refusal
-from trunkline_common.identity.tokens import Holder, groups_of, principal_of
-from trunkline_common.model.kinds.people import AppSpec, UserSpec
+from trunkline_common.identity.tokens import groups_of, principal_of
 from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.model.kinds.virtual import VirtualServer, is_shortened, offered_name, split_name
 from trunkline_common.model.resource import Model, Problem, Ref, Resource, Scope
 from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
 from trunkline_common.store.catalog import Catalog
-from trunkline_policy import access, pipeline
+from trunkline_policy import pipeline
 from trunkline_policy.step import CALL_TOOL, Attempt
 
+from ..actor import Actor
+from ..credentials import find_holder
 from ..operations import get_server
 from ..problems import NOT_FOUND, Invalid
 
@@ -35,10 +35,10 @@ class Decision(Model):
     checks: list[Check]
 
 
-def explain(node: Node, caller: Caller, ref: Ref, tool: str, principal: str | None = None) -> Decision:
+def explain(actor: Actor, ref: Ref, tool: str, principal: str | None = None) -> Decision:
     """Asking about someone else needs `Roles.View`."""
-    server, catalog = get_server(node, caller, ref), node.catalog
-    subject = _subject(node, caller, ref.scope, principal) if principal else caller
+    server, catalog = get_server(actor, ref), actor.catalog
+    subject = _subject(actor, ref.scope, principal) if principal else actor.caller
     if isinstance(server.spec, VirtualServer):
         checks = list(_through_virtual(catalog, subject, server, server.spec, tool))
     else:
@@ -47,21 +47,18 @@ def explain(node: Node, caller: Caller, ref: Ref, tool: str, principal: str | No
     return Decision(allowed=allowed, principal=subject.principal, tool=tool, checks=checks)
 
 
-def _subject(node: Node, caller: Caller, folder: Scope, principal: str) -> Caller:
-    sort, _, name = principal.strip().casefold().rpartition(":")
-    sort = sort or "user"
-    if f"{sort}:{name}" == caller.principal:
-        return caller
-    access.require_manage(node.catalog, caller, folder, "Roles.View")
-    if sort not in ("user", "app"):
+def _subject(actor: Actor, folder: Scope, principal: str) -> Caller:
+    kind, _, name = principal.strip().casefold().rpartition(":")
+    kind = kind or "user"
+    if f"{kind}:{name}" == actor.caller.principal:
+        return actor.caller
+    actor.require("Roles.View", folder)
+    if kind not in ("user", "app"):
         raise Invalid([Problem(("principal",), "must be user:NAME or app:NAME")])
-    org = Scope(folder.org)
-    holder: Holder | None = (
-        node.catalog.get(UserSpec, org, name) if sort == "user" else node.catalog.get(AppSpec, org, name)
-    )
+    holder = find_holder(actor.catalog, folder.org, kind, name)
     if holder is None:
-        raise Refusal(NOT_FOUND, f"The organization has no {sort} named {name}.")
-    groups = groups_of(node.catalog, holder)
+        raise Refusal(NOT_FOUND, f"The organization has no {kind} named {name}.")
+    groups = groups_of(actor.catalog, holder)
     return Caller(org=folder.org, principal=principal_of(holder), uid=holder.uid, scheme="identity", groups=groups)
 
 

@@ -11,16 +11,15 @@ from trunkline_common.base.errors import Refusal
 from trunkline_common.model.kinds.controls import Pin, PinsSpec
 from trunkline_common.model.kinds.servers import pins_of
 from trunkline_common.model.resource import Model, Ref
-from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
-from trunkline_policy import access
 
-from ..audit.changes import change_event, refusals_recorded
+from ..actor import Actor
+from ..audit.changes import change_event
+from ..audit.refusals import refusals_recorded
 from ..operations import get_server
 from ..problems import CONFLICT
 
 PERMISSION = "Tools.Approve"
-_COMPARED_LINES = 2000  # comparing takes quadratic time, and the server chooses the lines
+_MAX_DIFF_LINES = 2000  # comparing takes quadratic time, and the server chooses the lines
 
 
 class PendingTool(Model):
@@ -36,11 +35,11 @@ class PinReview(Model):
     pending: list[PendingTool] = Field(description="Withheld from callers. A change is seen at a list or a call.")
 
 
-def review(node: Node, caller: Caller, ref: Ref) -> PinReview:
+def review(actor: Actor, ref: Ref) -> PinReview:
     """Only for those who may edit the server, since it shows tools that rules and pins hide from callers."""
-    access.require_manage(node.catalog, caller, ref.scope, "MCPServers.Edit")
-    server = get_server(node, caller, ref)
-    pins = pins_of(node.catalog, server) or PinsSpec()
+    actor.require("MCPServers.Edit", ref.scope)
+    server = get_server(actor, ref)
+    pins = pins_of(actor.catalog, server) or PinsSpec()
     pending = [
         PendingTool(
             name=name,
@@ -53,13 +52,13 @@ def review(node: Node, caller: Caller, ref: Ref) -> PinReview:
     return PinReview(pinned=server.spec.pin_tools, approved=sorted(pins.approved), pending=pending)
 
 
-async def approve(node: Node, caller: Caller, ref: Ref, digests: Mapping[str, str]) -> None:
+async def approve(actor: Actor, ref: Ref, digests: Mapping[str, str]) -> None:
     """Approve these tools, each as it was when it had that digest. All of them or none."""
-    with refusals_recorded(node, caller, ref, "approve"):
-        access.require_manage(node.catalog, caller, ref.scope, PERMISSION)
-    async with node.catalog.change() as change:
-        server = get_server(node, caller, ref)
-        pins = pins_of(node.catalog, server) or PinsSpec()
+    with refusals_recorded(actor, ref, "approve"):
+        actor.require(PERMISSION, ref.scope)
+    async with actor.catalog.change() as change:
+        server = get_server(actor, ref)
+        pins = pins_of(actor.catalog, server) or PinsSpec()
         chosen = {name: pin for name, pin in pins.pending.items() if digests.get(name) == pin.digest}
         for name, digest in digests.items():
             if name not in chosen and not pins.approves(name, digest):
@@ -69,12 +68,12 @@ async def approve(node: Node, caller: Caller, ref: Ref, digests: Mapping[str, st
             pending = {name: pin for name, pin in pins.pending.items() if name not in chosen}
             approved = PinsSpec(approved=pins.approved | chosen, pending=pending)
             await change.put(Ref(PinsSpec.kind.name, ref.scope, server.uid), approved)
-            change.record(*(change_event(caller, ref, "approve", name) for name in chosen))
+            change.record(*(change_event(actor.caller, ref, "approve", name) for name in chosen))
 
 
 def _diff(old: Pin | None, new: Pin) -> str:
     before, after = _lines(old) if old else [], _lines(new)
-    if max(len(before), len(after)) > _COMPARED_LINES:
+    if max(len(before), len(after)) > _MAX_DIFF_LINES:
         return "\n".join([*(f"-{line}" for line in before), *(f"+{line}" for line in after)])
     return "\n".join(list(difflib.unified_diff(before, after, lineterm=""))[2:])
 

@@ -1,4 +1,4 @@
-"""YAML as data that remembers its lines. Built from the parser's events, so limits apply before memory is spent."""
+"""Parses YAML, keeping each value's line. It reads the parser's events, so limits apply before memory is spent."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +10,7 @@ from trunkline_common.base.units import format_size
 from trunkline_common.model.resource import Problem
 
 from ..problems import MAX_DEPTH, Invalid, Line, Path
-from .merging import Node, merged
+from .merging import YamlNode, merged
 
 MAX_SIZE = 8 * 2**20
 MAX_FILES = 10_000
@@ -19,7 +19,7 @@ MAX_VALUES = 1_000_000
 Lookup = Callable[[str], str | None]
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 # YAML 1.2's core schema without octal and hexadecimal: `no`, `012`, `12:30` and dates stay text.
-_WORDS = {
+_KEYWORDS = {
     spell(word): value
     for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
     for spell in (str.lower, str.title, str.upper)
@@ -39,7 +39,7 @@ _HINTS = {
 class Document:
     def __init__(self, text: str | Mapping[str, str], lookup: Lookup) -> None:
         """One text, or several by file name. `lookup` gives the value of a `${NAME}`. Raises `Invalid`."""
-        self._root = _Reader(lookup).read({"": text} if isinstance(text, str) else text)
+        self._root = _YamlReader(lookup).read({"": text} if isinstance(text, str) else text)
         self.data = _plain(self._root, 0)
 
     def line_of(self, path: Path) -> Line:
@@ -48,7 +48,7 @@ class Document:
     def text_of(self, path: Path) -> str | None:
         return self._nearest(path).text
 
-    def _nearest(self, path: Path) -> Node:
+    def _nearest(self, path: Path) -> YamlNode:
         node = self._root
         for step in path:
             if isinstance(node.value, dict):
@@ -58,13 +58,13 @@ class Document:
         return node
 
 
-def _fault(line: Line, text: str) -> Invalid:
+def _error(line: Line, text: str) -> Invalid:
     return Invalid([Problem((), text)], lambda _: line)
 
 
-def _plain(node: Node, depth: int) -> Any:
+def _plain(node: YamlNode, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise _fault(node.line, f"nested more than {MAX_DEPTH} deep")
+        raise _error(node.line, f"nested more than {MAX_DEPTH} deep")
     if isinstance(node.value, dict):
         return {key: _plain(item, depth + 1) for key, item in node.value.items()}
     if isinstance(node.value, list):
@@ -72,27 +72,27 @@ def _plain(node: Node, depth: int) -> Any:
     return node.value
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, lookup: Lookup) -> None:
         self._lookup = lookup
         self._events: Iterator[Any] = iter(())
-        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._anchors: dict[str, tuple[YamlNode, int, int]] = {}
         self._values = 0
         self._characters = 0
         self._unset: dict[str, Line] = {}
         self._file = ""
 
-    def read(self, files: Mapping[str, str]) -> Node:
+    def read(self, files: Mapping[str, str]) -> YamlNode:
         """The limits hold for all the files together."""
         if sum(map(len, files.values())) > MAX_SIZE:
-            raise _fault(Line(), f"the manifest is larger than {format_size(MAX_SIZE)}")
+            raise _error(Line(), f"the manifest is larger than {format_size(MAX_SIZE)}")
         documents = [document for file, text in files.items() for document in self._documents(file, text)]
         if self._unset:
             problems = [Problem((f"${{{name}}}",), "the variable is not set") for name in self._unset]
             raise Invalid(problems, lambda path: self._unset[str(path[0])[2:-1]])
         return merged(documents)
 
-    def _documents(self, file: str, text: str) -> list[Node]:
+    def _documents(self, file: str, text: str) -> list[YamlNode]:
         self._file, self._anchors = file, {}
         source = text.encode(errors="surrogatepass")
         self._events = yaml.parse(source, yaml.CSafeLoader)
@@ -104,37 +104,37 @@ class _Reader:
             ]
         except yaml.MarkedYAMLError as error:  # its own text would quote the line
             mark = error.problem_mark or error.context_mark
-            begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+            context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
             hint = _hint(text, mark.line) if mark else ""
             line = Line(file, mark.line + 1 if mark else 1)
-            raise _fault(line, f"not valid YAML: {error.problem}{begun}{hint}") from None
+            raise _error(line, f"not valid YAML: {error.problem}{context}{hint}") from None
         except yaml.reader.ReaderError as error:
             line = Line(file, source.count(b"\n", 0, error.position) + 1)
-            raise _fault(line, f"not valid YAML: {error.reason}") from None
+            raise _error(line, f"not valid YAML: {error.reason}") from None
         roots = [root for root in roots if root.value is not None]
         if not roots:
-            raise _fault(Line(file, 1), "the file is empty")
+            raise _error(Line(file, 1), "the file is empty")
         return roots
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> YamlNode:
         line = Line(self._file, event.start_mark.line + 1)
         if depth > MAX_DEPTH:
-            raise _fault(line, f"nested more than {MAX_DEPTH} deep")
+            raise _error(line, f"nested more than {MAX_DEPTH} deep")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _fault(line, "a value that starts with * needs quotes, or an anchor above it")
+                raise _error(line, "a value that starts with * needs quotes, or an anchor above it")
             node, values, characters = self._anchors[event.anchor]
             self._count(values, characters, line)
             return node
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _fault(line, "tags are not supported; a value that starts with ! needs quotes")
+            raise _error(line, "tags are not supported; a value that starts with ! needs quotes")
         values, characters = self._values, self._characters
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, line)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node([self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)], line)
+            node = YamlNode([self._node(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)], line)
         else:
-            node = Node(self._mapping(depth + 1), line)
+            node = YamlNode(self._mapping(depth + 1), line)
         self._count(1, len(node.value) if isinstance(node.value, str) else 0, line)
         if event.anchor:
             self._anchors[event.anchor] = (node, self._values - values, self._characters - characters)
@@ -145,47 +145,47 @@ class _Reader:
         self._characters += characters
         if self._values > MAX_VALUES or self._characters > 2 * MAX_SIZE:
             limits = f"{MAX_VALUES:,} values or {format_size(2 * MAX_SIZE)}"
-            raise _fault(line, f"with aliases and variables written out, the manifest is over {limits}")
+            raise _error(line, f"with aliases and variables written out, the manifest is over {limits}")
 
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self._events), end):
             yield event
 
-    def _mapping(self, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
+    def _mapping(self, depth: int) -> dict[str, YamlNode]:
+        own: dict[str, YamlNode] = {}
         for event in self._until(yaml.MappingEndEvent):
             line = Line(self._file, event.start_mark.line + 1)
             if not isinstance(event, yaml.ScalarEvent):
-                raise _fault(line, "a key must be text")
+                raise _error(line, "a key must be text")
             key = event.value
             if key in own:
-                raise _fault(line, f"the key {key[:80]} is already on line {own[key].line.number}")
+                raise _error(line, f"the key {key[:80]} is already on line {own[key].line.number}")
             self._count(0, len(key), line)
             value = self._node(next(self._events), depth)
-            own[key] = Node(value.value, line, value.text)
+            own[key] = YamlNode(value.value, line, value.text)
         if merge := own.pop("<<", None):
             sources = merge.value if isinstance(merge.value, list) else [merge]
             if not all(isinstance(source.value, dict) for source in sources):
-                raise _fault(merge.line, "<< takes a mapping or a list of mappings")
+                raise _error(merge.line, "<< takes a mapping or a list of mappings")
             return {key: value for source in reversed(sources) for key, value in source.value.items()} | own
         return own
 
-    def _scalar(self, event: Any, line: Line) -> Node:
+    def _scalar(self, event: Any, line: Line) -> YamlNode:
         text: str = event.value
         if not event.style and event.tag is None:
-            if text in _WORDS:
-                return Node(_WORDS[text], line, None if _WORDS[text] is None else text)
+            if text in _KEYWORDS:
+                return YamlNode(_KEYWORDS[text], line, None if _KEYWORDS[text] is None else text)
             if _INTEGER.fullmatch(text):
-                return Node(int(text), line, text)
+                return YamlNode(int(text), line, text)
             if _DECIMAL.fullmatch(text):
-                return Node(float(text), line, text)
-        return Node(_VARIABLE.sub(lambda match: self._variable(match, line), text), line)
+                return YamlNode(float(text), line, text)
+        return YamlNode(_VARIABLE.sub(lambda match: self._variable(match, line), text), line)
 
     def _variable(self, match: re.Match[str], line: Line) -> str:
         if match[0] == "$${":
             return "${"
         if match[1] is None:
-            raise _fault(line, "a variable is written ${NAME}; for the characters ${ themselves, write $${")
+            raise _error(line, "a variable is written ${NAME}; for the characters ${ themselves, write $${")
         value = self._lookup(match[1])
         if value is None:
             self._unset.setdefault(match[1], line)
@@ -194,6 +194,6 @@ class _Reader:
 
 
 def _hint(text: str, index: int) -> str:
-    """The parser may notice a fault only on the next line."""
+    """The parser may notice an error only on the next line."""
     lines = [_QUOTED.sub("", line) for line in reversed(text.splitlines()[max(0, index - 1) : index + 1])]
     return next((f"; {hint}" for line in lines for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")

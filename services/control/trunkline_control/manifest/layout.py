@@ -1,12 +1,13 @@
-"""Where each kind of resource stands in a manifest, for reading one and for writing one."""
+"""Where each kind of resource belongs in a manifest, for reading one and for writing one."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from trunkline_common.model.resource import Kind, Level, Problem, Ref, Scope, kinds
+from trunkline_common.model.resource import CONTAINERS, Kind, Level, Problem, Ref, Scope, kinds
 
-from ..declarations import CONTAINERS, Declaration, level_of
+from ..declarations import Declaration
 from ..problems import Invalid, Path
+from ..scopes import level_of
 from .document import Document
 
 API_VERSION = "trunkline/v1"
@@ -64,14 +65,14 @@ def compose(org: str, resources: Iterable[tuple[Ref, dict[str, Any]]]) -> dict[s
     root: dict[str, Any] = {"apiVersion": API_VERSION, "org": org}
     for ref, fields in resources:
         scope = ref.inside if ref.kind in CONTAINERS else ref.scope
-        holder = root.setdefault("tenants", {}).setdefault(scope.tenant, {}) if scope.tenant else root
+        parent = root.setdefault("tenants", {}).setdefault(scope.tenant, {}) if scope.tenant else root
         for name in filter(None, scope.folder.split("/")):
-            holder = holder.setdefault("folders", {}).setdefault(name, {})
+            parent = parent.setdefault("folders", {}).setdefault(name, {})
         if ref.kind in CONTAINERS:
-            holder.update(fields)
+            parent.update(fields)
         else:
             body = fields["members"] if set(fields) == {"members"} else fields
-            holder.setdefault(str(kinds()[ref.kind].key), {})[ref.name] = _escape(body)
+            parent.setdefault(str(kinds()[ref.kind].key), {})[ref.name] = _escape(body)
     return root
 
 

@@ -1,4 +1,4 @@
-"""A shape with its value, as a template shows it; and the same walk backwards, from a posted form to the value."""
+"""Binding a value to a form for rendering, and reading the value back from a posted form."""
 
 import json
 from collections.abc import Iterator
@@ -8,19 +8,19 @@ from urllib.parse import quote
 
 from starlette.datastructures import FormData
 
-from .shape import Offer, Shape
+from ...problems import Path
+from .shape import Preset, Shape, mapping, sequence
 
-Path = tuple[str | int, ...]
 Problems = dict[Path, str]
 _INLINE = ":words"
 _KEEP = "keep"  # ends the id of a row that was stored empty, which is not the same as a row left blank
 
 
-class Unreadable(str):
+class UnparsedText(str):
     """Text that should have been a number or JSON, kept so that the form can show it again."""
 
 
-def spell(option: Any) -> str:
+def as_text(option: Any) -> str:
     return option if isinstance(option, str) else json.dumps(option)
 
 
@@ -35,7 +35,7 @@ class Field:
     value: Any
     problems: Problems
     path: Path = ()
-    demanded: bool = True
+    enforce_required: bool = True
     """False inside an optional group, where a required field may stay blank along with the others."""
 
     @property
@@ -46,9 +46,9 @@ class Field:
     def text(self) -> str:
         if self.value is None:
             return ""
-        if self.shape.control == "json" and not isinstance(self.value, Unreadable):
+        if self.shape.control == "json" and not isinstance(self.value, UnparsedText):
             return json.dumps(self.value, indent=2, ensure_ascii=False)
-        return spell(self.value)
+        return as_text(self.value)
 
     @property
     def inline(self) -> bool:
@@ -56,37 +56,37 @@ class Field:
 
     @property
     def problem(self) -> str:
-        """What is wrong here or, unless fields inside this one will say so, further in."""
+        """This field's error. It includes errors inside the value, unless nested fields show those."""
         nested = self.shape.control in ("group", "list", "map") and not self.inline
         found = (t for p, t in self.problems.items() if (p if nested else p[: len(self.path)]) == self.path)
         return next(found, "")
 
     def fields(self) -> Iterator["Field"]:
-        values = self.current if isinstance(self.current, dict) else {}
+        values = mapping(self.current)
         for key, shape in self.shape.fields.items():
-            demanded = self.demanded and shape.required
-            yield Field(shape, _child(self.name, key), values.get(key), self.problems, (*self.path, key), demanded)
+            required = self.enforce_required and shape.required
+            yield Field(shape, _child(self.name, key), values.get(key), self.problems, (*self.path, key), required)
 
     def rows(self) -> Iterator[tuple[str, str | int, "Field"]]:
         """The id, the key and the field of each entry of a list or map."""
-        held = self.current
-        entries = held.items() if isinstance(held, dict) else enumerate(held if isinstance(held, list) else [])
+        current = self.current
+        entries = current.items() if isinstance(current, dict) else enumerate(sequence(current))
         for index, (key, value) in enumerate(entries):
             row = f"{index}{_KEEP if value == '' else ''}"
             yield row, key, self.row(row, key, value)
 
-    def picks(self) -> Iterator[tuple[Offer | None, bool, str, str | int, "Field"]]:
-        """A row for each offer, with whether it is taken, and then the rows that are no offer."""
+    def preset_rows(self) -> Iterator[tuple[Preset | None, bool, str, str | int, "Field"]]:
+        """A row for each preset, with whether it is ticked, and then the other rows."""
         rows, identity = list(self.rows()), self.shape.identity
-        for index, offer in enumerate(self.shape.offers or ()):
+        for index, preset in enumerate(self.shape.presets or ()):
             for row in rows:
-                held = row[2].value or {}
-                if all(held.get(k) == offer.value.get(k) for k in identity) if identity else row[1] == offer.key:
+                value = row[2].value or {}
+                if all(value.get(k) == preset.value.get(k) for k in identity) if identity else row[1] == preset.key:
                     rows.remove(row)
-                    yield offer, True, *row
+                    yield preset, True, *row
                     break
             else:
-                yield offer, False, f"o{index}", offer.key, self.row(f"o{index}", offer.key, offer.value)
+                yield preset, False, f"o{index}", preset.key, self.row(f"o{index}", preset.key, preset.value)
         yield from ((None, True, *row) for row in rows)
 
     def row(self, row: str, key: str | int = "", value: Any = None) -> "Field":
@@ -103,9 +103,9 @@ def read(shape: Shape, name: str, form: FormData, problems: Problems, path: Path
         case "flag":
             return bool(text) if shape.required or bool(text) != shape.default else None
         case "choice":
-            return next((option for option in shape.options if text and spell(option) == text), None)
+            return next((option for option in shape.options if text and as_text(option) == text), None)
         case "choices":
-            return _unless_empty(shape, [option for option in shape.options if spell(option) in form.getlist(name)])
+            return _unless_empty(shape, [option for option in shape.options if as_text(option) in form.getlist(name)])
         case "group":
             values = {
                 key: read(inner, _child(name, key), form, problems, (*path, key)) for key, inner in shape.fields.items()
@@ -143,5 +143,5 @@ def _read_json(shape: Shape, text: str, problems: Problems, path: Path) -> Any:
         json.dumps(value, allow_nan=False)
     except (ValueError, RecursionError) as error:
         problems[path] = "must be a number" if shape.control == "number" else f"is not JSON: {error}"
-        return Unreadable(text)
+        return UnparsedText(text)
     return value

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 Control = Literal["text", "secret", "number", "flag", "choice", "choices", "list", "map", "group", "json"]
-# A tool's schema comes from a stranger, and references can make it endless or exponential.
+# A tool's schema is untrusted, and references can make it endless or exponential.
 _MAX_DEPTH = 6
 _MAX_SHAPES = 500
 _CAPITALS = {word.lower(): word for word in ("API", "ID", "URL", "URI", "URIs", "MCP", "HTTP", "OAuth", "JSON", "CPU")}
@@ -15,13 +15,13 @@ _CAPITALS = {word.lower(): word for word in ("API", "ID", "URL", "URI", "URIs", 
 T = TypeVar("T")
 
 
-class Offer(NamedTuple):
+class Preset(NamedTuple):
     """An entry of a map that the user adds by ticking it."""
 
     key: str
     value: dict[str, Any]
     title: str
-    sort: str
+    badge: str
     about: str
 
 
@@ -35,7 +35,7 @@ class Shape:
     options: list[Any] = field(default_factory=list)
     """The values of a choice; for text, suggestions."""
     captions: dict[str, str] = field(default_factory=dict)
-    """How options read, where not as they are spelled."""
+    """Labels of options, where they differ from the values."""
     fields: dict[str, "Shape"] = field(default_factory=dict)
     item: "Shape | None" = None
     hint: str = ""
@@ -46,9 +46,9 @@ class Shape:
     multiline: bool = False
     inline: bool = False
     """Whether a list of short words goes in one box, with commas."""
-    offers: list[Offer] | None = None
+    presets: list[Preset] | None = None
     identity: tuple[str, ...] = ()
-    """The fields by which an entry is known to be an offer. With none, its key tells."""
+    """The fields that match an entry to a preset. With none, the key does."""
 
     def only(self, *names: str) -> "Shape":
         return replace(self, fields={name: self.fields[name] for name in names if name in self.fields})
@@ -57,14 +57,14 @@ class Shape:
         return self.only(*(name for name in self.fields if name not in names))
 
 
-def by_ending(table: Mapping[str, T], shape: Shape, *path: str) -> Iterator[tuple[T, Shape]]:
+def by_path_suffix(table: Mapping[str, T], shape: Shape, *path: str) -> Iterator[tuple[T, Shape]]:
     """The fields whose dotted paths end in a key of the table, each with the value of the longest such key."""
     for name, inner in shape.fields.items():
         steps = (*path, name)
         endings = (".".join(steps[start:]) for start in range(len(steps)))
         if ending := next(filter(table.__contains__, endings), None):
             yield table[ending], inner
-        yield from by_ending(table, inner.item or inner, *steps)
+        yield from by_path_suffix(table, inner.item or inner, *steps)
 
 
 def label_of(name: str) -> str:
@@ -75,7 +75,7 @@ def label_of(name: str) -> str:
 
 
 def shape_of(schema: object) -> Shape:
-    return _Reader(schema).read(schema, 0)
+    return _SchemaReader(schema).read(schema, 0)
 
 
 def mapping(value: object) -> dict[str, Any]:
@@ -87,12 +87,12 @@ def sequence(value: object) -> list[Any]:
 
 
 def _title(name: str, schema: dict[str, Any]) -> str:
-    """Generators make a title of every name, such as `Clientid`. Only one that says something else is used."""
+    """Schema generators derive titles such as `Clientid` from names. Use a title only if it differs from the name."""
     title = str(schema.get("title", name))
     return label_of(name) if re.sub("[ _-]", "", title).lower() == re.sub("[ _-]", "", name).lower() else title
 
 
-class _Reader:
+class _SchemaReader:
     def __init__(self, root: object) -> None:
         self._root = root
         self._budget = _MAX_SHAPES
@@ -109,7 +109,7 @@ class _Reader:
         return shape
 
     def _flatten(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """Follow a local reference, and see through "this or null"."""
+        """Follow a local reference, and unwrap an optional type."""
         for _ in range(_MAX_DEPTH):
             rest = {key: value for key, value in schema.items() if key not in ("$ref", "anyOf")}
             branches = [each for each in map(mapping, sequence(schema.get("anyOf"))) if each.get("type") != "null"]
@@ -128,24 +128,24 @@ class _Reader:
         return schema
 
     def _control(self, schema: dict[str, Any], depth: int) -> Shape:
-        sort = schema.get("type")
-        if isinstance(sort, list) and len(others := [each for each in sort if each != "null"]) == 1:
-            sort = others[0]
+        json_type = schema.get("type")
+        if isinstance(json_type, list) and len(others := [each for each in json_type if each != "null"]) == 1:
+            json_type = others[0]
         if options := [schema["const"]] if "const" in schema else sequence(schema.get("enum")):
             return Shape("choice", options=options)
-        if sort == "string":
+        if json_type == "string":
             return Shape("secret" if schema.get("format") == "password" else "text")
-        if sort in ("number", "integer"):
+        if json_type in ("number", "integer"):
             return Shape("number")
-        if sort == "boolean":
+        if json_type == "boolean":
             return Shape("flag") if isinstance(schema.get("default"), bool) else Shape("choice", options=[True, False])
-        if sort == "array" and "prefixItems" not in schema:
+        if json_type == "array" and "prefixItems" not in schema:
             item = self.read(schema.get("items"), depth + 1)
             return Shape("choices", options=item.options) if item.control == "choice" else Shape("list", item=item)
         if mapping(schema.get("properties")) or (schema.get("properties") == {} and depth == 0):
             return self._group(schema, depth)
         values = next(iter(mapping(schema.get("patternProperties")).values()), schema.get("additionalProperties"))
-        if sort == "object" and mapping(values):
+        if json_type == "object" and mapping(values):
             return Shape("map", item=self.read(values, depth + 1))
         return Shape("json")
 

@@ -1,7 +1,5 @@
 """External apps and their client secrets. The console makes each secret, so none is ever weak."""
 
-from typing import Any
-
 from starlette.responses import Response
 
 from trunkline_common.base.errors import Refusal
@@ -30,8 +28,8 @@ def _editor(visit: Visit, name: str) -> Editor:
     return Editor(visit, Ref("app", visit.org, name), shape_for(visit, AppSpec).without("secrets"))
 
 
-def _context(visit: Visit, secret: str = "") -> dict[str, Any]:
-    return {"collection": APPS, "section": "apps", "back": f"{visit.home}/apps", "secret": secret}
+def _render(editor: Editor, secret: str = "") -> Response:
+    return editor.render("app.html", collection=APPS, section="apps", back=f"{editor.visit.home}/apps", secret=secret)
 
 
 @routes.get(ORG + "/apps")
@@ -47,35 +45,34 @@ async def edit(visit: Visit) -> Response:
         editor.fixed["secrets"] = [secret]
     saved = await editor.save()
     if saved and secret:
-        return _editor(visit, saved.ref.name).render("app.html", **_context(visit, secret))
+        return _render(_editor(visit, saved.ref.name), secret)
     if saved:
         return visit.redirect(visit.link(saved.ref), "saved")
-    return editor.render("app.html", **_context(visit))
+    return _render(editor)
 
 
 @routes.post(ORG + "/apps/{name}/secrets")
 async def change_secret(visit: Visit) -> Response:
-    """Fill, replace or (with `remove`) empty one of the two places for a secret."""
-    app, place = visit.resource(AppSpec), visit.entered("place")
-    held = [MASK] * len(app.spec.secrets)
+    """Fill, replace or (with `remove`) empty one of the app's two secret slots."""
+    app, slot = visit.resource(AppSpec), visit.entered("place")
+    secrets = [MASK] * len(app.spec.secrets)
     secret = "" if visit.entered("remove") else credentials.new_client_secret()
-    # A mask keeps the secret that is stored in its own place, so only the second can go.
-    if place not in (("0", "1") if secret else ("1",)) or int(place) > len(held):
+    # A mask keeps the secret that is stored at the same index, so only the second can be removed.
+    if slot not in (("0", "1") if secret else ("1",)) or int(slot) > len(secrets):
         raise Refusal(NOT_FOUND, "The app has no such secret.")
-    held[int(place) : int(place) + 1] = [secret] if secret else []
-    await operations.put_resource(visit.node, visit.caller, app.ref, {"secrets": held}, merge=True)
+    secrets[int(slot) : int(slot) + 1] = [secret] if secret else []
+    await operations.put_resource(visit, app.ref, {"secrets": secrets}, merge=True)
     if not secret:
         return visit.redirect(visit.link(app.ref), "deleted")
-    return _editor(visit, app.ref.name).render("app.html", **_context(visit, secret))
+    return _render(_editor(visit, app.ref.name), secret)
 
 
 @routes.post(ORG + "/apps/{name}/revoke")
 async def revoke(visit: Visit) -> Response:
-    await credentials.revoke_all(visit.node, visit.caller, visit.caller.org, "app", visit.name)
+    await credentials.revoke_all(visit, visit.caller.org, "app", visit.name)
     return visit.redirect(f"{visit.home}/apps", "revoked")
 
 
 @routes.post(ORG + "/apps/{name}/delete")
 async def delete(visit: Visit) -> Response:
-    await operations.delete_resource(visit.node, visit.caller, Ref("app", visit.org, visit.name))
-    return visit.redirect(f"{visit.home}/apps", "deleted")
+    return await visit.delete(Ref("app", visit.org, visit.name), f"{visit.home}/apps")

@@ -7,20 +7,18 @@ from pydantic import ValidationError
 from starlette.responses import Response, StreamingResponse
 
 from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.resource import Problem
 
 from ...audit.export import MEDIA_TYPES, ExportFormat, export
 from ...audit.query import AuditFilter, search
-from ...declarations import word
 from ...problems import Invalid
+from ..filters import who
 from ..routes import ORG, Routes
 from ..suggestions import principals
 from ..visit import Visit
-from ..wording import who
 
 routes = Routes()
 
-_PAGE = 50
+_PAGE_EVENTS = 50
 _KEYS = [field.alias or name for name, field in AuditFilter.model_fields.items()]
 
 
@@ -32,14 +30,14 @@ def _parse(filters: dict[str, str]) -> AuditFilter:
     try:
         return AuditFilter.model_validate(filters)
     except ValidationError as error:
-        raise Invalid(Problem(fault["loc"], word(fault, [])) for fault in error.errors()) from None
+        raise Invalid.of(error) from None
 
 
 @routes.get(ORG + "/audit")
 async def listing(visit: Visit) -> Response:
     filters, cursor = _filters(visit), visit.asked("cursor")
-    page = await search(visit.node, visit.caller, visit.caller.org, _parse(filters), _PAGE, cursor)
-    template = visit.settings.trace_url
+    page = await search(visit, visit.caller.org, _parse(filters), _PAGE_EVENTS, cursor)
+    template = visit.trace_url
 
     def trace_link(trace_id: str) -> str:
         """The trace in the tracing system or, without one, the other events that belong to it."""
@@ -57,6 +55,6 @@ async def listing(visit: Visit) -> Response:
 @routes.get(ORG + "/audit/export")
 async def download(visit: Visit) -> Response:
     form: ExportFormat = next((name for name in get_args(ExportFormat) if name == visit.asked("format")), "csv")
-    pieces = await export(visit.node, visit.caller, visit.caller.org, _parse(_filters(visit)), form)
+    chunks = await export(visit, visit.caller.org, _parse(_filters(visit)), form)
     headers = visit.pages.headers | {"content-disposition": f'attachment; filename="audit.{form}"'}
-    return StreamingResponse(pieces, headers=headers, media_type=MEDIA_TYPES[form])
+    return StreamingResponse(chunks, headers=headers, media_type=MEDIA_TYPES[form])

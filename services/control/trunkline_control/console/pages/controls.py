@@ -1,4 +1,4 @@
-"""A server's controls: rules, quota, pinned tools and their approval, the off switch, and asking why."""
+"""A server's controls: rules, quota, pinned tools and their approval, disabling, and `can-i`."""
 
 from starlette.responses import Response
 
@@ -27,7 +27,7 @@ async def page(visit: Visit) -> Response:
         "controls.html",
         f"{visit.link(server.ref)}/controls",
         server=server,
-        review=pins.review(visit.node, visit.caller, server.ref) if editor.writable else None,
+        review=pins.review(visit, server.ref) if editor.writable else None,
         may_approve=visit.may(pins.PERMISSION),
         principals=principals(visit, "user", "app"),
         decision=decision,
@@ -38,7 +38,7 @@ async def page(visit: Visit) -> Response:
 def _decide(visit: Visit, server: Ref) -> tuple[Decision | None, str]:
     tool, principal = visit.asked("tool").strip(), visit.asked("principal").strip()
     try:
-        return explain(visit.node, visit.caller, server, tool, principal) if tool else None, ""
+        return explain(visit, server, tool, principal) if tool else None, ""
     except Failure as failure:
         return None, str(failure)
 
@@ -48,12 +48,12 @@ async def approve(visit: Visit) -> Response:
     """The form names each definition by its digest, so a change since the page was drawn is not approved."""
     server = Ref("server", visit.scope, visit.name)
     seen = {tool: digest for digest, _, tool in (str(each).partition(" ") for each in visit.form.getlist("tool"))}
-    await pins.approve(visit.node, visit.caller, server, seen)
+    await pins.approve(visit, server, seen)
     return visit.redirect(f"{visit.link(server)}/controls", "approved")
 
 
 @routes.post(SERVER + "/switch")
 async def switch(visit: Visit) -> Response:
     server, disabled = Ref("server", visit.scope, visit.name), bool(visit.entered("disabled"))
-    await set_disabled(visit.node, visit.caller, server, disabled)
+    await set_disabled(visit, server, disabled)
     return visit.redirect(visit.link(server), "" if disabled else "enabled")

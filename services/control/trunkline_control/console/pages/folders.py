@@ -6,8 +6,7 @@ from trunkline_common.model.kinds.places import FolderSpec, TenantSpec
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Ref, Scope
 
-from ... import operations
-from ...declarations import container_of
+from ...scopes import container_of
 from ..editor import Editor, shape_for
 from ..routes import FOLDER, NEW, ORG, TENANT, Routes
 from ..visit import Visit
@@ -21,7 +20,7 @@ async def listing(visit: Visit) -> Response:
     if visit.is_admin:
         tenants = {tenant.ref.inside: [] for tenant in visit.resources(TenantSpec)}
     for folder in visit.folders:
-        servers = len(visit.node.catalog.all(ServerSpec, folder))
+        servers = len(visit.catalog.all(ServerSpec, folder))
         tenants.setdefault(folder._replace(folder=""), []).append((folder, servers))
     return visit.render("folders.html", tenants=tenants)
 
@@ -55,5 +54,4 @@ async def settings(visit: Visit) -> Response:
 
 @routes.post(FOLDER + "/delete")
 async def delete(visit: Visit) -> Response:
-    await operations.delete_resource(visit.node, visit.caller, container_of(visit.scope))
-    return visit.redirect(f"{visit.home}/folders", "deleted")
+    return await visit.delete(container_of(visit.scope), f"{visit.home}/folders")

@@ -5,7 +5,6 @@ from starlette.responses import Response
 from trunkline_common.model.kinds.places import OrgSpec, TenantSpec
 from trunkline_common.model.resource import Ref, Scope
 
-from ... import operations
 from ..editor import Editor, shape_for
 from ..routes import ORG, TENANT, Routes
 from ..visit import Visit
@@ -29,5 +28,4 @@ async def tenant(visit: Visit) -> Response:
 
 @routes.post(TENANT + "/delete")
 async def delete_tenant(visit: Visit) -> Response:
-    await operations.delete_resource(visit.node, visit.caller, Ref("tenant", visit.org, visit.scope.tenant))
-    return visit.redirect(f"{visit.home}/folders", "deleted")
+    return await visit.delete(Ref("tenant", visit.org, visit.scope.tenant), f"{visit.home}/folders")

@@ -8,23 +8,23 @@ from ..visit import Visit
 
 routes = Routes()
 
-_SHOWN = 200
+_MAX_ROWS = 200
 
 
 @routes.get(FOLDER + "/jobs")
 async def listing(visit: Visit) -> Response:
-    found = await jobs.list_jobs(visit.node, visit.caller, visit.scope, visit.asked("server"), limit=_SHOWN)
-    return visit.render("jobs.html", jobs=found, limit=_SHOWN)
+    found = await jobs.list_jobs(visit, visit.scope, visit.asked("server"), limit=_MAX_ROWS)
+    return visit.render("jobs.html", jobs=found, limit=_MAX_ROWS)
 
 
 @routes.get(FOLDER + "/jobs/{name}")
 async def show(visit: Visit) -> Response:
-    which = (visit.node, visit.caller, visit.scope, visit.name)
-    job = await jobs.get_job(*which)
-    return visit.render("job.html", job=job, log=await jobs.job_log(*which) if visit.may("Logs.View") else None)
+    job = await jobs.get_job(visit, visit.scope, visit.name)
+    log = await jobs.job_log(visit, visit.scope, visit.name) if visit.may("Logs.View") else None
+    return visit.render("job.html", job=job, log=log)
 
 
 @routes.post(FOLDER + "/jobs/{name}/stop")
 async def stop(visit: Visit) -> Response:
-    job = await jobs.stop_job(visit.node, visit.caller, visit.scope, visit.name)
+    job = await jobs.stop_job(visit, visit.scope, visit.name)
     return visit.redirect(f"{visit.place()}/jobs/{job.id}", "stopping")

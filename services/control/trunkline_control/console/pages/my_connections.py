@@ -11,10 +11,10 @@ routes = Routes()
 
 @routes.get(ORG + "/connections")
 async def listing(visit: Visit) -> Response:
-    return visit.render("my_connections.html", entries=await accounts.list_mine(visit.node, visit.caller))
+    return visit.render("my_connections.html", entries=await accounts.list_mine(visit))
 
 
 @routes.post(ORG + "/connections/{name}/remove")
 async def remove(visit: Visit) -> Response:
-    await accounts.remove_mine(visit.node, visit.caller, visit.name)
+    await accounts.remove_mine(visit, visit.node.accounts, visit.name)
     return visit.redirect(f"{visit.home}/connections", "deleted")

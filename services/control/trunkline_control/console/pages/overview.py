@@ -1,4 +1,4 @@
-"""The first page: how the servers are doing, for those who may know, and the way to each server for everyone."""
+"""The home page: every server that the user may view, with its status and, given `Audit.View`, its usage."""
 
 from starlette.responses import Response
 
@@ -11,16 +11,16 @@ from ..visit import Visit
 
 routes = Routes()
 
-_SHOWN = 50
+_MAX_ROWS = 50
 
 
 @routes.get(ORG)
 async def overview(visit: Visit) -> Response:
     servers = visit.resources(ServerSpec, below=True)
     used = await usage(visit, visit.folders)
-    found = await statuses(visit.node, servers)
+    found = await statuses(visit, servers)
     calls = {ref: series.total.calls for ref, series in used.servers.items()} if used else {}
     troubled = {item.ref for item in servers if found[item.ref].tone in ("bad", "warn") and not item.spec.disabled}
     servers.sort(key=lambda item: (item.ref not in troubled, -calls.get(item.ref, 0)))
-    context = {"servers": servers[:_SHOWN], "statuses": found, "count": len(servers), "troubled": len(troubled)}
+    context = {"servers": servers[:_MAX_ROWS], "statuses": found, "count": len(servers), "troubled": len(troubled)}
     return visit.render("overview.html", usage=used, periods=PERIODS, **context)

@@ -8,7 +8,7 @@ from trunkline_common.model.packages.archive import PackageSettings
 from trunkline_common.web.csrf import MAX_FORM
 
 from ... import packages
-from ..routes import FOLDER, Page, Routes
+from ..routes import FOLDER, PageRoute, Routes
 from ..visit import Visit
 
 routes = Routes()
@@ -20,13 +20,13 @@ async def listing(visit: Visit) -> Response:
 
 
 def _page(visit: Visit, status: int = 200, error: str = "") -> Response:
-    found = packages.list_packages(visit.node, visit.caller, visit.scope)
-    rows = [(package, packages.users_of(visit.node, package, visit.scope)) for package in found]
+    found = packages.list_packages(visit, visit.scope)
+    rows = [(package, packages.users_of(visit.catalog, package, visit.scope)) for package in found]
     return visit.render("packages.html", status, packages=rows, error=error)
 
 
 def _upload_limit(visit: Visit) -> int:
-    packages.require_publisher(visit.node, visit.caller, visit.scope)
+    packages.require_publisher(visit, visit.scope)
     return PackageSettings.load().max_package + MAX_FORM
 
 
@@ -34,7 +34,7 @@ async def publish(visit: Visit) -> Response:
     upload = visit.form.get("package")
     try:
         data = await upload.read() if isinstance(upload, UploadFile) else b""
-        await packages.publish_package(visit.node, visit.caller, visit.scope, data)
+        await packages.publish_package(visit, visit.scope, data)
     except Failure as failure:
         return _page(visit, failure.reason.status, str(failure))
     finally:
@@ -42,11 +42,11 @@ async def publish(visit: Visit) -> Response:
     return visit.redirect(f"{visit.place()}/packages", "published")
 
 
-routes.append(Page(FOLDER + "/packages", publish, ("POST",), _upload_limit))
+routes.append(PageRoute(FOLDER + "/packages", publish, ("POST",), _upload_limit))
 
 
 @routes.post(FOLDER + "/packages/delete")
 async def delete(visit: Visit) -> Response:
     feed = visit.scope._replace(folder=visit.entered("folder"))
-    await packages.delete_package(visit.node, visit.caller, feed, visit.entered("name"), visit.entered("version"))
+    await packages.delete_package(visit, feed, visit.entered("name"), visit.entered("version"))
     return visit.redirect(f"{visit.place()}/packages", "deleted")

@@ -14,7 +14,6 @@ from trunkline_common.model.run_requests import robots_of
 from trunkline_common.protocol import tunnels
 from trunkline_runtime.tunnel.reach import describe
 
-from ... import operations
 from ..collections import Collection
 from ..editor import Editor, shape_for
 from ..routes import NEW, ORG, TENANT, Routes
@@ -44,11 +43,11 @@ async def listing(visit: Visit) -> Response:
         "relays.html",
         about=_RELAYS.about,
         tenants=visit.resources(TenantSpec),
-        relays=[(relay, by_tunnels(visit.node, _group(relay.ref), "agent")) for relay in relays],
+        relays=[(relay, by_tunnels(visit.node.presence, _group(relay.ref), "agent")) for relay in relays],
         servers=servers,
-        statuses=await statuses(visit.node, servers),
+        statuses=await statuses(visit, servers),
         workflows=[
-            (process, by_tunnels(visit.node, robots_of(process.ref.scope, process.ref.name), "robot"))
+            (process, by_tunnels(visit.node.presence, robots_of(process.ref.scope, process.ref.name), "robot"))
             for process in visit.resources(ProcessSpec, below=True)
             if _needs_robot(visit, process)
         ],
@@ -57,7 +56,7 @@ async def listing(visit: Visit) -> Response:
 
 def _needs_robot(visit: Visit, process: Resource[ProcessSpec]) -> bool:
     try:
-        return runnable(visit.node.catalog, process.ref.scope, process.ref.name).type == "rpa"
+        return runnable(visit.catalog, process.ref.scope, process.ref.name).type == "rpa"
     except Failure:
         return process.spec.type == "rpa"
 
@@ -76,5 +75,4 @@ async def edit(visit: Visit) -> Response:
 
 @routes.post(TENANT + "/relays/{name}/delete")
 async def delete(visit: Visit) -> Response:
-    await operations.delete_resource(visit.node, visit.caller, Ref("relay", visit.scope, visit.name))
-    return visit.redirect(f"{visit.home}/relays", "deleted")
+    return await visit.delete(Ref("relay", visit.scope, visit.name), f"{visit.home}/relays")

@@ -7,8 +7,8 @@ from trunkline_common.model.kinds.assets import AssetSpec
 from trunkline_common.model.resource import Ref
 
 from ... import credentials, operations
-from ...declarations import level_of
 from ...problems import NOT_FOUND
+from ...scopes import level_of
 from ..collections import COLLECTIONS, Collection
 from ..editor import Editor, shape_for
 from ..forms.shape import label_of
@@ -32,9 +32,7 @@ def _collection(visit: Visit) -> Collection:
 @routes.get(*_everywhere(""))
 async def listing(visit: Visit) -> Response:
     collection = _collection(visit)
-    rows = [
-        (item.ref, operations.show(visit.node, visit.caller, item)) for item in visit.resources(collection.kind.spec)
-    ]
+    rows = [(item.ref, operations.show(visit, item)) for item in visit.resources(collection.kind.spec)]
     may_create = visit.allowed(Ref(collection.kind.name, visit.scope, ""), "Create")
     new = f"{visit.place()}/{collection.key}{NEW}" if may_create else ""
     return visit.render("collection.html", collection=collection, rows=rows, new=new)
@@ -63,11 +61,10 @@ async def _edit_asset(editor: Editor, collection: Collection, back: str) -> Resp
 @routes.post(*_everywhere("/{name}/delete"))
 async def delete(visit: Visit) -> Response:
     collection = _collection(visit)
-    await operations.delete_resource(visit.node, visit.caller, Ref(collection.kind.name, visit.scope, visit.name))
-    return visit.redirect(f"{visit.place()}/{collection.key}", "deleted")
+    return await visit.delete(Ref(collection.kind.name, visit.scope, visit.name), f"{visit.place()}/{collection.key}")
 
 
 @routes.post(ORG + "/users/{name}/revoke")
 async def revoke(visit: Visit) -> Response:
-    await credentials.revoke_all(visit.node, visit.caller, visit.caller.org, "user", visit.name)
+    await credentials.revoke_all(visit, visit.caller.org, "user", visit.name)
     return visit.redirect(f"{visit.home}/users", "revoked")

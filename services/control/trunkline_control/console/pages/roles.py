@@ -46,9 +46,9 @@ async def _change(visit: Visit) -> None:
     member = visit.entered("member").casefold()
     member = member if ":" in member else f"user:{member}"
     ref = Ref(RoleSpec.kind.name, visit.scope, visit.entered("role"))
-    role = visit.node.catalog.get(RoleSpec, ref.scope, ref.name)
+    role = visit.catalog.get(RoleSpec, ref.scope, ref.name)
     members = [other for other in (role.spec.members if role else ()) if other != member]
     if not visit.entered("remove"):
         members.append(member)
     read_at = role.revision if role else 0  # or a member whom someone removes meanwhile would be put back
-    await operations.put_resource(visit.node, visit.caller, ref, {"members": members}, read_at=read_at)
+    await operations.put_resource(visit, ref, {"members": members}, read_at=read_at)

@@ -8,7 +8,6 @@ from trunkline_common.model.resource import Ref
 from trunkline_common.protocol import tunnels
 from trunkline_runtime.tunnel.reach import describe
 
-from ... import operations
 from ..editor import Editor, shape_for
 from ..routes import FOLDER, NEW, SERVER, Routes
 from ..server_types import CONTROLS, creatable
@@ -23,7 +22,7 @@ routes = Routes()
 async def listing(visit: Visit) -> Response:
     servers = visit.resources(ServerSpec)
     new = f"{visit.place()}/servers{NEW}" if visit.may("MCPServers.Create") else ""
-    return visit.render("servers.html", servers=servers, statuses=await statuses(visit.node, servers), new=new)
+    return visit.render("servers.html", servers=servers, statuses=await statuses(visit, servers), new=new)
 
 
 @routes.form(FOLDER + "/servers" + NEW)
@@ -32,15 +31,15 @@ async def create(visit: Visit) -> Response:
     types, chosen = creatable(), visit.asked("type")
     if chosen not in types:
         return visit.render("server_types.html", types=types)
-    shape = shape_for(visit, types[chosen].spec).without(*CONTROLS)
+    shape = shape_for(visit, ServerSpec.types[chosen]).without(*CONTROLS)
     editor = Editor(visit, Ref("server", visit.scope, ""), shape, {"type": chosen})
-    return await editor.run("new_server.html", type=chosen, about=types[chosen].about)
+    return await editor.run("new_server.html", type=chosen, about=types[chosen])
 
 
 @routes.get(SERVER)
 async def show(visit: Visit) -> Response:
     server = visit.resource(ServerSpec)
-    runtimes, members = None, members_of(visit.node, server)
+    runtimes, members = None, members_of(visit.catalog, server)
     if isinstance(server.spec, SelfHostedServer) and visit.may("Runtimes.View"):
         runtimes = await describe(visit.node, tunnels.runtimes_of(server.uid))
     return visit.render(
@@ -48,7 +47,7 @@ async def show(visit: Visit) -> Response:
         runtimes=runtimes,
         server=server,
         members=members,
-        statuses=await statuses(visit.node, [server, *members]),
+        statuses=await statuses(visit, [server, *members]),
         usage=await usage(visit, [visit.scope], server.ref.name),
         periods=PERIODS,
     )
@@ -64,5 +63,4 @@ async def settings(visit: Visit) -> Response:
 
 @routes.post(SERVER + "/delete")
 async def delete(visit: Visit) -> Response:
-    await operations.delete_resource(visit.node, visit.caller, Ref("server", visit.scope, visit.name))
-    return visit.redirect(f"{visit.place()}/servers", "deleted")
+    return await visit.delete(Ref("server", visit.scope, visit.name), f"{visit.place()}/servers")

@@ -1,4 +1,4 @@
-"""The user's personal access tokens, and the clients that they have let in."""
+"""The user's personal access tokens, and the clients that they have authorized."""
 
 from urllib.parse import urlsplit
 
@@ -22,13 +22,13 @@ async def listing(visit: Visit) -> Response:
 
 
 async def _page(visit: Visit, secret: str = "") -> Response:
-    held = await credentials.list_grants(visit.node, visit.caller)
-    tokens = [grant for grant in held if grant.kind == "personal"]
-    grants = [(grant, _opens(grant)) for grant in held if grant.kind != "personal"]
+    found = await credentials.list_grants(visit)
+    tokens = [grant for grant in found if grant.kind == "personal"]
+    grants = [(grant, _describe_access(grant)) for grant in found if grant.kind != "personal"]
     return visit.render("tokens.html", tokens=tokens, grants=grants, secret=secret)
 
 
-def _opens(grant: Grant) -> str:
+def _describe_access(grant: Grant) -> str:
     if grant.resource is None:
         return "What your roles allow"
     _org, tenant, *server = urlsplit(grant.resource).path.strip("/").split("/")
@@ -42,7 +42,7 @@ async def create(visit: Visit) -> Response:
         scopes, days = [str(scope) for scope in visit.form.getlist("scopes")], visit.entered("days")
         try:
             lifetime = int(days) if days in _DAYS else 0
-            _, token = await credentials.create_token(visit.node, visit.caller, visit.entered("name"), scopes, lifetime)
+            _, token = await credentials.create_token(visit, visit.node.minter, visit.entered("name"), scopes, lifetime)
             return await _page(visit, token)
         except Failure as failure:
             if failure.reason != credentials.CREDENTIAL_INVALID:
@@ -53,5 +53,5 @@ async def create(visit: Visit) -> Response:
 
 @routes.post(ORG + "/tokens/{name}/revoke")
 async def revoke(visit: Visit) -> Response:
-    await credentials.revoke_grant(visit.node, visit.caller, visit.name)
+    await credentials.revoke_grant(visit, visit.name)
     return visit.redirect(f"{visit.home}/tokens", "revoked")

@@ -40,9 +40,9 @@ document.addEventListener("submit", (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-// A form may hold 1,000 fields, which the offers of a large folder would use up.
+// A form may hold 1,000 fields, which the presets of a large folder would use up.
 document.addEventListener("formdata", ({ target, formData }) => {
-  for (const field of target.querySelectorAll(".offer:not(:has(> .heading :checked)) > .parts [name]")) formData.delete(field.name);
+  for (const field of target.querySelectorAll(".preset:not(:has(> .heading :checked)) > .parts [name]")) formData.delete(field.name);
 });
 
 // Not `scrollIntoView`, which would also move the place where the Tab key starts.

@@ -1,8 +1,8 @@
-"""The words of a form, where the schema's own are written for the manifest's reference and not for a person."""
+"""Labels and help texts for forms, where the schema's own suit only the manifest's reference."""
 
 from typing import Any
 
-from .forms.shape import Shape, by_ending
+from .forms.shape import Shape, by_path_suffix
 
 ADVANCED = (
     "limits",
@@ -16,12 +16,12 @@ ADVANCED = (
     "authorizationParams",
     "workflowId",
 )
-"""Keys that a form folds away."""
+"""Keys that a form shows under Advanced."""
 
 _ASSET_HELP = "Stored encrypted. A value may use an asset, as `%ASSETS/Name%`."
 
-# By the end of a field's path, which starts with the kind or the server's type. The longest match wins.
-_WORDS: dict[str, dict[str, Any]] = {
+# Keyed by a suffix of a field's path, which starts with the kind or the server's type. The longest match wins.
+_OVERRIDES: dict[str, dict[str, Any]] = {
     "description": {"help": ""},
     "remote.url": {"hint": "https://docs.example.com/mcp"},
     "headers": {"noun": "header", "help": f"Sent with every request. {_ASSET_HELP}"},
@@ -118,7 +118,7 @@ _WORDS: dict[str, dict[str, Any]] = {
 }
 
 
-def rephrase(shape: Shape, root: str) -> None:
-    for words, inner in by_ending(_WORDS, shape, root):
-        for attribute, value in words.items():
+def relabel(shape: Shape, root: str) -> None:
+    for overrides, inner in by_path_suffix(_OVERRIDES, shape, root):
+        for attribute, value in overrides.items():
             setattr(inner, attribute, value)

@@ -1,4 +1,4 @@
-"""What every API request passes through: a trace, the token check, a bound on its body, and one form of error."""
+"""What every API request passes through: tracing, authentication, body limits and the error format."""
 
 from typing import Any
 
@@ -19,13 +19,14 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.json_shape import more_values_than
 from trunkline_common.service.node import Node
 
+from ..actor import Actor
 from ..audit.refusals import record_refused_request
 from ..problems import BODY_TOO_LARGE, as_failure
 
 OPENAPI_PATH = "/api/v1/openapi.json"
 MAX_BODY = 2**20
 MAX_POSTED_VALUES = 20_000
-"""FastAPI describes each fault of a posted model, before a route has checked any permission."""
+"""FastAPI describes every validation error in a body, which is costly, before a route has checked permissions."""
 
 
 class ErrorDetail(Model, extra="allow"):
@@ -51,7 +52,7 @@ def failure_response(failure: Failure) -> Response:
 
 
 class _BodyRefused(HTTPException, Failure):
-    """FastAPI lets only an `HTTPException` out of its reading of a body."""
+    """FastAPI turns any exception but an `HTTPException` into a plain 400 while it reads a body."""
 
     headers: dict[str, str]
 
@@ -63,7 +64,7 @@ class _BodyRefused(HTTPException, Failure):
         return str(self.detail)
 
 
-class Guard:
+class ApiMiddleware:
     def __init__(self, app: ASGIApp, node: Node) -> None:
         self._app = app
         self._node = node
@@ -74,7 +75,8 @@ class Guard:
             f"{scope.get('method')} /api/v1", valid_traceparent(headers.get("traceparent")), "SERVER"
         )
         trace_id.set(span.trace_id)
-        state = scope["state"] = {"body_limit": MAX_BODY, "reads_own_body": False}
+        state: dict[str, Any] = {"body_limit": MAX_BODY, "reads_own_body": False}
+        scope["state"] = state
         received = status = 0
         posted = bytearray()
 
@@ -88,8 +90,8 @@ class Guard:
                 posted.extend(message.get("body", b""))
                 if not message.get("more_body") and more_values_than(bytes(posted), MAX_POSTED_VALUES):
                     raise _BodyRefused(BODY_TOO_LARGE, f"The request has more than {MAX_POSTED_VALUES:,} values.")
-            if "caller" in state and message["type"] == "http.request":
-                self._recheck(headers, state["caller"])
+            if "actor" in state and message["type"] == "http.request":
+                self._recheck(headers, state["actor"].caller)
             return message
 
         async def send_uncached(message: Message) -> None:
@@ -101,26 +103,27 @@ class Guard:
 
         try:
             if scope["path"] != OPENAPI_PATH:
-                await self._authenticate(scope, headers)
+                state["actor"] = await self._authenticate(headers)
             await self._app(scope, receive_bounded, send_uncached)
         except Exception as error:
             if status:
                 raise
             failure = as_failure(error)
-            if "caller" in state:
-                record_refused_request(self._node, state["caller"], HTTPConnection(scope), failure)
+            if "actor" in state:
+                record_refused_request(state["actor"], HTTPConnection(scope), failure)
             await failure_response(failure)(scope, receive, send_uncached)
         finally:
             span.end(str(status) if status >= 500 else None)
 
-    async def _authenticate(self, scope: Scope, headers: Headers) -> None:
-        caller = await self._node.verifier.verify(bearer_token(headers.get("authorization")))
+    async def _authenticate(self, headers: Headers) -> Actor:
+        node = self._node
+        caller = await node.verifier.verify(bearer_token(headers.get("authorization")))
         if caller.resource is not None:
             raise Refusal(TOKEN_INVALID, "The token was issued for an MCP server and opens nothing else.")
-        scope["state"]["caller"] = caller
+        return Actor(caller, node.catalog, node.store, node.audit, node.settings)
 
     def _recheck(self, headers: Headers, caller: Caller) -> None:
-        """A sender can hold its body back for as long as it likes, and its access may end meanwhile."""
+        """A client can delay its body indefinitely, and its access may be revoked meanwhile."""
         try:
             now = self._node.verifier.recheck(bearer_token(headers.get("authorization")))
         except Failure as failure:

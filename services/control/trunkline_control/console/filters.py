@@ -1,4 +1,4 @@
-"""How values read on a page."""
+"""The Jinja filters that format values."""
 
 import json
 import re
@@ -12,14 +12,14 @@ from markupsafe import Markup, escape
 from trunkline_common.base.units import format_duration, format_size
 
 from . import navigation
-from .forms.fields import spell
+from .forms.fields import as_text
 from .forms.shape import label_of, mapping, sequence
 
-_LONGEST = 200_000
+_MAX_CHARACTERS = 200_000
 
 
-def ticks(text: str) -> Markup:
-    """Text from this project's own descriptions, with what stands in backticks as code."""
+def backticks(text: str) -> Markup:
+    """Render `backticks` as code. Only for this project's own descriptions."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -27,9 +27,10 @@ def sentence(text: str) -> str:
     return text and text[0].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
-def moment(value: float | datetime, form: str = "%Y-%m-%d %H:%M") -> Markup:
+def timestamp(value: float | datetime, seconds: bool = False) -> Markup:
     time = value if isinstance(value, datetime) else datetime.fromtimestamp(value, UTC)
-    return Markup('<time datetime="{}" title="UTC">{}</time>').format(time.isoformat(), time.strftime(form))
+    text = time.strftime("%Y-%m-%d %H:%M:%S" if seconds else "%Y-%m-%d %H:%M")
+    return Markup('<time datetime="{}" title="UTC">{}</time>').format(time.isoformat(), text)
 
 
 def millis(value: float) -> str:
@@ -40,7 +41,7 @@ def millis(value: float) -> str:
 
 
 def yes_no(option: Any) -> str:
-    return ("Yes" if option else "No") if isinstance(option, bool) else spell(option)
+    return ("Yes" if option else "No") if isinstance(option, bool) else as_text(option)
 
 
 def brief(value: Any) -> str:
@@ -53,7 +54,8 @@ def brief(value: Any) -> str:
 def clipped(value: object) -> str:
     """A browser freezes on laying out megabytes of text."""
     text = str(value)
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}\n… and {len(text) - _LONGEST:,} more characters"
+    excess = len(text) - _MAX_CHARACTERS
+    return f"{text[:_MAX_CHARACTERS]}\n… and {excess:,} more characters" if excess > 0 else text
 
 
 def pretty(value: object, indent: int | None = 2) -> str:
@@ -68,13 +70,11 @@ def type_label(name: str) -> str:
     return label_of(name).replace(" ", "-")
 
 
-def teach(environment: Environment) -> None:
-    environment.globals.update(spell=spell, yes_no=yes_no, navigation=navigation)
+def register(environment: Environment) -> None:
+    environment.globals.update(as_text=as_text, yes_no=yes_no, navigation=navigation)
+    for function in (backticks, sentence, timestamp, millis, brief, clipped, pretty, who, type_label):
+        environment.filters[function.__name__] = function
     environment.filters.update(
-        {
-            function.__name__: function
-            for function in (ticks, sentence, moment, millis, brief, clipped, pretty, who, type_label)
-        },
         mapping=mapping,
         sequence=sequence,
         label=label_of,
