@@ -14,7 +14,7 @@ _KEYS = ("bus_keys", "store_keys", "auth_keys")
 
 
 class DataFolder:
-    """Held by one process at a time: a second one would have a bus of its own."""
+    """Locked for one process, since a second one would share the database but not the in-process bus."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()

@@ -17,17 +17,17 @@ from . import oauth
 from .errors import CommandError
 from .output import printable
 
-_PATIENCE = 600
-_SILENCE = 20
+_SIGN_IN_TIMEOUT_SECONDS = 600
+_READ_TIMEOUT_SECONDS = 20
 
 
 def _say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def _listener(state: str, answers: "SimpleQueue[dict[str, str]]") -> ThreadingHTTPServer:
-    class Callback(BaseHTTPRequestHandler):
-        timeout = _SILENCE  # http.server itself bounds the size of a head
+def _callback_server(state: str, answers: "SimpleQueue[dict[str, str]]") -> ThreadingHTTPServer:
+    class CallbackHandler(BaseHTTPRequestHandler):
+        timeout = _READ_TIMEOUT_SECONDS  # http.server itself limits the size of headers
 
         def do_GET(self) -> None:
             query = dict(parse_qsl(urlsplit(self.path).query))
@@ -44,17 +44,17 @@ def _listener(state: str, answers: "SimpleQueue[dict[str, str]]") -> ThreadingHT
             answers.put(query)
 
         def log_message(self, format: str, *args: Any) -> None:
-            """The request line holds the code."""
+            """Log nothing: the request line holds the authorization code."""
 
-    return ThreadingHTTPServer(("127.0.0.1", 0), Callback)
+    return ThreadingHTTPServer(("127.0.0.1", 0), CallbackHandler)
 
 
 def by_browser(origin: str, org: str) -> dict[str, Any]:
-    if (public := oauth.public_origin(origin)) != origin:  # its forms and its answers know no other name
+    if (public := oauth.public_origin(origin)) != origin:  # its forms and redirects work only at its public URL
         raise CommandError(printable(f"this platform's address is {public}; use that in the URL, in place of {origin}"))
     state, verifier = secrets.token_urlsafe(16), secrets.token_urlsafe(32)
     answers: SimpleQueue[dict[str, str]] = SimpleQueue()
-    with _listener(state, answers) as listener:
+    with _callback_server(state, answers) as listener:
         client = {"client_id": CLI_CLIENT_ID, "redirect_uri": f"http://127.0.0.1:{listener.server_port}/callback"}
         proof = {"code_challenge": challenge_of(verifier), "code_challenge_method": "S256"}
         query = urlencode({"response_type": "code", **client, **proof, "state": state, "org": org})
@@ -63,12 +63,12 @@ def by_browser(origin: str, org: str) -> dict[str, Any]:
         threading.Thread(target=listener.serve_forever, args=(0.05,), daemon=True).start()
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # some browsers do not return
         try:
-            answer = answers.get(timeout=_PATIENCE)
+            answer = answers.get(timeout=_SIGN_IN_TIMEOUT_SECONDS)
         except Empty:
-            raise CommandError(f"nobody signed in within {_PATIENCE // 60} minutes") from None
+            raise CommandError(f"nobody signed in within {_SIGN_IN_TIMEOUT_SECONDS // 60} minutes") from None
         finally:
             listener.shutdown()
-    if answer.get("iss") != f"{origin}/identity_":  # else a stranger could pass on another platform's sign-in page
+    if answer.get("iss") != f"{origin}/identity_":  # against mix-up attacks (RFC 9207)
         raise CommandError(printable(f"the sign-in was answered by {answer.get('iss', 'a stranger')}, not by {origin}"))
     if "code" not in answer:
         raise oauth.Refused({"error": "access_denied"} | answer)
@@ -89,6 +89,6 @@ def by_device_code(origin: str, org: str) -> dict[str, Any]:
             return oauth.post(origin, "token", **form)
         except oauth.Refused as error:
             if error.code in ("slow_down", "temporarily_unavailable"):
-                interval += 5
+                interval += 5  # RFC 8628, 3.5
             elif error.code != "authorization_pending":
                 raise

@@ -16,7 +16,7 @@ from .files import OWNER_ONLY, replacing
 
 
 @dataclass(frozen=True)
-class Login:
+class SavedLogin:
     url: str
     """With the tenant that commands use by default."""
     client_id: str
@@ -25,7 +25,7 @@ class Login:
     refresh_token: str = field(default="", repr=False)
     renew_at: float = 0.0
 
-    def holding(self, tokens: dict[str, Any]) -> Self:
+    def with_tokens(self, tokens: dict[str, Any]) -> Self:
         return replace(
             self,
             access_token=tokens["access_token"],
@@ -35,10 +35,10 @@ class Login:
 
     def renewed(self, origin: str) -> Self:
         if self.client_secret:
-            return self.holding(oauth.app_tokens(origin, self.client_id, self.client_secret))
+            return self.with_tokens(oauth.app_tokens(origin, self.client_id, self.client_secret))
         form = {"grant_type": "refresh_token", "client_id": self.client_id, "refresh_token": self.refresh_token}
         try:
-            return self.holding(oauth.post(origin, "token", **form))
+            return self.with_tokens(oauth.post(origin, "token", **form))
         except oauth.Refused as error:
             if error.code != "invalid_grant":
                 raise
@@ -49,10 +49,10 @@ def _file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "trunkline/logins.json"
 
 
-def read() -> dict[str, Login]:
+def read() -> dict[str, SavedLogin]:
     """By `ORIGIN/ORG`, the latest last."""
     try:
-        return {key: Login(**value) for key, value in json.loads(_file().read_bytes()).items()}
+        return {key: SavedLogin(**value) for key, value in json.loads(_file().read_bytes()).items()}
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, TypeError, AttributeError):
@@ -60,8 +60,8 @@ def read() -> dict[str, Login]:
 
 
 @contextmanager
-def editing() -> Iterator[dict[str, Login]]:
-    """One process at a time, since a refresh token that is used twice ends the login."""
+def editing() -> Iterator[dict[str, SavedLogin]]:
+    """Holds a file lock, since two processes that use the same refresh token would get the login revoked."""
     file = _file()
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

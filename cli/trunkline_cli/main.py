@@ -1,28 +1,67 @@
-"""Assembles the command line from the modules in `commands`."""
+"""The entry point, and the list of all commands."""
 
-import importlib
-import pkgutil
 import sys
 from importlib.metadata import version
 from io import TextIOWrapper
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
 from trunkline_common.base.errors import SettingsError
 
-from . import commands
-from .errors import CommandError as CommandError
+from .commands import (
+    apply,
+    audit,
+    auth,
+    call,
+    connect,
+    connections,
+    env,
+    import_servers,
+    jobs,
+    kafka,
+    maintenance,
+    packages,
+    resources,
+    serve,
+    server,
+    tunnels,
+)
+from .errors import CommandError
 from .options import refuse_repeated_options
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(given: bool) -> None:
+    if given:
         print(f"trunkline {version('trunkline')}")
         raise typer.Exit
 
 
 def build_app() -> typer.Typer:
+    # Functions and groups of subcommands, under the headings that `--help` shows.
+    commands: dict[str | None, list[Any]] = {
+        None: [connections.activities],
+        "Manage": [apply.apply, audit.audit, call.call, server.can_i, resources.get, resources.delete, server.group],
+        "Access": [auth.auth, connect.connect, auth.revoke, connections.group],
+        "Run the platform": [
+            maintenance.doctor,
+            maintenance.migrate,
+            maintenance.repair,
+            serve.serve,
+            serve.up,
+            kafka.group,
+            maintenance.keys,
+        ],
+        "Servers behind a firewall": [env.env, tunnels.relay, tunnels.robot, tunnels.run],
+        "Hosted servers": [
+            import_servers.import_,
+            packages.init,
+            packages.pack,
+            packages.publish,
+            jobs.group,
+            packages.group,
+        ],
+    }
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
@@ -33,8 +72,12 @@ def build_app() -> typer.Typer:
     ) -> None:
         """An MCP gateway for platform teams."""
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for heading, listed in commands.items():
+        for command in listed:
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, rich_help_panel=heading)
+            else:
+                app.command(command.__name__.rstrip("_").replace("_", "-"), rich_help_panel=heading)(command)
     refuse_repeated_options(app)
     return app
 

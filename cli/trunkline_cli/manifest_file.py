@@ -1,4 +1,4 @@
-"""Reading a manifest's files, and telling what applying it did."""
+"""Reading a manifest's files, and printing the changes that applying it makes."""
 
 import json
 import sys
@@ -89,7 +89,7 @@ def reporting_faults() -> Iterator[None]:
 
 @contextmanager
 def applying_at_start() -> Iterator[None]:
-    """`reporting_faults` for `up`, which must start beside a row that it cannot read: all else can still be served."""
+    """Like `reporting_faults`, but an unreadable row only skips the manifest, so that `up` still serves the rest."""
     from trunkline_common.model.unreadable import UnreadableRow
 
     with reporting_faults():
@@ -99,7 +99,7 @@ def applying_at_start() -> Iterator[None]:
             print(printable(f"Not applied: {refusal}"), flush=True)
 
 
-def _summary(changes: "list[Difference]", dry_run: bool = False) -> str:
+def _summary(changes: "list[Difference]", dry_run: bool) -> str:
     counts: Counter[str] = Counter(change.action for change in changes)
     parts = [f"{counts[action]} {f'to {action}' if dry_run else f'{action}d'}" for action in _SIGNS if counts[action]]
     return (", ".join(parts) or "No changes") + (". Nothing was applied." if dry_run and changes else ".")

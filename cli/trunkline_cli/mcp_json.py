@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from trunkline_runtime.config import ServerEntry
+from trunkline_runtime.config import ConfigError, ServerEntry
 
 _PLACEHOLDER = re.compile(r"\$\{(?:(\w+):(?!-))?([\w.-]+?)(?::-([^}]*))?\}")
 
 
-class Unusable(ValueError):
-    """This entry cannot be a server. The text says why."""
+def slug_of(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:50].rstrip("-")
 
 
 def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[str, str]) -> dict[str, Any]:
@@ -24,18 +24,18 @@ def server_spec(entry: ServerEntry, commands: Collection[str], environ: Mapping[
         url = fill(entry.url or "", environ).strip()
         return {"type": "remote", "url": url, "headers": filled(entry.headers), **state}
     if entry.env_file:
-        raise Unusable("its variables are in an envFile; move them to env")
+        raise ConfigError("its variables are in an envFile; move them to env")
     program, *args = _argv(entry)
     if program not in commands:
-        raise Unusable(f"it runs {program}; if TRUNKLINE_JOBS_COMMANDS allows that, pass --allow {program}")
+        raise ConfigError(f"it runs {program}; if TRUNKLINE_JOBS_COMMANDS allows that, pass --allow {program}")
     if entry.transport != "stdio":
-        raise Unusable("a command server has to speak stdio")
+        raise ConfigError("a command server has to speak stdio")
     args = [fill(arg, environ) for arg in args]
     return {"type": "command", "command": program, "args": args, "env": filled(entry.env), **state}
 
 
 def _argv(entry: ServerEntry) -> list[str]:
-    """Without what belongs to the machine that it was written on: a program's folder, `.exe`, and `cmd /c`."""
+    """The command without its machine-specific parts: a program's folder, `.exe`, and `cmd /c`."""
     argv = entry.argv
     if _program(argv[0]) == "cmd" and len(argv) > 2 and argv[1].lower() == "/c":
         argv = argv[2:]
@@ -43,7 +43,7 @@ def _argv(entry: ServerEntry) -> list[str]:
         try:
             argv = [*shlex.split(argv[0]), *argv[1:]]
         except ValueError:
-            raise Unusable("its command has an unclosed quote") from None
+            raise ConfigError("its command has an unclosed quote") from None
     return [_program(argv[0]), *argv[1:]]
 
 
@@ -59,7 +59,7 @@ def fill(text: str, environ: Mapping[str, str]) -> str:
         name = re.sub(r"\W", "_", name).upper() if source == "input" else name
         found: str | None = environ.get(name, default)
         if found is None:
-            raise Unusable(f"set {name} in the environment to fill in the placeholder {placeholder[0]}")
+            raise ConfigError(f"set {name} in the environment to fill in the placeholder {placeholder[0]}")
         return found
 
     return _PLACEHOLDER.sub(value, text)

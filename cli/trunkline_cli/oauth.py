@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from trunkline_common.net.clients import cli_client
+
 from .errors import CommandError
 from .output import printable
 
@@ -25,7 +27,8 @@ def _request(origin: str, method: str, path: str, form: dict[str, str] | None = 
     import httpx
 
     try:
-        response = httpx.request(method, f"{origin}/identity_/{path}", data=form, timeout=30)
+        with cli_client(timeout=30) as http:
+            response = http.request(method, f"{origin}/identity_/{path}", data=form)
         answer = response.json()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise CommandError(f"cannot reach {origin}: {error}") from None

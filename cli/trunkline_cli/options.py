@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 
-class _Command(TyperCommand):
+class _StrictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))  # the parser empties the list that it gets
         for option, times in Counter(given).items():
@@ -17,9 +17,9 @@ class _Command(TyperCommand):
 
 
 def refuse_repeated_options(app: typer.Typer) -> None:
-    """For every command that `app` and its groups have by now."""
+    """Call it after all commands have been added."""
     for command in app.registered_commands:
-        command.cls = _Command
+        command.cls = _StrictCommand
     for group in app.registered_groups:
         if group.typer_instance:
             refuse_repeated_options(group.typer_instance)

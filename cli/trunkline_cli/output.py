@@ -21,7 +21,7 @@ FormatOption = Annotated[Format, typer.Option("--output", "-o", case_sensitive=F
 
 
 def printable(text: str) -> str:
-    """Others wrote this text, so it must not steer the terminal."""
+    """Escape control characters, so that untrusted text cannot send commands to the terminal."""
     return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text.replace("\r\n", "\n"))
 
 

@@ -1,7 +1,6 @@
 """The platform as one process: the in-process bus, SQLite, and keys of its own."""
 
 import gc
-import importlib
 import os
 import socket
 from contextlib import AsyncExitStack
@@ -21,9 +20,9 @@ from trunkline_control.bootstrap import apply_manifest
 from .data_folder import DataFolder
 from .demo.tour import Demo
 from .manifest_file import applying_at_start, print_changes, read_manifests
+from .services import ServiceName, load_service
 
-SERVICES = ("control", "auth", "dispatcher", "proxy", "jobs", "relay", "gateway")
-"""In the order in which they start."""
+_START_ORDER = ("control", "auth", "dispatcher", "proxy", "jobs", "relay", "gateway")
 _LOOPBACK = ["127.0.0.0/8", "::1"]
 
 
@@ -68,7 +67,7 @@ async def run(
             elif not shared.catalog.all(OrgSpec, Scope()):
                 print("It has no organization yet: start it with -f MANIFEST, or with --demo.", flush=True)
 
-        builders = {name: importlib.import_module(f"trunkline_{name}.service").build for name in SERVICES}
+        builders = {name: load_service(ServiceName(name)) for name in _START_ORDER}
         services = Host(shared, builders, public, admin)
         gc.freeze()
         gc.enable()

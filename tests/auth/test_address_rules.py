@@ -3,7 +3,7 @@
 import pytest
 
 from trunkline_auth.browser import local_path
-from trunkline_auth.documents import url_problem
+from trunkline_auth.clients.documents import url_problem
 from trunkline_auth.throttling import client_address
 from trunkline_common.model.redirect_uris import callback_problem, is_registered
 

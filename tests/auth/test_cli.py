@@ -12,7 +12,7 @@ from testbed.wait import wait_until
 from tests.support.people import OAuthClient, Person, query_of, text_of
 from trunkline_cli import credentials, logins
 from trunkline_cli.credentials import Credentials
-from trunkline_cli.main import CommandError
+from trunkline_cli.errors import CommandError
 from trunkline_common.identity.discovery import DEVICE_GRANT
 
 from .support import assert_error, bearer, claims, ok
@@ -155,7 +155,7 @@ def test_a_projects_dotenv_cannot_choose_where_the_environments_credentials_go(t
         Credentials.load()
     assert Credentials.load(url).url == url
     with logins.editing() as saved:
-        saved["https://cloned.example/acme"] = logins.Login(url, "trunkline-cli")
+        saved["https://cloned.example/acme"] = logins.SavedLogin(url, "trunkline-cli")
     assert Credentials.load().url == url
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from testbed.wait import wait_until
 from trunkline_cli.credentials import dotenv
-from trunkline_cli.own_entry import choose
+from trunkline_cli.serving.entry import choose
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from testbed.wait import eventually
 from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import LEGACY, MODERN
 from tests.support.people import Person
-from trunkline_cli.own_entry import choose
+from trunkline_cli.serving.entry import choose
 from trunkline_runtime.config import ConfigError
 
 from .sites import Site, connected, refusal, scripted

@@ -1,1 +1,1 @@
-"""Each module here has `register(app)`. It imports heavy things inside its commands, so that the others start fast."""
+"""The commands that `main.py` lists. They import heavy modules inside the function, so that the others start fast."""

@@ -37,7 +37,7 @@ def apply(
 
 
 def _send(texts: dict[str, str], variables: dict[str, str | None], params: dict[str, bool]) -> Any:
-    """A single file goes as plain text, which a replica that is not yet upgraded takes too."""
+    """A single file is sent as plain text, the only form that a replica of the first release accepts."""
     only_file = next(iter(texts)) if len(texts) == 1 else None
     body = {"manifest": texts[only_file] if only_file else texts, "variables": variables}
     with Api() as api:
@@ -47,7 +47,3 @@ def _send(texts: dict[str, str], variables: dict[str, str | None], params: dict[
             if error.reason != "invalid" or not only_file:
                 raise
             raise CommandError("\n".join(f"{only_file}: {line}" for line in str(error).splitlines())) from None
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Manage")(apply)

@@ -12,6 +12,7 @@ from ..errors import CommandError
 from ..output import Format, emit, printable
 
 _COLUMNS = ("time", "principal", "action", "folder", "target", "name", "outcome", "reason", "durationMs")
+_PAGE_SIZE = 1000
 
 
 class AuditFormat(StrEnum):
@@ -38,9 +39,9 @@ def audit(
     output: Annotated[AuditFormat, typer.Option("--output", "-o", help="How to print.")] = AuditFormat.table,
 ) -> None:
     """Search the audit trail, newest first."""
-    asked = {"since": _time(since), "until": _time(until), "tenant": tenant, "folder": folder, "principal": principal}
-    asked |= {"type": type, "action": action, "target": target, "name": name, "outcome": outcome, "traceId": trace_id}
-    filters = {key: value for key, value in asked.items() if value}
+    given = {"since": _time(since), "until": _time(until), "tenant": tenant, "folder": folder, "principal": principal}
+    given |= {"type": type, "action": action, "target": target, "name": name, "outcome": outcome, "traceId": trace_id}
+    filters = {key: value for key, value in given.items() if value}
     with Api() as api:
         if output in (AuditFormat.csv, AuditFormat.jsonl):
             with api.stream("GET", f"{api.org_path}/audit/export", params=filters | {"format": output}) as response:
@@ -52,7 +53,9 @@ def audit(
         events: list[dict[str, Any]] = []
         cursor = None
         while len(events) < limit:
-            page = api.get(f"{api.org_path}/audit", **filters, limit=min(1000, limit - len(events)), cursor=cursor)
+            page = api.get(
+                f"{api.org_path}/audit", **filters, limit=min(_PAGE_SIZE, limit - len(events)), cursor=cursor
+            )
             events += page["items"]
             if not (cursor := page["next"]):
                 break
@@ -78,7 +81,3 @@ def _time(text: str | None) -> str | None:
             return (datetime.now(UTC) - timedelta(seconds=parse_duration(text))).isoformat()
         except (ValueError, OverflowError):
             raise CommandError(f"{text} is neither an age such as 2h nor a time such as 2026-01-31T09:00") from None
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Manage")(audit)

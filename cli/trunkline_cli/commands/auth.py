@@ -1,4 +1,4 @@
-"""`trunkline auth`: sign in once, for every other command."""
+"""`trunkline auth`, which signs in once for every other command, and `trunkline revoke`."""
 
 import sys
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import logins, oauth
+from ..client import Api, segment
 from ..credentials import Credentials, setting
 from ..errors import CommandError
 
@@ -25,57 +26,67 @@ def auth(
         raise CommandError("choose one of --device, --client-id, --print-token and --logout")
     if client_secret and not (client_id := client_id or setting("CLIENT_ID")):
         raise CommandError("--client-secret needs --client-id")
-    place = Credentials.load(url)
+    credentials = Credentials.load(url)
     if print_token:
-        print(place.token())
+        print(credentials.token())
     elif logout:
-        print("Signed out." if _replace(place, None) else f"You were not signed in to {place.org}.")
+        print("Signed out." if _replace_login(credentials, None) else f"You were not signed in to {credentials.org}.")
     elif not (device or client_id) and (app := setting("CLIENT_ID")) and (secret := setting("CLIENT_SECRET")):
-        oauth.app_tokens(place.origin, app, secret)  # nothing is saved: later commands read the same settings
-        print(f"Signed in to {place.url} as {app}, the app in the environment or .env.")
+        oauth.app_tokens(credentials.origin, app, secret)  # nothing is saved: later commands read the same settings
+        print(f"Signed in to {credentials.url} as {app}, the app in the environment or .env.")
     else:
-        login = _as_app(place, client_id, client_secret) if client_id else _as_person(place, device)
-        _replace(place, login)
-        print(f"Signed in to {place.url} as {client_id or _user_name(login)}.")
+        login = _as_app(credentials, client_id, client_secret) if client_id else _as_person(credentials, device)
+        _replace_login(credentials, login)
+        print(f"Signed in to {credentials.url} as {client_id or _user_name(login)}.")
         if setting("ACCESS_TOKEN") or (not client_id and setting("CLIENT_ID") and setting("CLIENT_SECRET")):
             print("warning: the token or app in the environment or .env is used before this login", file=sys.stderr)
 
 
-def _as_app(place: Credentials, client_id: str, secret: str | None) -> logins.Login:
-    question = f"Client secret for {place.origin}"
+def _as_app(credentials: Credentials, client_id: str, secret: str | None) -> logins.SavedLogin:
+    question = f"Client secret for {credentials.origin}"
     secret = secret or setting("CLIENT_SECRET") or typer.prompt(question, hide_input=True, err=True)
-    return logins.Login(place.url, client_id, secret).renewed(place.origin)
+    return logins.SavedLogin(credentials.url, client_id, secret).renewed(credentials.origin)
 
 
-def _as_person(place: Credentials, device: bool) -> logins.Login:
+def _as_person(credentials: Credentials, device: bool) -> logins.SavedLogin:
     from trunkline_common.identity.discovery import CLI_CLIENT_ID
 
     from ..login_flows import by_browser, by_device_code
 
-    tokens = (by_device_code if device else by_browser)(place.origin, place.org)
-    return logins.Login(place.url, CLI_CLIENT_ID).holding(tokens)
+    tokens = (by_device_code if device else by_browser)(credentials.origin, credentials.org)
+    return logins.SavedLogin(credentials.url, CLI_CLIENT_ID).with_tokens(tokens)
 
 
-def _user_name(login: logins.Login) -> str:
+def _user_name(login: logins.SavedLogin) -> str:
     import jwt
 
     return str(jwt.decode(login.access_token, options={"verify_signature": False})["preferred_username"])
 
 
-def _replace(place: Credentials, login: logins.Login | None) -> bool:
-    """Whether there was an earlier login. It is revoked, so that no grant is left that nobody holds."""
-    key = f"{place.origin}/{place.org}"
+def _replace_login(credentials: Credentials, login: logins.SavedLogin | None) -> bool:
+    """Returns whether there was an earlier login. That one is revoked, so that no orphaned grant remains."""
+    key = f"{credentials.origin}/{credentials.org}"
     with logins.editing() as saved:
         old = saved.pop(key, None)
         if login:
             saved[key] = login
     if old and old.refresh_token:
         try:
-            oauth.post(place.origin, "revoke", client_id=old.client_id, token=old.refresh_token)
+            oauth.post(credentials.origin, "revoke", client_id=old.client_id, token=old.refresh_token)
         except CommandError as error:
             print(f"warning: the earlier login is forgotten here, but not revoked: {error}", file=sys.stderr)
     return old is not None
 
 
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Access")(auth)
+def revoke(
+    user: Annotated[str | None, typer.Option(help="A user's name.")] = None,
+    app: Annotated[str | None, typer.Option(help="An external app's name or client id.")] = None,
+) -> None:
+    """End every token, grant and sign-in of a user or an app. It does not stop them from getting new ones."""
+    name = user or app
+    if not name or (user and app):
+        raise CommandError("give either --user or --app")
+    kind = "user" if user else "app"
+    with Api() as api:
+        api.request("POST", f"{api.org_path}/{kind}s/{segment(name.removeprefix(f'{kind}:'))}/revoke")
+    print(f"Revoked all that the {kind} {name} held.")

@@ -9,11 +9,16 @@ from ..client import Api
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit
 
-Which = Annotated[str, typer.Argument(metavar="CONNECTION", help="A connection's name, or the start of an id.")]
+group = typer.Typer(
+    name="connections", no_args_is_help=True, help="List, connect and remove your accounts at other services."
+)
+ConnectionArgument = Annotated[
+    str, typer.Argument(metavar="CONNECTION", help="A connection's name, or the start of an id.")
+]
 _PATH = "/me/connections"
 
 
-def _one(items: list[dict[str, Any]], which: str, wanted: str) -> dict[str, Any]:
+def _find(items: list[dict[str, Any]], which: str, wanted: str) -> dict[str, Any]:
     found = [item for item in items if item["name"] == which]
     found = found or [item for item in items if len(which) > 3 and item["id"].startswith(which)]
     if len(found) > 1:
@@ -23,6 +28,7 @@ def _one(items: list[dict[str, Any]], which: str, wanted: str) -> dict[str, Any]
     return found[0]
 
 
+@group.command("list")
 def list_connections(format: FormatOption = Format.table) -> None:
     """List your connections, and the shared ones that you may edit."""
     with Api() as api:
@@ -31,16 +37,18 @@ def list_connections(format: FormatOption = Format.table) -> None:
     emit(format, items, ("id", *keys), ((item["id"][:8], *(item[key] for key in keys)) for item in items))
 
 
-def link(which: Which) -> None:
+@group.command()
+def link(which: ConnectionArgument) -> None:
     """Print the link with which you connect an account."""
     with Api() as api:
-        print(_one([item for item in api.get(_PATH)["items"] if item["link"]], which, "connection")["link"])
+        print(_find([item for item in api.get(_PATH)["items"] if item["link"]], which, "connection")["link"])
 
 
-def remove(which: Which) -> None:
+@group.command()
+def remove(which: ConnectionArgument) -> None:
     """Erase the tokens of a connected account."""
     with Api() as api:
-        item = _one([item for item in api.get(_PATH)["items"] if item["connected"]], which, "account for")
+        item = _find([item for item in api.get(_PATH)["items"] if item["connected"]], which, "account for")
         api.request("DELETE", f"{_PATH}/{item['id']}")
     print(f"Removed the account for {item['name']}.")
 
@@ -68,12 +76,3 @@ def activities(
     items += [{"id": name, "refused": why} for name, why in api.refused.items()]
     rows += [(name, "left out", why) for name, why in api.refused.items()]
     emit(format, items, ("activity", "request", "arguments"), rows)
-
-
-def register(app: typer.Typer) -> None:
-    connections = typer.Typer(no_args_is_help=True, help="List, connect and remove your accounts at other services.")
-    connections.command("list")(list_connections)
-    connections.command()(link)
-    connections.command()(remove)
-    app.add_typer(connections, name="connections", rich_help_panel="Access")
-    app.command()(activities)

@@ -12,12 +12,11 @@ from ..credentials import Credentials, setting
 from ..errors import CommandError
 from ..files import OWNER_ONLY, replacing
 
-_OURS = ("TRUNKLINE_", "UIPATH_")
-
 
 def _fresh_token(credentials: Credentials) -> str:
     """The token in `.env` may be one that we wrote long ago, so a saved login comes before it."""
-    given = setting("CLIENT_SECRET") or any("_ACCESS_TOKEN" in name for name in os.environ if name.startswith(_OURS))
+    exported = (name for name in os.environ if name.startswith(("TRUNKLINE_", "UIPATH_")))
+    given = setting("CLIENT_SECRET") or any("_ACCESS_TOKEN" in name for name in exported)
     saved = None if given else logins.token(credentials.origin, credentials.org, refresh=True)
     return saved or credentials.token(refresh=True)
 
@@ -57,7 +56,3 @@ def env(
     except OSError as error:
         raise CommandError(f"cannot write {file}: {error.strerror}") from None
     print(f"Wrote {file} for {credentials.url}. It holds a token, so keep it out of version control.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Servers behind a firewall")(env)

@@ -9,10 +9,14 @@ from ..client import Api, FolderOption, segment
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
 
+group = typer.Typer(
+    name="jobs", no_args_is_help=True, help="List and stop the jobs of command and coded servers; read their logs."
+)
 JobArgument = Annotated[str, typer.Argument(help="A job's id, or the start of it.")]
-_STOP_WAIT = 30
+_STOP_TIMEOUT_SECONDS = 30
 
 
+@group.command("list")
 def list_jobs(
     folder: FolderOption = None,
     server: Annotated[str | None, typer.Option(help="Only this server's.")] = None,
@@ -28,31 +32,23 @@ def list_jobs(
     emit(format, items, (*keys, "exit", "started"), rows)
 
 
+@group.command()
 def logs(job: JobArgument, folder: FolderOption = None) -> None:
     """Print the end of a job's log."""
     with Api() as api:
         print(printable(api.request("GET", f"{api.folder_path(folder)}/jobs/{segment(job)}/log").text), end="")
 
 
+@group.command()
 def stop(job: JobArgument, folder: FolderOption = None) -> None:
     """End a job and its session, and wait until it has ended."""
-    deadline = time.monotonic() + _STOP_WAIT
+    deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
     with Api() as api:
         jobs = f"{api.folder_path(folder)}/jobs"
         record = api.request("POST", f"{jobs}/{segment(job)}/stop").json()
         while record["state"] != "ended":
             if time.monotonic() > deadline:
-                raise CommandError(f"the job's token is revoked, but it has not ended after {_STOP_WAIT} s")
+                raise CommandError(f"the job's token is revoked, but it has not ended after {_STOP_TIMEOUT_SECONDS} s")
             time.sleep(0.2)
             record = api.get(f"{jobs}/{record['id']}")
     print(f"{record['id']} ended: {record['ending']}")
-
-
-def register(app: typer.Typer) -> None:
-    jobs = typer.Typer(
-        no_args_is_help=True, help="List and stop the jobs of command and coded servers; read their logs."
-    )
-    jobs.command("list")(list_jobs)
-    jobs.command()(logs)
-    jobs.command()(stop)
-    app.add_typer(jobs, name="jobs", rich_help_panel="Hosted servers")

@@ -1,24 +1,15 @@
 """`trunkline kafka`: what to ask of whoever runs the brokers. These commands connect to nothing."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ..output import Format, FormatOption, emit, table
 
-if TYPE_CHECKING:
-    from trunkline_common.base.settings import KafkaSettings
-
-kafka = typer.Typer(no_args_is_help=True, help="The topics and ACLs that Trunkline needs.")
+group = typer.Typer(name="kafka", no_args_is_help=True, help="The topics and ACLs that Trunkline needs.")
 
 
-def _settings() -> "KafkaSettings":
-    from trunkline_common.base.settings import KafkaSettings
-
-    return KafkaSettings.load(kafka_bootstrap="unused")
-
-
-@kafka.command()
+@group.command()
 def plan(
     principal: Annotated[
         str, typer.Option(help="Each service's principal. Leave {service} out if they share one.")
@@ -26,11 +17,12 @@ def plan(
     output: FormatOption = Format.table,
 ) -> None:
     """Print the topics, their retention and each service's ACLs, for TRUNKLINE_KAFKA_PREFIX."""
+    from trunkline_common.base.settings import KafkaSettings
     from trunkline_common.base.units import format_duration
     from trunkline_common.bus.acls import grants
     from trunkline_common.bus.topics import TOPICS, prefixed, topic_config
 
-    settings = _settings()
+    settings = KafkaSettings.load(kafka_bootstrap="unused")
     replicas = settings.kafka_replication or 3
     topics = [
         {
@@ -59,13 +51,11 @@ def plan(
     table(headings, [(*key, ",".join(sorted(allowed))) for key, allowed in acls.items()])
 
 
-@kafka.command()
+@group.command()
 def asyncapi() -> None:
     """Print the AsyncAPI document of the topics."""
-    from ..asyncapi import document
+    from trunkline_common.base.settings import KafkaSettings
 
-    emit(Format.yaml, document(_settings().kafka_prefix))
+    from ..operator.asyncapi import document
 
-
-def register(app: typer.Typer) -> None:
-    app.add_typer(kafka, name="kafka", rich_help_panel="Run the platform")
+    emit(Format.yaml, document(KafkaSettings.load(kafka_bootstrap="unused").kafka_prefix))

@@ -10,6 +10,9 @@ from ..errors import CommandError
 from ..files import replacing
 from ..output import Format, FormatOption, emit
 
+group = typer.Typer(
+    name="packages", no_args_is_help=True, help="List published packages, and roll a process between versions."
+)
 ProjectArgument = Annotated[Path, typer.Argument(file_okay=False, help="The project's folder.")]
 VersionArgument = Annotated[str, typer.Argument(help="A published version, such as 1.0.0.")]
 TenantOption = Annotated[bool, typer.Option("--tenant", help="The tenant's feed, which all of its folders can use.")]
@@ -20,7 +23,8 @@ def init(
     function: Annotated[bool, typer.Option("--function", help="Start a function for a platform server.")] = False,
 ) -> None:
     """Start a coded server. Files that exist are left as they are."""
-    from ..project import slug_of, starter_files
+    from ..mcp_json import slug_of
+    from ..projects.starter import starter_files
 
     try:
         project.mkdir(parents=True, exist_ok=True)
@@ -37,7 +41,7 @@ def init(
 
 def pack(project: ProjectArgument = Path()) -> None:
     """Pack a project into dist/NAME.VERSION.nupkg."""
-    from ..project import pack
+    from ..projects.packing import pack
 
     identity, data = pack(project)
     target = project / "dist" / f"{identity.name}.{identity.version}.nupkg"
@@ -59,7 +63,7 @@ def publish(
     ] = None,
 ) -> None:
     """Publish a package. A published version never changes."""
-    from ..project import pack
+    from ..projects.packing import pack
 
     data = pack(source)[1] if source.is_dir() else source.read_bytes()
     with Api() as api:
@@ -68,10 +72,10 @@ def publish(
         package = api.request("POST", f"{feed}/packages", content=data, headers=headers).json()
         print(f"published {package['name']} {package['version']}")
         if server:
-            print(_serve(api, api.folder_path(folder), server, package))
+            print(_deploy(api, api.folder_path(folder), server, package))
 
 
-def _serve(api: Api, folder: str, slug: str, package: dict[str, Any]) -> str:
+def _deploy(api: Api, folder: str, slug: str, package: dict[str, Any]) -> str:
     server_path = f"{folder}/servers/{segment(slug)}"
     server = api.spec_at(server_path) or {"type": "coded", "process": slug}
     if server["type"] != "coded":
@@ -84,6 +88,7 @@ def _serve(api: Api, folder: str, slug: str, package: dict[str, Any]) -> str:
     return str(api.request("PUT", server_path, json=server).json()["url"])
 
 
+@group.command("list")
 def list_packages(
     folder: FolderOption = None, tenant: TenantOption = False, format: FormatOption = Format.table
 ) -> None:
@@ -91,18 +96,13 @@ def list_packages(
     with Api() as api:
         items = api.get(f"{api.tenant_path if tenant else api.folder_path(folder)}/packages")["items"]
     rows = (
-        (
-            item["name"],
-            item["version"],
-            item["folder"] or "(tenant)",
-            item["published"][:19],
-            ",".join(item["processes"]),
-        )
-        for item in items
+        (row["name"], row["version"], row["folder"] or "(tenant)", row["published"][:19], ",".join(row["processes"]))
+        for row in items
     )
     emit(format, items, ("name", "version", "feed", "published", "processes"), rows)
 
 
+@group.command()
 def use(
     process: Annotated[str, typer.Argument(help="A process of the folder.")],
     version: VersionArgument,
@@ -123,6 +123,7 @@ def use(
     print(f"{process} runs {spec['package']} {version}")
 
 
+@group.command()
 def delete(
     name: Annotated[str, typer.Argument(help="The package's name.")],
     version: VersionArgument,
@@ -134,13 +135,3 @@ def delete(
         feed = api.tenant_path if tenant else api.folder_path(folder)
         api.request("DELETE", f"{feed}/packages/{segment(name)}/{segment(version)}")
     print(f"deleted {name} {version}")
-
-
-def register(app: typer.Typer) -> None:
-    for command in (init, pack, publish):
-        app.command(rich_help_panel="Hosted servers")(command)
-    packages = typer.Typer(no_args_is_help=True, help="List published packages, and roll a process between versions.")
-    packages.command("list")(list_packages)
-    packages.command()(use)
-    packages.command()(delete)
-    app.add_typer(packages, name="packages", rich_help_panel="Hosted servers")

@@ -12,7 +12,7 @@ from ..output import Format, FormatOption, emit
 if TYPE_CHECKING:
     from trunkline_common.model.resource import Kind
 
-_OTHER_SUBJECTS = ("manifest", "me")
+_PSEUDO_KINDS = ("manifest", "me")
 
 
 def get(
@@ -22,14 +22,14 @@ def get(
     output: FormatOption = Format.table,
 ) -> None:
     """List resources, or show one. Without a folder, lists cover the tenant."""
-    if kind in _OTHER_SUBJECTS:
+    if kind in _PSEUDO_KINDS:
         with Api() as api:
             return emit(output, api.get("/me" if kind == "me" else f"{api.org_path}/manifest"))
-    found = _kind(kind, *_OTHER_SUBJECTS)
+    found = _kind(kind, *_PSEUDO_KINDS)
     with Api() as api:
         if name:
-            return emit(output, api.get(_address(api, found, name, folder)))
-        items = api.items(_collection(api, found, chosen_folder(folder)))
+            return emit(output, api.get(_resource_path(api, found, name, folder)))
+        items = api.items(_collection_path(api, found, chosen_folder(folder)))
     rows = [_row(item) for item in items]
     if not rows and output is Format.table:
         return print(f"No {found.key}.")
@@ -47,7 +47,7 @@ def delete(
     if found.name in ("org", "tenant", "folder") and not recursive:
         raise CommandError(f"deleting a {found.name} deletes all that it holds; add --recursive to do that")
     with Api() as api:
-        api.request("DELETE", _address(api, found, name, folder))
+        api.request("DELETE", _resource_path(api, found, name, folder))
     print(f"Deleted {found.name} {name}.")
 
 
@@ -61,18 +61,18 @@ def _kind(word: str, *others: str) -> "Kind":
     raise CommandError(f"{word} is not one of {', '.join([*sorted(public), *others])}")
 
 
-def _collection(api: Api, kind: "Kind", folder: str | None) -> str:
+def _collection_path(api: Api, kind: "Kind", folder: str | None) -> str:
     in_folder = api.path_of_folder(folder) if folder else api.tenant_path
     places = {"platform": "", "org": api.org_path, "tenant": api.tenant_path, "folder": in_folder}
     return f"{places[kind.level.value]}/{kind.key}"
 
 
-def _address(api: Api, kind: "Kind", name: str, folder: str | None) -> str:
+def _resource_path(api: Api, kind: "Kind", name: str, folder: str | None) -> str:
     if kind.name == "folder":
         return api.path_of_folder(name)
     if kind.level.value == "folder":
         return f"{api.folder_path(folder)}/{kind.key}/{segment(name)}"
-    return f"{_collection(api, kind, None)}/{segment(name)}"
+    return f"{_collection_path(api, kind, None)}/{segment(name)}"
 
 
 def _row(item: dict[str, Any]) -> dict[str, Any]:
@@ -90,8 +90,3 @@ def _brief(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(_brief, value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Manage")(get)
-    app.command(rich_help_panel="Manage")(delete)

@@ -1,42 +1,27 @@
-"""`trunkline serve`: one service, on Kafka and PostgreSQL."""
+"""`trunkline serve`, which runs one service, and `trunkline up`, which runs all in one process."""
 
 import gc
-import importlib
-from enum import StrEnum
+import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..manifest_file import FileOption
+from ..services import ServiceName, load_service, serves_http
 
-class ServiceName(StrEnum):
-    gateway = "gateway"
-    dispatcher = "dispatcher"
-    proxy = "proxy"
-    jobs = "jobs"
-    relay = "relay"
-    auth = "auth"
-    control = "control"
-
-
-WITH_PUBLIC_PATHS = (ServiceName.gateway, ServiceName.relay, ServiceName.auth, ServiceName.control)
-
-
-def _serves_http(name: ServiceName) -> bool:
-    if name is ServiceName.jobs:
-        from trunkline_jobs.settings import JobsSettings
-
-        return JobsSettings.load().jobs_backend != "local"  # relays bring it the connections of its pods
-    return name in WITH_PUBLIC_PATHS
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+AdminPortOption = Annotated[int | None, typer.Option(min=0, max=65535, help="For /healthz, /readyz, /metrics.")]
 
 
 def serve(
     name: Annotated[ServiceName, typer.Argument(help="The service to run.")],
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: HostOption = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="For the services that serve HTTP.")] = 8080,
-    admin_port: Annotated[int | None, typer.Option(min=0, max=65535, help="For /healthz, /readyz, /metrics.")] = None,
+    admin_port: AdminPortOption = None,
 ) -> None:
     """Run one service on Kafka and PostgreSQL."""
-    gc.disable()  # loading makes little garbage, and looking for it takes a tenth of the start
+    gc.disable()  # imports make little garbage, and collecting during them takes a tenth of the start-up time
     import uvloop
 
     from trunkline_common.base import logs
@@ -52,19 +37,39 @@ def serve(
     settings, kafka = Settings.load(), KafkaSettings.load()
     AssetSettings.load()
     logs.configure(settings.log_level)
-    build = importlib.import_module(f"trunkline_{name}.service").build
+    build = load_service(name)
     gc.freeze()
     gc.enable()
 
     async def run() -> None:
         bus = KafkaBus(kafka, settings.bus_keys, USES[name])
         shared = Shared(settings, Store(settings.database_url.get_secret_value()), bus)
-        public = bind(host, port) if _serves_http(name) else None
+        public = bind(host, port) if serves_http(name) else None
         admin = None if admin_port is None else bind(host, admin_port)
         await Host(shared, {name.value: build}, public, admin).run()
 
     uvloop.run(run())
 
 
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Run the platform")(serve)
+def up(
+    demo: Annotated[bool, typer.Option("--demo", help="Add an example server and show how to call it.")] = False,
+    file: FileOption = None,
+    host: HostOption = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
+    admin_port: AdminPortOption = None,
+    data_dir: Annotated[
+        Path, typer.Option(envvar="TRUNKLINE_DATA_DIR", help="Holds the database, the keys and the packages.")
+    ] = Path(".trunkline"),
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run jobs as plain processes, which can read the keys.")
+    ] = False,
+) -> None:
+    """Run the whole platform in this process, with no Kafka and no PostgreSQL."""
+    import uvloop
+
+    os.environ.pop("TRUNKLINE_JOBS_SANDBOX_FILE", None)
+    os.environ["TRUNKLINE_JOBS_SANDBOX"] = "off" if no_sandbox else "required"
+    gc.disable()  # as in `serve`; `run` turns it on again
+    from ..standalone import run
+
+    uvloop.run(run(data_dir, host, port, admin_port, file, demo))

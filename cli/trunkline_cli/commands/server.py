@@ -1,4 +1,4 @@
-"""`trunkline server`: turn a server off and on, and approve changes to its pinned tools."""
+"""`trunkline server` (turn a server off and on, approve changes to its pinned tools) and `trunkline can-i`."""
 
 from typing import Annotated, Any
 
@@ -9,7 +9,10 @@ from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
 from ..servers import ServerArgument, server_address
 
+group = typer.Typer(name="server", no_args_is_help=True, help="Disable a server, or approve changes to its tools.")
 
+
+@group.command()
 def disable(server: ServerArgument, folder: FolderOption = None) -> None:
     """Refuse every request to a server and end those in flight. A later apply leaves it disabled."""
     with Api() as api:
@@ -17,6 +20,7 @@ def disable(server: ServerArgument, folder: FolderOption = None) -> None:
     print(f"Disabled {server}. `trunkline server enable` brings it back.")
 
 
+@group.command()
 def enable(server: ServerArgument, folder: FolderOption = None) -> None:
     """Let a disabled server take requests again."""
     with Api() as api:
@@ -24,6 +28,7 @@ def enable(server: ServerArgument, folder: FolderOption = None) -> None:
     print(f"Enabled {server}.")
 
 
+@group.command()
 def pins(server: ServerArgument, folder: FolderOption = None, output: FormatOption = Format.table) -> None:
     """Show how a pinned server's tools differ from those approved."""
     with Api() as api:
@@ -35,6 +40,7 @@ def pins(server: ServerArgument, folder: FolderOption = None, output: FormatOpti
     return print(f"{len(review['approved'])} approved, {len(review['pending'])} awaiting approval.{state}")
 
 
+@group.command()
 def approve(
     server: ServerArgument,
     tools: Annotated[list[str] | None, typer.Argument(help="Default: all that await approval.")] = None,
@@ -62,8 +68,21 @@ def _show(pending: list[dict[str, Any]]) -> None:
         print(printable(f"{tool['name']} ({tool['change']})\n{tool['diff']}\n"))
 
 
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, help="Disable a server, or approve changes to its tools.")
-    for command in (disable, enable, pins, approve):
-        group.command()(command)
-    app.add_typer(group, name="server", rich_help_panel="Manage")
+def can_i(
+    server: ServerArgument,
+    tool: Annotated[str, typer.Argument(help="The tool's name.")],
+    principal: Annotated[str | None, typer.Option("--as", help="Ask for user:NAME or app:NAME instead.")] = None,
+    folder: FolderOption = None,
+    output: FormatOption = Format.table,
+) -> None:
+    """Explain whether a tool may be called. The exit status is 1 unless it may."""
+    with Api() as api:
+        decision = api.get(f"{server_address(api, server, folder)}/can-i", tool=tool, principal=principal)
+    if output is Format.table:
+        print("yes" if decision["allowed"] else "no")
+    rows = (
+        [check["server"], check["control"], "pass" if check["passed"] else "FAIL", check["text"]]
+        for check in decision["checks"]
+    )
+    emit(output, decision, ("server", "control", "result", "why"), rows)
+    raise typer.Exit(0 if decision["allowed"] else 1)

@@ -1,4 +1,4 @@
-"""Which user a person from an identity provider is. Issuer and subject decide; an address only names them at first."""
+"""Mapping an identity provider's account to a user: by issuer and subject, or at first sign-in by email address."""
 
 import re
 from typing import Any, cast
@@ -11,12 +11,12 @@ from trunkline_common.protocol.audit import AuditData, new_event
 from trunkline_common.store.catalog import Catalog, Change
 
 from .errors import OAuthError
-from .oidc import claim_at
 from .records import digest
+from .signin.oidc import claim_at
 
 
-def user_name(provider: IdentityProviderSpec, claims: dict[str, Any]) -> str:
-    """A verified address, or else a name that cannot be mistaken for one that an administrator would declare."""
+def _user_name(provider: IdentityProviderSpec, claims: dict[str, Any]) -> str:
+    """A verified email address, or else a name that cannot be mistaken for one that an administrator would declare."""
     email = str(claims.get("email", ""))
     verified = provider.trust_email or claims.get("email_verified") in (True, "true")
     # Names are compared without case, under which a few non-ASCII letters equal ASCII ones.
@@ -26,7 +26,7 @@ def user_name(provider: IdentityProviderSpec, claims: dict[str, Any]) -> str:
     return f"{hint or 'user'}.{digest(claims['iss'] + ' ' + claims['sub'])[:12]}"
 
 
-def group_names(provider: IdentityProviderSpec, claims: dict[str, Any]) -> tuple[str, ...]:
+def _group_names(provider: IdentityProviderSpec, claims: dict[str, Any]) -> tuple[str, ...]:
     value = claim_at(claims, provider.groups_claim) if provider.groups_claim else None
     names = value if isinstance(value, list) else [value]
     return tuple(sorted({name.removeprefix("/").casefold() for name in names if isinstance(name, str)}))
@@ -44,9 +44,9 @@ async def admit(
                 provisioned = known.spec.provisioned
                 break
         else:
-            catalog.unreadable.refuse_kind(IdentitySpec.kind.name, org)  # it may be this person's
-            user, provisioned = await _link(catalog, change, org, user_name(provider.spec, claims))
-        groups = group_names(provider.spec, claims)
+            catalog.unreadable.refuse_kind(IdentitySpec.kind.name, org)  # an unreadable identity may be this person's
+            user, provisioned = await _link(catalog, change, org, _user_name(provider.spec, claims))
+        groups = _group_names(provider.spec, claims)
         identity = IdentitySpec(issuer=key[0], subject=key[1], groups=groups, provisioned=provisioned)
         await change.put(Ref(IdentitySpec.kind.name, org, user.uid), identity)
         if change.edits:

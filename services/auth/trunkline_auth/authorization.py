@@ -1,20 +1,19 @@
-"""An authorization request (RFC 6749, 4.1.1), checked in two steps: where answers may go, and then all the rest."""
+"""An authorization request (RFC 6749, 4.1.1), checked in two steps: first its redirect URI, then the rest."""
 
 import re
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
 
-from trunkline_common.model.kinds.places import OrgSpec
 from trunkline_common.model.redirect_uris import callback_problem, is_loopback, is_registered
 from trunkline_common.model.resource import Scope
 
 from . import scopes
 from .browser import with_query
-from .clients import Client, find_client
+from .clients.lookup import OAuthClient, find_client
 from .context import Auth, Authority
-from .endpoints import Params
+from .endpoints import OAuthParams
 from .errors import OAuthError, invalid_request
-from .targets import Target, choose_target
+from .targets import TargetResource, choose_target
 
 
 @dataclass(frozen=True)
@@ -22,20 +21,17 @@ class Callback:
     """A redirect URI that has passed every check. Nothing is sent to any other."""
 
     authority: Authority
-    client: Client
+    client: OAuthClient
     uri: str
     state: str | None
-    vouched_for: bool
-    """Whether errors may go there unasked. Otherwise anyone could make us redirect to their site (RFC 9700, 4.11)."""
+    is_local: bool
+    trusted: bool
+    """Whether errors go there without a click. Allowing any URI would be an open redirect (RFC 9700, 4.11)."""
 
     @property
     def destination(self) -> str:
         url = urlsplit(self.uri)
         return url.netloc if url.scheme in ("http", "https") else f"{url.scheme}://{url.netloc}"
-
-    @property
-    def is_local(self) -> bool:
-        return _is_local(self.uri)
 
     def url(self, fields: dict[str, str]) -> str:
         """Every response names its issuer (RFC 9207)."""
@@ -44,13 +40,13 @@ class Callback:
 
 
 @dataclass(frozen=True)
-class Asked:
+class AuthorizationRequest:
     scope: str
     challenge: str | None
-    target: Target | None
+    target: TargetResource | None
 
 
-async def check_callback(auth: Auth, authority: Authority, params: Params) -> Callback:
+async def check_callback(auth: Auth, authority: Authority, params: OAuthParams) -> Callback:
     client = await find_client(auth, authority, params["client_id"])
     if not client.redirect_uris:
         raise OAuthError("unauthorized_client", "An administrator must give this app redirectUris and userScopes.")
@@ -58,18 +54,15 @@ async def check_callback(auth: Auth, authority: Authority, params: Params) -> Ca
     uri = params.get("redirect_uri", sole) or params["redirect_uri"]
     if not is_registered(uri, client.redirect_uris):
         raise invalid_request(f"The redirect URI {uri[:300]} is not one of those that the client registered.")
-    org = auth.org(client.org or "") or OrgSpec()
+    org = auth.org(client.org or "")
     if problem := callback_problem(uri, org.callback_domains, org.callback_schemes):
         raise invalid_request(f"The redirect URI {uri[:300]} {problem}.")
-    vouched_for = client.kind != "mcp" or bool(org.callback_domains) or _is_local(uri)
-    return Callback(authority, client, uri, params.get("state"), vouched_for)
+    is_local = urlsplit(uri).scheme != "https" or is_loopback(uri)
+    trusted = client.kind != "mcp" or bool(org.callback_domains) or is_local
+    return Callback(authority, client, uri, params.get("state"), is_local, trusted)
 
 
-def _is_local(uri: str) -> bool:
-    return urlsplit(uri).scheme != "https" or is_loopback(uri)
-
-
-def check_request(auth: Auth, callback: Callback, params: Params) -> Asked:
+def check_request(auth: Auth, callback: Callback, params: OAuthParams) -> AuthorizationRequest:
     client = callback.client
     if params["response_type"] != "code":
         raise OAuthError("unsupported_response_type", "response_type must be code.")
@@ -78,10 +71,10 @@ def check_request(auth: Auth, callback: Callback, params: Params) -> Asked:
     client.require_grant("authorization_code")
     within = callback.authority.tenant or Scope(client.org or "")
     target = choose_target(auth.public_url, params.get("resource"), within)
-    return Asked(scopes.for_user(client, params.get("scope", "")), _challenge(client, params), target)
+    return AuthorizationRequest(scopes.for_user(client, params.get("scope", "")), _challenge(client, params), target)
 
 
-def _challenge(client: Client, params: Params) -> str | None:
+def _challenge(client: OAuthClient, params: OAuthParams) -> str | None:
     """Only a confidential external app may do without PKCE; some products that use them cannot send it."""
     if "code_challenge" not in params and client.app and client.secrets:
         return None

@@ -13,18 +13,18 @@ from trunkline_common.identity.tokens import principal_of
 from trunkline_common.model.kinds.people import UserSpec
 from trunkline_common.model.resource import Resource
 
-from .context import Auth
-from .endpoints import MAX_BODY, Handler, guarded
+from .context import Auth, auth_event
+from .endpoints import MAX_BODY, Handler, call_handler
 from .errors import OAuthError
 from .signing import claims_of
 
 
 def page_routes(auth: Auth, methods: list[str], paths: Iterable[str], handler: Handler) -> list[Route]:
-    """An `OAuthError` from the handler is shown as a page, and sent nowhere."""
+    """An `OAuthError` from the handler is shown as a page, never redirected to the client."""
 
     async def endpoint(request: Request) -> Response:
         try:
-            return await guarded(handler, auth, request)
+            return await call_handler(handler, auth, request)
         except OAuthError as error:
             status = 400 if error.status == 401 else error.status
             response = auth.pages.render(request, "error.html", status, error=error, back=None)
@@ -35,7 +35,10 @@ def page_routes(auth: Auth, methods: list[str], paths: Iterable[str], handler: H
     return [Route(path, endpoint, methods=methods) for path in paths]
 
 
-async def read_form(auth: Auth, request: Request) -> dict[str, str]:
+async def read_form(auth: Auth, request: Request) -> dict[str, str] | None:
+    """The posted form, once its CSRF token is checked. None if the request is not a POST."""
+    if request.method != "POST":
+        return None
     form = await auth.pages.csrf.form(request, MAX_BODY)
     return {name: value for name, value in form.items() if isinstance(value, str)}
 
@@ -50,13 +53,13 @@ def with_query(url: str, query: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}{query}" if query else url
 
 
-def login_then_here(request: Request, org: str | None) -> str:
+def login_and_return(request: Request, org: str | None) -> str:
     return login_url(with_query(request.url.path, request.url.query), org)
 
 
-def local_path(path: str | None, fallback: str = "/console/") -> str:
-    """`path` if a browser would read it as a path on this origin."""
-    return path if path and re.fullmatch(r"/(?!/)[!-\[\]-~]*", path) else fallback
+def local_path(path: str | None) -> str:
+    """Guards against open redirects: `path` only if a browser would read it as a path on this origin."""
+    return path if path and re.fullmatch(r"/(?!/)[!-\[\]-~]*", path) else "/console/"
 
 
 async def sign_in(auth: Auth, user: Resource[UserSpec], method: str, next_path: str) -> Response:
@@ -64,5 +67,5 @@ async def sign_in(auth: Auth, user: Resource[UserSpec], method: str, next_path: 
     token = await auth.signer.sign(org.org, SESSION_AUDIENCE, lifetime, attended=True, **claims_of(user))
     response = redirect(next_path)
     auth.signin.begin(response, token, lifetime)
-    auth.audit("signin", org, principal_of(user), target=method)
+    auth.audit(auth_event("signin", org, principal_of(user), target=method))
     return response

@@ -51,21 +51,25 @@ def auth_event(
 
 class Auth:
     def __init__(self, node: Node, settings: AuthSettings) -> None:
-        self.node = node
         self.settings = settings
         self.catalog = node.catalog
         self.store = node.store
+        self.egress = node.egress
+        self.verifier = node.verifier
+        self.accounts = node.accounts
+        # For a step that stores nothing. Any other step writes its event in the transaction that stores its result.
+        self.audit = node.bus.audit
         self.public_url = node.settings.public_url
         self.store_keys = node.settings.require_store_keys()
         self.signer = Signer(node.catalog, node.store, settings.auth_keys, self.public_url)
-        self.signin = SignIn(node.catalog, node.settings.public_url)
+        self.signin = SignIn(node.catalog, self.public_url)
         self.pages = Pages(self.public_url, "/identity_/static", Path(__file__).parent, forms_leave=True)
 
     def records(self, kind: str) -> Records:
         return Records(self.store, kind)
 
-    async def catch_up(self) -> None:
-        """See every change made so far, so that nothing is issued under a policy or secret that has just gone."""
+    async def sync_catalog(self) -> None:
+        """Load the latest changes, so that nothing is issued under a policy or secret that was just removed."""
         await self.catalog.reach(self.catalog.revision + 1)
         self.catalog.require_fresh()
 
@@ -77,24 +81,12 @@ class Auth:
             raise OAuthError("invalid_request", f"There is no tenant {tenant}. Check the server's URL.", 404)
         return Authority(issuer_of(self.public_url, tenant), tenant)
 
-    def org(self, name: str) -> OrgSpec | None:
+    def org(self, name: str) -> OrgSpec:
+        """Its settings, or the defaults if there is no such organization."""
         found = self.catalog.get(OrgSpec, Scope(), name)
-        return found.spec if found else None
+        return found.spec if found else OrgSpec()
 
     def require_org(self, name: str | None) -> None:
-        """Nobody could sign in to an unknown one, and they would be asked again and again."""
-        if name is not None and self.org(name) is None:
+        """Without this check, an unknown organization would send the user to the sign-in page in a loop."""
+        if name is not None and self.catalog.get(OrgSpec, Scope(), name) is None:
             raise invalid_request(f"There is no organization {name[:64]}. Check the URL, and its letter case.")
-
-    def audit(
-        self,
-        action: str,
-        place: Scope,
-        principal: str = "",
-        client_id: str | None = None,
-        *,
-        target: str | None = None,
-        refused: str | None = None,
-    ) -> None:
-        """For a step that stores nothing. One that does stores its `auth_event` in the same transaction."""
-        self.node.bus.audit(auth_event(action, place, principal, client_id, target=target, refused=refused))

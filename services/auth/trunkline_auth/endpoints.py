@@ -23,7 +23,7 @@ _NO_STORE = {"Cache-Control": "no-store", "Pragma": "no-cache"}
 _ANY_ORIGIN = Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"])
 
 
-class Params(dict[str, str]):
+class OAuthParams(dict[str, str]):
     """A request's parameters. An empty one counts as absent, and none may be repeated (RFC 6749, 3.1)."""
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
@@ -36,11 +36,6 @@ class Params(dict[str, str]):
         raise invalid_request(f"The parameter {name} is required.")
 
 
-def both(name: str) -> list[str]:
-    """An endpoint's path at the platform's authorization server and at a tenant's."""
-    return [f"/identity_/connect/{name}", f"/identity_/{{org}}/{{tenant}}/oauth/{name}"]
-
-
 async def read_body(request: Request) -> bytes:
     body = b""
     async for chunk in request.stream():
@@ -50,30 +45,30 @@ async def read_body(request: Request) -> bytes:
     return body
 
 
-async def read_params(request: Request) -> Params:
+async def read_params(request: Request) -> OAuthParams:
     if not request.headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded"):
         raise invalid_request("Send the parameters as application/x-www-form-urlencoded.")
-    return Params(parse_qsl((await read_body(request)).decode(errors="replace")))
+    return OAuthParams(parse_qsl((await read_body(request)).decode(errors="replace")))
 
 
 def reply(content: dict[str, Any], status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return JSONResponse(content, status, _NO_STORE | (headers or {}))
 
 
-async def guarded(handler: Handler, auth: Auth, request: Request) -> Response:
+async def call_handler(handler: Handler, auth: Auth, request: Request) -> Response:
     """Run a handler so that every expected failure is an `OAuthError`."""
     try:
         return await handler(auth, request)
     except Failure as failure:
         if failure.reason.status != 503:
             raise OAuthError("invalid_request", str(failure), failure.reason.status) from None
-        raise try_later(str(failure), 5, 503) from None
+        raise try_later(str(failure)) from None
     except ClientDisconnect:
         raise invalid_request("The request's body did not arrive.") from None
     except SettingsError as error:
-        raise try_later(str(error), 5, 503) from None
+        raise try_later(str(error)) from None
     except UNAVAILABLE:
-        raise try_later("The database is unreachable. Try again shortly.", 5, 503) from None
+        raise try_later("The database is unreachable. Try again shortly.") from None
 
 
 def json_routes(auth: Auth, method: str, paths: Iterable[str], handler: Handler) -> list[Route]:
@@ -81,7 +76,7 @@ def json_routes(auth: Auth, method: str, paths: Iterable[str], handler: Handler)
         try:
             if request.method.replace("HEAD", "GET") != method:
                 raise OAuthError("invalid_request", f"Use {method}.", 405, {"Allow": method})
-            return await guarded(handler, auth, request)
+            return await call_handler(handler, auth, request)
         except OAuthError as error:
             return reply(error.fields, error.status, error.headers)
 

@@ -30,5 +30,9 @@ def invalid_client(description: str) -> OAuthError:
     return OAuthError("invalid_client", description, 401, {"WWW-Authenticate": 'Basic realm="trunkline"'})
 
 
-def try_later(description: str, seconds: float, status: int = 429) -> OAuthError:
+def invalid_target(description: str) -> OAuthError:
+    return OAuthError("invalid_target", description)
+
+
+def try_later(description: str, seconds: float = 5, status: int = 503) -> OAuthError:
     return OAuthError("temporarily_unavailable", description, status, {"Retry-After": str(max(1, round(seconds)))})

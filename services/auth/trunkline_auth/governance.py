@@ -1,17 +1,19 @@
-"""The tenant's policies, applied at consent, at code exchange and at refresh."""
+"""The tenant's policies on clients, applied at consent, at code exchange and at refresh."""
+
+from collections.abc import Iterable
 
 from trunkline_common.identity.tokens import Holder, groups_of, principal_of
-from trunkline_common.model.kinds.places import TenantSpec
+from trunkline_common.model.kinds.places import Policies, TenantSpec
 from trunkline_common.model.resource import Scope
+from trunkline_common.store.catalog import Catalog
 
-from .clients import Client
-from .context import Auth
-from .errors import OAuthError
-from .policies import allows_dynamic_clients, requires_resource
-from .targets import Target, invalid_target
+from .clients.lookup import OAuthClient
+from .context import Auth, auth_event
+from .errors import OAuthError, invalid_target
+from .targets import TargetResource
 
 
-class Blocked(OAuthError):
+class ClientNotAllowed(OAuthError):
     """The policy `mcp-dynamic-clients` does not allow the client."""
 
 
@@ -19,26 +21,37 @@ def governance_path(org: str) -> str:
     return f"/console/{org}/governance"
 
 
-def _require_readable_groups(auth: Auth, tenant: Scope) -> None:
-    """Anyone may be in a group that cannot be read, and so under the policies that the tenant sets for it."""
-    org = Scope(tenant.org)
-    found = auth.catalog.get(TenantSpec, org, tenant.tenant)
-    for group in auth.catalog.unreadable.of_kind("group", org):
-        if found and f"group:{group.ref.folded.name}" in found.spec.policy_overrides:
-            raise group.refusal()
-
-
-def enforce(auth: Auth, step: str, client: Client, holder: Holder, target: Target | None) -> None:
+def enforce(auth: Auth, step: str, client: OAuthClient, holder: Holder, target: TargetResource | None) -> None:
     if target is None:
         return
-    _require_readable_groups(auth, target.tenant)
-    principal = principal_of(holder)
-    who = (auth.catalog, target.tenant, principal, groups_of(auth.catalog, holder))
-    if client.kind == "mcp" and not allows_dynamic_clients(*who):
-        auth.audit(step, target.tenant, principal, client.id, target=target.url, refused="mcp-dynamic-clients")
-        place = auth.public_url + governance_path(target.tenant.org)
+    tenant, principal = target.tenant, principal_of(holder)
+    levels = _policy_levels(auth.catalog, tenant, holder)
+    # Where a user's groups disagree, the stricter value wins.
+    allowed = _first_set({policies.mcp_dynamic_clients for policies in level} for level in levels) == {True}
+    needs_resource = True in _first_set({policies.require_resource for policies in level} for level in levels)
+    if client.kind == "mcp" and not allowed:
+        auth.audit(auth_event(step, tenant, principal, client.id, target=target.url, refused="mcp-dynamic-clients"))
+        place = auth.public_url + governance_path(tenant.org)
         text = f"The policy mcp-dynamic-clients is off for this user. An administrator can turn it on at {place}"
-        raise Blocked("invalid_grant", text)
-    if target.slug is None and requires_resource(*who):
-        auth.audit(step, target.tenant, principal, client.id, target=target.url, refused="require-resource")
+        raise ClientNotAllowed("invalid_grant", text)
+    if target.slug is None and needs_resource:
+        auth.audit(auth_event(step, tenant, principal, client.id, target=target.url, refused="require-resource"))
         raise invalid_target("The policy require-resource is on. Send the server's URL as resource.")
+
+
+def _policy_levels(catalog: Catalog, tenant: Scope, holder: Holder) -> list[list[Policies]]:
+    """The holder's own settings, their groups', and the tenant's, in order of precedence."""
+    org = Scope(tenant.org)
+    found = catalog.get(TenantSpec, org, tenant.tenant)
+    overrides = found.spec.policy_overrides if found else {}
+    for group in catalog.unreadable.of_kind("group", org):  # anyone may be a member of a group that cannot be read
+        if f"group:{group.ref.folded.name}" in overrides:
+            raise group.refusal()
+    names = ([principal_of(holder)], groups_of(catalog, holder))
+    levels = [[overrides[name] for name in level if name in overrides] for level in names]
+    return [*levels, [found.spec.policies]] if found else []
+
+
+def _first_set(levels: Iterable[set[bool | None]]) -> set[bool | None]:
+    """A policy's values at the first level that sets it."""
+    return next(filter(None, (values - {None} for values in levels)), set())

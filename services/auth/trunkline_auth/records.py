@@ -20,7 +20,7 @@ auth_records = sa.Table(
     sa.Index("ix_auth_records_use", "kind", "uses", "expires"),
 )
 _c = auth_records.c
-# A bounded kind's size is kept in the `uses` of a record of this kind, since counting costs more with each record.
+# A bounded kind's size is kept in the `uses` of a record of this kind, to avoid a COUNT on every insert.
 _SIZE = "size"
 _NEVER = 1e18
 
@@ -50,7 +50,7 @@ async def recount(connection: AsyncConnection, kind: str) -> None:
 
 
 class Records:
-    """The records of one kind. An expired record is as good as gone."""
+    """The records of one kind. Expired ones are ignored until the sweep deletes them."""
 
     def __init__(self, store: Store, kind: str) -> None:
         self._store = store
@@ -70,11 +70,11 @@ class Records:
         return (await connection.execute(insert)).first() is not None
 
     async def add_within(self, limit: int, key: str, data: dict[str, Any], lifetime: float) -> bool:
-        """At the limit, the oldest unused record gives way. False if every record has been used."""
+        """At the limit, the oldest unused record is evicted. False if every record has been used."""
         async with self._store.write() as connection:
             if await self._lock_size(connection) < limit:
                 await connection.execute(sa.update(auth_records).where(_size_row(self._kind)).values(uses=_c.uses + 1))
-            elif not await self._drop_oldest_unused(connection):
+            elif not await self._evict_oldest_unused(connection):
                 return False
             return await self._insert(connection, key, data, lifetime)
 
@@ -85,7 +85,7 @@ class Records:
             await connection.execute(self._store.insert(auth_records).values(first).on_conflict_do_nothing())
         return int(found)
 
-    async def _drop_oldest_unused(self, connection: AsyncConnection) -> bool:
+    async def _evict_oldest_unused(self, connection: AsyncConnection) -> bool:
         unused = sa.select(_c.digest).where(_c.kind == self._kind, _c.uses == 0)
         oldest = await connection.scalar(unused.order_by(_c.expires).limit(1).with_for_update(skip_locked=True))
         await connection.execute(sa.delete(auth_records).where(_c.kind == self._kind, _c.digest == oldest))
@@ -104,22 +104,22 @@ class Records:
         return Record(*row) if row else None
 
     async def extend(self, key: str, lifetime: float) -> None:
-        """It counts as a use."""
+        """Set a new expiry, and count a use."""
         update = sa.update(auth_records).where(self._live(key)).values(uses=_c.uses + 1, expires=time.time() + lifetime)
         async with self._store.write() as connection:
             await connection.execute(update)
 
-    async def tally(self, key: str, window: float) -> Record:
+    async def increment(self, key: str, window: float) -> Record:
         """Count an event. The count starts again `window` seconds after the first."""
         now = time.time()
-        over = _c.expires <= now
+        expired = _c.expires <= now
         insert = self._store.insert(auth_records).values(
             kind=self._kind, digest=digest(key), data={}, uses=1, expires=now + window
         )
-        again = {
-            "uses": sa.case((over, 1), else_=_c.uses + 1),
-            "expires": sa.case((over, now + window), else_=_c.expires),
+        on_conflict = {
+            "uses": sa.case((expired, 1), else_=_c.uses + 1),
+            "expires": sa.case((expired, now + window), else_=_c.expires),
         }
-        upsert = insert.on_conflict_do_update(index_elements=[_c.kind, _c.digest], set_=again)
+        upsert = insert.on_conflict_do_update(index_elements=[_c.kind, _c.digest], set_=on_conflict)
         async with self._store.write() as connection:
             return Record(*(await connection.execute(upsert.returning(_c.data, _c.uses, _c.expires))).one())

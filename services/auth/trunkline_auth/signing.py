@@ -1,4 +1,4 @@
-"""Signing keys. The catalog has the public halves; the one private half is here, sealed with the auth keys."""
+"""Signing keys. The catalog has the public keys; the one private key is in this table, sealed with the auth keys."""
 
 import secrets
 import time
@@ -21,6 +21,7 @@ from trunkline_common.store.catalog import Catalog, Change
 from trunkline_common.store.database import Store, metadata
 from trunkline_common.store.grants import grants
 
+_KIND = SigningKeySpec.kind.name
 signing_keys = sa.Table(
     "signing_keys",
     metadata,
@@ -39,25 +40,24 @@ async def _add_key(change: Change, keys: Keyring) -> str:
     await change.connection.execute(sa.delete(signing_keys))
     await change.connection.execute(sa.insert(signing_keys).values(id=key_id, sealed=sealed))
     jwk = ECAlgorithm.to_jwk(private.public_key(), as_dict=True) | {"kid": key_id, "use": "sig", "alg": ALGORITHM}
-    await change.put(Ref(SigningKeySpec.kind.name, Scope(), key_id), SigningKeySpec(jwk=jwk))
+    await change.put(Ref(_KIND, Scope(), key_id), SigningKeySpec(jwk=jwk))
     return key_id
 
 
 async def rotate(catalog: Catalog, keys: Keyring, *, revoke_old: bool = False) -> str:
     """Sign with a new key from now on, and return its id. Earlier tokens stay valid unless `revoke_old`."""
     async with catalog.change() as change:
-        if revoke_old:  # or its tokens would work again once it can be read
-            change.edits.update(
-                {row.ref: None for row in catalog.unreadable.of_kind(SigningKeySpec.kind.name, Scope())}
-            )
+        if revoke_old:  # unreadable keys too, or their tokens would work again after a repair
+            for row in catalog.unreadable.of_kind(_KIND, Scope()):
+                change.edits[row.ref] = None
         else:
-            catalog.unreadable.refuse_kind(SigningKeySpec.kind.name, Scope())
+            catalog.unreadable.refuse_kind(_KIND, Scope())
         for old in catalog.all(SigningKeySpec, Scope()):
             if revoke_old:
                 change.delete(old.ref)
             elif old.spec.until is None:
                 await change.put(old.ref, SigningKeySpec(jwk=old.spec.jwk, until=time.time() + MAX_LIFETIME))
-        if revoke_old:  # these can never work again, so they leave their owners' lists
+        if revoke_old:  # personal tokens can never work again, so remove them from their owners' lists
             await change.connection.execute(sa.delete(grants).where(grants.c.kind == "personal"))
         return await _add_key(change, keys)
 
@@ -89,16 +89,16 @@ class Signer:
         return jwt.encode(standard | ours | given, key.key, ALGORITHM, headers={"kid": key_id})
 
     def _lacks_key(self) -> bool:
-        """An unreadable key may be the one that signs, and a new one would erase its private half."""
+        """An unreadable key may be the one that signs, and a new one would erase its private key."""
         if _current(self._catalog) is not None:
             return False
-        self._catalog.unreadable.refuse_kind(SigningKeySpec.kind.name, Scope())
+        self._catalog.unreadable.refuse_kind(_KIND, Scope())
         return True
 
     async def _private_key(self) -> tuple[str, jwt.PyJWK]:
         if self._lacks_key():
             async with self._catalog.change() as change:
-                if self._lacks_key():  # asked again, now that no other replica can be adding one
+                if self._lacks_key():  # checked again under the lock: another replica may have added one
                     await _add_key(change, self._keys)
         if self._key is None or self._key[0] != _current(self._catalog):
             async with self._store.read() as connection:

@@ -10,14 +10,15 @@ from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.grants import grants
 from trunkline_common.store.resources import resources
 
-from . import registrations
+from .clients import registrations
 from .records import auth_records, recount
 
-INTERVAL = 300
-_CLOCK_MARGIN = 60
+INTERVAL_SECONDS = 300
+_CLOCK_SKEW_SECONDS = 60
+_TOMBSTONE_REVISIONS = 1000
 
 
-def _spent(catalog: Catalog, now: float) -> list[Ref]:
+def _obsolete(catalog: Catalog, now: float) -> list[Ref]:
     everywhere = Scope()
     users = {row.uid for row in catalog.unreadable} | {user.uid for user in catalog.below(UserSpec, everywhere)}
     return [
@@ -28,15 +29,16 @@ def _spent(catalog: Catalog, now: float) -> list[Ref]:
 
 
 async def sweep(catalog: Catalog) -> None:
-    now = clock.now() - _CLOCK_MARGIN
+    now = clock.now() - _CLOCK_SKEW_SECONDS
     async with catalog.change() as change:
         for table in (auth_records, grants):
             await change.connection.execute(sa.delete(table).where(table.c.expires < now))
         await recount(change.connection, registrations.KIND)
-        # Jobs and sign-outs write these kinds all day, so even the rows that mark their deletion must go. Recent ones
-        # stay, because a replica that misses such a row holds the spent resource until restart.
+        # Jobs and sign-outs write these kinds all day, so their tombstones must be deleted too. Recent ones stay: a
+        # replica that misses a tombstone keeps the deleted resource until it restarts.
         short_lived = (RevocationSpec.kind.name, JobStarterSpec.kind.name)
         gone = resources.c.kind.in_(short_lived) & resources.c.spec.is_(None) & (resources.c.uid == "")
-        await change.connection.execute(sa.delete(resources).where(gone, resources.c.revision < change.revision - 1000))
-        for ref in _spent(catalog, now):
+        old = resources.c.revision < change.revision - _TOMBSTONE_REVISIONS
+        await change.connection.execute(sa.delete(resources).where(gone, old))
+        for ref in _obsolete(catalog, now):
             change.delete(ref)

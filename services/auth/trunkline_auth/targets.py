@@ -10,20 +10,20 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog
 from trunkline_policy.access import roles_of
 
-from .errors import OAuthError
+from .errors import invalid_target
 
 _PATH = re.compile(r"/([\w-]+)/([\w-]+)(?:/agenthub_/mcp/([0-9a-fA-F-]{36})/([a-z0-9-]+))?/?", re.ASCII)
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
-class Target(NamedTuple):
+class TargetResource(NamedTuple):
     url: str
     """In its one canonical spelling."""
     tenant: Scope
     folder_key: str | None = None
     slug: str | None = None
 
-    def covers(self, other: "Target") -> bool:
+    def covers(self, other: "TargetResource") -> bool:
         return self == other or (self.slug is None and self.tenant == other.tenant)
 
     def server(self, catalog: Catalog, user: Caller) -> Server | None:
@@ -39,11 +39,7 @@ class Target(NamedTuple):
         return server
 
 
-def invalid_target(description: str) -> OAuthError:
-    return OAuthError("invalid_target", description)
-
-
-def parse_target(public_url: str, resource: str) -> Target:
+def parse_target(public_url: str, resource: str) -> TargetResource:
     try:
         url = urlsplit(resource)
     except ValueError:
@@ -53,15 +49,15 @@ def parse_target(public_url: str, resource: str) -> Target:
     if origin != public_url or match is None or "#" in resource:
         raise invalid_target(f"resource must be a server's URL: {public_url}/ORG/TENANT/agenthub_/mcp/FOLDER_KEY/SLUG.")
     org, tenant, key, slug = match.groups()
-    if slug is None:
-        return Target(f"{origin}/{org}/{tenant}", Scope(org, tenant))
-    return Target(f"{origin}/{org}/{tenant}/agenthub_/mcp/{key.lower()}/{slug}", Scope(org, tenant), key.lower(), slug)
+    key = key and key.lower()
+    path = f"/agenthub_/mcp/{key}/{slug}" if slug else ""
+    return TargetResource(f"{origin}/{org}/{tenant}{path}", Scope(org, tenant), key, slug)
 
 
-def choose_target(public_url: str, resource: str | None, within: Scope) -> Target | None:
+def choose_target(public_url: str, resource: str | None, within: Scope) -> TargetResource | None:
     """The target of a new grant inside an organization or tenant. A tenant's grants are always bound."""
     if resource is None:
-        return Target(f"{public_url}/{within}", within) if within.tenant else None
+        return TargetResource(f"{public_url}/{within}", within) if within.tenant else None
     target = parse_target(public_url, resource)
     if not within.contains(target.tenant):
         raise invalid_target(f"resource must be a server of {within}.")

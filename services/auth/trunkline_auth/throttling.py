@@ -14,7 +14,8 @@ from trunkline_common.base.addresses import unwrap
 from .context import Auth
 from .errors import try_later
 
-_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_FAILURE_WINDOW_SECONDS = 300
+_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 def client_address(peer: str, forwarded_for: Sequence[str], trusted: Sequence[str]) -> str:
@@ -51,31 +52,32 @@ def sender_of(auth: Auth, request: Request) -> str:
 
 async def limit_rate(auth: Auth, request: Request, what: str) -> None:
     limit = auth.settings.registrations_per_minute
-    count = await auth.records("rate").tally(f"{what} {address_of(auth, request)}", 60)
+    count = await auth.records("rate").increment(f"{what} {address_of(auth, request)}", window=60)
     if count.uses > limit:
-        raise try_later(f"More than {limit} {what} came from this address in a minute.", count.expires - time.time())
+        text = f"More than {limit} {what} came from this address in a minute."
+        raise try_later(text, count.expires - time.time(), 429)
 
 
-class Guesses:
-    """Wrong guesses at something, of which only so many are allowed in five minutes."""
+class FailureLimiter:
+    """Limits the wrong guesses at a password, secret or code within a time window."""
 
     def __init__(self, auth: Auth, key: str, limit: int) -> None:
         self._records = auth.records("guesses")
         self._key = key
         self._limit = limit
 
-    async def require_left(self) -> None:
+    async def check(self) -> None:
         count = await self._records.get(self._key)
         if count and count.uses >= self._limit:
             wait = count.expires - time.time()
-            raise try_later(f"Too many failed attempts. Try again in {wait // 60 + 1:.0f} min.", wait)
+            raise try_later(f"Too many failed attempts. Try again in {wait // 60 + 1:.0f} min.", wait, 429)
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """One guess at a time, or a burst would all be let in before the first of it was counted."""
-        async with _turns.setdefault(self._key, asyncio.Lock()):
-            await self.require_left()
+    async def attempt(self) -> AsyncIterator[None]:
+        """Serializes attempts, since a burst would otherwise pass the check before its first failure was counted."""
+        async with _locks.setdefault(self._key, asyncio.Lock()):
+            await self.check()
             yield
 
-    async def miss(self) -> None:
-        await self._records.tally(self._key, 300)
+    async def record_failure(self) -> None:
+        await self._records.increment(self._key, _FAILURE_WINDOW_SECONDS)

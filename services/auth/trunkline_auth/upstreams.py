@@ -23,28 +23,29 @@ from .context import Auth
 from .errors import OAuthError
 
 CLIENT_DOCUMENT_PATH = "/identity_/connections/client.json"
-_LIMIT = 2**17
+_MAX_BYTES = 2**17
+_RENEW_BEFORE_SECONDS = 3600
 _JSON = {"accept": "application/json"}
 _METHODS = ("client_secret_basic", "client_secret_post", "none")
 
 
-class Upstream(msgspec.Struct, kw_only=True):
+class UpstreamOAuth(msgspec.Struct, kw_only=True):
     authorization_url: str
     client: Client
     scopes: list[str]
     issuer: str | None
     sends_issuer: bool = False
 
-    def answered(self, issuer: str | None) -> bool:
-        """RFC 9207. All connections share one callback, so a code from another service must not be taken for its."""
+    def matches_issuer(self, issuer: str | None) -> bool:
+        """RFC 9207. All connections share one callback, so a code from another service must be refused."""
         if issuer is None:
             return not self.sends_issuer
-        return (
-            issuer == self.issuer if self.issuer else f"{issuer}/".startswith(f"{origin_of(self.authorization_url)}/")
-        )
+        if self.issuer:
+            return issuer == self.issuer
+        return f"{issuer}/".startswith(f"{origin_of(self.authorization_url)}/")
 
 
-def unusable(text: str) -> OAuthError:
+def upstream_error(text: str) -> OAuthError:
     return OAuthError("upstream_error", text, 502)
 
 
@@ -59,7 +60,7 @@ def client_metadata(auth: Auth) -> dict[str, Any]:
     }
 
 
-async def upstream_of(auth: Auth, slot: Slot) -> Upstream:
+async def upstream_of(auth: Auth, slot: Slot) -> UpstreamOAuth:
     spec = slot.connection.spec
     if spec.authorization_url and spec.token_url and spec.client_id:
         client = Client(
@@ -69,44 +70,46 @@ async def upstream_of(auth: Auth, slot: Slot) -> Upstream:
             auth=spec.client_auth,
             resource=slot.address if slot.is_server else None,
         )
-        return Upstream(authorization_url=spec.authorization_url, client=client, scopes=spec.scopes, issuer=spec.issuer)
+        return UpstreamOAuth(
+            authorization_url=spec.authorization_url, client=client, scopes=spec.scopes, issuer=spec.issuer
+        )
     try:
-        return await _Discovery(auth, slot).run()
+        return await _OAuthDiscovery(auth, slot).run()
     except Failure as failure:
-        raise unusable(str(failure)) from None
+        raise upstream_error(str(failure)) from None
 
 
-def _texts(value: Any) -> list[str]:
+def _strings(value: Any) -> list[str]:
     return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 
-class _Discovery:
+class _OAuthDiscovery:
     def __init__(self, auth: Auth, slot: Slot) -> None:
         self._auth, self._slot, self._spec = auth, slot, slot.connection.spec
         self._server = URL(slot.address)
 
-    async def run(self) -> Upstream:
+    async def run(self) -> UpstreamOAuth:
         challenge = await self._challenge()
         resource = await self._resource_metadata(challenge.get("resource_metadata"))
-        issuers = _texts(resource.get("authorization_servers")) or [str(self._server.origin())]  # as under 2025-03-26
+        issuers = _strings(resource.get("authorization_servers")) or [str(self._server.origin())]  # as under 2025-03-26
         issuer = self._spec.issuer or issuers[0]
         metadata = await self._server_metadata(issuer)
-        scopes = self._spec.scopes or challenge.get("scope", "").split() or _texts(resource.get("scopes_supported"))
-        if scopes and "offline_access" in _texts(metadata.get("scopes_supported")):
+        scopes = self._spec.scopes or challenge.get("scope", "").split() or _strings(resource.get("scopes_supported"))
+        if scopes and "offline_access" in _strings(metadata.get("scopes_supported")):
             scopes = list(dict.fromkeys([*scopes, "offline_access"]))
         authorization_url, token_url = (
             str(self._url(metadata.get(f"{n}_endpoint"))) for n in ("authorization", "token")
         )
-        identity = await self._identity(metadata, scopes)
+        registration = await self._registration(metadata, scopes)
         client = Client(
             token_url=token_url,
-            id=identity.client_id,
-            secret=identity.client_secret and str(identity.client_secret),
-            auth=identity.client_auth,
+            id=registration.client_id,
+            secret=registration.client_secret and str(registration.client_secret),
+            auth=registration.client_auth,
             resource=resource.get("resource", str(self._server)),
         )
         sends_issuer = metadata.get("authorization_response_iss_parameter_supported") is True
-        return Upstream(
+        return UpstreamOAuth(
             authorization_url=authorization_url,
             client=client,
             scopes=scopes,
@@ -115,24 +118,24 @@ class _Discovery:
         )
 
     def _url(self, text: Any) -> URL:
-        """An address that the upstream named. It is never less protected than the server's own."""
+        """A URL from the upstream's metadata. It may use plain HTTP only if the server itself does."""
         try:
             url = URL(text)
         except (ValueError, TypeError):
             url = URL()
         if not url.host or url.scheme not in ("https", self._server.scheme) or url.fragment:
-            raise unusable(f"The server's metadata has {str(text)[:200]} where an HTTPS URL belongs.")
+            raise upstream_error(f"The server's metadata has {str(text)[:200]} where an HTTPS URL belongs.")
         return url
 
     async def _post(self, url: URL, content: dict[str, Any], headers: dict[str, str]) -> Answer:
         headers = headers | {"content-type": "application/json"}
         return await send(
-            self._auth.node.egress, "POST", url, limit=_LIMIT, headers=headers, body=json.dumps(content).encode()
+            self._auth.egress, "POST", url, limit=_MAX_BYTES, headers=headers, body=json.dumps(content).encode()
         )
 
-    async def _first(self, urls: list[URL]) -> dict[str, Any]:
+    async def _get_first(self, urls: list[URL]) -> dict[str, Any]:
         for url in dict.fromkeys(urls):
-            answer = await send(self._auth.node.egress, "GET", url, limit=_LIMIT, headers=_JSON)
+            answer = await send(self._auth.egress, "GET", url, limit=_MAX_BYTES, headers=_JSON)
             if answer.status == 200 and (fields := answer.fields()):
                 return fields
         return {}
@@ -149,40 +152,42 @@ class _Discovery:
     async def _resource_metadata(self, named: str | None) -> dict[str, Any]:
         server = self._server
         usual = [server.with_path(f"/.well-known/oauth-protected-resource{p}") for p in (server.path.rstrip("/"), "")]
-        metadata = await self._first([self._url(named)] if named else usual)
+        metadata = await self._get_first([self._url(named)] if named else usual)
         if metadata:
             resource = self._url(metadata.get("resource"))
             covers = f"{server.path}/".startswith(f"{resource.path.rstrip('/')}/")
             if not covers or str(resource.origin()) != str(server.origin()):
-                raise unusable(f"The server's metadata is for {resource}, which is another server.")
+                raise upstream_error(f"The server's metadata is for {resource}, which is another server.")
         return metadata
 
     async def _server_metadata(self, issuer: str) -> dict[str, Any]:
         url = self._url(issuer)
         path, openid = url.path.rstrip("/"), "/.well-known/openid-configuration"
         paths = [f"/.well-known/oauth-authorization-server{path}", openid + path, path + openid]
-        metadata = await self._first([url.with_path(candidate) for candidate in paths])
+        metadata = await self._get_first([url.with_path(candidate) for candidate in paths])
         if not metadata:
-            raise unusable(f"{issuer} publishes no OAuth metadata. Give the connection its URLs and a clientId.")
+            raise upstream_error(f"{issuer} publishes no OAuth metadata. Give the connection its URLs and a clientId.")
         if str(metadata.get("issuer")).rstrip("/") != issuer.rstrip("/"):
-            raise unusable(f"The metadata of {issuer} names another issuer.")
-        if "S256" not in _texts(metadata.get("code_challenge_methods_supported")):
-            raise unusable(f"{issuer} does not support PKCE with S256.")
+            raise upstream_error(f"The metadata of {issuer} names another issuer.")
+        if "S256" not in _strings(metadata.get("code_challenge_methods_supported")):
+            raise upstream_error(f"{issuer} does not support PKCE with S256.")
         return metadata
 
-    async def _identity(self, metadata: dict[str, Any], scopes: list[str]) -> RegistrationSpec:
-        """Registering comes before a metadata document, which an upstream cannot fetch from a private network."""
+    async def _registration(self, metadata: dict[str, Any], scopes: list[str]) -> RegistrationSpec:
+        """Prefers dynamic registration, since an upstream cannot fetch our metadata document from a private network."""
         auth, connection = self._auth, self._slot.connection
         if self._spec.client_id:
             return RegistrationSpec(connection=connection.uid, client_id=self._spec.client_id)
         if not metadata.get("registration_endpoint"):
             if metadata.get("client_id_metadata_document_supported") and auth.public_url.startswith("https:"):
                 return RegistrationSpec(connection=connection.uid, client_id=auth.public_url + CLIENT_DOCUMENT_PATH)
-            raise unusable(f"{metadata['issuer']} lets no client register itself. Give the connection a clientId.")
+            raise upstream_error(
+                f"{metadata['issuer']} lets no client register itself. Give the connection a clientId."
+            )
         key = repr((connection.uid, metadata["issuer"], auth.public_url, sorted(scopes)))
         ref = Ref(RegistrationSpec.kind.name, connection.ref.scope, hashlib.sha256(key.encode()).hexdigest()[:32])
         known = auth.catalog.get(RegistrationSpec, ref.scope, ref.name)
-        if known and (known.spec.expires is None or known.spec.expires > time.time() + 3600):
+        if known and (known.spec.expires is None or known.spec.expires > time.time() + _RENEW_BEFORE_SECONDS):
             return reveal(known, auth.store_keys)
         registration = await self._register(metadata, scopes)
         async with auth.catalog.change() as change:
@@ -190,20 +195,22 @@ class _Discovery:
         return registration
 
     async def _register(self, metadata: dict[str, Any], scopes: list[str]) -> RegistrationSpec:
-        offered = _texts(metadata.get("token_endpoint_auth_methods_supported"))
+        offered = _strings(metadata.get("token_endpoint_auth_methods_supported"))
         method = next((name for name in _METHODS if name in offered), _METHODS[0])
-        order = client_metadata(self._auth) | {"token_endpoint_auth_method": method}
-        order |= {"scope": " ".join(scopes)} if scopes else {}
-        answer = await self._post(self._url(metadata["registration_endpoint"]), order, _JSON)
+        wanted = client_metadata(self._auth) | {"token_endpoint_auth_method": method}
+        wanted |= {"scope": " ".join(scopes)} if scopes else {}
+        answer = await self._post(self._url(metadata["registration_endpoint"]), wanted, _JSON)
         fields = answer.fields()
         try:
             return RegistrationSpec(
                 connection=self._slot.connection.uid,
                 client_id=fields["client_id"],
                 client_secret=fields.get("client_secret") or None,
-                client_auth="post" if fields.get("token_endpoint_auth_method", method) == _METHODS[1] else "basic",
+                client_auth="post"
+                if fields.get("token_endpoint_auth_method", method) == "client_secret_post"
+                else "basic",
                 expires=fields.get("client_secret_expires_at") or None,
             )
         except (KeyError, ValueError):
             why = fields.get("error_description") or fields.get("error") or f"status {answer.status}"
-            raise unusable(f"{metadata['issuer']} refused to register Trunkline: {why}") from None
+            raise upstream_error(f"{metadata['issuer']} refused to register Trunkline: {why}") from None

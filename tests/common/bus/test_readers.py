@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 
 from testbed.wait import eventually
-from trunkline_cli.doctor.bus import examine
+from trunkline_cli.operator.doctor.bus import examine
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.loops import Loops
 from trunkline_common.base.settings import KafkaSettings

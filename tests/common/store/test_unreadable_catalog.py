@@ -9,7 +9,8 @@ from tests.support.tree import HEAD, KEYS, SHARED, in_folder
 from trunkline_auth import signing, sweeping
 from trunkline_auth.accounts import admit
 from trunkline_auth.records import Records, auth_records
-from trunkline_cli.repairing import CannotRepair, replace_row
+from trunkline_cli.errors import CommandError
+from trunkline_cli.operator.repair import replace_row
 from trunkline_common.base.keys import Keyring
 from trunkline_common.identity.tokens import groups_of
 from trunkline_common.model.kinds.assets import AssetSpec
@@ -105,7 +106,7 @@ async def test_a_secret_whose_key_is_lost_must_be_given_again(store):
     catalog = Catalog(store, other_keys)
     await catalog.refresh()
     assert "TRUNKLINE_STORE_KEYS" in catalog.why_not_ready()
-    with pytest.raises(CannotRepair, match="secret needs its value"):
+    with pytest.raises(CommandError, match="secret needs its value"):
         await replace_row(catalog, other_keys, str(ref), {"secret": MASK})
     await replace_row(catalog, other_keys, str(ref), {"secret": "new"})
     repaired = catalog.find(ref)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.stores import migrated
 from tests.support.tree import HEAD, KEYS, SHARED, Tree, in_folder
-from trunkline_cli.resealing import reseal
+from trunkline_cli.operator.rotation import reseal
 from trunkline_common.base.errors import Failure
 from trunkline_common.base.keys import Keyring
 from trunkline_common.identity.connections.accounts import Accounts

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.jobs.hosting import Hosting
-from trunkline_cli.project import pack
+from trunkline_cli.projects.packing import pack
 
 FUNCTIONS = ("add", "plan", "count", "depth", "misbehave", "nothing")
 SECRET = "the-key-of-the-samples"

@@ -12,16 +12,16 @@ from trunkline_common.store.grants import Grant
 
 from ..context import Auth, auth_event
 from ..errors import invalid_grant
-from .issuing import TokenRequest, begin, require_owner
+from .issuing import TokenRequest, issue_first, require_owner
 
 _KIND = "code"
-_LIFETIME = 300
+_CODE_SECONDS = 300
 
 
 async def new_code(auth: Auth, grant: Grant, redirect_uri: str, challenge: str | None) -> str:
     code = secrets.token_urlsafe(32)
     data = {"grant": asdict(grant), "redirect_uri": redirect_uri, "challenge": challenge}
-    await auth.records(_KIND).add(code, data, _LIFETIME)
+    await auth.records(_KIND).add(code, data, _CODE_SECONDS)
     return code
 
 
@@ -32,18 +32,18 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
         raise invalid_grant("The code is unknown or has expired. Authorize again.")
     grant = Grant.from_stored(record.data["grant"])
     require_owner(request, grant)
-    _check_proof(request, record.data["redirect_uri"], record.data["challenge"])
-    # Only after the proof, so that someone who merely saw the code cannot end the grant (OAuth 2.1, 7.5.3).
+    _check_pkce_and_redirect(request, record.data["redirect_uri"], record.data["challenge"])
+    # Checked after PKCE, so that someone who merely saw the code cannot end the grant (OAuth 2.1, 7.5.3).
     if record.uses > 1:
         # The first exchange may not have stored the grant yet, so the revocation must outlast it.
         org = Scope(grant.org)
         event = auth_event("exchange", org, client_id=grant.client_id, target=grant.resource, refused="code_reuse")
         await revoke(request.auth.catalog, grant.org, grant.id, grant.expires + MAX_ACCESS_LIFETIME, event)
         raise invalid_grant("The code has been used, and any tokens that it gave are now revoked. Authorize again.")
-    return await begin(request, grant, "exchange")
+    return await issue_first(request, grant, "exchange")
 
 
-def _check_proof(request: TokenRequest, redirect_uri: str, challenge: str | None) -> None:
+def _check_pkce_and_redirect(request: TokenRequest, redirect_uri: str, challenge: str | None) -> None:
     params = request.params
     # OAuth 2.1 lets a client that uses PKCE leave the redirect URI out.
     if params.get("redirect_uri", redirect_uri if challenge else None) != redirect_uri:

@@ -5,7 +5,7 @@ from typing import Any
 from .. import scopes
 from ..governance import enforce
 from ..targets import choose_target
-from .issuing import Approved, TokenRequest, issue, issuing_event
+from .issuing import GrantedAccess, TokenRequest, issue, token_event
 
 
 async def handle(request: TokenRequest) -> dict[str, Any]:
@@ -14,7 +14,7 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
     scope = scopes.for_app(params.get("scope", ""), app.spec.application_scopes, "applicationScopes")
     target = choose_target(request.auth.public_url, params.get("resource"), request.authority.tenant or app.ref.scope)
     enforce(request.auth, "token", request.client, app, target)
-    approved = Approved(app, scope, target, request.client.revision)
-    answer = await issue(request, approved)
-    request.auth.node.bus.audit(issuing_event(request, approved, "token"))
+    access = GrantedAccess(app, scope, target, request.client.revision)
+    answer = await issue(request, access)
+    request.auth.audit(token_event(request, access, "token"))
     return answer

@@ -1,4 +1,4 @@
-"""What the handlers share: checking that a user's grant still stands, and turning it into tokens."""
+"""What the handlers share: checking that a user's grant is still valid, and turning it into tokens."""
 
 import time
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from trunkline_common.store import audit_events, grants
 from trunkline_common.store.grants import Grant
 
 from .. import scopes
-from ..clients import Client
+from ..clients.lookup import OAuthClient
 from ..context import Auth, Authority, auth_event
-from ..endpoints import Params
-from ..errors import invalid_grant
+from ..endpoints import OAuthParams
+from ..errors import invalid_grant, invalid_target
 from ..governance import enforce
 from ..signing import claims_of
-from ..targets import Target, choose_target, invalid_target, parse_target
+from ..targets import TargetResource, choose_target, parse_target
 
 _REFRESH_CONTEXT = "refresh token"
 
@@ -31,22 +31,24 @@ _REFRESH_CONTEXT = "refresh token"
 class TokenRequest:
     auth: Auth
     authority: Authority
-    client: Client
-    params: Params
+    client: OAuthClient
+    params: OAuthParams
 
 
 @dataclass(frozen=True)
-class Approved:
+class GrantedAccess:
     """What the next access token will say."""
 
     holder: Holder
     scope: str
-    target: Target | None
+    target: TargetResource | None
     revision: int
     """The catalog revision that was checked, so that a revocation made before the token is signed still ends it."""
 
 
-def new_grant(auth: Auth, authority: Authority, client: Client, user: Caller, scope: str, to: Target | None) -> Grant:
+def new_grant(
+    auth: Auth, authority: Authority, client: OAuthClient, user: Caller, scope: str, to: TargetResource | None
+) -> Grant:
     return Grant(
         kind=client.kind,
         org=user.org,
@@ -68,7 +70,7 @@ def require_owner(request: TokenRequest, grant: Grant) -> None:
         raise invalid_grant("It was issued to another client, or by another authorization server.")
 
 
-def approve(request: TokenRequest, grant: Grant, step: str) -> Approved:
+def recheck(request: TokenRequest, grant: Grant, step: str) -> GrantedAccess:
     """Check again all that could have changed since the user consented."""
     auth, client = request.auth, request.client
     try:
@@ -84,48 +86,48 @@ def approve(request: TokenRequest, grant: Grant, step: str) -> Approved:
     target = _target(request, grant)
     enforce(auth, step, client, holder, target)
     if client.kind == "login":
-        return Approved(holder, grant.scope, target, auth.catalog.revision)
+        return GrantedAccess(holder, grant.scope, target, auth.catalog.revision)
     scope = scopes.narrowed(grant.scope, request.params.get("scope", ""))
-    return Approved(holder, scopes.for_user(client, scope), target, auth.catalog.revision)
+    return GrantedAccess(holder, scopes.for_user(client, scope), target, auth.catalog.revision)
 
 
-def _target(request: TokenRequest, grant: Grant) -> Target | None:
+def _target(request: TokenRequest, grant: Grant) -> TargetResource | None:
     """A request may narrow a grant to one of the servers that it covers."""
     public_url = request.auth.public_url
     granted = parse_target(public_url, grant.resource) if grant.resource else None
     if "resource" not in request.params:
         return granted
-    asked = choose_target(public_url, request.params["resource"], Scope(grant.org))
-    if granted and asked and not granted.covers(asked):
+    requested = choose_target(public_url, request.params["resource"], Scope(grant.org))
+    if granted and requested and not granted.covers(requested):
         raise invalid_target(f"The user consented to {granted.url}. Authorize again for another server.")
-    return asked
+    return requested
 
 
-async def begin(request: TokenRequest, grant: Grant, step: str) -> dict[str, Any]:
+async def issue_first(request: TokenRequest, grant: Grant, step: str) -> dict[str, Any]:
     """Record a grant that a user has just given, and issue its first tokens."""
-    approved = approve(request, grant, step)
+    access = recheck(request, grant, step)
     async with request.auth.store.write() as connection:
         await grants.add(connection, grant)
-        await audit_events.record(connection, [issuing_event(request, approved, step)])
-    return await issue(request, approved, grant)
+        await audit_events.record(connection, [token_event(request, access, step)])
+    return await issue(request, access, grant)
 
 
-def issuing_event(request: TokenRequest, approved: Approved, step: str) -> AuditEvent:
-    holder, target = approved.holder, approved.target
+def token_event(request: TokenRequest, access: GrantedAccess, step: str) -> AuditEvent:
+    holder, target = access.holder, access.target
     place = target.tenant if target else holder.ref.scope
     return auth_event(step, place, principal_of(holder), request.client.id, target=target.url if target else None)
 
 
-async def issue(request: TokenRequest, approved: Approved, grant: Grant | None = None) -> dict[str, Any]:
-    auth, client, holder = request.auth, request.client, approved.holder
+async def issue(request: TokenRequest, access: GrantedAccess, grant: Grant | None = None) -> dict[str, Any]:
+    auth, client, holder = request.auth, request.client, access.holder
     lifetime = auth.settings.access_token_lifetime
-    resource = approved.target.url if approved.target else None
-    claims = claims_of(holder) | {"scope": approved.scope, "client_id": client.id, "resource": resource}
+    resource = access.target.url if access.target else None
+    claims = claims_of(holder) | {"scope": access.scope, "client_id": client.id, "resource": resource}
     if grant:
         claims |= {"sid": grant.id, "via": grant.via, "attended": True}
     audience = AUDIENCES["identity" if client.kind == "login" else "personal"]
-    token = await auth.signer.sign(holder.ref.scope.org, audience, lifetime, rev=approved.revision, **claims)
-    answer = {"access_token": token, "token_type": "Bearer", "expires_in": int(lifetime), "scope": approved.scope}
+    token = await auth.signer.sign(holder.ref.scope.org, audience, lifetime, rev=access.revision, **claims)
+    answer = {"access_token": token, "token_type": "Bearer", "expires_in": int(lifetime), "scope": access.scope}
     if grant and "refresh_token" in client.grant_types:
         text = f"{grant.id} {grant.generation}"
         answer["refresh_token"] = auth.settings.auth_keys.seal_text(text.encode(), _REFRESH_CONTEXT)

@@ -1,7 +1,7 @@
 """Refreshing (RFC 6749, 6), with rotation and reuse detection (RFC 9700, 4.14).
 
-A token names its grant and a generation. Using the newest starts the next generation. A replaced token gets the
-newest too for a short while, since a client's parallel requests, or a retry after a lost reply, look just like that.
+A token names its grant and a generation, and using the newest token starts the next generation. For a grace period a
+replaced token is also exchanged for the newest, since parallel requests and retries look the same as reuse.
 """
 
 import time
@@ -17,7 +17,7 @@ from trunkline_common.store.grants import find, grants
 
 from ..context import auth_event
 from ..errors import invalid_grant
-from .issuing import TokenRequest, approve, issue, issuing_event, open_refresh_token, require_owner
+from .issuing import TokenRequest, issue, open_refresh_token, recheck, require_owner, token_event
 
 _ROTATIONS_KEPT = 20
 
@@ -32,16 +32,16 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
         require_owner(request, grant)
         now = time.time()
         recent = [moment for moment in grant.rotations if now - moment < auth.settings.refresh_grace]
-        approved = approve(request, grant, "refresh") if grant.generation - generation <= len(recent) else None
+        access = recheck(request, grant, "refresh") if grant.generation - generation <= len(recent) else None
         if generation == grant.generation:
             grant = replace(grant, generation=generation + 1, rotations=[*recent, now][-_ROTATIONS_KEPT:])
             rotate = sa.update(grants).values(generation=grant.generation, rotations=grant.rotations)
             await connection.execute(rotate.where(grants.c.id == grant.id))
-        if approved:
-            await audit_events.record(connection, [issuing_event(request, approved, "refresh")])
-    if approved is None:
+        if access:
+            await audit_events.record(connection, [token_event(request, access, "refresh")])
+    if access is None:
         org = Scope(grant.org)
         event = auth_event("refresh", org, client_id=grant.client_id, target=grant.resource, refused="token_reuse")
         await revoke_grant(auth.catalog, grant, event)
         raise invalid_grant("The refresh token had been replaced, so the whole grant is revoked. Sign in again.")
-    return await issue(request, approved, grant)
+    return await issue(request, access, grant)

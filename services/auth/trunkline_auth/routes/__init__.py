@@ -1,1 +1,1 @@
-"""The service's paths. Each module here has `routes(auth)`, and is found by being here."""
+"""The handlers of the paths that `service.py` lists."""

@@ -5,17 +5,16 @@ from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from trunkline_common.identity.tokens import principal_of
 from trunkline_common.model.kinds.people import IdentityProviderSpec, UserSpec
 from trunkline_common.model.kinds.places import OrgSpec
 from trunkline_common.model.resource import Scope
 
-from ..browser import local_path, page_routes, read_form, sign_in
-from ..context import Auth
+from ..browser import local_path, read_form, sign_in
+from ..context import Auth, auth_event
 from ..errors import OAuthError
-from ..passwords import Passwords
+from ..signin.passwords import PasswordChecker
 from ..throttling import address_of, sender_of
 
 
@@ -26,10 +25,10 @@ def _organization(auth: Auth, typed: str) -> str | None:
     return typed if typed in names else names[0] if len(names) == 1 else None
 
 
-async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
-    # First, because a sender can hold its body back until after passwords have been turned off.
-    form = await read_form(auth, request) if request.method == "POST" else None
-    await auth.catch_up()
+async def login(passwords: PasswordChecker, auth: Auth, request: Request) -> Response:
+    # Read the body before the policy: a client can delay its body until after passwords are turned off.
+    form = await read_form(auth, request)
+    await auth.sync_catalog()
     next_path = local_path(request.query_params.get("next"))
     typed = request.query_params.get("org", "").strip()
     org = _organization(auth, typed)
@@ -38,9 +37,9 @@ async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
     providers = {
         provider.ref.name: "/identity_/sso/start?"
         + urlencode({"org": org, "provider": provider.ref.name, "next": next_path})
-        for provider in auth.catalog.below(IdentityProviderSpec, Scope(org))  # those that can be read
+        for provider in auth.catalog.below(IdentityProviderSpec, Scope(org))  # `below` skips unreadable rows
     }
-    allowed = (auth.org(org) or OrgSpec()).password_login
+    allowed = auth.org(org).password_login
     page = partial(auth.pages.render, request, "login.html", org=org, providers=providers, password_login=allowed)
     if form is None:
         return page(200, username="", problem="")
@@ -57,10 +56,7 @@ async def login(passwords: Passwords, auth: Auth, request: Request) -> Response:
     if user is None:
         # An unknown name is left out of the record: it may be a password typed into the wrong field.
         known = auth.catalog.get(UserSpec, Scope(org), name)
-        auth.audit("signin", Scope(org), principal_of(known) if known else "", target="password", refused="credentials")
+        principal = principal_of(known) if known else ""
+        auth.audit(auth_event("signin", Scope(org), principal, target="password", refused="credentials"))
         return page(400, username=name, problem="The user name or password is wrong.")
     return await sign_in(auth, user, "password", next_path)
-
-
-def routes(auth: Auth) -> list[Route]:
-    return page_routes(auth, ["GET", "POST"], ["/identity_/login"], partial(login, Passwords(auth)))

@@ -2,7 +2,6 @@
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from trunkline_common.identity.discovery import server_metadata
 from trunkline_common.model.kinds.places import TenantSpec
@@ -10,18 +9,16 @@ from trunkline_common.model.kinds.trust import SigningKeySpec
 from trunkline_common.model.resource import Scope
 
 from ..context import Auth
-from ..endpoints import json_routes
 
-_NAMES = ("oauth-authorization-server", "openid-configuration")
-_ISSUERS = ("/identity_", "/identity_/{org}/{tenant}")
-_PATHS = [
+PATHS = [
     path
-    for name in _NAMES
-    for issuer in _ISSUERS
+    for name in ("oauth-authorization-server", "openid-configuration")
+    for issuer in ("/identity_", "/identity_/{org}/{tenant}")
     for path in (f"/.well-known/{name}{issuer}", f"{issuer}/.well-known/{name}")
 ]
 # Clients from before protected-resource metadata put the server's own path here, and then try the root.
-_BY_SERVER = "/.well-known/oauth-authorization-server/{org}/{tenant}/agenthub_/mcp/{key}/{slug}"
+PATHS.append("/.well-known/oauth-authorization-server/{org}/{tenant}/agenthub_/mcp/{key}/{slug}")
+KEY_SET_PATHS = ["/identity_/.well-known/jwks.json", "/identity_/.well-known/openid-configuration/jwks"]
 
 
 async def metadata(auth: Auth, request: Request) -> Response:
@@ -35,15 +32,6 @@ async def root_metadata(auth: Auth, _request: Request) -> Response:
     return JSONResponse(server_metadata(auth.public_url, tenants[0].ref.inside if len(tenants) == 1 else None))
 
 
-async def keys(auth: Auth, _request: Request) -> Response:
-    await auth.catch_up()
+async def key_set(auth: Auth, _request: Request) -> Response:
+    await auth.sync_catalog()
     return JSONResponse({"keys": [key.spec.jwk for key in auth.catalog.all(SigningKeySpec, Scope())]})
-
-
-def routes(auth: Auth) -> list[Route]:
-    key_paths = ["/identity_/.well-known/jwks.json", "/identity_/.well-known/openid-configuration/jwks"]
-    return [
-        *json_routes(auth, "GET", key_paths, keys),
-        *json_routes(auth, "GET", [*_PATHS, _BY_SERVER], metadata),
-        *json_routes(auth, "GET", ["/.well-known/oauth-authorization-server"], root_metadata),
-    ]

@@ -2,23 +2,18 @@
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from .. import registrations
+from ..clients import registrations
+from ..clients.metadata import parse_metadata
 from ..context import Auth
-from ..endpoints import json_routes, read_body, reply
-from ..introduction import parse_introduction
+from ..endpoints import read_body, reply
 from ..throttling import limit_rate
 
 
 async def register(auth: Auth, request: Request) -> Response:
-    about = parse_introduction(await read_body(request))
-    await auth.catch_up()
+    metadata = parse_metadata(await read_body(request))
+    await auth.sync_catalog()
     tenant = auth.authority(request).tenant
     assert tenant is not None
     await limit_rate(auth, request, "registrations")
-    return reply(await registrations.register(auth, tenant, about), 201)
-
-
-def routes(auth: Auth) -> list[Route]:
-    return json_routes(auth, "POST", ["/identity_/{org}/{tenant}/oauth/register"], register)
+    return reply(await registrations.register(auth, tenant, metadata), 201)

@@ -2,11 +2,10 @@
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
-from ..clients import authenticate
+from ..clients.authentication import authenticate
 from ..context import Auth
-from ..endpoints import both, json_routes, read_params, reply
+from ..endpoints import read_params, reply
 from ..errors import OAuthError
 from ..grants import HANDLERS
 from ..grants.issuing import TokenRequest
@@ -17,12 +16,8 @@ async def token(auth: Auth, request: Request) -> Response:
     grant_type = params["grant_type"]
     if grant_type not in HANDLERS:
         raise OAuthError("unsupported_grant_type", f"grant_type must be one of {', '.join(HANDLERS)}.")
-    await auth.catch_up()
+    await auth.sync_catalog()
     authority = auth.authority(request)
     client = await authenticate(auth, authority, request, params)
     client.require_grant(grant_type)
     return reply(await HANDLERS[grant_type](TokenRequest(auth, authority, client, params)))
-
-
-def routes(auth: Auth) -> list[Route]:
-    return json_routes(auth, "POST", both("token"), token)

@@ -1,0 +1,1 @@
+"""Talking to a running platform: logins, tokens, the management API and MCP."""

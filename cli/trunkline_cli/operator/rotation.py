@@ -1,0 +1,80 @@
+"""Key rotation: a new signing key, and stored secrets sealed with the first store key so that the others can go."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from trunkline_auth import signing
+from trunkline_common.base.keys import BrokenSeal, Keyring
+from trunkline_common.base.settings import StoreSettings
+from trunkline_common.identity.connections import accounts
+from trunkline_common.model.secrets import seal, unseal
+from trunkline_common.model.unreadable import UnreadableRow
+from trunkline_common.store import process_runs
+from trunkline_common.store.catalog import Catalog
+
+from ..errors import CommandError
+from .database import open_catalog
+
+SealContext = Callable[[sa.Row[Any]], str]
+# Columns outside the catalog that the store keys seal, with the context of a row's value.
+_COLUMNS: list[tuple[sa.Column[Any], SealContext]] = [
+    (process_runs.process_runs.c.state, lambda row: process_runs.seal_context(row.id)),
+    (accounts.account_tokens.c.sealed, lambda row: accounts.seal_context(row.uid)),
+]
+
+
+async def rotate_keys(settings: StoreSettings, auth_keys: Keyring, revoke_old: bool) -> None:
+    store_keys = settings.store_keys
+    async with open_catalog(settings) as catalog:
+        for row in catalog.unreadable:  # it cannot be resealed, so dropping the older key would lose its secrets
+            if store_keys and row.sealed and not store_keys.is_current(row.sealed):
+                raise CommandError(f"{row}; nothing changed. See `trunkline repair`.")
+        try:
+            if store_keys and (count := await reseal(catalog, store_keys)):
+                print(f"Sealed {count} stored secrets with the first store key.")
+            key_id = await signing.rotate(catalog, auth_keys, revoke_old=revoke_old)
+        except BrokenSeal:
+            raise CommandError(
+                "TRUNKLINE_STORE_KEYS lacks a key that sealed a stored secret; nothing changed"
+            ) from None
+        except UnreadableRow as refusal:
+            raise CommandError(str(refusal)) from None
+    print(f"Tokens are now signed with the key {key_id}. Earlier ones {'are refused' if revoke_old else 'stay valid'}.")
+
+
+async def reseal(catalog: Catalog, keys: Keyring) -> int:
+    """How many records it changed. Raises `BrokenSeal`, and changes none, if a key is missing."""
+    async with catalog.change() as change:
+        for resource in catalog:
+            if resource.sealed and not keys.is_current(resource.sealed):
+                sealed = seal(resource.ref, resource.uid, unseal(resource, keys), keys)
+                change.edits[resource.ref] = replace(resource, sealed=sealed, revision=change.revision)
+        counts = [await _reseal_column(change.connection, keys, *entry) for entry in _COLUMNS]
+    return len(change.edits) + sum(counts)
+
+
+async def left_to_reseal(catalog: Catalog, connection: AsyncConnection, keys: Keyring) -> int:
+    """How many records need a key other than the first."""
+    prefixes = [resource.sealed for resource in catalog]
+    for column, _ in _COLUMNS:  # a sealed value begins with its key's id
+        prefixes += await connection.scalars(sa.select(sa.func.substr(column, 1, 16)))
+    return sum(not keys.is_current(prefix) for prefix in prefixes if prefix)
+
+
+async def _reseal_column(
+    connection: AsyncConnection, keys: Keyring, column: sa.Column[Any], context: SealContext
+) -> int:
+    """Row by row, since values can be large, and under a lock, since services go on writing."""
+    table, count = column.table, 0
+    for key in (await connection.execute(sa.select(*table.primary_key).where(column.is_not(None)))).all():
+        this = [part == value for part, value in zip(table.primary_key, key, strict=True)]
+        row = (await connection.execute(sa.select(table).where(*this).with_for_update())).first()
+        if row and (old := getattr(row, column.name)) and not keys.is_current(old):
+            new = keys.seal(keys.open(old, context(row)), context(row))
+            await connection.execute(sa.update(table).where(*this).values({column: new}))
+            count += 1
+    return count

@@ -1,0 +1,1 @@
+"""OAuth clients: how they register, are found and authenticate."""

@@ -1,0 +1,1 @@
+"""How a person signs in: with a password, or through an identity provider."""
