@@ -1,20 +1,30 @@
 PYTHON ?= python3
 WORKERS ?= 3
 BIN := .venv/bin
+PYTEST := -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder
 READY := .venv/.installed
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all bench drill lint install
+.PHONY: run test test-all test-quick coverage bench drill lint install
 
 run: $(READY)
 	$(BIN)/trunkline up --demo $(ARGS)
 
 # The tests' brokers carry too little to repay the JVM's optimizing compiler, and start sooner unverified.
-test test-all: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
+test test-all coverage: export JDK_JAVA_OPTIONS = -XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
 test: CHOSEN = -m "not slow"
 test test-all: $(READY)
-	$(BIN)/python -m testbed $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(CHOSEN) $(ARGS)
+	$(BIN)/python -m testbed $(BIN)/python $(PYTEST) $(CHOSEN) $(ARGS)
+
+test-quick: $(READY)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal -m "not needs_server" $(ARGS)
+
+# The report is made after failed tests too, and the target still fails.
+coverage: $(READY)
+	rm -rf .coverage
+	$(BIN)/python -m testbed $(BIN)/coverage run $(PYTEST) -m "not slow" $(ARGS); status=$$?; \
+	$(BIN)/coverage combine --quiet && $(BIN)/coverage report && $(BIN)/coverage html && exit $$status
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)

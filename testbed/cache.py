@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+from .guard import check_allowed
+
 
 class Missing(Exception):
     """A component cannot be had on this machine. The text says what to install."""
@@ -16,6 +18,7 @@ class Missing(Exception):
 
 def cached(name: str, fill: Callable[[Path], object]) -> Path:
     """The folder `name`, which `fill` is called to fill once, however many processes ask at the same time."""
+    check_allowed(f"the download {name}")
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trunkline-testbed"
     root.mkdir(parents=True, exist_ok=True)
     folder, complete = root / name, root / f"{name}.complete"

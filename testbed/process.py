@@ -10,6 +10,7 @@ from typing import Self
 
 import psutil
 
+from .guard import check_allowed
 from .wait import wait_until
 
 
@@ -40,6 +41,7 @@ class Process:
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self) -> Self:
+        check_allowed(f"the process {self.log_path.stem}")
         with self.log_path.open("ab") as log:
             self._child = subprocess.Popen(
                 self.command,
@@ -88,11 +90,14 @@ class Process:
         self.signal(signal.SIGTERM)
         return self.wait(timeout)
 
-    def kill(self, *, descendants: bool = True) -> None:
-        """SIGKILL. Pass `descendants=False` to see what becomes of the children."""
+    def kill(self, *, descendants: bool = True, grace_seconds: float = 0) -> None:
+        """SIGKILL, after SIGTERM if there is a grace. Pass `descendants=False` to see what becomes of the children."""
         if not self.running:
             return
         family = psutil.Process(self.pid).children(recursive=True) if descendants else []
+        if grace_seconds:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.stop(grace_seconds)
         self.signal(signal.SIGKILL)
         for member in family:
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -111,4 +116,5 @@ class Process:
         return self.start()
 
     def __exit__(self, *_: object) -> None:
-        self.kill()
+        # A process that is measured for coverage saves its data as it exits, which SIGKILL would prevent.
+        self.kill(grace_seconds=30 if "COVERAGE_RUN" in os.environ else 0)

@@ -14,7 +14,7 @@ from testbed.postgres import postgres_url
 from tests.lanes import pytest_collection_modifyitems, pytest_runtest_teardown, shared_lane  # noqa: F401
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.nodes", "tests.support.stores"]
+pytest_plugins = ["tests.quick", "tests.support.nodes", "tests.support.stores"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.register_profile("long", deadline=None, database=None, max_examples=50_000)
 hypothesis.settings.load_profile("seeded")

@@ -13,6 +13,8 @@ from testbed.release import released
 from testbed.replica import TRUNKLINE
 from tests.support.upstream import Upstream
 
+pytestmark = pytest.mark.needs_server
+
 SHARED = "/tenants/default/folders/Shared"
 HELLO = f"{SHARED}/servers/hello"
 NEW_PASSWORD = "chosen-by-its-user"

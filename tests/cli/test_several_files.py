@@ -75,6 +75,7 @@ def test_a_folder_stands_for_each_manifest_in_it(tmp_path):
         read_manifests([tmp_path / "in"])
 
 
+@pytest.mark.needs_server
 def test_up_and_apply_take_every_file(tmp_path):
     write(tmp_path, {"a.yaml": server("a"), "b.yaml": server("b"), "more/c.yaml": server("c"), "d.yaml": server("d")})
     write(tmp_path, {"bad.yaml": server("e", ", urk: 1")})

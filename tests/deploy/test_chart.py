@@ -15,6 +15,8 @@ from trunkline_common.service.host import PREFIXES
 
 from .rendering import EXAMPLES, by_component, pod_specs, rendered, template, variables
 
+pytestmark = pytest.mark.needs_server
+
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_each_example_passes_lint(example):

@@ -25,6 +25,8 @@ from trunkline_common.service.host import PREFIXES
 
 from .rendering import pod_specs, rendered
 
+pytestmark = pytest.mark.needs_server
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -10,6 +10,8 @@ from trunkline_jobs.kubernetes.network import pod_network
 
 from .rendering import pod_specs, rendered, variables
 
+pytestmark = pytest.mark.needs_server
+
 DATABASE = {"ports": [{"port": 5432}], "to": [{"ipBlock": {"cidr": "10.1.0.0/16", "except": ["10.1.2.0/24"]}}]}
 OPTIONS = (f"--set-json=jobs.egress={json.dumps([DATABASE, {'to': [{'podSelector': {}}]}])}",)
 HOSTS = {"api.test": ["203.0.113.7", "2001:db8::7"], "db.test": ["10.1.1.1"], "inside.test": ["10.9.9.9"]}

@@ -3,10 +3,14 @@
 import json
 import subprocess
 
+import pytest
+
 from testbed.cluster import SERVICES
 from testbed.tools import promtool
 
 from .rendering import by_component, rendered
+
+pytestmark = pytest.mark.needs_server
 
 
 def assert_passes(folder, *arguments, **files):

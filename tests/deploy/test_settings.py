@@ -39,6 +39,7 @@ SEVERAL = {
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.needs_server
 def test_a_bad_setting_is_named(service, changes, named, tmp_path):
     nowhere = f"127.0.0.1:{free_port()}"
     good = {

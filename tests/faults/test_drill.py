@@ -10,6 +10,7 @@ from drill.verdict import judge
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.needs_server
 def test_the_short_drill_breaks_no_promise(tmp_path):
     record = rehearse(SHORT, seed=1, logs=tmp_path)
     verdict = judge(record, SHORT.recovery_limit)

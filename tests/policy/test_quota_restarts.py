@@ -1,5 +1,7 @@
 """A quota is not refilled by restarting or replacing the process that counts it."""
 
+import pytest
+
 from testbed.cluster import Cluster
 from testbed.deployment import Up
 from tests.support.checks import assert_failure, assert_works
@@ -18,6 +20,7 @@ async def use_two_of_three_calls_before(restart, deployment, upstream):
         assert_failure(await client.call("echo"), "rate_limited", status=429)
 
 
+@pytest.mark.needs_server
 async def test_a_count_outlasts_a_restart_of_up(upstream):
     with Up() as up:
         await use_two_of_three_calls_before(up.process.upgrade, up, upstream)

@@ -146,6 +146,7 @@ async def test_calls_work_from_a_network_namespace_that_nothing_can_enter(up, si
     assert network["interfaces"] == ["lo"]
 
 
+@pytest.mark.needs_server
 async def test_a_runtime_dials_through_https_proxy_and_renews_its_token(tmp_path, upstream):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("localhost").configure_cert(tls)

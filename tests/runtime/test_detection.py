@@ -65,6 +65,7 @@ async def test_a_refusal_of_initialize_is_remembered(scripted):
 
 
 @pytest.mark.parametrize("requirements", [("mcp==1.9.0", "pydantic<2.12"), ("mcp==1.30.0",), ()], ids=str)
+@pytest.mark.needs_server
 async def test_servers_on_each_generation_of_the_sdk_serve_both_eras(host, requirements):
     python = virtualenv(requirements[0].replace("==", "-"), *requirements) if requirements else sys.executable
     server = await host([str(python), "-c", SDK_SERVER])

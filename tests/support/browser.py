@@ -6,12 +6,14 @@ from contextlib import asynccontextmanager, contextmanager
 from playwright import async_api, sync_api
 
 from testbed.cache import program
+from testbed.guard import check_allowed
 
 TIMEOUT_MS = 60_000
 
 
 def _options():
     """The flag keeps Chromium from emulating a graphics card on the CPU."""
+    check_allowed("a browser")
     lean = shutil.which("chromium-headless-shell")  # half the CPU of the whole browser
     path = lean or program("chromium", "install the package chromium-headless-shell")
     return {"executable_path": path, "args": ["--disable-gpu"]}

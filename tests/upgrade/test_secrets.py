@@ -17,6 +17,8 @@ from tests.support.checks import assert_works
 from tests.support.folder import Folder
 from tests.support.mcp_client import MODERN
 
+pytestmark = pytest.mark.needs_server
+
 
 def files_of(up):
     return b"".join(file.read_bytes() for file in up.data_dir.glob("trunkline.db*"))

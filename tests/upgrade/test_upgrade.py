@@ -22,6 +22,8 @@ from tests.support.upstream import Upstream
 from . import access, records, servers
 from .site import ENV, Site
 
+pytestmark = pytest.mark.needs_server
+
 STORED = (
     access.passwords_groups_and_roles,
     access.app_secrets,

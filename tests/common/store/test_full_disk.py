@@ -69,6 +69,7 @@ async def assert_named_until_over(store, fault, words):
     await write_something(catalog)
 
 
+@pytest.mark.needs_server
 async def test_postgresql_with_a_full_disk():
     server = Postgres()
     with tempfile.TemporaryDirectory() as name:

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from testbed.deployment import Up
@@ -44,6 +45,7 @@ def test_older_events_are_on_further_pages(console, office):
     assert len({*newest, *rows.all_inner_texts()}) == 60
 
 
+@pytest.mark.needs_server
 def test_a_trace_links_to_the_tracing_system():
     with Up(env={"TRUNKLINE_TRACE_URL": "https://traces.example.com/trace/{traceId}"}) as up:
         admin = Person(up, admin=True)
