@@ -11,10 +11,10 @@ from testbed.cluster import Cluster, every_service
 from testbed.deployment import Deployment, Up
 from testbed.kafka import kafka_bootstrap
 from testbed.postgres import postgres_url
-from tests.lanes import pytest_collection_modifyitems, pytest_runtest_teardown, shared_lane  # noqa: F401
+from tests.lanes import LIFETIMES, pytest_collection_modifyitems, pytest_runtest_teardown  # noqa: F401
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.quick", "tests.support.nodes", "tests.support.stores"]
+pytest_plugins = ["tests.quick", "tests.support.doubled", "tests.support.nodes", "tests.support.stores"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.register_profile("long", deadline=None, database=None, max_examples=50_000)
 hypothesis.settings.load_profile("seeded")
@@ -43,8 +43,8 @@ def up():
 
 @pytest.fixture(scope="session")
 def cluster(kafka, postgres):
-    with shared_lane:
-        yield shared_lane.enter_context(Cluster(kafka, postgres, every_service(gateway=2)))
+    with LIFETIMES["cluster"] as stack:
+        yield stack.enter_context(Cluster(kafka, postgres, every_service(gateway=2)))
 
 
 @pytest.fixture(scope="module", params=["up", "cluster"])

@@ -4,36 +4,42 @@ from contextlib import ExitStack
 
 import pytest
 
-SHARED = "shared"
+LIFETIMES = {"cluster": ExitStack(), "doubled": ExitStack()}
+"""For each cluster that several folders use, by its fixture's name. Closed after the last test of its lane."""
 _SLOWEST_FIRST = (
-    SHARED,
-    "deploy",
-    "upgrade",
+    "cluster",
     "faults",
     "relay",
+    "deploy",
     "jobs",
     "auth",
     "console",
-    "policy",
     "platform",
+    "upgrade",
+    "store",
+    "doubled",
+    "policy",
+    "cli",
     "conformance",
 )
 _LANE = pytest.StashKey[str]()
-shared_lane = ExitStack()
-"""Closed after the last test that uses the shared cluster."""
 
 
-def _uses_shared_cluster(item):
-    """`faults` has its own fixture of that name."""
+def _lane_of(item):
+    """The tests that use one of the shared clusters are a lane, and the rest of each folder is another."""
+    folder = item.path.parent.name
     asked = [*item.fixturenames, *(item.callspec.params.values() if hasattr(item, "callspec") else ())]
-    return item.path.parent.name != "faults" and any(name in asked for name in ("cluster", "clustered"))
+    if "doubled" in asked:
+        return "doubled"
+    if folder != "faults" and ("cluster" in asked or "clustered" in asked):  # `faults` has a `cluster` of its own
+        return "cluster"
+    return folder
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests that use the shared cluster are one lane, and the rest of each folder is another."""
     for item in items:
-        item.stash[_LANE] = SHARED if _uses_shared_cluster(item) else item.path.parent.name
+        item.stash[_LANE] = _lane_of(item)
         item.add_marker(pytest.mark.xdist_group(item.stash[_LANE]))
     ranks = {lane: rank for rank, lane in enumerate(_SLOWEST_FIRST)}
     items.sort(key=lambda item: ranks.get(item.stash[_LANE], len(ranks)))
@@ -41,5 +47,6 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item, nextitem):
-    if item.stash[_LANE] == SHARED and (nextitem is None or nextitem.stash[_LANE] != SHARED):
-        shared_lane.close()
+    lane = item.stash[_LANE]
+    if lane in LIFETIMES and (nextitem is None or nextitem.stash[_LANE] != lane):
+        LIFETIMES[lane].close()

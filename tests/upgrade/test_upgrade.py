@@ -116,6 +116,7 @@ def steady_calls(site):
         calling.result()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_rolling_upgrade_fails_no_call_and_lifts_no_restriction(kafka, postgres):
     cluster = Cluster(kafka, postgres, every_service(), env=ENV)

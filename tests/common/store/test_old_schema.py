@@ -8,6 +8,7 @@ from testbed.replica import Replica
 from tests.support.readiness import until_it_says
 
 
+@pytest.mark.needs_server
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 async def test_a_replica_waits_for_its_migrations_and_accepts_later_ones(store, database_url, tmp_path):
     async def set_schema(revision):

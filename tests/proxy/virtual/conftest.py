@@ -1,1 +1,1 @@
-from tests.policy.conftest import doubled, local, site, upstream  # noqa: F401
+from tests.policy.conftest import local, site, upstream  # noqa: F401
