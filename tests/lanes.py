@@ -25,10 +25,16 @@ _SLOWEST_FIRST = (
 _LANE = pytest.StashKey[str]()
 
 
+def fixtures_named_by(item):
+    """Includes its text parameters, because fixtures such as `deployment` choose another fixture by their parameter."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+
+
 def _lane_of(item):
     """The tests that use one of the shared clusters are a lane, and the rest of each folder is another."""
     folder = item.path.parent.name
-    asked = [*item.fixturenames, *(item.callspec.params.values() if hasattr(item, "callspec") else ())]
+    asked = fixtures_named_by(item)
     if "doubled" in asked:
         return "doubled"
     if folder != "faults" and ("cluster" in asked or "clustered" in asked):  # `faults` has a `cluster` of its own

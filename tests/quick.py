@@ -3,12 +3,14 @@
 import pytest
 
 from testbed.guard import servers_forbidden
+from tests.lanes import fixtures_named_by
 
 
 def _uses_shared_fixture(item):
     """A fixture of ours outlives a test only if it is costly to start, which is what makes it a server."""
     # pytest has no public way to ask for a fixture's scope. If this one goes, every run fails at collection.
-    definitions = (found[-1] for found in item._fixtureinfo.name2fixturedefs.values())
+    lookup = item.session._fixturemanager.getfixturedefs
+    definitions = (found[-1] for name in fixtures_named_by(item) if (found := lookup(name, item)))
     return any(d.scope != "function" and d.func.__module__.startswith("tests.") for d in definitions)
 
 
