@@ -8,7 +8,8 @@ import pytest
 from trunkline_auth.signing import Signer, claims_of
 from trunkline_common.base.errors import Failure
 from trunkline_common.base.keys import Keyring
-from trunkline_common.identity.tokens import TOKEN_INVALID, Verifier
+from trunkline_common.identity.tokens import TOKEN_INVALID
+from trunkline_common.identity.verifier import Verifier
 from trunkline_common.model.kinds.people import UserSpec
 from trunkline_common.model.kinds.places import OrgSpec, derived_id
 from trunkline_common.model.resource import Ref, Scope

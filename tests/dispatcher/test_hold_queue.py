@@ -9,7 +9,7 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.bus import presence as presences
 from trunkline_common.bus.presence import MISSED_BEATS, Presence
 from trunkline_common.protocol.events import Heartbeat
-from trunkline_dispatcher.hold_queue import MOST_BYTES, HoldQueue
+from trunkline_dispatcher.hold_queue import MAX_BYTES, HoldQueue
 
 
 class Scene:
@@ -77,7 +77,7 @@ async def test_a_dead_executors_calls_are_dispatched_when_it_can_no_longer_be_ch
 
 
 async def test_a_full_lobby_refuses_calls_as_not_started_until_it_has_room(scene):
-    large = call(bytes(MOST_BYTES // 2))
+    large = call(bytes(MAX_BYTES // 2))
     assert held(scene.hold_queue, large, "quiet")
     with pytest.raises(Failure) as refusal:
         held(scene.hold_queue, large, "quiet")

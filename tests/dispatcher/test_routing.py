@@ -33,9 +33,9 @@ async def test_a_session_leaves_a_full_proxy_but_its_answers_still_go_there(call
 async def test_a_dispatcher_judges_no_call_by_a_stale_catalog(node, call_client, monkeypatch, stale, reason):
     monkeypatch.setattr(node.catalog, "by_uid", lambda kind, uid: SERVER)
     monkeypatch.setattr(node.catalog, "_checked_at", time.monotonic() - stale * (node.settings.catalog_max_age + 1))
-    exchange = await call_client.place(new_call(call_client), SERVER)
-    Dispatcher(node)._receive(exchange.call)
-    final = await call_client.next(exchange, 10)
+    pending = await call_client.publish(new_call(call_client), SERVER)
+    Dispatcher(node)._receive(pending.call)
+    final = await call_client.next(pending, 10)
     assert (final.reason, final.outcome) == (reason, "not_started")
 
 

@@ -2,12 +2,15 @@
 
 import time
 
+import pytest
+
 from testbed.wait import eventually
 from trunkline_common.protocol.events import Heartbeat
 from trunkline_dispatcher.service import Dispatcher
 
 
-async def test_it_leaves_the_calls_to_its_peer_until_it_has_the_database_again(node, monkeypatch):
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_it_leaves_the_calls_to_its_peer_until_it_has_the_database_again(node, store, monkeypatch):
     takers = []
 
     async def take_calls(handler):
@@ -21,6 +24,7 @@ async def test_it_leaves_the_calls_to_its_peer_until_it_has_the_database_again(n
         node.bus.announce(Heartbeat(service=node.name, instance="peer", state="ready", sent=time.time()))
         return len(takers)
 
+    monkeypatch.setattr(node, "store", store)  # for the counts of quotas only: the catalog is never loaded
     monkeypatch.setattr(node.bus, "take_calls", take_calls)
     await Dispatcher(node).start()
     node.presence.enter("ready")

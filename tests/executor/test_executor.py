@@ -56,7 +56,7 @@ async def test_a_stream_ends_if_its_gateway_was_dead_before_it_began(node, call_
 async def test_a_copy_of_a_call_and_a_call_past_its_deadline_run_nothing(node, call_client, endpoint):
     first, late = new_call(call_client, "GET"), new_call(call_client, "GET")
     late.start_by = time.time() - 1
-    pending = await call_client.place(late, SERVER)
+    pending = await call_client.publish(late, SERVER)
     for call in (first, first, late):
         node.bus.send(node.presence.mailbox, call)
     final = await call_client.next(pending, 10)
@@ -66,7 +66,7 @@ async def test_a_copy_of_a_call_and_a_call_past_its_deadline_run_nothing(node, c
 
 async def test_a_caller_that_keeps_hanging_up_is_refused_before_it_fills_the_executor(node, call_client, endpoint):
     async def call_and_hang_up(**options):
-        pending = await call_client.place(new_call(call_client, **options), SERVER)
+        pending = await call_client.publish(new_call(call_client, **options), SERVER)
         node.bus.send(node.presence.mailbox, pending.call)
         first = await call_client.next(pending, 10)
         call_client.release(pending)
@@ -84,7 +84,7 @@ async def test_an_executor_that_has_lost_the_database_for_too_long_starts_nothin
     node, call_client, endpoint, monkeypatch
 ):
     monkeypatch.setattr(node.catalog, "_max_age", 0)
-    pending = await call_client.place(new_call(call_client), SERVER)
+    pending = await call_client.publish(new_call(call_client), SERVER)
     node.bus.send(node.presence.mailbox, pending.call)
     final = await call_client.next(pending, 10)
     assert (final.reason, final.outcome, endpoint.started) == ("store_unavailable", "not_started", 0)
@@ -92,7 +92,7 @@ async def test_an_executor_that_has_lost_the_database_for_too_long_starts_nothin
 
 async def test_a_stream_that_takes_over_another_does_not_point_at_what_that_one_delivered(node, call_client, endpoint):
     async def opened():
-        pending = await call_client.place(new_call(call_client, "GET"), SERVER)
+        pending = await call_client.publish(new_call(call_client, "GET"), SERVER)
         node.bus.send(node.presence.mailbox, pending.call)
         first = await call_client.next(pending, 10)
         call_client.release(pending)
@@ -108,19 +108,19 @@ async def test_replies_that_never_left_the_gateway_outlast_those_that_did(node, 
         call_client.release(again)
         return first.reason != "stream_expired"
 
-    unread, read = exchanges = [await call_client.place(new_call(call_client), SERVER) for _ in range(2)]
-    for pending in exchanges:
+    unread, read = pending_calls = [await call_client.publish(new_call(call_client), SERVER) for _ in range(2)]
+    for pending in pending_calls:
         node.bus.send(node.presence.mailbox, pending.call)
         await call_client.next(pending, 10)
     endpoint.released.set()
     while (await call_client.next(read, 10)).part != "final":
         pass
     await eventually(lambda: unread.ended)
-    for pending in exchanges:
+    for pending in pending_calls:
         call_client.release(pending)
     await asyncio.sleep(0)
-    monkeypatch.setattr(replay, "_DELIVERED_FOR", 0)
-    monkeypatch.setattr(replay, "_ROOMY_SHARE", 2**40)
+    monkeypatch.setattr(replay, "_KEEP_DELIVERED_SECONDS", 0)
+    monkeypatch.setattr(replay, "_NEARLY_EMPTY_DIVISOR", 2**40)
     endpoint.executor._executions._replay.expire()
     assert [await resumes(unread), await resumes(read)] == [True, False]
 
@@ -148,7 +148,7 @@ async def test_a_call_ends_and_frees_its_place_whatever_fails_around_it(node, ca
     monkeypatch.setattr(node.catalog, "reach", fail)
     call = new_call(call_client)
     call.revision += 1
-    pending = await call_client.place(call, SERVER)
+    pending = await call_client.publish(call, SERVER)
     node.bus.send(node.presence.mailbox, call)
     final = await call_client.next(pending, 10)
     assert (final.part, final.outcome) == ("final", "unknown")

@@ -31,8 +31,8 @@ async def test_a_large_reply_that_the_bus_loses_leaves_the_outcome_unknown(
     monkeypatch.setattr(node.catalog, "require_fresh", lambda: None)
     await Executor(node, lambda server: SimpleNamespace(handle=handle)).start()
     monkeypatch.setattr(node.bus, failing, refuse)
-    exchange = await call_client.place(new_call(call_client), SERVER)
-    node.bus.send(node.presence.mailbox, exchange.call)
-    while (reply := await call_client.next(exchange, 10)).part != "final":
+    pending = await call_client.publish(new_call(call_client), SERVER)
+    node.bus.send(node.presence.mailbox, pending.call)
+    while (reply := await call_client.next(pending, 10)).part != "final":
         pass
     assert (reply.reason, reply.outcome) == ("bus_unavailable", "unknown")

@@ -11,9 +11,9 @@ from trunkline_common.base.errors import OVERLOADED, Refusal
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.protocol.endpoint import Request, Response
 from trunkline_common.protocol.message import Message
-from trunkline_gateway.batches import Batch
+from trunkline_gateway.batches import BatchResponder
 from trunkline_gateway.capacity import Capacity
-from trunkline_gateway.connection import Connection
+from trunkline_gateway.connection import AsgiConnection
 from trunkline_gateway.context import RequestContext
 from trunkline_gateway.settings import GatewaySettings
 
@@ -24,7 +24,7 @@ class Scene:
     def __init__(self):
         self.sent, self.running = [], 0
         scope = {"method": "POST", "path": "/", "headers": []}
-        self.visit = RequestContext(Connection(scope, asyncio.Future, self._send), None)
+        self.context = RequestContext(AsgiConnection(scope, asyncio.Future, self._send), None)
 
     async def _send(self, event):
         self.sent.append(event)
@@ -48,7 +48,7 @@ class Scene:
         """The `data` of each error, or None for a result, in the order of the requests."""
         hold = partial(Capacity(GatewaySettings(), MAX_MESSAGE).take, "caller", "bytes")
         requests = [Request("POST", Message.build(id=n, method=method), "") for n, method in enumerate(methods)]
-        await Batch(self.visit, self, "0" * 32, hold).run(requests)
+        await BatchResponder(self.context, self, "0" * 32, hold).run(requests)
         assert self.sent[0]["status"] == 200
         responses = json.loads(b"".join(event["body"] for event in self.sent[1:]))
         return [response.get("error", {}).get("data") for response in sorted(responses, key=lambda r: r["id"])]
@@ -58,7 +58,7 @@ class Scene:
 def scene():
     scene = Scene()
     yield scene
-    scene.visit.connection.stop_watching()
+    scene.context.connection.stop_watching()
 
 
 async def test_large_responses_past_the_callers_byte_limit_become_errors_of_calls_that_ran(scene):
@@ -70,7 +70,7 @@ async def test_large_responses_past_the_callers_byte_limit_become_errors_of_call
 async def test_a_call_that_fails_unexpectedly_is_answered_and_counted(scene):
     crashed, fine = await scene.post("crash", "small")
     assert (crashed["reason"], crashed["outcome"], fine) == ("internal_error", "unknown", None)
-    assert (scene.visit.error_status, scene.visit.reason) == (500, "internal_error")
+    assert (scene.context.error_status, scene.context.reason) == (500, "internal_error")
 
 
 async def test_a_wholly_refused_batch_has_200_and_says_how_long_to_wait(scene):

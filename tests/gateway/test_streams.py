@@ -8,7 +8,7 @@ from aiohttp import web
 from testbed.wait import eventually
 from tests.support.checks import assert_failure
 from tests.support.mcp_client import META, MODERN
-from trunkline_gateway.connection import Connection
+from trunkline_gateway.connection import AsgiConnection
 
 PROGRESS = {"progressToken": 1}
 CHANGED = "notifications/tools/list_changed"
@@ -111,7 +111,7 @@ async def test_a_stream_opened_after_a_failed_resumption_ends_with_its_client():
         await left.wait()
         return {"type": "http.disconnect"}
 
-    connection = Connection({"method": "GET", "path": "/", "headers": []}, receive, None)
+    connection = AsgiConnection({"method": "GET", "path": "/", "headers": []}, receive, None)
     connection.on_disconnect(lambda: sent.append("resumed"))
     connection.stop_watching()
     connection.on_disconnect(lambda: sent.append("afresh"))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.controls import RateLimit
-from trunkline_policy.quotas.counter import Quotas
+from trunkline_policy.quotas.counter import QuotaCounter
 from trunkline_policy.quotas.store import QuotaStore, quota_slices
 
 FIVE_AN_HOUR = RateLimit(calls=5, per=3600)
@@ -15,7 +15,7 @@ FIVE_AN_HOUR = RateLimit(calls=5, per=3600)
 
 class Dispatcher:
     def __init__(self, store):
-        self.quotas = Quotas()
+        self.quotas = QuotaCounter()
         self.sync = QuotaStore(store, self.quotas).sync
 
     def admits(self, calls, owner="ann", ago=0):

@@ -7,7 +7,7 @@ from tests.support.checks import assert_failure, assert_works
 from tests.support.mcp_client import MODERN
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.controls import RateLimit
-from trunkline_policy.quotas.counter import Quotas
+from trunkline_policy.quotas.counter import QuotaCounter
 
 from .support import names
 
@@ -58,7 +58,7 @@ async def test_a_batch_or_a_made_up_continuation_gains_nothing_and_a_denial_cost
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_period_holds_more_than_the_limit_and_none_is_refused_well_under_it(seed):
-    chance, quotas, limit = random.Random(seed), Quotas(), RateLimit(calls=20, per=10)
+    chance, quotas, limit = random.Random(seed), QuotaCounter(), RateLimit(calls=20, per=10)
     now, taken, refused = 0.0, [], 0
     for _ in range(3000):
         now += chance.choice([0.001, 0.03, 0.4, 1.5]) * chance.random()

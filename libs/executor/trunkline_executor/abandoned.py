@@ -9,7 +9,7 @@ from trunkline_common.protocol.events import Call
 TOO_MANY_ABANDONED = Reason("too_many_abandoned", 429, "Too many calls that the caller hung up on are still running.")
 
 
-class Abandoned:
+class AbandonedCalls:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._by_caller: dict[str, set[str]] = {}

@@ -75,7 +75,7 @@ class Execution:
                     failure.outcome = "unknown"  # the server is already working on the call
                     raise
             if self._bus.congested:
-                await self._bus.relief()
+                await self._bus.wait_for_capacity()
             self._emit(reply)
 
     def finish(self, final: Reply) -> None:

@@ -8,7 +8,7 @@ from trunkline_common.base.fair_share import FairShare
 from trunkline_common.bus.base import Bus
 from trunkline_common.protocol.events import Address, Call, Detach, Reply, Resume
 
-from .abandoned import Abandoned
+from .abandoned import AbandonedCalls
 from .execution import Execution
 from .replay import ReplayBuffer
 from .states import State, StreamState
@@ -25,11 +25,11 @@ class Executions:
     def __init__(self, bus: Bus, replay: ReplayBuffer, capacity: int) -> None:
         self._bus, self._replay = bus, replay
         self._shares = FairShare(capacity)
-        self._abandoned = Abandoned(max(1, capacity // 10))
+        self._abandoned = AbandonedCalls(max(1, capacity // 10))
         self._by_call: dict[str, Execution] = {}  # finished ones stay while their replies are kept
         self._by_listener: dict[str, Execution] = {}
         self._by_session: dict[tuple[str, str | None], set[Execution]] = {}  # all that have not finished
-        self._unheard: dict[Execution, float] = {}  # finished with nobody listening, and when
+        self._undelivered: dict[Execution, float] = {}  # finished with nobody listening, and when
 
     def __contains__(self, call: Call) -> bool:
         return call.id in self._by_call
@@ -42,7 +42,7 @@ class Executions:
     @property
     def idle(self) -> bool:
         """Whether no call is unfinished, and no client may still come back for a result."""
-        return not (self._by_session or self._unheard)
+        return not (self._by_session or self._undelivered)
 
     def unfinished(self) -> list[Execution]:
         return [execution for session in self._by_session.values() for execution in session]
@@ -51,7 +51,7 @@ class Executions:
         return self._by_session.get((owner, session), ())
 
     def add(self, call: Call) -> Execution:
-        """A call for which there is no room is added too, already refused, so that it ends like any other."""
+        """A call over a limit is added too, already refused, so that it ends like any other."""
         execution = Execution(call, self._bus, self.mailbox, self._replay, self._forget)
         if not call.follow_up:
             if not self._shares.admits(call.caller.account):
@@ -74,7 +74,7 @@ class Executions:
         if execution.listener:
             self._by_listener.pop(execution.listener.id, None)
         elif call.resumable and not call.open_ended:
-            self._unheard[execution] = time.monotonic()
+            self._undelivered[execution] = time.monotonic()
             self._abandoned.discard(call)
         execution.finish(final)
 
@@ -116,7 +116,7 @@ class Executions:
     async def sweep(self) -> None:
         self._replay.expire()
         cutoff = time.monotonic() - RECONNECT_SECONDS
-        self._unheard = {execution: at for execution, at in self._unheard.items() if at > cutoff}
+        self._undelivered = {execution: at for execution, at in self._undelivered.items() if at > cutoff}
         for execution in self.unfinished():
             if execution.listener is None and execution.call.open_ended and execution.detached_at < cutoff:
                 execution.interrupt(Refusal(CANCELLED, "The client went away."))
@@ -125,7 +125,7 @@ class Executions:
         previous = execution.listener
         if not execution.attach(listener, after):
             return False
-        self._unheard.pop(execution, None)
+        self._undelivered.pop(execution, None)
         self._abandoned.discard(execution.call)
         if execution.state is not State.FINISHED:
             if previous:

@@ -14,7 +14,7 @@ from trunkline_common.base.units import format_duration
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.deduplicator import Deduplicator
 from trunkline_common.calls.outcomes import CallOutcome, audit_call, outcome_of
-from trunkline_common.calls.streams import RENEW_EVERY, closing_message
+from trunkline_common.calls.streams import RENEW_SECONDS, closing_message
 from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.events import Address, Call, Cancel, Detach, Event, Reply, Resume
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 CALL_TIMEOUT = Reason("call_timeout", 504, "The call passed its `call` limit.")
 CALLS = Counter("trunkline_executor_calls", "Calls that an executor ended.", ["service", "outcome"])
 RUNNING = Gauge("trunkline_executor_running", "Calls and open streams that an executor holds.", ["service"])
-_ACCEPT_AFTER = 0.25  # a call that ends sooner needs no `accepted` reply
+_ACCEPT_AFTER_SECONDS = 0.25  # a call that ends sooner needs no `accepted` reply
 
 
 class Executor:
@@ -92,7 +92,7 @@ class Executor:
             if event.verb != "GET" or not executions.take_over_stream(event):
                 execution = executions.add(event)
                 execution.task = asyncio.create_task(self._execute(execution))
-                execution.timer = asyncio.get_running_loop().call_later(_ACCEPT_AFTER, self._accept, execution)
+                execution.timer = asyncio.get_running_loop().call_later(_ACCEPT_AFTER_SECONDS, self._accept, execution)
         elif isinstance(event, Detach):
             executions.detach(event)
         elif isinstance(event, Resume):
@@ -107,12 +107,12 @@ class Executor:
             self._node.presence.expect(execution.listener.reply_to.instance.partition("/")[0])
         later = asyncio.get_running_loop().call_later
         if execution.call.open_ended:
-            execution.timer = later(RENEW_EVERY, self._accept, execution)
+            execution.timer = later(RENEW_SECONDS, self._accept, execution)
             return
         server = self._catalog.by_uid(ServerSpec, execution.call.server)
         limit = (server and server.spec.limits.call) or self._node.settings.call_timeout
         overdue = Refusal(CALL_TIMEOUT, f"The server did not answer within the call limit of {format_duration(limit)}.")
-        execution.timer = later(max(0.0, limit - _ACCEPT_AFTER), execution.interrupt, overdue)
+        execution.timer = later(max(0.0, limit - _ACCEPT_AFTER_SECONDS), execution.interrupt, overdue)
 
     async def _execute(self, execution: Execution) -> None:
         """Whatever happens, the call gets one final reply and one audit event."""
@@ -154,7 +154,7 @@ class Executor:
         call = execution.call
         server = self._catalog.require_server(call.server)
         self._pipeline.check(Attempt(server, call.caller, call.method, call.name))
-        body = await self._node.bus.fetch(call) if call.stowed else call.body
+        body = await self._node.bus.fetch(call) if call.body_ref else call.body
         message = Message(body) if body else None
         if message and span.traceparent != call.traceparent and "traceparent" in message.meta:
             message = message.with_meta({"traceparent": span.traceparent})

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from trunkline_common.protocol.events import Reply
 
-_OVERHEAD = 1500  # a reply's objects, and its share of the call's
-_DELIVERED_FOR = 60.0
-_ROOMY_SHARE = 16
+_OVERHEAD_BYTES = 1500  # a reply's objects, and its share of the call's
+_KEEP_DELIVERED_SECONDS = 60.0
+_NEARLY_EMPTY_DIVISOR = 16
 
 
 class _Kept(NamedTuple):
@@ -28,8 +28,8 @@ class _Delivered(NamedTuple):
 class ReplayBuffer:
     """Bounded in time and in bytes. When it is full, the owner who has the most in it loses their oldest.
 
-    Nearly all streams reach their client whole, and would fill it for nothing. So those that seem to have done so go
-    after a minute, unless it is all but empty.
+    Nearly all streams reach their client whole and are never resumed. So those that seem delivered are dropped after
+    a minute, unless the buffer is nearly empty.
     """
 
     def __init__(self, window: float, capacity: int, clock: Callable[[], float] = time.monotonic) -> None:
@@ -40,8 +40,8 @@ class ReplayBuffer:
         self._size = 0
 
     def keep(self, owner: str, replies: deque[Reply], reply: Reply, on_empty: Callable[[], None]) -> None:
-        """Append `reply` to a stream's `replies`, and take it off the front again when its time comes."""
-        size = len(reply.body) + _OVERHEAD
+        """Append `reply` to a stream's `replies`, and take it off the front again when it expires."""
+        size = len(reply.body) + _OVERHEAD_BYTES
         replies.append(reply)
         if owner not in self._kept:
             self._kept[owner], self._sizes[owner] = OrderedDict(), 0
@@ -50,8 +50,8 @@ class ReplayBuffer:
         self._size += size
         while self._size > self._capacity:
             over_share = self._sizes.get(owner, 0) * len(self._sizes) >= self._size
-            loser = owner if over_share else max(self._sizes, key=self._sizes.__getitem__)
-            self._drop_first(loser, self._oldest(loser).replies)
+            largest = owner if over_share else max(self._sizes, key=self._sizes.__getitem__)
+            self._drop_first(largest, self._oldest(largest).replies)
 
     def presume_delivered(self, owner: str, replies: deque[Reply]) -> None:
         """The last of `replies` ended the stream, and went to a listener."""
@@ -72,9 +72,9 @@ class ReplayBuffer:
         for owner in list(self._kept):
             while owner in self._kept and (kept := self._oldest(owner)).at < now - self._window:
                 self._drop_first(owner, kept.replies)
-        while self._delivered and self._size * _ROOMY_SHARE > self._capacity:
+        while self._delivered and self._size * _NEARLY_EMPTY_DIVISOR > self._capacity:
             stream = next(iter(self._delivered.values()))
-            if stream.at > now - _DELIVERED_FOR:
+            if stream.at > now - _KEEP_DELIVERED_SECONDS:
                 break
             self.discard(stream.owner, stream.replies)
 

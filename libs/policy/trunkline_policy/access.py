@@ -1,4 +1,4 @@
-"""What a caller may do. A token's scopes narrow what its folder roles allow, and never stand in for a role."""
+"""What a caller may do. A token's scopes narrow what its folder roles allow, and never replace a role."""
 
 from fnmatch import fnmatchcase
 from functools import cache
@@ -43,13 +43,15 @@ def roles_of(tree: Tree, caller: Caller, folder: Scope) -> set[str]:
     if caller.org != folder.org:
         return set()
     if caller.scheme == "robot":
-        at_home = folder.folder and (folder.tenant, key_of(tree, folder)) == (caller.tenant, caller.folder)
-        return {_ROBOT_ROLE} if at_home and (not caller.starter or roles_of(tree, caller.starter, folder)) else set()
+        in_own_folder = folder.folder and (folder.tenant, key_of(tree, folder)) == (caller.tenant, caller.folder)
+        return (
+            {_ROBOT_ROLE} if in_own_folder and (not caller.starter or roles_of(tree, caller.starter, folder)) else set()
+        )
     principals = caller.groups | {caller.principal}
     return {
         role.ref.name
-        for place in folder.folders_upward()
-        for role in tree.all(RoleSpec, place)
+        for scope in folder.folders_upward()
+        for role in tree.all(RoleSpec, scope)
         if not principals.isdisjoint(role.spec.member_set)
     }
 
@@ -94,7 +96,7 @@ def may_manage(tree: Tree, caller: Caller, scope: Scope, permission: str | None)
 
 
 def may_connect(tree: Tree, user: Caller, connection: Resource[ConnectionSpec]) -> bool:
-    """What the user may do in a browser, whichever token they hold now."""
+    """Whether the user could connect an account in a browser, whichever token they hold now."""
     in_person = user.model_copy(update={"scheme": "identity", "resource": None})
     permission = "Connections.View" if connection.spec.mode == "perUser" else "Connections.Edit"
     return user.attended and may_manage(tree, in_person, connection.ref.scope, permission)

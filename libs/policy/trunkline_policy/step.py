@@ -15,7 +15,7 @@ CALL_TOOL = "tools/call"
 
 
 class Stage(Enum):
-    """A place on a call's way where steps run."""
+    """A point on a call's path where steps run."""
 
     GATEWAY = auto()
     """Before the body is read, so only the server and the caller are known. A pass holds until the catalog changes."""

@@ -7,8 +7,8 @@ from trunkline_common.base.fair_share import FairShare
 from trunkline_common.bus.presence import Presence
 from trunkline_common.protocol.events import Call
 
-MOST_BYTES = 64 * 2**20
-_ENVELOPE = 2048
+MAX_BYTES = 64 * 2**20
+_ENVELOPE_BYTES = 2048
 
 
 class HoldQueue:
@@ -16,7 +16,7 @@ class HoldQueue:
         """A call is given to `dispatch` again once its executor has been heard, or taken for dead."""
         self._presence, self._dispatch = presence, dispatch
         self._waiting: dict[str, list[Call]] = {}
-        self._bytes = FairShare(MOST_BYTES)
+        self._bytes = FairShare(MAX_BYTES)
         self._open = True
         presence.on_heard(self._release)
         presence.on_death(self._release)
@@ -25,7 +25,7 @@ class HoldQueue:
         return sum(map(len, self._waiting.values()))
 
     def should_hold(self, executor: str) -> bool:
-        return self._open and self._presence.quiet(executor)
+        return self._open and self._presence.is_suspect(executor)
 
     def hold(self, call: Call, executor: str) -> None:
         """Raises `Refusal` if the queue is full."""
@@ -47,4 +47,4 @@ class HoldQueue:
 
 
 def _size(call: Call) -> int:
-    return len(call.body) + _ENVELOPE
+    return len(call.body) + _ENVELOPE_BYTES

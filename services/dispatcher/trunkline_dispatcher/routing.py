@@ -21,20 +21,20 @@ def choose(call: Call, server: Server, instances: Iterable[Heartbeat]) -> Addres
         if not peers:
             text = f"No runtime or relay agent is connected for the server {server.ref.name}."
             raise Refusal(tunnels.NOT_CONNECTED, text)
-    keeps_draining = spec.pinned or call.follow_up
-    if call.holder:
+    stays_while_draining = spec.pinned or call.follow_up
+    if call.holder:  # the instance that opened the session
         holder = next((peer for peer in peers if peer.instance == call.holder), None)
-        if holder and (keeps_draining or holder.state == "ready"):
+        if holder and (stays_while_draining or holder.state == "ready"):
             return _mailbox(holder)
         if spec.pinned:
             raise Refusal(SESSION_NOT_FOUND, "The session ended with the instance that held it. Initialize a new one.")
     opens_session = call.method == "initialize"
     owner = call.owner
-    if not opens_session:
-        keepers = [peer for peer in peers if owner in peer.holds]
-        staying = [peer for peer in keepers if call.follow_up or peer.state != "draining"]
-        if staying or (group and keepers):
-            return _rendezvous(owner, staying or keepers)
+    if not opens_session:  # an instance may keep state for this caller, such as a job
+        holders = [peer for peer in peers if owner in peer.holds]
+        usable = [peer for peer in holders if call.follow_up or peer.state != "draining"]
+        if usable or (group and holders):
+            return _rendezvous(owner, usable or holders)
     ready = [peer for peer in peers if peer.state == "ready"]
     if group and not ready:  # a stopping relay is the only way to its tunnels until they have moved
         ready = [peer for peer in peers if peer.state == "draining"]
@@ -49,6 +49,7 @@ def choose(call: Call, server: Server, instances: Iterable[Heartbeat]) -> Addres
 
 
 def _rendezvous(key: str, peers: list[Heartbeat]) -> Address:
+    """Rendezvous hashing: adding or removing a peer moves only that peer's keys."""
     if len(peers) == 1:
         return _mailbox(peers[0])
     return _mailbox(max(peers, key=lambda peer: blake2b(f"{peer.instance} {key}".encode(), digest_size=8).digest()))

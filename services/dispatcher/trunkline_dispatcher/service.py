@@ -36,14 +36,14 @@ class Dispatcher(Service):
         WAITING.set_function(lambda: len(self._hold_queue))
 
     async def _leave_or_rejoin(self) -> None:
-        """While this instance's catalog is too old to judge calls by, leave them to a peer that is ready."""
+        """While this instance's catalog is stale, leave the consumer group, provided that a peer is ready."""
         node = self._node
         others = (peer for peer in node.presence.instances(node.name) if peer.instance != node.id)
-        stand_aside = not node.catalog.fresh and any(peer.state == "ready" for peer in others)
-        if stand_aside and self._leave:
+        should_leave = not node.catalog.fresh and any(peer.state == "ready" for peer in others)
+        if should_leave and self._leave:
             leave, self._leave = self._leave, None
             await leave()
-        elif not stand_aside and not self._leave and node.presence.state == "ready":
+        elif not should_leave and not self._leave and node.presence.state == "ready":
             self._leave = await node.bus.take_calls(self._receive)
 
     async def stop(self) -> None:

@@ -1,1 +1,1 @@
-"""The MCP endpoint: authenticates, publishes, and holds the connection."""
+"""The MCP endpoint: authenticates a request, publishes it as a call, and sends the replies to the client."""

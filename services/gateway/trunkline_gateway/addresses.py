@@ -30,6 +30,6 @@ class ServerAddress(NamedTuple):
 
 
 def parse_address(path: str) -> ServerAddress | None:
-    """None unless the path has the shape of a server's. It says nothing of what exists."""
+    """None unless the path has the shape of a server's URL. The server may not exist."""
     match = _PATH.fullmatch(path)
     return ServerAddress(match[1], match[2], (match[3] or "").lower(), match[4]) if match else None

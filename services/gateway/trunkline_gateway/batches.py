@@ -1,4 +1,4 @@
-"""Batches (revision 2025-03-26). Each message becomes a call of its own, so whatever governs calls governs these."""
+"""Batches (revision 2025-03-26). Each message becomes a call of its own, so policy applies to each."""
 
 import asyncio
 import logging
@@ -12,18 +12,20 @@ from trunkline_common.protocol.message import Message
 
 from .connection import ClientGone
 from .context import RequestContext
-from .responder import KEEP_ALIVE
+from .responder import KEEP_ALIVE_SECONDS
 from .statuses import status_to_send, with_request_id
 
 log = logging.getLogger(__name__)
 
 
-class Batch:
-    """The responses go out as one JSON array, or as a stream once anything else has to be sent."""
+class BatchResponder:
+    """The responses go out as one JSON array, or as a stream once any other message has to be sent."""
 
-    def __init__(self, context: RequestContext, endpoint: Endpoint, trace_id: str, hold: Callable[[int], None]) -> None:
-        """`hold` counts bytes against the caller's limit, and raises `Failure` past it."""
-        self._hold = hold
+    def __init__(
+        self, context: RequestContext, endpoint: Endpoint, trace_id: str, reserve: Callable[[int], None]
+    ) -> None:
+        """`reserve` counts bytes against the caller's limit, and raises `Failure` past it."""
+        self._reserve = reserve
         self._context = context
         self._connection = context.connection
         self._endpoint = endpoint
@@ -32,8 +34,8 @@ class Batch:
         self._writing = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: Failure | None = None
-        self._refusal: tuple[int, bytes] | None = None
-        self._waits: list[int] = []
+        self._http_error: tuple[int, bytes] | None = None
+        self._retry_delays: list[int] = []
 
     def open(self, session: str | None = None) -> None:
         pass
@@ -50,16 +52,16 @@ class Batch:
         pending = self._tasks = [asyncio.create_task(self._call(request)) for request in requests]
         try:
             self._connection.on_disconnect(self.end)
-            while pending := list((await asyncio.wait(pending, timeout=KEEP_ALIVE))[1]):
+            while pending := list((await asyncio.wait(pending, timeout=KEEP_ALIVE_SECONDS))[1]):
                 await self._write(sse.KEEP_ALIVE)
         finally:
             self.end()
-        if self._waits:
-            self._connection.add_headers({"retry-after": str(max(self._waits))})
+        if self._retry_delays:
+            self._connection.add_headers({"retry-after": str(max(self._retry_delays))})
         if self._connection.streaming:
             await self._connection.finish()
-        elif self._refusal and (self._refusal[0] == 404 or not self._responses):
-            await self._connection.respond(*self._refusal)
+        elif self._http_error and (self._http_error[0] == 404 or not self._responses):
+            await self._connection.respond(*self._http_error)
         elif self._responses:
             await self._connection.respond(200, b"[%b]" % b",".join(self._responses))
         else:
@@ -71,7 +73,7 @@ class Batch:
         try:
             response = await self._endpoint.handle(request, self)
             body = response.message.raw if response.message else b""
-            self._keep(body)
+            self._reserve_response(body)
             if response.status >= 400:
                 body = with_request_id(body, request_id)
                 self._note_error(request_id, response.status, None, body)
@@ -94,20 +96,20 @@ class Batch:
         body = failure.to_json(request_id, self._trace_id)
         self._note_error(request_id, failure.status, failure.reason.name, body)
         if "retryAfter" in failure.data:
-            self._waits.append(failure.data["retryAfter"])
+            self._retry_delays.append(failure.data["retryAfter"])
         return body
 
     def _note_error(self, request_id: bytes | None, status: int, reason: str | None, body: bytes) -> None:
         if status > (self._context.error_status or 200):
             self._context.error_status, self._context.reason = status, reason
         status = status_to_send(self._connection, status, reason, body)
-        if status == 404 or request_id is None:  # a client learns of a lost session by the status alone
-            self._refusal = (status, body)
+        if status == 404 or request_id is None:  # a client recognizes a lost session only by the status
+            self._http_error = (status, body)
 
-    def _keep(self, body: bytes) -> None:
+    def _reserve_response(self, body: bytes) -> None:
         try:
             if len(body) > INLINE_LIMIT:
-                self._hold(len(body))
+                self._reserve(len(body))
         except Failure as failure:
             failure.outcome = "unknown"
             raise

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 from starlette.types import Receive, Scope, Send
 
-_STALL = 60.0  # a client that reads nothing for this long is dropped
-_WRITE_SIZE = 256 * 1024
+_WRITE_TIMEOUT_SECONDS = 60.0  # a client that reads nothing for this long is dropped
+_WRITE_BYTES = 256 * 1024
 _JSON = (b"content-type", b"application/json")
 _SSE = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
 
@@ -15,12 +15,12 @@ class ClientGone(Exception):
     pass
 
 
-class Connection:
+class AsgiConnection:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.path: str = scope["path"]
         self.headers: dict[str, str] = {}
-        """By lower-case name. A repeated header is joined with commas, so that nobody sees just one value."""
+        """By lower-case name. A repeated header is joined with commas, so that no check sees only one of its values."""
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip()
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
@@ -31,7 +31,7 @@ class Connection:
         self._watcher: asyncio.Task[None] | None = None
 
     async def read(self) -> tuple[bytes, bool]:
-        """The next piece of the body, and whether more follow."""
+        """The next chunk of the body, and whether more follow."""
         event = await self._receive()
         if event["type"] != "http.request":
             raise ClientGone
@@ -55,31 +55,31 @@ class Connection:
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
     async def write(self, data: bytes) -> None:
-        """In pieces, so that the rest waits here, where it is accounted for, and not in the socket's buffer."""
-        for start in range(0, len(data), _WRITE_SIZE):
+        """Write in chunks, so that unsent data stays here, where it is counted, and not in the socket's buffer."""
+        for start in range(0, len(data), _WRITE_BYTES):
             if start:
-                await asyncio.sleep(0)  # a reader that keeps up would never make us wait, and others would have to
-            await self._write_piece(data[start : start + _WRITE_SIZE], more=True)
+                await asyncio.sleep(0)  # a fast client never blocks a write, and would starve other requests
+            await self._write_chunk(data[start : start + _WRITE_BYTES], more=True)
 
-    async def _write_piece(self, piece: bytes, *, more: bool) -> None:
+    async def _write_chunk(self, chunk: bytes, *, more: bool) -> None:
         try:
-            async with asyncio.timeout(_STALL):
-                await self._send({"type": "http.response.body", "body": piece, "more_body": more})
+            async with asyncio.timeout(_WRITE_TIMEOUT_SECONDS):
+                await self._send({"type": "http.response.body", "body": chunk, "more_body": more})
         except TimeoutError:
             raise ClientGone from None
 
     async def finish(self, data: bytes = b"") -> None:
         self.stop_watching()
-        if len(data) > _WRITE_SIZE:
+        if len(data) > _WRITE_BYTES:
             await self.write(data)
-            await self._write_piece(b"", more=False)
+            await self._write_chunk(b"", more=False)
         elif self.streaming:
-            await self._write_piece(data, more=False)
-        else:  # nothing of this response waits to be read, so it needs no timer
+            await self._write_chunk(data, more=False)
+        else:  # the first write of a response cannot block, so it needs no timeout
             await self._send({"type": "http.response.body", "body": data})
 
     def on_disconnect(self, callback: Callable[[], None]) -> None:
-        """Takes a task, so it is asked for only once a call turns out to be slow."""
+        """This costs a task, so call it only once a call turns out to be slow."""
 
         async def watch() -> None:
             while (await self._receive())["type"] != "http.disconnect":

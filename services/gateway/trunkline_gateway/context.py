@@ -8,27 +8,27 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message
 
 from .addresses import ServerAddress
-from .capacity import Holding
-from .connection import Connection
+from .capacity import Budget
+from .connection import AsgiConnection
 
 
 @dataclass(slots=True, eq=False)
 class RequestContext:
-    connection: Connection
+    connection: AsgiConnection
     address: ServerAddress
-    began: float = field(default_factory=time.perf_counter)
+    started: float = field(default_factory=time.perf_counter)
     token: str = field(default="", repr=False)
     caller: Caller | None = None
     message: Message | None = None
     batch: list[Message] | None = None
     resumed_id: str | None = None
-    """The request, as JSON text, whose response this GET has come back for."""
+    """For a GET with `Last-Event-ID`: the id, as JSON text, of the request that it resumes."""
     span: Span | None = None
     error_status: int | None = None
     """The status of the error that it ended with, even if that was sent with 200 or in a stream."""
     reason: str | None = None
     """Set if it ended with one of Trunkline's own errors."""
-    holdings: list[tuple[Holding, int]] = field(default_factory=list)
+    reservations: list[tuple[Budget, int]] = field(default_factory=list)
 
     @property
     def messages(self) -> list[Message]:
@@ -36,6 +36,6 @@ class RequestContext:
         return self.batch or ([self.message] if self.message else [])
 
     @property
-    def holder(self) -> str:
-        """Whose limits the holdings count against. Requests whose token could not be checked share one."""
+    def account(self) -> str:
+        """Whose limits the reservations count against. Requests with no verified token share one account."""
         return self.caller.account if self.caller else ""

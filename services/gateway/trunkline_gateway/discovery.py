@@ -8,10 +8,9 @@ from trunkline_common.base.ids import new_id
 from trunkline_common.identity.discovery import MCP_SCOPES, issuer_of
 from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.model.resource import Scope
-from trunkline_common.service.node import Node
 
 from .addresses import parse_address
-from .connection import Connection
+from .connection import AsgiConnection
 
 PREFIX = "/.well-known/oauth-protected-resource"
 NO_METADATA = Reason("metadata_not_found", 404, "Resource metadata was asked for without a server's path.")
@@ -19,7 +18,7 @@ NO_METADATA = Reason("metadata_not_found", 404, "Resource metadata was asked for
 _ANY_ORIGIN = {"access-control-allow-origin": "*", "access-control-allow-headers": "*"}
 
 
-def challenge(node: Node, path: str, failure: Failure) -> str | None:
+def challenge(public_url: str, path: str, failure: Failure) -> str | None:
     """The WWW-Authenticate value for one of Trunkline's own 401 or 403 answers."""
     if "scope" in failure.data:
         error, scope = 'error="insufficient_scope", ', failure.data["scope"]
@@ -27,11 +26,11 @@ def challenge(node: Node, path: str, failure: Failure) -> str | None:
         error, scope = 'error="invalid_token", ' if failure.reason is TOKEN_INVALID else "", " ".join(MCP_SCOPES)
     else:
         return None  # another token would not help, so the client must not send its user to sign in again
-    metadata = node.settings.public_url + PREFIX + quote(path.removesuffix("/"))
+    metadata = public_url + PREFIX + quote(path.removesuffix("/"))
     return f'Bearer {error}resource_metadata="{metadata}", scope="{scope}"'
 
 
-async def serve(node: Node, connection: Connection, path: str) -> None:
+async def serve(public_url: str, connection: AsgiConnection) -> None:
     """Answers a request whose path starts with `PREFIX`."""
     connection.add_headers(_ANY_ORIGIN)
     if connection.method not in ("GET", "HEAD"):
@@ -39,7 +38,7 @@ async def serve(node: Node, connection: Connection, path: str) -> None:
         await connection.respond(200 if connection.method == "OPTIONS" else 405)
         return
     try:
-        metadata = _metadata(node.settings.public_url, path.removeprefix(PREFIX))
+        metadata = _metadata(public_url, connection.path.removeprefix(PREFIX))
     except Failure as failure:
         await connection.respond(failure.status, failure.to_json(None, new_id()))
     else:

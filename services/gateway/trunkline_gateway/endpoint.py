@@ -1,4 +1,4 @@
-"""The steps that a request to a server's URL goes through."""
+"""Serves a request to a server's URL: checks it, publishes it as a call, and responds. Start at `_serve`."""
 
 import asyncio
 import io
@@ -22,10 +22,10 @@ from trunkline_policy.pipeline import Pipeline
 from trunkline_policy.step import Stage
 
 from . import inbound, sealed_ids
-from .admission import Admission
-from .batches import Batch
-from .capacity import Capacity, Holding
-from .connection import ClientGone, Connection
+from .authorizer import Authorizer
+from .batches import BatchResponder
+from .capacity import Budget, Capacity
+from .connection import AsgiConnection, ClientGone
 from .context import RequestContext
 from .failures import send_failure
 from .open_calls import OpenCalls
@@ -45,14 +45,14 @@ WRONG_CONTENT_TYPE = Reason("unsupported_media_type", 415, "The body must be `ap
 class McpEndpoint:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._keys = node.settings.bus_keys
-        self._admission = Admission(node)
+        self._keys, self._public_url = node.settings.bus_keys, node.settings.public_url
+        self._authorizer = Authorizer(node.catalog, self._public_url)
         self._batch_pipeline = Pipeline(node.catalog, Stage.INTERNAL_CLIENT)
         self._capacity = Capacity(GatewaySettings.load(), node.settings.max_message)
-        self._reporter = Reporter(node)
+        self._reporter = Reporter(node.catalog, node.tracer, node.audit)
         self.origins = Origins(node.settings)
         self.call_client = CallClient(node)
-        self.open_calls = OpenCalls(node, self._admission)
+        self.open_calls = OpenCalls(node.catalog, node.verifier, self._authorizer)
 
     async def serve(self, context: RequestContext) -> None:
         try:
@@ -69,8 +69,8 @@ class McpEndpoint:
             pass
         finally:
             context.connection.stop_watching()
-            for what, amount in context.holdings:
-                self._capacity.give_back(context.holder, what, amount)
+            for budget, amount in context.reservations:
+                self._capacity.give_back(context.account, budget, amount)
             self._reporter.ended(context)
 
     async def _serve(self, context: RequestContext) -> None:
@@ -81,7 +81,7 @@ class McpEndpoint:
         version = headers.get(VERSION_HEADER)
         try:
             caller = context.caller = await self._node.verifier.verify(context.token, context.address.org)
-            server = self._admission.server_for(caller, context.address)
+            server = self._authorizer.server_for(caller, context.address)
         except Failure as failure:
             if is_sent_with_200(context.connection, failure.reason.name):  # the error needs the request's id
                 with suppress(Failure):
@@ -90,9 +90,9 @@ class McpEndpoint:
         verb = _check_transport(context.connection, is_modern(version))
         if verb == "POST":
             await self._read_messages(context)
-            # A sender can hold its body back for as long as it likes, and its access may have ended meanwhile.
+            # A client can delay its body for any time, and may have lost its access meanwhile.
             caller = context.caller = self._node.verifier.recheck(context.token)
-            server = self._admission.server_for(caller, context.address)
+            server = self._authorizer.server_for(caller, context.address)
             for message in context.messages:
                 inbound.check_headers(message, headers)
         session = None
@@ -103,9 +103,9 @@ class McpEndpoint:
         else:
             await self._run_call(context, caller, server, verb, session)
 
-    def _hold(self, context: RequestContext, what: Holding, amount: int = 1) -> None:
-        self._capacity.take(context.holder, what, amount)
-        context.holdings.append((what, amount))
+    def _reserve(self, context: RequestContext, budget: Budget, amount: int = 1) -> None:
+        self._capacity.take(context.account, budget, amount)
+        context.reservations.append((budget, amount))
 
     async def _read_messages(self, context: RequestContext) -> None:
         body, depth = await self._read_body(context), self._node.settings.max_depth
@@ -129,8 +129,8 @@ class McpEndpoint:
             size += len(chunk)
             if size > limit:
                 break
-            if body.tell() or size != declared:  # a small body that came whole is bounded by the number of calls
-                self._hold(context, "bytes", len(chunk) or 1)
+            if body.tell() or size != declared:  # a body of one chunk is small, and the call limit bounds those
+                self._reserve(context, "bytes", len(chunk) or 1)
             body.write(chunk)
         if max(declared, size) > limit:
             raise Refusal(MESSAGE_TOO_LARGE, f"The message is over the limit of {format_size(limit)}.")
@@ -143,29 +143,30 @@ class McpEndpoint:
         traceparent = self._reporter.span_of(context).traceparent
         resumable = verb == "GET" or (message is not None and message.is_request)
         call = call_client.new_call(
-            server, caller, verb, message, inbound.passed_on(headers), traceparent, session, resumable
+            server, caller, verb, message, inbound.forwarded_headers(headers), traceparent, session, resumable
         )
         position = None
         if verb == "GET" and headers.get("last-event-id"):
             position = sealed_ids.open_position(self._keys, call.owner, headers["last-event-id"])
             context.resumed_id = position.request_id
-        self._hold(context, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
+        self._reserve(context, "streams" if call.open_ended else "calls" if call.request_id else "follow-ups")
         if position:
             update = {"id": f"{call.id}-resumed", "request_id": position.request_id}
             listener = call.model_copy(update=update | {"verb": "POST" if position.request_id else "GET"})
             pending = call_client.resume(listener, server, position.executor, position.call, position.seq)
-            if await Responder(context, pending, call_client, self.open_calls, self._node, position).run():
+            if await Responder(context, pending, call_client, self.open_calls, self._node.settings, position).run():
                 return
-        await Responder(context, await call_client.place(call, server), call_client, self.open_calls, self._node).run()
+        pending = await call_client.publish(call, server)
+        await Responder(context, pending, call_client, self.open_calls, self._node.settings).run()
 
     async def _run_batch(
         self, context: RequestContext, caller: Caller, server: Server, messages: list[Message], session: str | None
     ) -> None:
-        self._hold(context, "calls", len(messages))
+        self._reserve(context, "calls", len(messages))
         span = self._reporter.span_of(context)
-        headers = inbound.passed_on(context.connection.headers) | {"traceparent": span.traceparent}
+        headers = inbound.forwarded_headers(context.connection.headers) | {"traceparent": span.traceparent}
         endpoint = BusEndpoint(self.call_client, self._node.tracer, server, self._batch_pipeline.admit)
-        batch = Batch(context, endpoint, span.trace_id, lambda size: self._hold(context, "bytes", size))
+        batch = BatchResponder(context, endpoint, span.trace_id, lambda size: self._reserve(context, "bytes", size))
         self.open_calls.add(context, batch.end, open_ended=False)
         try:
             await batch.run([Request("POST", message, "", headers, session, caller=caller) for message in messages])
@@ -175,23 +176,23 @@ class McpEndpoint:
     async def _refuse(self, context: RequestContext, failure: Failure) -> None:
         context.reason, context.error_status = failure.reason.name, failure.status
         self._reporter.refused(context)
-        await send_failure(context, failure, self._reporter.span_of(context).trace_id, self._node)
+        await send_failure(context, failure, self._reporter.span_of(context).trace_id, self._public_url)
 
 
-def _check_transport(connection: Connection, modern: bool) -> Verb:
+def _check_transport(connection: AsgiConnection, modern: bool) -> Verb:
     headers = connection.headers
     accept = headers.get("accept", "*/*").lower()
-    takes_stream = "text/event-stream" in accept or "*/*" in accept or "text/*" in accept
+    accepts_sse = "text/event-stream" in accept or "*/*" in accept or "text/*" in accept
     match connection.method:
         case "POST":
             media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
             if media_type != "application/json" or headers.get("content-encoding", "identity").lower() != "identity":
                 raise Refusal(WRONG_CONTENT_TYPE, "Send the body with Content-Type: application/json, not compressed.")
-            if not takes_stream or not ("application/json" in accept or "*/*" in accept or "application/*" in accept):
+            if not accepts_sse or not ("application/json" in accept or "*/*" in accept or "application/*" in accept):
                 raise Refusal(NOT_ACCEPTABLE, "Send Accept: application/json, text/event-stream.")
             return "POST"
         case "GET" if not modern:
-            if not takes_stream:
+            if not accepts_sse:
                 raise Refusal(NOT_ACCEPTABLE, "Send Accept: text/event-stream.")
             return "GET"
         case "DELETE" if not modern:

@@ -2,19 +2,18 @@
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.protocol import sse
-from trunkline_common.service.node import Node
 
 from .context import RequestContext
 from .discovery import challenge
 from .statuses import KEEP_THEIR_STATUS, is_sent_with_200
 
 
-async def send_failure(context: RequestContext, failure: Failure, trace_id: str, node: Node) -> None:
+async def send_failure(context: RequestContext, failure: Failure, trace_id: str, public_url: str) -> None:
     connection = context.connection
     request_ids = [message.id for message in context.messages if message.is_request]
     resumes = connection.method == "GET" and connection.headers.get("last-event-id")
     if resumes and failure.reason.name not in KEEP_THEIR_STATUS:
-        failure.outcome = "unknown"  # the call that it came back for has started
+        failure.outcome = "unknown"  # the call that it resumes has already started
     if context.resumed_id:  # its client reads the response only from a stream
         request_ids = [context.resumed_id.encode()]
         await connection.begin_stream()
@@ -22,7 +21,7 @@ async def send_failure(context: RequestContext, failure: Failure, trace_id: str,
     if connection.streaming:
         await connection.finish(b"".join(map(sse.encode, errors)))
     elif connection.status is None:
-        if failure.status in (401, 403) and (value := challenge(node, connection.path, failure)):
+        if failure.status in (401, 403) and (value := challenge(public_url, connection.path, failure)):
             connection.add_headers({"www-authenticate": value})
         connection.add_headers(failure.headers)
         if context.messages and is_sent_with_200(connection, failure.reason.name):

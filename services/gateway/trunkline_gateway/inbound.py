@@ -27,11 +27,11 @@ META_MISSING = Reason("meta_missing", 400, "A 2026-07-28 request lacks a require
 HEADER_MISMATCH = Reason("header_mismatch", 400, "An `Mcp-*` header is missing or disagrees with the body.", -32020)
 
 MAX_BATCH = 100
-_MAX_WORD = 1024  # an id, a method, a version or a tool's name
-_OWN_KEYS = frozenset({"jsonrpc", "id", "method", "params", "result", "error"})
-_OWN_PARAMS = frozenset({"name", "uri", "_meta"})
+_MAX_FIELD_BYTES = 1024  # an id, a method, a version or a tool's name
+_MESSAGE_KEYS = frozenset({"jsonrpc", "id", "method", "params", "result", "error"})
+_PARAM_KEYS = frozenset({"name", "uri", "_meta"})
 _TRACE_HEADERS = ("tracestate", "baggage")
-_WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
+_BASE64_HEADER = re.compile(r"=\?base64\?(.*)\?=")
 _INTEGER = re.compile(rb"-?\d+")
 
 
@@ -72,21 +72,21 @@ def _message(data: bytes, max_depth: int) -> Message:
         raise MalformedMessage("it must be an object")
     fields = rawjson.members(data)
     received = Message(data, fields)
-    if len(fields.get("jsonrpc", b"")) > _MAX_WORD or received.field("jsonrpc") != "2.0":
+    if len(fields.get("jsonrpc", b"")) > _MAX_FIELD_BYTES or received.field("jsonrpc") != "2.0":
         raise MalformedMessage('jsonrpc must be "2.0"')
     request_id = received.id or b""
     if received.is_request and not (request_id.startswith(b'"') or _INTEGER.fullmatch(request_id)):
         raise MalformedMessage("id must be a string or an integer")
     name = received.params.get("name", b"") if received.method in NAME_PARAMS else b""
-    if max(len(request_id), len(fields.get("method", b"")), len(name)) > _MAX_WORD:
-        raise MalformedMessage(f"an id, method or name has at most {_MAX_WORD} bytes")
-    if len(received.meta.get(VERSION_KEY, b"")) > _MAX_WORD:
-        raise MalformedMessage(f"a protocol version has at most {_MAX_WORD} bytes")
+    if max(len(request_id), len(fields.get("method", b"")), len(name)) > _MAX_FIELD_BYTES:
+        raise MalformedMessage(f"an id, method or name has at most {_MAX_FIELD_BYTES} bytes")
+    if len(received.meta.get(VERSION_KEY, b"")) > _MAX_FIELD_BYTES:
+        raise MalformedMessage(f"a protocol version has at most {_MAX_FIELD_BYTES} bytes")
     if received.method and not received.method.isprintable():
         raise MalformedMessage("method must be printable text")
-    # Parsers differ on repeated keys, and some match keys in any letter case. What we judge must be what the server
-    # reads, so look-alikes are refused and the two levels that we read are written out again, without repeats.
-    for keys, own in ((fields, _OWN_KEYS), (received.params, _OWN_PARAMS)):
+    # Parsers differ on repeated keys, and some match keys in any letter case. Policy must see what the server
+    # will read, so look-alikes are refused and the two levels that we read are written out again, without repeats.
+    for keys, own in ((fields, _MESSAGE_KEYS), (received.params, _PARAM_KEYS)):
         for key in keys.keys() - own:
             if key.casefold() in own:
                 raise MalformedMessage(f"the key {key!r} must be spelled {key.casefold()!r}")
@@ -108,14 +108,14 @@ def check_headers(message: Message, headers: Mapping[str, str]) -> None:
     if (required or "mcp-method" in headers) and headers.get("mcp-method") != message.method:
         raise Refusal(HEADER_MISMATCH, "The Mcp-Method header is missing or differs from the body's method.")
     name = message.name
-    if name is not None and (required or "mcp-name" in headers) and _unwrap(headers.get("mcp-name")) != name:
+    if name is not None and (required or "mcp-name" in headers) and _decode_header(headers.get("mcp-name")) != name:
         raise Refusal(HEADER_MISMATCH, "The Mcp-Name header is missing or differs from the name in the body.")
     if is_modern(version) and message.is_response:
         raise Refusal(INVALID_MESSAGE, "Under this protocol version a client sends no responses.")
 
 
-def _unwrap(value: str | None) -> str | None:
-    wrapped = _WRAPPED.fullmatch(value) if value else None
+def _decode_header(value: str | None) -> str | None:
+    wrapped = _BASE64_HEADER.fullmatch(value) if value else None
     if wrapped is None:
         return value
     try:
@@ -125,8 +125,8 @@ def _unwrap(value: str | None) -> str | None:
         return None
 
 
-def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
-    """The only headers of the caller's that go further."""
+def forwarded_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """The only headers of the client that reach the server."""
     chosen = {name: value for name, value in headers.items() if name.startswith("mcp-") or name in _TRACE_HEADERS}
     chosen.pop(SESSION_HEADER, None)
     if sum(map(len, chosen)) + sum(map(len, chosen.values())) > 32 * 1024:

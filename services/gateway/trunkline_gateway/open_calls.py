@@ -1,31 +1,32 @@
-"""The calls and streams that outlast a moment, and so must end when their caller's access does."""
+"""Tracks slow calls and open streams, to end them when their caller loses access."""
 
 from collections.abc import Callable
 
 from trunkline_common.base.errors import Failure
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.identity.tokens import TokenExpired
-from trunkline_common.service.node import Node
-from trunkline_common.store.catalog import Edit
+from trunkline_common.identity.verifier import Verifier
+from trunkline_common.store.catalog import Catalog, Edit
 
-from .admission import Admission
-from .concerns import Subject, subjects_of_edit, subjects_of_visit
+from .authorizer import Authorizer
 from .context import RequestContext
+from .subjects import Subject, subjects_of_edit, subjects_of_request
 
+_STREAM_CHECK_SECONDS = 5
 End = Callable[[Failure | None], None]
 """Ends a call with an error or, given None, ends an open-ended stream so that its client reconnects."""
 
 
 class OpenCalls:
-    def __init__(self, node: Node, admission: Admission) -> None:
-        self._node = node
-        self._admission = admission
+    def __init__(self, catalog: Catalog, verifier: Verifier, authorizer: Authorizer) -> None:
+        self._catalog, self._verifier, self._authorizer = catalog, verifier, authorizer
         self._contexts: dict[RequestContext, tuple[End, bool]] = {}
-        self._subjects: dict[RequestContext, set[Subject]] = {}  # filled at a change, which most calls never meet
+        self._subjects: dict[RequestContext, set[Subject]] = {}  # filled lazily: most calls end before any edit
         self._closing = False
 
-    def start(self) -> None:
-        self._node.catalog.watch_edits(self._check_concerned)
-        self._node.tasks.every(5, self._check_streams)
+    def start(self, tasks: Tasks) -> None:
+        self._catalog.watch_edits(self._check_affected)
+        tasks.every(_STREAM_CHECK_SECONDS, self._check_streams)
 
     def add(self, context: RequestContext, end: End, *, open_ended: bool) -> None:
         if context not in self._contexts:
@@ -41,11 +42,11 @@ class OpenCalls:
         for context in list(self._contexts):
             self._check(context)
 
-    def _check_concerned(self, edits: list[Edit]) -> None:
-        changed = {subject for edit in edits for subject in subjects_of_edit(self._node.catalog, edit)}
+    def _check_affected(self, edits: list[Edit]) -> None:
+        changed = {subject for edit in edits for subject in subjects_of_edit(self._catalog, edit)}
         for context in list(self._contexts) if changed else ():
             if context not in self._subjects:
-                self._subjects[context] = subjects_of_visit(context)
+                self._subjects[context] = subjects_of_request(context)
             if not changed.isdisjoint(self._subjects[context]):
                 self._check(context)
 
@@ -56,7 +57,7 @@ class OpenCalls:
     def _check(self, context: RequestContext) -> None:
         end, open_ended = self._contexts[context]
         try:
-            self._admission.server_for(self._node.verifier.recheck(context.token), context.address)
+            self._authorizer.server_for(self._verifier.recheck(context.token), context.address)
         except TokenExpired:
             if open_ended:  # a call that began in time may finish
                 end(None)
@@ -64,5 +65,5 @@ class OpenCalls:
             failure.outcome = "unknown"
             end(failure)
         else:
-            if open_ended and (self._closing or not self._node.catalog.fresh):
+            if open_ended and (self._closing or not self._catalog.fresh):
                 end(None)

@@ -1,15 +1,16 @@
-"""What is left behind of each request: a span, metrics and, if it failed here, a log line and an audit record."""
+"""Reports each request: a span, metrics and, if the gateway refused it, a log line and an audit event."""
 
 import logging
 import time
 
 from prometheus_client import Counter, Histogram
 
-from trunkline_common.base.tracing import Span, valid_traceparent
+from trunkline_common.base.tracing import Span, Tracer, valid_traceparent
+from trunkline_common.bus.audit_log import AuditLog
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.protocol.audit import AuditData
 from trunkline_common.protocol.revisions import NAME_PARAMS
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 
 from .context import RequestContext
 
@@ -33,28 +34,29 @@ _METHODS = frozenset(
     | {"prompts/list", "resources/list", "notifications/initialized", "notifications/cancelled"}
 )
 _ANONYMOUS_PER_SECOND = 20
+_CLIENT_LEFT = 499  # nginx's status for a client that left before the response
 
 
 class Reporter:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, catalog: Catalog, tracer: Tracer, audit: AuditLog) -> None:
+        self._catalog, self._tracer, self._audit = catalog, tracer, audit
         self._series: dict[tuple[str, int, str], tuple[Counter, Histogram]] = {}
-        self._anonymous = (0, 0)
+        self._anonymous = (0, 0)  # the current second, and the requests without a caller in it
 
     def span_of(self, context: RequestContext) -> Span:
-        """Started at the first need, since the parent may be named in the body."""
+        """Started lazily, since the parent may be named in the body."""
         if context.span is None:
             in_body = context.message.meta_value("traceparent") if context.message else None
             parent = valid_traceparent(in_body) or valid_traceparent(context.connection.headers.get("traceparent"))
-            context.span = self._node.tracer.start("mcp", parent, "SERVER")
+            context.span = self._tracer.start("mcp", parent, "SERVER")
         return context.span
 
     def refused(self, context: RequestContext) -> None:
         """Record a request that never reached the bus."""
         address, caller, message = context.address, context.caller, context.message
-        if not self._may_record(context) or not self._node.catalog.has(Ref("org", Scope(), address.org)):
+        if not self._may_record(context) or not self._catalog.has(Ref("org", Scope(), address.org)):
             return
-        folder = self._node.catalog.folder_by_key(address.org, address.tenant, address.folder_key)
+        folder = self._catalog.folder_by_key(address.org, address.tenant, address.folder_key)
         data = AuditData(
             org=address.org,
             tenant=address.tenant[:64],
@@ -69,10 +71,10 @@ class Reporter:
             reason=context.reason,
             trace_id=self.span_of(context).trace_id,
         )
-        self._node.audit.record("trunkline.call", data)
+        self._audit.record("trunkline.call", data)
 
     def _may_record(self, context: RequestContext) -> bool:
-        """Anyone can send requests without a token, so those may fill the log and the audit trail only so fast."""
+        """Anyone can send requests without a token, so their log lines and audit events are rate-limited."""
         if context.caller:
             return True
         second, count = self._anonymous
@@ -81,7 +83,7 @@ class Reporter:
         return self._anonymous[1] <= _ANONYMOUS_PER_SECOND
 
     def ended(self, context: RequestContext) -> None:
-        method, status, reason = _method(context), context.connection.status or 499, context.reason or ""
+        method, status, reason = _method(context), context.connection.status or _CLIENT_LEFT, context.reason or ""
         label = method if method in _METHODS else "other"
         key = (label, context.error_status or status, reason)
         if key not in self._series:
@@ -89,22 +91,22 @@ class Reporter:
         count, duration = self._series[key]
         count.inc()
         if label not in _OPEN_ENDED:
-            duration.observe(time.perf_counter() - context.began)
+            duration.observe(time.perf_counter() - context.started)
         span = self.span_of(context)
         level = logging.INFO if reason else logging.DEBUG
         logged = log.isEnabledFor(level) and self._may_record(context)
         if span.recording or logged:
-            facts: dict[str, str | int] = {
+            attributes: dict[str, str | int] = {
                 "mcp.method.name": method,
                 "url.path": context.address.path[:300],
                 "http.response.status_code": status,
                 "enduser.id": context.caller.principal if context.caller else "",
             }
             if method == "tools/call" and context.message and context.message.name:
-                facts["gen_ai.tool.name"] = ascii(context.message.name)[1:-1]
-            span.describe(label, facts)
+                attributes["gen_ai.tool.name"] = ascii(context.message.name)[1:-1]
+            span.describe(label, attributes)
             if logged:
-                log.log(level, "%s: %s", label, reason or "ok", extra=facts | {"trace_id": span.trace_id})
+                log.log(level, "%s: %s", label, reason or "ok", extra=attributes | {"trace_id": span.trace_id})
         span.end(context.reason)
 
 

@@ -4,6 +4,7 @@ import math
 import random
 
 from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.base.settings import Settings
 from trunkline_common.calls.client import CallClient
 from trunkline_common.calls.pending import PendingCall
 from trunkline_common.calls.streams import closing_message
@@ -11,17 +12,17 @@ from trunkline_common.protocol import sse
 from trunkline_common.protocol.events import Reply
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import FIRST_WITH_PRIMING, SESSION_HEADER, VERSION_HEADER, is_modern
-from trunkline_common.service.node import Node
 from trunkline_policy.access import INSUFFICIENT_SCOPE
 
 from .context import RequestContext
 from .discovery import challenge
 from .open_calls import OpenCalls
-from .sealed_ids import Position, seal_position, seal_session
+from .sealed_ids import StreamPosition, seal_position, seal_session
 from .statuses import status_to_send, with_request_id
 
-KEEP_ALIVE = 15.0
-_LEGACY_PATIENCE = 0.25  # after `accepted`. A modern call waits longer, since its HTTP status depends on its reply
+KEEP_ALIVE_SECONDS = 15.0
+# How long after `accepted` a reply may still go out as JSON. Modern calls wait longer: their status depends on it.
+_LEGACY_JSON_WAIT_SECONDS = 0.25
 
 
 class Responder:
@@ -31,11 +32,11 @@ class Responder:
         pending: PendingCall,
         call_client: CallClient,
         open_calls: OpenCalls,
-        node: Node,
-        resumed: Position | None = None,
+        settings: Settings,
+        resumed: StreamPosition | None = None,
     ) -> None:
         self._context, self._pending, self._call_client, self._open_calls = context, pending, call_client, open_calls
-        self._node, self._keys = node, node.settings.bus_keys
+        self._public_url, self._keys = settings.public_url, settings.bus_keys
         self._connection = context.connection
         self._call = pending.call
         self._resumed = resumed
@@ -48,7 +49,7 @@ class Responder:
             while reply is None or reply.part != "final":
                 self._connection.on_disconnect(self._end)
                 self._open_calls.add(self._context, self._end, open_ended=self._call.open_ended)
-                await self._pass_on(reply)
+                await self._send_reply(reply)
                 reply = await self._call_client.next(self._pending, self._timeout())
             if self._resumed and self._call.open_ended and not self._connection.streaming and reply.reason:
                 self._connection.stop_watching()  # the next responder must watch for itself
@@ -66,21 +67,21 @@ class Responder:
             self._call_client.end(self._pending, closing_message(self._call) if self._call.open_ended else b"")
 
     @property
-    def _may_stream_unasked(self) -> bool:
+    def _may_stream_early(self) -> bool:
         """Whether we may answer 200 before the server has. `initialize` cannot: its session goes in a header."""
         call = self._call
         return call.request_id is not None and call.method != "initialize" and self._pending.executor is not None
 
     def _timeout(self) -> float:
         if self._connection.streaming:
-            return KEEP_ALIVE
-        if not self._may_stream_unasked:
+            return KEEP_ALIVE_SECONDS
+        if not self._may_stream_early:
             return math.inf
-        return KEEP_ALIVE if is_modern(self._call.headers.get(VERSION_HEADER)) else _LEGACY_PATIENCE
+        return KEEP_ALIVE_SECONDS if is_modern(self._call.headers.get(VERSION_HEADER)) else _LEGACY_JSON_WAIT_SECONDS
 
-    async def _pass_on(self, reply: Reply | None) -> None:
+    async def _send_reply(self, reply: Reply | None) -> None:
         if reply is None:
-            if self._connection.streaming or self._may_stream_unasked:
+            if self._connection.streaming or self._may_stream_early:
                 await self._begin_stream()
                 await self._connection.write(sse.KEEP_ALIVE)
         elif reply.part == "message":
@@ -88,7 +89,7 @@ class Responder:
             self._seq = reply.seq
             await self._connection.write(sse.encode(reply.body, self._event_id()))
         elif reply.part == "opened":
-            self._take_headers(reply)
+            self._add_headers(reply)
             self._seq = max(self._seq, reply.seq)
             await self._begin_stream()
         elif self._resumed:
@@ -108,17 +109,19 @@ class Responder:
         call, executor = self._call, self._pending.executor
         if not call.resumable or executor is None:
             return None
-        position = Position(self._resumed.call if self._resumed else call.id, self._seq, executor, call.request_id)
+        position = StreamPosition(
+            self._resumed.call if self._resumed else call.id, self._seq, executor, call.request_id
+        )
         return seal_position(self._keys, call.owner, position)
 
-    def _take_headers(self, reply: Reply) -> None:
+    def _add_headers(self, reply: Reply) -> None:
         if reply.session:
             self._connection.add_headers({SESSION_HEADER: seal_session(self._keys, self._call.owner, reply.session)})
         if reply.headers:
             self._connection.add_headers(reply.headers)
-        if reply.reason == INSUFFICIENT_SCOPE.name:  # a tool can need more than its server
+        if reply.reason == INSUFFICIENT_SCOPE.name:  # a tool can need more scopes than its server
             refusal = Refusal(INSUFFICIENT_SCOPE, "", data=Message(reply.body).field("error")["data"])
-            if value := challenge(self._node, self._connection.path, refusal):
+            if value := challenge(self._public_url, self._connection.path, refusal):
                 self._connection.add_headers({"www-authenticate": value})
 
     async def _finish(self, final: Reply) -> None:
@@ -132,13 +135,13 @@ class Responder:
         # A client that resumes is waiting for its response, and reads it only from a stream.
         resumed_call = self._resumed is not None and not call.open_ended
         if not connection.streaming and not resumed_call and (final.body or final.status != 200 or call.verb != "GET"):
-            self._take_headers(final)
+            self._add_headers(final)
             await connection.respond(status, final.body)
             return
         await self._begin_stream()
         if call.verb == "GET" and call.open_ended:
             await connection.finish(sse.encode_retry(_retry_ms()))
-        elif final.reason == "slow_reader" and call.resumable and self._seq:  # it can have the rest by resuming
+        elif final.reason == "slow_reader" and call.resumable and self._seq:  # the client can resume for the rest
             await connection.finish()
         else:
             self._seq = final.seq

@@ -1,4 +1,4 @@
-"""Session ids and event ids. Each holds all that is needed to use it, and opens only for its server and caller."""
+"""Session ids and event ids. Each is its own routing data, encrypted for one server and caller."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,9 +12,7 @@ from trunkline_common.protocol.events import Address
 EVENT_ID_INVALID = Reason("event_id_invalid", 400, "`Last-Event-ID` was not issued to this caller for this server.")
 
 
-class Position(NamedTuple):
-    """A place in a call's stream."""
-
+class StreamPosition(NamedTuple):
     call: str
     seq: int
     executor: Address
@@ -35,12 +33,12 @@ def open_session(keys: Keyring, owner: str, session_id: str) -> str:
         raise Refusal(SESSION_NOT_FOUND, text) from None
 
 
-def seal_position(keys: Keyring, owner: str, position: Position) -> str:
+def seal_position(keys: Keyring, owner: str, position: StreamPosition) -> str:
     return keys.seal_text(msgspec.msgpack.encode(position), f"event {owner}")
 
 
-def open_position(keys: Keyring, owner: str, event_id: str) -> Position:
+def open_position(keys: Keyring, owner: str, event_id: str) -> StreamPosition:
     try:
-        return msgspec.msgpack.decode(keys.open_text(event_id, f"event {owner}"), type=Position)
+        return msgspec.msgpack.decode(keys.open_text(event_id, f"event {owner}"), type=StreamPosition)
     except BrokenSeal:
         raise Refusal(EVENT_ID_INVALID, "This Last-Event-ID was not issued to this caller for this server.") from None

@@ -1,4 +1,4 @@
-"""The gateway service: sorts requests by path."""
+"""The gateway service: routes requests by path."""
 
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
@@ -11,7 +11,7 @@ from trunkline_common.service.node import Node, Service
 
 from . import discovery, uipath_paths
 from .addresses import parse_address
-from .connection import Connection
+from .connection import AsgiConnection
 from .context import RequestContext
 from .endpoint import McpEndpoint
 
@@ -30,10 +30,10 @@ class Gateway(Service):
 
     async def start(self) -> None:
         await self._mcp.call_client.start()
-        self._mcp.open_calls.start()
+        self._mcp.open_calls.start(self._node.tasks)
 
     async def drain(self) -> None:
-        """The host then waits for the calls in hand."""
+        """The host then waits for the running calls."""
         self._mcp.open_calls.close_streams()
 
     async def stop(self) -> None:
@@ -44,19 +44,19 @@ class Gateway(Service):
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
-        connection = Connection(scope, receive, send)
-        if self._node.presence.state == "draining":  # moves clients on before their connections are closed under them
+        connection = AsgiConnection(scope, receive, send)
+        if self._node.presence.state == "draining":  # so that clients reconnect to another instance in time
             connection.add_headers({"connection": "close"})
         address = parse_address(path)
-        plainly_a_server = address and "/" not in address.folder_key
-        if not plainly_a_server and (
-            answer := await uipath_paths.forward(self._node, self._forwarder, Request(scope, receive))
+        is_server_url = address and "/" not in address.folder_key
+        if not is_server_url and (
+            answer := await uipath_paths.forward(self._node.presence, self._forwarder, Request(scope, receive))
         ):
             await answer(scope, receive, send)
         elif address:
             await self._mcp.serve(RequestContext(connection, address))
         elif path.startswith(discovery.PREFIX):
-            await discovery.serve(self._node, connection, path)
+            await discovery.serve(self._node.settings.public_url, connection)
         elif path == "/":
             connection.add_headers({"location": "/console/"})
             await connection.respond(302)

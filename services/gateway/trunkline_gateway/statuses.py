@@ -7,7 +7,7 @@ revision 2026-07-28, the error of a posted message is sent with 200, unless the 
 from trunkline_common.protocol.message import Message, object_or_empty
 from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER, is_modern
 
-from .connection import Connection
+from .connection import AsgiConnection
 
 KEEP_THEIR_STATUS = frozenset(
     # The client must sign in, or get more rights.
@@ -22,20 +22,20 @@ KEEP_THEIR_STATUS = frozenset(
 _INVALID_PARAMS = b"-32602"
 
 
-def is_sent_with_200(connection: Connection, reason: str | None) -> bool:
+def is_sent_with_200(connection: AsgiConnection, reason: str | None) -> bool:
     """A GET or a DELETE keeps its status: clients survive that, and would take 200 for a success."""
     legacy = not is_modern(connection.headers.get(VERSION_HEADER))
     return legacy and connection.method == "POST" and reason not in KEEP_THEIR_STATUS
 
 
-def status_to_send(connection: Connection, status: int, reason: str | None, body: bytes) -> int:
+def status_to_send(connection: AsgiConnection, status: int, reason: str | None, body: bytes) -> int:
     """`reason` is None for the server's own answer. With no body, only the status can tell of an error."""
     if status < 400 or not body or not is_sent_with_200(connection, reason):
         return status
-    return status if reason is None and _server_refused_the_transport(connection, status, body) else 200
+    return status if reason is None and _is_transport_error(connection, status, body) else 200
 
 
-def _server_refused_the_transport(connection: Connection, status: int, body: bytes) -> bool:
+def _is_transport_error(connection: AsgiConnection, status: int, body: bytes) -> bool:
     """Servers report a lost session with 404 or, like malformed HTTP, with 400. Clients then initialize again."""
     if status == 400:
         error = object_or_empty(Message(body).fields.get("error"))

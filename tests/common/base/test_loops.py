@@ -11,7 +11,8 @@ from trunkline_common.base.loops import Loops
 
 UP_WITH_A_FAULT = """
 import runpy
-from trunkline_common import catalog, presence
+from trunkline_common.bus import presence
+from trunkline_common.store import catalog
 
 async def fail(self):
     raise KeyError("a fault")
@@ -24,6 +25,7 @@ runpy.run_module("trunkline_cli", run_name="__main__")
 @pytest.mark.parametrize(
     ("name", "method"), [("presence", "presence.Presence.run"), ("catalog", "catalog.Catalog.follow")]
 )
+@pytest.mark.needs_server
 def test_a_dead_loop_ends_the_process_with_its_cause(tmp_path, name, method):
     script = UP_WITH_A_FAULT.format(method=method)
     command = [sys.executable, "-c", script, "up", "--port", "0", "--data-dir", tmp_path / "data"]

@@ -13,7 +13,7 @@ from testbed.wait import eventually
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.loops import Loops
 from trunkline_common.base.settings import KafkaSettings
-from trunkline_common.bus.acls import Use
+from trunkline_common.bus.acls import TopicUse
 from trunkline_common.bus.admin import prepare_topics
 from trunkline_common.bus.audit_log import AuditLog
 from trunkline_common.bus.base import INLINE_LIMIT
@@ -36,7 +36,9 @@ async def buses(request):
         bootstrap, prefix = request.getfixturevalue("kafka"), f"test-{secrets.token_hex(4)}"
         settings = KafkaSettings(kafka_bootstrap=bootstrap, kafka_prefix=prefix, kafka_partitions=2)
         await prepare_topics(settings)
-        pair = [KafkaBus(settings, Keyring(["k" * 32]), Use(frozenset(TOPICS), frozenset(TOPICS))) for _ in range(2)]
+        pair = [
+            KafkaBus(settings, Keyring(["k" * 32]), TopicUse(frozenset(TOPICS), frozenset(TOPICS))) for _ in range(2)
+        ]
 
     async def started(bus):
         try:

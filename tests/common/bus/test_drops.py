@@ -44,17 +44,17 @@ async def test_a_write_that_fails_in_any_way_counts_its_events_and_frees_their_r
         async def write(self, topic, partition, records):
             raise AssertionError("Unrecognized partition")
 
-    monkeypatch.setattr(outbox, "_CONGESTED", 0)
+    monkeypatch.setattr(outbox, "_CONGESTED_BYTES", 0)
     box = outbox.Outbox(BrokenProducer(), KEYS)
     with drops(2, "write_failed"):
         box.put("topic", 0, "one", EVENT)
         box.put("topic", 0, "other", EVENT)
-        assert not box.relieved.is_set()
-        await eventually(box.relieved.is_set, timeout=5)
+        assert not box.has_capacity.is_set()
+        await eventually(box.has_capacity.is_set, timeout=5)
 
 
 async def test_audit_events_that_overflow_or_are_left_at_shutdown_are_counted(monkeypatch):
-    monkeypatch.setattr(audit_queue, "_CAPACITY", 3)
+    monkeypatch.setattr(audit_queue, "_MAX_EVENTS", 3)
     monkeypatch.setattr(audit_queue, "_CLOSE_TIMEOUT", 0.05)
     queue, loops, metric = audit_queue.AuditQueue(), Loops(), "trunkline_audit_dropped_total"
     queue.deliver_to(lambda events: asyncio.Future(), loops)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 
-from trunkline_common.bus.metadata import Metadata
+from trunkline_common.bus.metadata import TopicMetadata
 
 BROKER = (1, "kafka", 9092, None)
 PRESENT = (0, "t.calls", False, [(0, 0, 1, [1], [1])])
@@ -19,8 +19,8 @@ async def test_a_broker_that_knows_no_brokers_yet_is_not_believed_that_a_topic_i
         brokers, topic = answers.pop(0)
         return SimpleNamespace(brokers=brokers, cluster_id="one", topics=[topic])
 
-    monkeypatch.setattr(Metadata, "_ask", ask)
-    metadata = Metadata({}, {"calls": "t.calls"})
+    monkeypatch.setattr(TopicMetadata, "_fetch", ask)
+    metadata = TopicMetadata({}, {"calls": "t.calls"})
     await metadata.refresh()
     with pytest.raises(KafkaError):
         await metadata.refresh()

@@ -23,7 +23,7 @@ def test_a_session_id_opens_only_for_its_owner(session, owner, other):
 
 @given(st.integers(0, 120), st.integers(0, 3), st.text(max_size=3))
 def test_no_edit_of_an_id_opens(at, removed, inserted):
-    position = sealed_ids.Position("call", 3, Address("proxy", 1, "proxy-1"), '"id"')
+    position = sealed_ids.StreamPosition("call", 3, Address("proxy", 1, "proxy-1"), '"id"')
     sealed = sealed_ids.seal_position(KEYS, "owner", position)
     edited = sealed[:at] + inserted + sealed[at + removed :]
     if edited == sealed:

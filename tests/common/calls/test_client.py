@@ -8,7 +8,7 @@ from tests.support.calls import CALLER, SERVER, new_call
 from trunkline_common.base.errors import Failure
 from trunkline_common.bus import presence
 from trunkline_common.calls import client
-from trunkline_common.calls import pending as exchanges
+from trunkline_common.calls import pending as pending_calls
 from trunkline_common.calls.reply_budget import ReplyBudget
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.events import Address, Reply
@@ -18,8 +18,8 @@ MIB = 2**20
 EXECUTOR = Address("proxy", 0, "proxy-1")
 
 
-async def place(call_client, verb="POST"):
-    return await call_client.place(new_call(call_client, verb), SERVER)
+async def publish(call_client, verb="POST"):
+    return await call_client.publish(new_call(call_client, verb), SERVER)
 
 
 async def reply(node, pending, part, seq=0, size=0):
@@ -36,11 +36,11 @@ async def final_of(call_client, pending):
 
 
 async def test_when_too_much_is_waiting_the_slowest_reader_goes_and_not_the_latest(node, call_client):
-    stalled = [await place(call_client) for _ in range(5)]
+    stalled = [await publish(call_client) for _ in range(5)]
     for pending, behind in zip(stalled, [6, 6, 7, 6, 6], strict=True):
         for seq in range(1, behind + 1):
             await reply(node, pending, "message", seq, MIB)
-    brisk = await place(call_client)
+    brisk = await publish(call_client)
     for seq in range(1, 4):
         await reply(node, brisk, "message", seq, MIB)
     assert [(await call_client.next(brisk, 0)).seq for _ in range(3)] == [1, 2, 3]
@@ -56,7 +56,7 @@ async def test_when_too_much_is_waiting_the_slowest_reader_goes_and_not_the_late
 async def test_when_the_bus_falls_silent_only_calls_that_no_executor_has_named_are_given_up(
     node, call_client, monkeypatch
 ):
-    unheard, running = await place(call_client), await place(call_client)
+    unheard, running = await publish(call_client), await publish(call_client)
     await reply(node, running, "accepted")
     monkeypatch.setattr(presence, "INTERVAL", 0.01)
     monkeypatch.setattr(node.bus, "announce", lambda heartbeat: None)
@@ -68,17 +68,17 @@ async def test_when_the_bus_falls_silent_only_calls_that_no_executor_has_named_a
 
 
 async def test_a_stream_ends_when_its_executor_stops_renewing_it(node, call_client, monkeypatch):
-    monkeypatch.setattr(client, "RENEW_EVERY", 0.01)
-    monkeypatch.setattr(exchanges, "_GRACE", 0)
-    stream = await place(call_client, "GET")
+    monkeypatch.setattr(client, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(pending_calls, "_GRACE_SECONDS", 0)
+    stream = await publish(call_client, "GET")
     await reply(node, stream, "opened", 1)
     assert (await final_of(call_client, stream)).reason == "no_answer"
 
 
 async def test_a_callers_large_replies_take_turns_and_hold_up_nobody_elses(node, call_client):
     stranger = Caller(org="acme", principal="app:b", uid="b", scheme="personal")
-    *read_slowly, waiting = [await place(call_client) for _ in range(5)]
-    other = await call_client.place(new_call(call_client, caller=stranger), SERVER)
+    *read_slowly, waiting = [await publish(call_client) for _ in range(5)]
+    other = await call_client.publish(new_call(call_client, caller=stranger), SERVER)
     for pending in (*read_slowly, waiting, other):
         await reply(node, pending, "final", 1, 4 * MIB)
     for pending in read_slowly:

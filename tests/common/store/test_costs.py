@@ -42,9 +42,9 @@ async def test_a_change_checks_only_the_streams_that_it_concerns(store):
     catalog, checked = Catalog(store, KEYS), []
     users = await put(catalog, *((ACME, f"user{number}", UserSpec()) for number in range(3)))
     verifier = SimpleNamespace(recheck=lambda token: jwt.decode(token, options={"verify_signature": False})["name"])
-    admission = SimpleNamespace(server_for=lambda name, _address: checked.append(name))
-    held = OpenCalls(SimpleNamespace(catalog=catalog, verifier=verifier, every=lambda *_: None), admission)
-    held.start()
+    authorizer = SimpleNamespace(server_for=lambda name, _address: checked.append(name))
+    held = OpenCalls(catalog, verifier, authorizer)
+    held.start(SimpleNamespace(every=lambda *_: None))
     for number, user in enumerate(users):
         token = jwt.encode({"name": number, "uid": user.uid, "sid": f"grant{number}"}, "k" * 32)
         address = ServerAddress("acme", "default" if number else "other", "key", "crm")

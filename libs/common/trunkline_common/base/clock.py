@@ -11,7 +11,7 @@ from prometheus_client import Gauge
 
 MAX_SKEW = 45.0
 """Seconds. Tokens and stored expiry times go by each machine's own clock, so one that is further off is not ready."""
-_NOISE = 1.0  # a smaller difference may be only the time that heartbeats take to arrive
+_NOISE_SECONDS = 1.0  # a smaller difference may be only the time that heartbeats take to arrive
 _SAMPLES = 4
 _correction = 0.0
 _SKEW = Gauge("trunkline_clock_skew_seconds", "How far this replica's clock is ahead of the others', if over 1 s.")
@@ -33,17 +33,17 @@ class PeerClocks:
 
     def __init__(self, own_instance: str) -> None:
         self._own_instance = own_instance
-        self._leads: dict[str, deque[float]] = {}
+        self._offsets: dict[str, deque[float]] = {}
 
     def observe(self, instance: str, sent: float) -> None:
         global _correction
-        lead = sent - time.time()
-        self._leads.setdefault(instance, deque(maxlen=_SAMPLES)).append(lead)
+        offset = sent - time.time()
+        self._offsets.setdefault(instance, deque(maxlen=_SAMPLES)).append(offset)
         # Only the quick return of our own heartbeat proves that the others are fresh, and not a backlog.
-        if instance == self._own_instance and abs(lead) < _NOISE:
-            # A delay only makes a lead look smaller. `median_low` has both halves of a tie choose the same clock.
-            median = statistics.median_low(map(max, self._leads.values()))
-            _correction = median if abs(median) > _NOISE else 0.0
+        if instance == self._own_instance and abs(offset) < _NOISE_SECONDS:
+            # A delay only makes an offset look smaller. With `median_low`, both sides of a tie agree.
+            median = statistics.median_low(map(max, self._offsets.values()))
+            _correction = median if abs(median) > _NOISE_SECONDS else 0.0
 
     def forget(self, instance: str) -> None:
-        self._leads.pop(instance, None)
+        self._offsets.pop(instance, None)

@@ -1,4 +1,4 @@
-"""How things fail. A call does so with a stable reason, and says whether repeating it is safe."""
+"""Errors. A failed call has a stable reason, and an outcome that says whether repeating it is safe."""
 
 import re
 from dataclasses import dataclass, field
@@ -43,11 +43,13 @@ class Failure(Exception):
     The call may have run, unless this is a `Refusal`.
     """
 
+    outcome: Outcome = "unknown"
+
     def __init__(
         self,
         reason: Reason,
         text: str,
-        outcome: Outcome = "unknown",
+        outcome: Outcome | None = None,
         *,
         data: dict[str, Any] | None = None,
         headers: dict[str, str] | None = None,
@@ -55,11 +57,11 @@ class Failure(Exception):
     ) -> None:
         super().__init__(text)
         self.reason = reason
-        self.outcome = outcome
+        self.outcome = outcome or self.outcome
         self.data = dict(data or {})
         self.headers = dict(headers or {})
         self.status = status or reason.status
-        # The wait may be given in either place, and is sent in both: a client of a stream sees no header.
+        # The delay may come in `headers` or `data`, and is sent in both: the client of a stream sees no header.
         stated = str(self.headers.pop("retry-after", self.data.pop("retryAfter", "")))
         if (valid := _SECONDS.fullmatch(stated)) or self.status in (429, 503):
             self.data["retryAfter"] = int(stated) if valid else 1
@@ -73,18 +75,9 @@ class Failure(Exception):
 
 
 class Refusal(Failure):
-    """The call did not start, so it is safe to repeat. Only its sole holder may say so, before passing it on."""
+    """The call did not start, so it is safe to repeat. Raise it only before the call has been passed on."""
 
-    def __init__(
-        self,
-        reason: Reason,
-        text: str,
-        *,
-        data: dict[str, Any] | None = None,
-        headers: dict[str, str] | None = None,
-        status: int | None = None,
-    ) -> None:
-        super().__init__(reason, text, "not_started", data=data, headers=headers, status=status)
+    outcome = "not_started"
 
 
 INTERNAL = Reason("internal_error", 500, "A fault in Trunkline. The logs have it under the trace id.", -32603)

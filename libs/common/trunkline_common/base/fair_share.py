@@ -45,10 +45,10 @@ class FairShare:
             self.held.pop(holder)
 
     def to_reclaim(self, asker: str, idle: Iterable[tuple[str, float, T]]) -> T | None:
-        """Which idle unit to end so that `asker` gets its place: the longest idle of whoever holds most.
+        """Which idle unit to end to free one for `asker`: the longest idle of whoever holds most.
 
         `idle` has each unit's holder and the time of its last use. The holder must keep at least as much as the asker
-        then has, or the two would take the place from each other in turn.
+        then has, or the two would reclaim from each other in turn.
         """
         richer = [unit for unit in idle if self.held[unit[0]] >= self.held[asker] + 2]
         return min(richer, key=lambda unit: (-self.held[unit[0]], unit[1]))[2] if richer else None

@@ -1,4 +1,4 @@
-"""One JSON object per line on standard error, with the trace id of the call in hand."""
+"""One JSON object per line on standard error, with the trace id of the current call."""
 
 import json
 import logging
@@ -6,7 +6,9 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
-_REPEAT_AFTER = 10.0
+_LIBRARIES = ("cli", "common", "executor", "openapi", "policy", "runtime")
+_SERVICES = ("auth", "control", "dispatcher", "gateway", "jobs", "proxy", "relay")
+_REPEAT_SECONDS = 10.0
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
@@ -29,7 +31,7 @@ class JsonFormatter(logging.Formatter):
 
 
 class QuietRetries(logging.Filter):
-    """While a broker is down, Kafka's client logs each retry: over 100 lines a second. One of a kind will do."""
+    """While a broker is down, Kafka's client logs each retry: over 100 lines a second. This drops the repeats."""
 
     def __init__(self) -> None:
         self._shown: dict[tuple[str, int], float] = {}
@@ -37,7 +39,7 @@ class QuietRetries(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name.startswith("aiokafka"):
             origin = record.pathname, record.lineno
-            if 0 <= record.created - self._shown.get(origin, 0) < _REPEAT_AFTER:
+            if 0 <= record.created - self._shown.get(origin, 0) < _REPEAT_SECONDS:
                 return False
             self._shown[origin] = record.created
         return True
@@ -50,5 +52,5 @@ def configure(level: str) -> None:
     handler.addFilter(QuietRetries())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    for package in ("cli", "common", "runtime", "auth", "control", "dispatcher", "gateway", "jobs", "proxy", "relay"):
+    for package in _LIBRARIES + _SERVICES:
         logging.getLogger(f"trunkline_{package}").setLevel(level)

@@ -10,7 +10,7 @@ from urllib.parse import unquote, unquote_plus
 
 MASK = "********"
 REFERENCE = re.compile(r"%ASSETS/([^%]+)%", re.IGNORECASE)
-"""It names an asset and holds nothing itself."""
+"""A reference to an asset, which is itself no secret."""
 SHORTEST = 6
 
 _SUSPECT = re.compile(

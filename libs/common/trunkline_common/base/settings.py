@@ -45,12 +45,12 @@ def _database_url(value: SecretStr) -> SecretStr:
 
 
 def hosts_or_networks(entries: list[str]) -> list[str]:
-    for place, entry in enumerate(entries, 1):
+    for number, entry in enumerate(entries, 1):
         try:
             ipaddress.ip_network(entry.replace("%", " "), strict=False)  # a zone, as in fe80::1%eth0, is any text
         except ValueError:
             if not re.fullmatch(r"[\w.*-]+", entry):
-                raise ValueError(f"entry {place} must be a host name or a CIDR, with no scheme or port") from None
+                raise ValueError(f"entry {number} must be a host name or a CIDR, with no scheme or port") from None
     return entries
 
 

@@ -1,4 +1,4 @@
-"""Whether a URL lies under another. The platform and a relay's agent each ask this of their own list."""
+"""Whether a URL lies under another. The platform and a relay's agent each check their own allow-list with it."""
 
 import re
 from collections.abc import Iterable

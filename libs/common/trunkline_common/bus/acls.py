@@ -1,4 +1,4 @@
-"""What each service does on Kafka, as the least ACLs that let it."""
+"""What each service does on Kafka, and the minimal ACLs for that."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -9,16 +9,16 @@ OPERATOR = "operator"
 """Whoever runs `trunkline migrate` and `trunkline doctor`."""
 
 
-class Use(NamedTuple):
+class TopicUse(NamedTuple):
     reads: frozenset[str]
     writes: frozenset[str]
 
 
-def _use(reads: str = "", writes: str = "") -> Use:
-    return Use(frozenset({"presence", *reads.split()}), frozenset({"presence", "audit", *writes.split()}))
+def _use(reads: str = "", writes: str = "") -> TopicUse:
+    return TopicUse(frozenset({"presence", *reads.split()}), frozenset({"presence", "audit", *writes.split()}))
 
 
-# A caller also writes to executors' mailboxes, to detach and resume; an executor to its own kind's, to cancel.
+# Publishers of calls also write to executors, to detach and resume. Executors write to their peers, to cancel.
 USES = {
     "gateway": _use(reads="replies bodies", writes="calls proxy jobs relay bodies"),
     "dispatcher": _use(reads="calls", writes="proxy jobs relay replies"),
@@ -30,7 +30,7 @@ USES = {
 }
 
 
-class Grant(NamedTuple):
+class Acl(NamedTuple):
     service: str
     resource: Literal["topic", "group"]
     name: str
@@ -38,13 +38,13 @@ class Grant(NamedTuple):
     operations: list[str]
 
 
-def grants() -> Iterator[Grant]:
+def grants() -> Iterator[Acl]:
     for service, use in USES.items():
         for topic in TOPICS:
             if operations := ["Read"] * (topic in use.reads) + ["Write"] * (topic in use.writes):
-                yield Grant(service, "topic", topic, operations)
-        yield from (Grant(service, "group", group, ["Read"]) for topic, group in GROUPS.items() if topic in use.reads)
+                yield Acl(service, "topic", topic, operations)
+        yield from (Acl(service, "group", group, ["Read"]) for topic, group in GROUPS.items() if topic in use.reads)
     for topic in TOPICS:
         manage = ["Create", "Alter", "AlterConfigs", "Describe", "DescribeConfigs"]
-        yield Grant(OPERATOR, "topic", topic, manage + ["Read"] * (topic == "presence"))
-    yield from (Grant(OPERATOR, "group", group, ["Describe"]) for group in GROUPS.values())
+        yield Acl(OPERATOR, "topic", topic, manage + ["Read"] * (topic == "presence"))
+    yield from (Acl(OPERATOR, "group", group, ["Describe"]) for group in GROUPS.values())

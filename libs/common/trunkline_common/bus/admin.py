@@ -1,4 +1,4 @@
-"""Creates the topics and repairs them, for `trunkline migrate`. `trunkline doctor` judges them by the same rules."""
+"""Creates the topics and repairs them, for `trunkline migrate`. `trunkline doctor` checks them by the same rules."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -72,7 +72,7 @@ async def existing_topics(admin: AIOKafkaAdminClient, settings: KafkaSettings) -
 
 
 async def _group(admin: AIOKafkaAdminClient, settings: KafkaSettings, name: str) -> tuple[str, list[Any]]:
-    """The state and the members of the group that reads a topic. It has none if this user may not see it."""
+    """The state and the members of the group that reads a topic. No members if this user may not see it."""
     try:
         [response] = await admin.describe_consumer_groups([prefixed(settings, GROUPS[name])])
     except (GroupAuthorizationFailedError, GroupCoordinatorNotAvailableError):
@@ -82,7 +82,7 @@ async def _group(admin: AIOKafkaAdminClient, settings: KafkaSettings, name: str)
 
 
 async def unread_partitions(admin: AIOKafkaAdminClient, settings: KafkaSettings, topic: ExistingTopic) -> set[int]:
-    """The partitions that no member of the topic's group has. None are told while it is empty, changing or hidden."""
+    """The partitions that no member of the topic's group has. Empty unless the group is stable and visible."""
     state, members = await _group(admin, settings, topic.name)
     if state != "Stable":
         return set()

@@ -12,13 +12,13 @@ from .drops import count_audit_drop
 log = logging.getLogger(__name__)
 
 AuditHandler = Callable[[list[AuditEvent]], Awaitable[None]]
-_CAPACITY = 200_000
-_BATCH = 2000
-_PAUSE = 0.5
+_MAX_EVENTS = 200_000
+_BATCH_EVENTS = 2000
+_LINGER_SECONDS = 0.5
 _CLOSE_TIMEOUT = 5.0
 
 
-async def retry_until_taken(handler: AuditHandler, events: list[AuditEvent]) -> None:
+async def retry_until_handled(handler: AuditHandler, events: list[AuditEvent]) -> None:
     while True:
         try:
             return await handler(events)
@@ -29,13 +29,13 @@ async def retry_until_taken(handler: AuditHandler, events: list[AuditEvent]) -> 
 
 class AuditQueue:
     def __init__(self) -> None:
-        self._waiting: list[AuditEvent] = []  # a batch stays here until it has been taken
+        self._waiting: list[AuditEvent] = []  # a batch stays here until the handler has succeeded
         self._closing = asyncio.Event()
         self._flushed = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
     def put(self, event: AuditEvent) -> None:
-        if len(self._waiting) < _CAPACITY:
+        if len(self._waiting) < _MAX_EVENTS:
             self._waiting.append(event)
         else:
             count_audit_drop("queue_full")
@@ -45,12 +45,12 @@ class AuditQueue:
 
     async def _deliver(self, handler: AuditHandler) -> None:
         while True:
-            if len(self._waiting) < _BATCH:
+            if len(self._waiting) < _BATCH_EVENTS:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(_PAUSE):
+                    async with asyncio.timeout(_LINGER_SECONDS):
                         await self._closing.wait()
-            if batch := self._waiting[:_BATCH]:
-                await retry_until_taken(handler, batch)
+            if batch := self._waiting[:_BATCH_EVENTS]:
+                await retry_until_handled(handler, batch)
                 del self._waiting[: len(batch)]
             elif self._closing.is_set():
                 self._flushed.set()

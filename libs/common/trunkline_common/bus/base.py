@@ -1,4 +1,4 @@
-"""The contract that both buses keep."""
+"""The interface of `KafkaBus` and `MemoryBus`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -21,7 +21,7 @@ class Bus(Protocol):
         """Connect, or raise with the cause. The bus has `loops` watch its background work."""
 
     def fault(self) -> str | None:
-        """Why this process cannot send or receive all that it must, if the bus knows. It mends itself when it can."""
+        """Why this process cannot send or receive all that it must, if the bus knows. It keeps retrying."""
 
     async def stop(self) -> None:
         """Deliver what is still queued, if that is quickly done, and disconnect."""
@@ -30,7 +30,7 @@ class Bus(Protocol):
     def congested(self) -> bool:
         """Whether so much is queued that new work should be refused and streams should wait."""
 
-    async def relief(self) -> None:
+    async def wait_for_capacity(self) -> None:
         """Wait until the bus is not congested."""
 
     async def open_mailbox(
@@ -52,13 +52,13 @@ class Bus(Protocol):
         """Queue a call for whichever dispatcher has its `quota_key`."""
 
     async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
-        """Share the calls with the other dispatchers, each call going to at most one. Returns the way to leave."""
+        """Share the calls with the other dispatchers, each call going to at most one. Returns a function to stop."""
 
     async def offload(self, event: Event) -> None:
         """Move a large body out of the way of other traffic, leaving a reference. Raises `Failure`."""
 
     async def fetch(self, event: Event) -> bytes:
-        """The event's body, stowed or not. Raises `Failure`."""
+        """The event's body, offloaded or not. Raises `Failure`."""
 
     def announce(self, heartbeat: Heartbeat) -> None: ...
 

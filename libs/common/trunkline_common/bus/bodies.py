@@ -13,17 +13,17 @@ from ..base.errors import Refusal
 from ..base.keys import BrokenSeal, Keyring
 from ..protocol.events import BodyRef
 from .base import BUS_UNAVAILABLE
-from .metadata import Metadata
+from .metadata import TopicMetadata
 from .producer import Producer
 
-_CHUNK = 512 * 1024
-_READERS = 8
-_CHUNK_TIMEOUT = 20
+_CHUNK_BYTES = 512 * 1024
+_MAX_CONSUMERS = 8
+_TIMEOUT_SECONDS = 20
 
 
-class Bodies:
+class BodyStore:
     def __init__(
-        self, topic: str, metadata: Metadata, producer: Producer, connection: dict[str, Any], keys: Keyring
+        self, topic: str, metadata: TopicMetadata, producer: Producer, connection: dict[str, Any], keys: Keyring
     ) -> None:
         self._topic = topic
         self._metadata = metadata
@@ -31,15 +31,15 @@ class Bodies:
         self._connection = connection
         self._keys = keys
         self._idle: list[AIOKafkaConsumer] = []
-        self._turn = asyncio.Semaphore(_READERS)
+        self._concurrency = asyncio.Semaphore(_MAX_CONSUMERS)
 
     async def write(self, body: bytes) -> BodyRef:
         partition = random.randrange(self._metadata.partitions("bodies") or 1)
         ref = BodyRef(id=os.urandom(16).hex(), size=len(body), partition=partition, offsets=[])
         try:
-            for index, start in enumerate(range(0, len(body), _CHUNK)):
-                chunk = self._keys.seal(body[start : start + _CHUNK], f"body {ref.id} {index}")
-                async with asyncio.timeout(_CHUNK_TIMEOUT):
+            for index, start in enumerate(range(0, len(body), _CHUNK_BYTES)):
+                chunk = self._keys.seal(body[start : start + _CHUNK_BYTES], f"body {ref.id} {index}")
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
                     ref.offsets.append(await self._producer.write(self._topic, ref.partition, [(chunk, [])]))
         except (KafkaError, TimeoutError) as error:
             raise Refusal(BUS_UNAVAILABLE, "A large message could not be written to Kafka.") from error
@@ -49,7 +49,7 @@ class Bodies:
         body = io.BytesIO()
         try:
             for index, offset in enumerate(ref.offsets):
-                async with self._turn, asyncio.timeout(_CHUNK_TIMEOUT):  # by the chunk, so that readers take turns
+                async with self._concurrency, asyncio.timeout(_TIMEOUT_SECONDS):  # per chunk, so that bodies take turns
                     sealed = await self._read_record(TopicPartition(self._topic, ref.partition), offset)
                 body.write(self._keys.open(sealed, f"body {ref.id} {index}"))
         except (KafkaError, TimeoutError, BrokenSeal) as error:
@@ -57,33 +57,36 @@ class Bodies:
         return body.getvalue()
 
     async def _read_record(self, partition: TopicPartition, offset: int) -> bytes:
-        reader = self._idle.pop() if self._idle else None
+        consumer = self._idle.pop() if self._idle else None
         try:
-            if reader is None:
-                reader = AIOKafkaConsumer(
-                    **self._connection, auto_offset_reset="none", max_partition_fetch_bytes=_CHUNK, fetch_max_wait_ms=10
+            if consumer is None:
+                consumer = AIOKafkaConsumer(
+                    **self._connection,
+                    auto_offset_reset="none",
+                    max_partition_fetch_bytes=_CHUNK_BYTES,
+                    fetch_max_wait_ms=10,
                 )
-                await reader.start()
-            if partition not in reader.assignment():
+                await consumer.start()
+            if partition not in consumer.assignment():
                 known = range(self._metadata.partitions("bodies"))
                 partitions = {partition, *(TopicPartition(self._topic, number) for number in known)}
-                reader.assign(partitions)
+                consumer.assign(partitions)
                 for other in partitions:
-                    reader.seek(other, 0)
-                reader.pause(*partitions)
-            reader.seek(partition, offset)
-            reader.resume(partition)
-            # `getone` leaves the fetched bytes in a reference cycle, and too few objects to set the collector off.
-            while not (fetched := await reader.getmany(partition, timeout_ms=1000 * _CHUNK_TIMEOUT)):
+                    consumer.seek(other, 0)
+                consumer.pause(*partitions)
+            consumer.seek(partition, offset)
+            consumer.resume(partition)
+            # Not `getone`: it leaves the fetched bytes in a reference cycle, which is collected too late.
+            while not (fetched := await consumer.getmany(partition, timeout_ms=1000 * _TIMEOUT_SECONDS)):
                 pass
             value: bytes = fetched[partition][0].value
-            reader.pause(partition)
+            consumer.pause(partition)
         except BaseException:
-            if reader:
-                await reader.stop()
+            if consumer:
+                await consumer.stop()
             raise
-        self._idle.append(reader)
+        self._idle.append(consumer)
         return value
 
     async def close(self) -> None:
-        await asyncio.gather(*(reader.stop() for reader in self._idle))
+        await asyncio.gather(*(consumer.stop() for consumer in self._idle))

@@ -40,7 +40,7 @@ def count_audit_drop(cause: AuditCause, number: int = 1) -> None:
     _AUDIT_EVENTS.labels(cause).inc(number)
 
 
-def hand_over(handler: Callable[[Any], None], event: Event) -> None:
+def call_handler(handler: Callable[[Any], None], event: Event) -> None:
     """A handler that raises loses this event alone."""
     try:
         handler(event)

@@ -19,15 +19,15 @@ from ..base.settings import KafkaSettings
 from ..protocol.audit import AuditEvent
 from ..protocol.events import Address, Call, Event, Heartbeat
 from . import records
-from .acls import Use
-from .audit_queue import AuditHandler, AuditQueue, retry_until_taken
+from .acls import TopicUse
+from .audit_queue import AuditHandler, AuditQueue, retry_until_handled
 from .base import BUS_UNAVAILABLE, INLINE_LIMIT
-from .bodies import Bodies
-from .drops import count_audit_drop, count_drop, hand_over
-from .metadata import Metadata
-from .monitor import Monitor
+from .bodies import BodyStore
+from .consumers import Commit, Consumer, GroupConsumer, PartitionConsumer
+from .drops import call_handler, count_audit_drop, count_drop
+from .metadata import TopicMetadata
+from .monitor import KafkaMonitor
 from .outbox import RECIPIENT_HEADER, Outbox
-from .readers import Commit, GroupReader, PartitionReader, Reader
 from .subscription import Batch
 from .topics import GROUPS, TOPICS, connection, prefixed
 
@@ -39,17 +39,17 @@ _SIGNATURE_HEADER = "trunkline-signature"
 
 
 class KafkaBus:
-    def __init__(self, settings: KafkaSettings, keys: Keyring, use: Use) -> None:
+    def __init__(self, settings: KafkaSettings, keys: Keyring, use: TopicUse) -> None:
         """`use` names the topics that the service reads and writes."""
         self._settings = settings
         self._keys = keys
         self._topics = {name: prefixed(settings, name) for name in TOPICS}
         self._connection = connection(settings)
-        self._metadata = Metadata(self._connection, {name: self._topics[name] for name in use.reads | use.writes})
-        self._monitor = Monitor(self._connection, self._metadata, use, keys)
+        self._metadata = TopicMetadata(self._connection, {name: self._topics[name] for name in use.reads | use.writes})
+        self._monitor = KafkaMonitor(self._connection, self._metadata, use, keys)
         self._outbox = Outbox(self._monitor.new_producer(), keys)
         self._bulk_producer = self._monitor.new_producer()
-        self._bodies = Bodies(self._topics["bodies"], self._metadata, self._bulk_producer, self._connection, keys)
+        self._bodies = BodyStore(self._topics["bodies"], self._metadata, self._bulk_producer, self._connection, keys)
         self._audit = AuditQueue()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -76,40 +76,40 @@ class KafkaBus:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _read(self, reader: Reader) -> Callable[[], Awaitable[None]]:
-        """Returns, once the reader is reading, the way to stop it."""
-        task = self._run_forever("Kafka reader", reader.run())
-        self._monitor.readers.add(reader)
-        task.add_done_callback(lambda _: self._monitor.readers.discard(reader))
-        await reader.started.wait()
+    async def _read(self, consumer: Consumer) -> Callable[[], Awaitable[None]]:
+        """Wait until the consumer is reading, and return a function that stops it."""
+        task = self._run_forever("Kafka reader", consumer.run())
+        self._monitor.consumers.add(consumer)
+        task.add_done_callback(lambda _: self._monitor.consumers.discard(consumer))
+        await consumer.started.wait()
         return lambda: _cancel(task)
 
     @property
     def congested(self) -> bool:
-        return not self._outbox.relieved.is_set()
+        return not self._outbox.has_capacity.is_set()
 
-    async def relief(self) -> None:
-        await self._outbox.relieved.wait()
+    async def wait_for_capacity(self) -> None:
+        await self._outbox.has_capacity.wait()
 
     def _deliver(self, record: ConsumerRecord, recipient: str, handler: Callable[[Any], None]) -> None:
         try:
             for event in records.events(record.value, self._keys, record.topic, recipient):
-                hand_over(handler, event)
+                call_handler(handler, event)
         except BrokenSeal:
             count_drop("broken_seal")
             log.warning("a record on %s is forged, or is sealed with a key not in TRUNKLINE_BUS_KEYS", record.topic)
 
-    async def _follow(
+    async def _subscribe_as(
         self, name: str, recipient: str, handler: Callable[[Any], None], on_partition: Callable[[int], None] | None
     ) -> None:
-        mine = (RECIPIENT_HEADER, recipient.encode())
+        own_header = (RECIPIENT_HEADER, recipient.encode())
 
         def receive(batch: Batch) -> None:
             for record in batch:
-                if mine in record.headers:
+                if own_header in record.headers:
                     self._deliver(record, recipient, handler)
 
-        await self._read(PartitionReader(self._connection, self._metadata, name, receive, on_partition))
+        await self._read(PartitionConsumer(self._connection, self._metadata, name, receive, on_partition))
 
     async def open_mailbox(
         self,
@@ -125,7 +125,7 @@ class KafkaBus:
             if on_move and len(addresses) > 1:
                 on_move(addresses[-1])
 
-        await self._follow(topic, instance, handler, on_partition)
+        await self._subscribe_as(topic, instance, handler, on_partition)
         return addresses[-1]
 
     def send(self, to: Address, event: Event) -> None:
@@ -134,7 +134,7 @@ class KafkaBus:
     def submit(self, call: Call) -> None:
         if not (partitions := self._metadata.partitions("calls")):
             raise Refusal(BUS_UNAVAILABLE, "Kafka has no topic for calls.")
-        # Sealed for its partition, so that a copy cannot be slipped to a dispatcher that has not seen the original.
+        # Sealed for its partition, so that a copy cannot be replayed to a dispatcher that has not seen the original.
         partition = zlib.crc32(call.quota_key.encode()) % partitions
         self._outbox.put(self._topics["calls"], partition, str(partition), call)
 
@@ -147,20 +147,22 @@ class KafkaBus:
                 self._deliver(record, str(record.partition), handler)
 
         group = prefixed(self._settings, GROUPS["calls"])
-        return await self._read(GroupReader(self._connection, self._metadata, "calls", group, receive, urgent=True))
+        return await self._read(
+            GroupConsumer(self._connection, self._metadata, "calls", group, receive, low_latency=True)
+        )
 
     async def offload(self, event: Event) -> None:
         if len(event.body) > INLINE_LIMIT:
-            event.stowed, event.body = await self._bodies.write(event.body), b""
+            event.body_ref, event.body = await self._bodies.write(event.body), b""
 
     async def fetch(self, event: Event) -> bytes:
-        return await self._bodies.read(event.stowed) if event.stowed else event.body
+        return await self._bodies.read(event.body_ref) if event.body_ref else event.body
 
     def announce(self, heartbeat: Heartbeat) -> None:
         self._outbox.put(self._topics["presence"], 0, _EVERYONE, heartbeat, replace=True)
 
     async def watch_presence(self, handler: Callable[[Heartbeat], None]) -> None:
-        await self._follow("presence", _EVERYONE, handler, None)
+        await self._subscribe_as("presence", _EVERYONE, handler, None)
 
     def audit(self, event: AuditEvent) -> None:
         self._audit.put(event)
@@ -176,11 +178,11 @@ class KafkaBus:
     async def take_audit(self, handler: AuditHandler) -> None:
         async def receive(batch: Batch, commit: Commit) -> None:
             if events := [event for event in map(self._read_audit, batch) if event]:
-                await retry_until_taken(handler, events)
+                await retry_until_handled(handler, events)
             await commit()
 
         group = prefixed(self._settings, GROUPS["audit"])
-        await self._read(GroupReader(self._connection, self._metadata, "audit", group, receive, urgent=False))
+        await self._read(GroupConsumer(self._connection, self._metadata, "audit", group, receive, low_latency=False))
 
     def _read_audit(self, record: ConsumerRecord) -> AuditEvent | None:
         try:

@@ -9,7 +9,7 @@ from ..protocol.audit import AuditEvent
 from ..protocol.events import Address, Call, Event, Heartbeat
 from .audit_queue import AuditHandler, AuditQueue
 from .base import BUS_UNAVAILABLE
-from .drops import count_drop, hand_over
+from .drops import call_handler, count_drop
 
 
 class MemoryBus:
@@ -31,7 +31,7 @@ class MemoryBus:
     async def stop(self) -> None:
         await self._audit.close()
 
-    async def relief(self) -> None:
+    async def wait_for_capacity(self) -> None:
         pass
 
     async def open_mailbox(
@@ -42,14 +42,14 @@ class MemoryBus:
 
     def send(self, to: Address, event: Event) -> None:
         if handler := self._mailboxes.get(to.instance):
-            self._soon(hand_over, handler, event)
+            self._soon(call_handler, handler, event)
         else:
             count_drop("no_recipient")
 
     def submit(self, call: Call) -> None:
         if not self._dispatchers:
             raise Refusal(BUS_UNAVAILABLE, "Trunkline is starting or stopping.")
-        self._soon(hand_over, self._dispatchers[0], call)
+        self._soon(call_handler, self._dispatchers[0], call)
 
     async def take_calls(self, handler: Callable[[Call], None]) -> Callable[[], Awaitable[None]]:
         async def leave() -> None:
@@ -66,7 +66,7 @@ class MemoryBus:
 
     def announce(self, heartbeat: Heartbeat) -> None:
         for watcher in self._watchers:
-            self._soon(hand_over, watcher, heartbeat)
+            self._soon(call_handler, watcher, heartbeat)
 
     async def watch_presence(self, handler: Callable[[Heartbeat], None]) -> None:
         self._watchers.append(handler)

@@ -10,14 +10,15 @@ from aiokafka.errors import BrokerNotAvailableError, KafkaError, TopicAuthorizat
 from aiokafka.protocol.metadata import MetadataRequest
 
 # By default a broker creates any topic that a client asks about, with one partition and none of our settings.
-# aiokafka has no option against that, so its clients are given a request that forbids it.
+# aiokafka has no option against that, so we replace the request class that its clients use. Its version is bounded
+# for this, and a test checks that the replacement still takes effect.
 _request = aiokafka.client.MetadataRequest = functools.partial(MetadataRequest, allow_auto_topic_creation=False)
 
-CHECK_INTERVAL = 1.0
+CHECK_SECONDS = 1.0
 _TIMEOUT = 5
 
 
-class Metadata:
+class TopicMetadata:
     def __init__(self, connection: dict[str, Any], topics: Mapping[str, str]) -> None:
         """`topics` maps the short names, by which the methods know them, to the names on Kafka."""
         self.reachable = False
@@ -40,10 +41,10 @@ class Metadata:
         return None if self.partitions(name) else f"Kafka has no topic {topic}; run `trunkline migrate`"
 
     async def refresh(self) -> bool:
-        """Returns whether a missing topic is back, or the cluster is another. Raises `KafkaError` or `OSError`."""
+        """Returns whether a missing topic is back, or the cluster was replaced. Raises `KafkaError` or `OSError`."""
         try:
             async with asyncio.timeout(_TIMEOUT):
-                response = await self._ask()
+                response = await self._fetch()
             if not response.brokers:  # a broker that is starting knows no topic either
                 raise BrokerNotAvailableError("the broker has yet to learn of its cluster")
         except (KafkaError, OSError):
@@ -56,7 +57,7 @@ class Metadata:
         self._cluster_id, self._partitions, self.reachable = response.cluster_id, partitions, True
         return replaced
 
-    async def _ask(self) -> Any:
+    async def _fetch(self) -> Any:
         if self._client is None:
             self._client = aiokafka.client.AIOKafkaClient(**self._connection)
             await self._client.bootstrap()

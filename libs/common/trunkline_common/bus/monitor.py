@@ -10,10 +10,10 @@ from aiokafka.errors import KafkaError
 
 from ..base.keys import Keyring
 from . import records
-from .acls import Use
-from .metadata import CHECK_INTERVAL, Metadata
+from .acls import TopicUse
+from .consumers import STALLED_CHECKS, Consumer
+from .metadata import CHECK_SECONDS, TopicMetadata
 from .producer import Producer
-from .readers import STALLED_CHECKS, Reader
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +21,15 @@ _EXECUTOR_TOPICS = {"proxy", "jobs", "relay"}
 _PROBE_TIMEOUT = 5
 
 
-class Monitor:
-    def __init__(self, connection: dict[str, Any], metadata: Metadata, use: Use, keys: Keyring) -> None:
-        self.readers: set[Reader] = set()
+class KafkaMonitor:
+    def __init__(self, connection: dict[str, Any], metadata: TopicMetadata, use: TopicUse, keys: Keyring) -> None:
+        self.consumers: set[Consumer] = set()
         self._connection, self._metadata, self._keys = connection, metadata, keys
         self._producers: list[Producer] = []
         self._refusals: dict[str, str] = {}
-        # The loss of an executor's topic is that executor's fault alone, so that other types of server keep working.
+        # The loss of an executor's topic makes only that executor unready, so that other types of server keep working.
         self._needed = sorted(use.reads | (use.writes - _EXECUTOR_TOPICS))
-        # Heartbeats and audit events are written again anyway, and their readers would not skip a probe.
+        # Heartbeats and audit events are written again anyway, and their consumers would not skip a probe.
         self._probed = sorted(use.writes - {"presence", "audit"})
         self._fault: str | None = None
 
@@ -38,7 +38,7 @@ class Monitor:
         return self._producers[-1]
 
     def fault(self) -> str | None:
-        return self._fault or next((reader.fault for reader in self.readers if reader.fault), None)
+        return self._fault or next((consumer.fault for consumer in self.consumers if consumer.fault), None)
 
     async def start(self) -> None:
         """Raises unless the service can use each of its topics."""
@@ -49,11 +49,11 @@ class Monitor:
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(CHECK_INTERVAL)
+            await asyncio.sleep(CHECK_SECONDS)
             with suppress(KafkaError, OSError):  # the heartbeats show an outage
                 if await self._metadata.refresh():  # a new topic knows nothing of the producers' sequence numbers
                     await asyncio.gather(*(producer.close() for producer in self._producers))
-                # An instance that is not ready has nothing to write, and would never find that it may again.
+                # An instance that is not ready has nothing to write, so only a probe can find that writes work again.
                 await self._probe([name for name in self._probed if self._metadata.topics[name] in self._refusals])
             fault, before = self._find_fault(), self._fault
             self._fault = fault
@@ -61,7 +61,7 @@ class Monitor:
                 log.error(fault)
 
     async def _probe(self, names: Sequence[str]) -> None:
-        """Find out whether these topics may be written, with a record in which readers find no event."""
+        """Find out whether these topics may be written, by writing a record with no events."""
         producer = Producer(self._connection, self._refusals)  # its own, since a refusal closes it
         try:
             for name in filter(self._metadata.partitions, names):
@@ -75,6 +75,6 @@ class Monitor:
     def _find_fault(self) -> str | None:
         faults = [*map(self._metadata.fault, self._needed), *self._refusals.values()]
         if self._metadata.reachable:
-            stuck = (producer.stuck_topic(STALLED_CHECKS * CHECK_INTERVAL) for producer in self._producers)
+            stuck = (producer.stuck_topic(STALLED_CHECKS * CHECK_SECONDS) for producer in self._producers)
             faults += [f"Kafka does not confirm writes to {topic}" for topic in stuck if topic]
         return next(filter(None, faults), None)

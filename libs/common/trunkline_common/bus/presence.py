@@ -17,8 +17,8 @@ from .base import Bus
 
 INTERVAL = 0.5
 MISSED_BEATS = 10
-_QUIET_BEATS = 2  # a peer that beats just before the observer and then just after it seems two behind
-_BUS_SILENCE = 6  # heartbeats sent without an echo. Not seconds, so that a pause of this process is not laid to the bus
+_SUSPECT_BEATS = 2  # a healthy peer seems two behind if it beats just before us, then just after
+_MAX_UNANSWERED = 6  # counted in our own heartbeats, not seconds, so that a pause of this process is no outage
 
 
 class Presence:
@@ -33,20 +33,20 @@ class Presence:
         self._bus = bus
         self._service, self._instance, self._url = service, instance, url
         self._peers: dict[str, dict[str, Heartbeat]] = {}
-        self._heard: dict[str, int] = {}
+        self._last_tick: dict[str, int] = {}
         self._peer_clocks = clock.PeerClocks(instance)
-        self._clock = 0
+        self._ticks = 0
         self._ticked_at = 0.0
-        self._unanswered = _BUS_SILENCE + 1
+        self._unanswered = _MAX_UNANSWERED + 1
         self._tick = asyncio.Event()
         self._on_death: list[Callable[[str], None]] = []
         self._on_heard: list[Callable[[str], None]] = []
         self._on_silence: list[Callable[[], None]] = []
-        self._greeting: asyncio.TimerHandle | None = None
+        self._early_beat: asyncio.TimerHandle | None = None
 
     @property
     def connected(self) -> bool:
-        return self._unanswered <= _BUS_SILENCE
+        return self._unanswered <= _MAX_UNANSWERED
 
     def instances(self, service: str) -> Iterable[Heartbeat]:
         """The last heartbeat of each living instance of a service, draining ones included."""
@@ -58,11 +58,11 @@ class Presence:
         return self.connected and all(beat.format >= FORMAT for beat in beats)
 
     def alive(self, instance: str) -> bool:
-        return instance in self._heard
+        return instance in self._last_tick
 
-    def quiet(self, instance: str) -> bool:
+    def is_suspect(self, instance: str) -> bool:
         """Whether it has missed a heartbeat, and is not yet taken for dead."""
-        return self._clock - self._heard.get(instance, self._clock) > _QUIET_BEATS
+        return self._ticks - self._last_tick.get(instance, self._ticks) > _SUSPECT_BEATS
 
     def count_tunnels(self, group: str) -> int:
         """How many tunnels of a group take new calls."""
@@ -86,7 +86,7 @@ class Presence:
 
     def expect(self, instance: str) -> None:
         """Have `on_death` report an instance even if no heartbeat of it ever arrives."""
-        self._heard.setdefault(instance, self._clock)
+        self._last_tick.setdefault(instance, self._ticks)
 
     async def start(self) -> None:
         await self._bus.watch_presence(self._receive)
@@ -94,17 +94,17 @@ class Presence:
     async def run(self) -> None:
         while True:
             self._unanswered += 1
-            if self._unanswered == _BUS_SILENCE + 1:
+            if self._unanswered == _MAX_UNANSWERED + 1:
                 for callback in self._on_silence:
                     callback()
             self.beat()
-            # All instances beat at the same moments, so that a reader gets a round in a few fetches and not one each.
+            # All instances beat at the same moments, so that a consumer gets a round in a few fetches and not one each.
             await asyncio.sleep(1.5 * INTERVAL - (time.time() + INTERVAL / 2) % INTERVAL)
 
     async def settle(self, beats: int) -> None:
         """Wait for that many heartbeats to come back. After two, every living peer has been heard."""
-        target = self._clock + beats
-        while self._clock < target:
+        target = self._ticks + beats
+        while self._ticks < target:
             self._tick.clear()
             await self._tick.wait()
 
@@ -113,7 +113,7 @@ class Presence:
         self.beat()
 
     def beat(self) -> None:
-        self._greeting = None
+        self._early_beat = None
         fault = self._fault()
         state = self.state if self.state != "ready" else "draining" if fault else "full" if self.is_full() else "ready"
         heartbeat = Heartbeat(
@@ -132,13 +132,13 @@ class Presence:
     def _receive(self, heartbeat: Heartbeat) -> None:
         instance = heartbeat.instance
         if heartbeat.state == "gone":
-            # Its last replies travel on another topic and may still be on their way.
+            # Take it for dead a few beats later: its last replies are on another topic, and may still be on their way.
             self._peers.get(heartbeat.service, {}).pop(instance, None)
-            self._heard[instance] = self._clock - MISSED_BEATS + 3
+            self._last_tick[instance] = self._ticks - MISSED_BEATS + 3
             return
-        if instance not in self._heard and self._greeting is None:
-            self._greeting = asyncio.get_running_loop().call_later(0.01, self.beat)
-        self._heard[instance] = self._clock
+        if instance not in self._last_tick and self._early_beat is None:  # let a new peer learn of us at once
+            self._early_beat = asyncio.get_running_loop().call_later(0.01, self.beat)
+        self._last_tick[instance] = self._ticks
         if heartbeat.state != "starting":
             self._peers.setdefault(heartbeat.service, {})[instance] = heartbeat
         self._peer_clocks.observe(instance, heartbeat.sent)
@@ -152,10 +152,10 @@ class Presence:
         if now - self._ticked_at < INTERVAL * 0.8:  # extra beats, or a backlog arriving at once, are not time passing
             return
         self._ticked_at = now
-        self._clock += 1
+        self._ticks += 1
         self._tick.set()
-        for instance in [name for name, heard in self._heard.items() if self._clock - heard > MISSED_BEATS]:
-            del self._heard[instance]
+        for instance in [name for name, heard in self._last_tick.items() if self._ticks - heard > MISSED_BEATS]:
+            del self._last_tick[instance]
             self._peer_clocks.forget(instance)
             for peers in self._peers.values():
                 peers.pop(instance, None)

@@ -28,7 +28,7 @@ _ADVICE = {
 
 class Producer:
     def __init__(self, connection: dict[str, Any], refusals: dict[str, str]) -> None:
-        """It keeps in `refusals`, by topic, why Kafka refuses writes, until one succeeds."""
+        """`refusals` is kept up to date with why Kafka refuses writes, by topic."""
         self._connection = connection
         self._refusals = refusals
         self._client: AIOKafkaProducer | None = None
@@ -53,9 +53,9 @@ class Producer:
         """Write records in order and return the last one's offset. On KafkaError, they may or may not be written."""
         client = self._client or await self._connect()
         unconfirmed = self._unconfirmed
-        if not _knows(client, topic, partition):  # it may have been added since the client last asked
+        if not _has_partition(client, topic, partition):  # it may have been added since the client last asked
             await client.client.force_metadata_update()
-            if not _knows(client, topic, partition):
+            if not _has_partition(client, topic, partition):
                 raise UnknownTopicOrPartitionError(f"{topic}-{partition}")
         sent: list[asyncio.Future[Any]] = []
         try:
@@ -66,7 +66,7 @@ class Producer:
         except KafkaError as error:
             if advice := _ADVICE.get(type(error)):
                 self._refusals[topic] = f"Kafka refuses writes to {topic}: {advice}"
-            # Retriable errors are retried inside without end. What comes out has left a gap in the sequence numbers.
+            # aiokafka retries what it can. Any other error leaves a gap in the sequence numbers, so start afresh.
             if self._client is client:
                 await self.close()
             raise
@@ -94,7 +94,7 @@ class Producer:
                 delivery.set_exception(ProducerClosed())
 
 
-def _knows(client: AIOKafkaProducer, topic: str, partition: int) -> bool:
+def _has_partition(client: AIOKafkaProducer, topic: str, partition: int) -> bool:
     return partition in (client.client.cluster.partitions_for_topic(topic) or ())
 
 

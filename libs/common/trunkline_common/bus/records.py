@@ -1,7 +1,7 @@
 """Events as Kafka records.
 
 A record is a version byte and a sealed run of frames; a frame is two lengths, an envelope in JSON, and a body. The
-seal covers the topic and the recipient, so a record opens nowhere but where it was sent.
+seal covers the topic and the recipient, so a record cannot be redirected.
 """
 
 import struct
@@ -28,7 +28,7 @@ def seal(frames: list[bytes], keys: Keyring, topic: str, recipient: str) -> byte
 
 
 def events(record: bytes | None, keys: Keyring, topic: str, recipient: str) -> Iterator[Event]:
-    """Raises BrokenSeal for a record that was not sealed for this place. Drops invalid and unknown events."""
+    """Raises BrokenSeal unless the record was sealed for this topic and recipient. Drops invalid and unknown events."""
     if not record or not record.startswith(VERSION):
         raise BrokenSeal
     data = keys.open(record[1:], f"bus {topic} {recipient}")

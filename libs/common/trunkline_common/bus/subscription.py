@@ -69,12 +69,12 @@ class Subscription:
         await self._broker.stop()
 
     def log(self, level: int, message: Any, /, *, exc_info: Any = None, extra: Any = None) -> None:
-        """FastStream tells only its logger of an error, and then tries again for ever."""
+        """This object is FastStream's logger, since FastStream only logs a consumer's errors and retries for ever."""
         if isinstance(exc_info, Exception):
             self._error = exc_info
 
     def has_fetched(self) -> bool:
-        """Whether each partition has had a fetch answered since this was last true. Raises what the reading raised.
+        """Whether each partition has had a fetch answered since this was last true. Raises the consumer's error.
 
         A broker answers a fetch twice a second even with no records, and none is sent while records lie unread.
         """

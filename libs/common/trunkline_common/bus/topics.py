@@ -8,14 +8,14 @@ from ..base.errors import SettingsError
 from ..base.settings import PREFIX, KafkaSettings
 
 CLIENT_ID = "trunkline"
-"""How our readers show in a consumer group."""
-_MINUTE = 60_000
+"""How our consumers show in a consumer group."""
+_MINUTE_MS = 60_000
 _BROKER = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
 
 
 class Topic(NamedTuple):
     purpose: str
-    retention_ms: int = 15 * _MINUTE
+    retention_ms: int = 15 * _MINUTE_MS
     partitioned: bool = True
 
 
@@ -27,7 +27,7 @@ TOPICS = {
     "replies": Topic("The mailboxes of whoever waits for a call's replies."),
     "presence": Topic("Every instance's heartbeats.", partitioned=False),
     "bodies": Topic("Messages over 256 KiB, in chunks."),
-    "audit": Topic("One CloudEvents record for each call or change.", retention_ms=7 * 24 * 60 * _MINUTE),
+    "audit": Topic("One CloudEvents record for each call or change.", retention_ms=7 * 24 * 60 * _MINUTE_MS),
 }
 GROUPS = {"calls": "dispatcher", "audit": "control"}
 """The topics that a consumer group reads, with the group's name."""

@@ -1,1 +1,1 @@
-"""Placing a call on the bus and waiting for its replies."""
+"""Publishing a call on the bus and waiting for its replies."""

@@ -13,7 +13,7 @@ from .client import CallClient
 
 
 class BusEndpoint:
-    """The call takes the same road as one from the gateway, so roles, rules and the audit trail all apply."""
+    """The call takes the same path as one from the gateway, so roles, rules and the audit trail all apply."""
 
     def __init__(self, client: CallClient, tracer: Tracer, server: Server, admit: Callable[[Server, Caller], None]):
         """`admit` makes the checks that the gateway would, and raises to refuse."""
@@ -34,7 +34,7 @@ class BusEndpoint:
             request.session,
         )
         try:
-            pending = await self._client.place(call, self._server)
+            pending = await self._client.publish(call, self._server)
             try:
                 while True:
                     reply = await self._client.next(pending, 60)

@@ -1,4 +1,4 @@
-"""Places calls on the bus and hands each its replies. Every call placed here ends with a final reply."""
+"""Publishes calls on the bus and routes their replies back. Every call ends with a final reply, if only an error."""
 
 import os
 
@@ -16,12 +16,12 @@ from ..service.node import Node
 from .outcomes import audit_call, outcome_of
 from .pending import PendingCall
 from .reply_budget import SLOW_READER, ReplyBudget
-from .streams import RENEW_EVERY
+from .streams import RENEW_SECONDS
 
 EXECUTOR_LOST = Reason("executor_lost", 502, "The instance that was running the call died.")
 CLOCK_SKEW = Reason("clock_skew", 503, "The clock of the instance that took the call is far from the others'.")
-_MAX_NAME = 2048
-_BACKLOG_SHARE = 2**20  # what any stream may have waiting, even when the budget for all of them is used up
+_MAX_NAME_LENGTH = 2048
+_FREE_BACKLOG_BYTES = 2**20  # a stream may always queue this much, however much the others have queued
 
 
 class CallClient:
@@ -36,7 +36,7 @@ class CallClient:
         name = f"{node.id}/{os.urandom(2).hex()}"
         self._set_address(await node.bus.open_mailbox("replies", name, self._receive, self._set_address))
         node.presence.on_death(self._fail_calls_of)
-        node.presence.on_silence(self._fail_unheard_calls)
+        node.presence.on_silence(self._fail_unacknowledged_calls)
 
     def _set_address(self, address: Address) -> None:
         self._address = address
@@ -53,6 +53,7 @@ class CallClient:
         resumable: bool = False,
     ) -> Call:
         """The caller has been admitted to the server. `session` is one that a reply carried."""
+        # `_receive` has prefixed the session with the executor instance that opened it.
         holder, _, session = session.partition(" ") if session else (None, None, None)
         is_request = message is not None and message.is_request
         name = message.name if message else None
@@ -63,7 +64,7 @@ class CallClient:
             caller=caller,
             verb=verb,
             method=message.method if message else None,
-            name=name[:_MAX_NAME].encode(errors="replace").decode() if name else name,
+            name=name[:_MAX_NAME_LENGTH].encode(errors="replace").decode() if name else name,
             request_id=message.id.decode() if is_request and message and message.id else None,
             headers=headers,
             session=session,
@@ -78,13 +79,15 @@ class CallClient:
             body=message.raw if message else b"",
         )
 
-    async def place(self, call: Call, server: Server) -> PendingCall:
-        """Publish the call, or raise if it cannot be. The exchange must be given back to `release`."""
-        bus = self._node.bus
+    async def publish(self, call: Call, server: Server) -> PendingCall:
+        """Publish the call, or raise if it cannot be. Pass the result to `release` when done."""
         self._require_bus()
         if len(call.body) > INLINE_LIMIT:
-            await bus.offload(call)
-        bus.submit(call)
+            await self._node.bus.offload(call)
+        return self._submit(call, server)
+
+    def _submit(self, call: Call, server: Server) -> PendingCall:
+        self._node.bus.submit(call)
         # A GET may take over a stream that has already begun to number its replies.
         return self._open(call, server, None if call.verb == "GET" else 0)
 
@@ -110,18 +113,18 @@ class CallClient:
             raise Refusal(OVERLOADED, "Kafka is not keeping up.")
 
     def _open(self, call: Call, server: Server, seq: int | None) -> PendingCall:
-        limit = 3 * RENEW_EVERY if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
-        pending = self._pending[call.id] = PendingCall(call, server.ref, limit, seq)
+        timeout = 3 * RENEW_SECONDS if call.open_ended else server.spec.limits.call or self._node.settings.call_timeout
+        pending = self._pending[call.id] = PendingCall(call, server.ref, timeout, seq)
         return pending
 
     async def next(self, pending: PendingCall, timeout: float) -> Reply | None:
-        """The next reply with its body at hand, or None if none comes in `timeout` seconds."""
-        self._put_down(pending)
+        """The next reply with its body fetched, or None if none comes in `timeout` seconds."""
+        self._release_budget(pending)
         try:
             reply = await pending.next(timeout)
-            if reply and (size := reply.stowed.size if reply.stowed else len(reply.body)) > INLINE_LIMIT:
+            if reply and (size := reply.body_ref.size if reply.body_ref else len(reply.body)) > INLINE_LIMIT:
                 await self._reply_budget.take(pending.call.caller.account, size)
-                pending.in_hand = size
+                pending.reserved_bytes = size
                 reply.body = await self._node.bus.fetch(reply)
         except Failure as failure:
             failure.outcome = "unknown"
@@ -131,10 +134,10 @@ class CallClient:
             return await pending.next(0)
         return reply
 
-    def _put_down(self, pending: PendingCall) -> None:
-        if pending.in_hand:
-            self._reply_budget.give_back(pending.call.caller.account, pending.in_hand)
-            pending.in_hand = 0
+    def _release_budget(self, pending: PendingCall) -> None:
+        if pending.reserved_bytes:
+            self._reply_budget.give_back(pending.call.caller.account, pending.reserved_bytes)
+            pending.reserved_bytes = 0
 
     def fail(self, pending: PendingCall, failure: Failure, *, cancel: bool = True) -> None:
         """End the wait with an error, and tell the executor."""
@@ -156,7 +159,7 @@ class CallClient:
 
     def release(self, pending: PendingCall) -> None:
         self.end(pending)
-        self._put_down(pending)
+        self._release_budget(pending)
         self._lagging.discard(pending)
         del self._pending[pending.call.id]
 
@@ -165,14 +168,15 @@ class CallClient:
             return
         pending = self._pending.get(reply.call)
         if pending is None or pending.ended:
-            if reply.executor and reply.part != "final":  # it had not yet named itself when the client left
+            if reply.executor and reply.part != "final":  # the client left before we knew which executor to tell
                 self._node.bus.send(reply.executor, Detach(call=reply.call))
-        elif not pending.in_sequence(reply):
-            pass
-        elif reply.part == "superseded":
+            return
+        if not pending.in_sequence(reply):
+            return
+        if reply.part == "superseded":
             self.end(pending)
-        elif reply.part != "message" or pending.backlog <= _BACKLOG_SHARE or self._make_room(pending):
-            if reply.reason == SERVER_NOT_FOUND.name:  # nobody else knows its name any more
+        elif reply.part != "message" or pending.backlog <= _FREE_BACKLOG_BYTES or self._limit_backlog(pending):
+            if reply.reason == SERVER_NOT_FOUND.name:  # it was deleted, so only we still know its name
                 audit_call(self._node.audit, pending.call, pending.server, outcome_of(reply), reply.reason)
             elif reply.executor and reply.part != "final":
                 self._node.presence.expect(reply.executor.instance)
@@ -180,8 +184,8 @@ class CallClient:
                 reply = reply.model_copy(update={"session": f"{reply.executor.instance} {reply.session}"})
             pending.put(reply)
 
-    def _make_room(self, pending: PendingCall) -> bool:
-        """Give up on whoever is furthest behind, if too much is waiting. False if that is this exchange."""
+    def _limit_backlog(self, pending: PendingCall) -> bool:
+        """If too many bytes are queued, fail the call with the largest backlog. False if that is `pending`."""
         self._lagging.add(pending)
         max_message = self._node.settings.max_message
         if pending.backlog > 2 * max_message:
@@ -191,7 +195,7 @@ class CallClient:
         else:
             return True
         slowest.drop_backlog()
-        slowest.ended = False  # a final reply that was waiting has gone with the rest
+        slowest.ended = False  # a final reply that was waiting was dropped with the backlog
         self.fail(slowest, Failure(SLOW_READER, "The client read too slowly."), cancel=False)
         return slowest is not pending
 
@@ -200,8 +204,8 @@ class CallClient:
             if pending.executor and pending.executor.instance == instance:
                 self.fail(pending, _executor_lost())
 
-    def _fail_unheard_calls(self) -> None:
-        """These were placed before the outage was noticed, and would otherwise wait out their start deadline."""
+    def _fail_unacknowledged_calls(self) -> None:
+        """Calls published just before an outage was noticed would otherwise wait until their start deadline."""
         for pending in self._pending.values():
             if pending.executor is None:
                 self.fail(pending, Failure(BUS_UNAVAILABLE, "Kafka became unreachable. The call may run."))

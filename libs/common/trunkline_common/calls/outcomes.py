@@ -1,4 +1,4 @@
-"""The audit record of a call. Whoever ends the call writes it: its executor, a dispatcher, or whoever placed it."""
+"""The audit record of a call. Whoever ends the call writes it: its executor, a dispatcher, or its publisher."""
 
 from typing import Literal
 
@@ -23,17 +23,17 @@ class _Response(msgspec.Struct):
     error: msgspec.Raw = msgspec.Raw()
 
 
-_glance = msgspec.json.Decoder(_Response).decode
+_decode_response = msgspec.json.Decoder(_Response).decode
 
 
 def outcome_of(final: Reply) -> CallOutcome:
-    """Call this before the body is stowed."""
+    """Call this before the body is offloaded."""
     if final.outcome:
         return "refused" if final.outcome == "not_started" else "failed"
     if final.status >= 400:
         return "error"
     try:
-        response = _glance(final.body)
+        response = _decode_response(final.body)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return "ok"
     if response.result is None:
@@ -42,7 +42,7 @@ def outcome_of(final: Reply) -> CallOutcome:
 
 
 def audit_call(log: AuditLog, call: Call, server: Ref, outcome: CallOutcome, reason: str | None) -> None:
-    # Notifications and answers belong to some call. A server may run a tool for a message with no id, though.
+    # Notifications and answers are part of another call. But a server may run a tool for a message with no id.
     if call.verb == "POST" and call.request_id is None and call.method != "tools/call":
         return
     data = AuditData(

@@ -1,4 +1,4 @@
-"""The waiting side of one call."""
+"""A published call: the queue of its replies, and the deadline for the next one."""
 
 import asyncio
 import time
@@ -10,14 +10,15 @@ from ..model.resource import Ref
 from ..protocol.events import Address, Call, Reply
 
 NO_ANSWER = Reason("no_answer", 504, "No executor reported on the call, or the one that had it fell silent.")
-_GRACE = 3.0
+_GRACE_SECONDS = 3.0
+_REPLY_OVERHEAD_BYTES = 200
 
 
 class PendingCall:
-    def __init__(self, call: Call, server: Ref, limit: float, seq: int | None = 0) -> None:
-        """`limit` is the time that a started call may take, or an open-ended one may be silent.
+    def __init__(self, call: Call, server: Ref, timeout: float, seq: int | None = 0) -> None:
+        """`timeout` is the time that a started call may take, or an open-ended one may be silent.
 
-        `seq` is the last reply already had.
+        `seq` is the number of the last reply that the client already has.
         """
         self.call = call
         self.server = server
@@ -26,28 +27,28 @@ class PendingCall:
         """Whether the final reply has arrived."""
         self.backlog = 0
         """Bytes that have arrived and are not yet taken."""
-        self.in_hand = 0
-        """The size of the last reply taken, if it was large."""
-        self._limit = limit
-        self._heard = False
-        self._deadline = time.monotonic() + call.start_by - clock.now() + _GRACE
+        self.reserved_bytes = 0
+        """What the last reply taken uses of the `ReplyBudget`."""
+        self._timeout = timeout
+        self._acknowledged = False
+        self._deadline = time.monotonic() + call.start_by - clock.now() + _GRACE_SECONDS
         self._seq = seq
         self._replies: deque[Reply] = deque()
         self._waiter: asyncio.Future[None] | None = None
 
     def in_sequence(self, reply: Reply) -> bool:
-        """False for a copy of a reply that has been here, and for a refusal of a call that an executor has taken."""
+        """False for a duplicate reply, and for a dispatcher's refusal of a call that an executor already has."""
         if reply.seq == 0:
             return reply.part != "final" or self.executor is None
         return self._seq is None or reply.seq > self._seq
 
     def put(self, reply: Reply) -> None:
-        if reply.executor and (not self._heard or self.call.open_ended):
-            self.executor, self._heard = reply.executor, True
-            self._deadline = time.monotonic() + self._limit + 2 * _GRACE
+        if reply.executor and (not self._acknowledged or self.call.open_ended):
+            self.executor, self._acknowledged = reply.executor, True
+            self._deadline = time.monotonic() + self._timeout + 2 * _GRACE_SECONDS
         self._seq = reply.seq or self._seq
         self.ended = reply.part == "final"
-        self.backlog += len(reply.body) + 200
+        self.backlog += len(reply.body) + _REPLY_OVERHEAD_BYTES
         self._replies.append(reply)
         self._wake()
 
@@ -74,5 +75,5 @@ class PendingCall:
                     raise Failure(NO_ANSWER, "Nothing was heard of the call in time. It may have run.")
                 return None
         reply = self._replies.popleft()
-        self.backlog -= len(reply.body) + 200
+        self.backlog -= len(reply.body) + _REPLY_OVERHEAD_BYTES
         return reply

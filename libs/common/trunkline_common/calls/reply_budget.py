@@ -1,4 +1,4 @@
-"""Bounds the large replies that are in memory while their clients read them. The others wait their turn on Kafka."""
+"""Bounds the large replies that are in memory while their clients read them. The others wait on Kafka."""
 
 import asyncio
 
@@ -10,7 +10,7 @@ SLOW_READER = Reason("slow_reader", 503, "The client read its replies too slowly
 
 class ReplyBudget:
     def __init__(self, max_message: int, timeout: float = 30) -> None:
-        self._share, self._timeout = 4 * max_message, timeout
+        self._caller_limit, self._timeout = 4 * max_message, timeout
         self._taken = FairShare(16 * max_message)
         self._freed = asyncio.Event()
 
@@ -18,7 +18,8 @@ class ReplyBudget:
         try:
             async with asyncio.timeout(self._timeout):
                 while self._taken.used and (
-                    self._taken.held[caller] + size > max(size, self._share) or not self._taken.admits(caller, size)
+                    self._taken.held[caller] + size > max(size, self._caller_limit)
+                    or not self._taken.admits(caller, size)
                 ):
                     await self._freed.wait()
         except TimeoutError:

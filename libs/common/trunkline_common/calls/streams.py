@@ -1,4 +1,4 @@
-"""How an open-ended stream is kept, and how it ends when it is we who end it."""
+"""How an open-ended stream (a GET or `subscriptions/listen`) is renewed, and how Trunkline closes one."""
 
 from msgspec import Raw
 
@@ -6,8 +6,8 @@ from ..protocol.events import Call
 from ..protocol.message import Message
 from ..protocol.revisions import META
 
-RENEW_EVERY = 60.0
-"""How often the executor says that it still has the stream. A listener that no longer wants it answers so."""
+RENEW_SECONDS = 60.0
+"""How often the executor repeats `accepted`. A listener that no longer wants the stream answers with `Detach`."""
 
 
 def closing_message(call: Call) -> bytes:

@@ -1,4 +1,4 @@
-"""Ending tokens before they expire. Every replica refuses them after its next look at the catalog."""
+"""Ending tokens before they expire. Every replica refuses them after its next poll of the catalog."""
 
 import time
 

@@ -13,7 +13,7 @@ from ..base.errors import Failure
 from ..protocol.caller import Caller
 from ..store.catalog import Catalog
 from .revocation import revoke
-from .tokens import Verifier
+from .verifier import Verifier
 
 SESSION_AUDIENCE = "trunkline.session"
 

@@ -34,7 +34,7 @@ class Caller(BaseModel):
     sid: str | None = None
     via: str | None = None
     rev: int | None = None
-    """With the three before it, the claims by which the token is revoked."""
+    """`jti`, `sid`, `via` and `rev` are the claims by which the token can be revoked."""
 
     @property
     def account(self) -> str:

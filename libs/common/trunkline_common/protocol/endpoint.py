@@ -5,11 +5,13 @@ endpoints, and they stack.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
-from .caller import Caller
 from .message import Message
 from .revisions import VERSION_HEADER, is_modern
+
+if TYPE_CHECKING:  # `trunkline call` loads this module, and starts faster without pydantic
+    from .caller import Caller
 
 Verb = Literal["POST", "GET", "DELETE"]
 
@@ -27,7 +29,7 @@ class Request:
     """What this endpoint answered `initialize` with. The gateway has checked that it is the owner's."""
     moved: bool = False
     """The session was opened by another executor instance, which may still hold calls of it."""
-    caller: Caller | None = None
+    caller: "Caller | None" = None
     """Who is calling. It stays inside the platform: beyond a tunnel this is None."""
 
     @property
@@ -52,10 +54,10 @@ class Stream(Protocol):
     """Carries what comes before the response: progress, logs, notifications and the server's own requests."""
 
     def open(self, session: str | None = None) -> None:
-        """Fix the status at 200. A GET calls it once it stands; `initialize` does before it sends anything."""
+        """Fix the status at 200. A GET calls it once it is established; `initialize` does before it sends anything."""
 
     async def send(self, message: Message) -> None:
-        """Pass a message on. It opens the stream, and waits only while the way out is congested."""
+        """Pass a message on. It opens the stream, and waits only while the bus or tunnel is congested."""
 
 
 class Endpoint(Protocol):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..base.errors import Failure, Outcome
 from ..base.tracing import trace_id_of
@@ -10,7 +10,7 @@ from .caller import Caller
 from .endpoint import Verb
 
 FORMAT = 2
-"""Of the stored resources that this release can serve. From 2 on, URLs' queries and arguments may be sealed."""
+"""The format of stored resources that this release can serve. From 2 on, URLs' queries and arguments may be sealed."""
 
 
 class Address(NamedTuple):
@@ -31,11 +31,16 @@ class BodyRef(BaseModel):
 
 
 class Envelope(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     body: bytes = Field(b"", exclude=True, repr=False)
     """The MCP message. It travels beside the envelope, as bytes."""
-    stowed: BodyRef | None = None
+    body_ref: BodyRef | None = Field(None, validation_alias="stowed", serialization_alias="stowed")
+    """Set in place of a large `body`. The JSON key is the one that the first release reads."""
 
-    __setattr__ = object.__setattr__  # pydantic's own notes which fields were set, at ten times the cost
+    # Every call sets several fields, and pydantic's own method is four times slower. This relies on its keeping fields
+    # in `__dict__`, so its version is bounded and a test checks that.
+    __setattr__ = object.__setattr__
 
 
 class Call(Envelope):
@@ -148,7 +153,7 @@ class Heartbeat(Envelope):
     url: str = ""
     """Where other services reach its HTTP port."""
     holds: frozenset[str] = frozenset()
-    """What it has that others lack: tunnels, warm jobs, owners whose state it keeps."""
+    """What only this instance has: tunnels, warm jobs, owners whose state it keeps."""
     fault: str | None = None
     """Why it is not ready. Its state is then `draining`, so that peers send it nothing new."""
     sent: float

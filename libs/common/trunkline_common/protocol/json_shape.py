@@ -29,7 +29,7 @@ def more_values_than(data: bytes, limit: int) -> bool:
 
 
 def _openings(data: bytes) -> int:
-    """One of these marks stands before each value but the outermost."""
+    """Every value but the outermost follows a comma or an opening bracket."""
     return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 

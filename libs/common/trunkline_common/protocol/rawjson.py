@@ -30,7 +30,7 @@ _STAND_INS = {b"\\ud": b"\\u0", b"\\uD": b"\\u0", b"NaN": b"[ ]", b"-Infinity": 
 
 
 class TooManyValues(Failure, ValueError):
-    """A reader that treats it as malformed JSON may. Left alone, it ends the call with its own reason."""
+    """Catch it as a `ValueError` to treat it as malformed JSON. Otherwise it ends the call with its own reason."""
 
     def __init__(self, what: str) -> None:
         super().__init__(TOO_MANY_VALUES, what)
@@ -58,7 +58,7 @@ def items(data: bytes | Raw, limit: int) -> list[Raw]:
 
 
 def _member_values(data: bytes | Raw) -> list[Raw]:
-    """With those of repeated keys. The hook that makes each key stops the parser at the first one too many."""
+    """Includes the values of repeated keys. The hook that makes each key stops the parser at the first one too many."""
     numbers = count(1)
 
     def new_key(_type: type, _text: str) -> _Key:

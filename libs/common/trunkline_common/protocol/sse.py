@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .message import one_line
 
-_LONGEST_NAME = 16  # a longer one is of no field that we know
+_LONGEST_NAME = 16  # longer than any field name that we read
 
 KEEP_ALIVE = b": keep-alive\n\n"
 
@@ -85,7 +85,7 @@ class SseParser:
             self._id = value.decode(errors="replace") or None
         elif name == b"retry" and value.isdigit() and len(value) < 10:
             self.retry_ms = int(value)
-        elif not name and not self._data:  # comments between events add up to nothing
+        elif not name and not self._data:  # comments between events do not count towards the limit
             self._size = 0
 
     def _finish_event(self) -> SseEvent | None:

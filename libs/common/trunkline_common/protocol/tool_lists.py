@@ -22,8 +22,8 @@ UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
-_MANY_BYTES = 64 * 1024
-_ENVELOPE = (VERSION_KEY, CAPABILITIES_KEY, META + "clientInfo")
+_THREAD_ABOVE_BYTES = 64 * 1024
+_KEPT_META = (VERSION_KEY, CAPABILITIES_KEY, META + "clientInfo")
 _KEPT_HEADERS = (VERSION_HEADER, "traceparent", "tracestate", "baggage")
 
 
@@ -41,7 +41,7 @@ class ListRefused(Exception):
 
 
 def result_of(response: Response) -> dict[str, Raw]:
-    """A client that reads keys in any letter case must find no list beside the one that is judged."""
+    """Refuses keys that differ only in letter case: a client might read an unfiltered list from one."""
     fields = response.message.fields if response.message else {}
     result = object_or_empty(fields.get("result"))
     for members, name in ((fields, "result"), (result, "tools")):
@@ -51,9 +51,9 @@ def result_of(response: Response) -> dict[str, Raw]:
 
 
 async def for_each_tool(convert: Callable[[_T], _U], tools: list[_T], size: int) -> list[_U]:
-    """`size` is the tools' in bytes. A long list is converted in a thread, so that other calls go on."""
+    """`size` is their total in bytes. A long list is converted in a thread, so that other calls go on."""
     converted = map(convert, tools)
-    return await asyncio.to_thread(list, converted) if size > _MANY_BYTES else list(converted)
+    return await asyncio.to_thread(list, converted) if size > _THREAD_ABOVE_BYTES else list(converted)
 
 
 async def tools_in(entries: list[Raw]) -> list[Tool]:
@@ -83,31 +83,29 @@ def alongside(request: Request, method: str, params: dict[str, Any]) -> Request:
     headers = {name: request.headers[name] for name in _KEPT_HEADERS if name in request.headers}
     if request.modern and request.message:
         headers["mcp-method"] = method
-        params = params | {"_meta": {key: value for key, value in request.message.meta.items() if key in _ENVELOPE}}
+        params = params | {"_meta": {key: value for key, value in request.message.meta.items() if key in _KEPT_META}}
     message = Message.build(id=f"trunkline-{secrets.token_hex(8)}", method=method, params=params)
     return replace(request, message=message, headers=headers)
 
 
-class Only:
-    """A `Stream` that passes on just the messages that are wanted, and fixes no status."""
+class _RequestsOnly(NamedTuple):
+    """A `Stream` that passes on only the server's own requests, and fixes no status."""
 
-    def __init__(self, stream: Stream, wanted: Callable[[Message], bool]) -> None:
-        self._stream, self._wanted = stream, wanted
+    stream: Stream
 
     def open(self, session: str | None = None) -> None:
         return
 
     async def send(self, message: Message) -> None:
-        if self._wanted(message):
-            await self._stream.send(message)
+        if message.is_request:
+            await self.stream.send(message)
 
 
 async def all_tools(endpoint: Endpoint, request: Request, stream: Stream, pager: Pager) -> list[Tool]:
-    """Every page, as the sender of `request` would get it. Only the server's questions go to `stream`."""
+    """Every page, as the sender of `request` would get it. Only the server's own requests go to `stream`."""
     tools: list[Tool] = []
-    questions = Only(stream, lambda message: message.is_request)
     for params in pager:
-        response = await endpoint.handle(alongside(request, LIST, params), questions)
+        response = await endpoint.handle(alongside(request, LIST, params), _RequestsOnly(stream))
         if not (result := result_of(response)):
             raise ListRefused(response)
         tools += await tools_in(pager.read(result))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # every command loads this module, and few need events
     from .events import Heartbeat
 
 NOT_CONNECTED = Reason("not_connected", 503, "The server is reached through a tunnel, and none is connected.")
-_SILENCE = 1.5
+_STALE_SECONDS = 1.5
 
 
 def runtimes_of(server_uid: str) -> str:
@@ -30,7 +30,7 @@ def agents_of(org: str, tenant: str, relay: str) -> str:
 
 
 def tunnel_key(session: str) -> str:
-    """What the instance holds that has a session's tunnel. A tunnel's id will do for the session."""
+    """The entry in `holds` of the instance that has a session's tunnel. It also takes a tunnel's id."""
     return f"tunnel:{session.partition('/')[0]}"
 
 
@@ -47,8 +47,8 @@ def shares(peer: Heartbeat, group: str) -> list[str]:
 def holders(peers: list[Heartbeat], wanted: str | None, group: str) -> list[Heartbeat]:
     """The instances with a session's tunnel; failing that those of its group, which know if it may come back.
 
-    A tunnel moves on from a dead instance long before presence gives that instance up, so silent ones come last.
+    A tunnel reconnects long before its old instance is taken for dead, so those with stale heartbeats are left out.
     """
     found = [peer for peer in peers if wanted in peer.holds] or [peer for peer in peers if group in peer.holds]
     newest = max((peer.sent for peer in found), default=0)
-    return [peer for peer in found if peer.sent > newest - _SILENCE]
+    return [peer for peer in found if peer.sent > newest - _STALE_SECONDS]

@@ -83,7 +83,7 @@ class Host:
         """
         loops = self._shared.loops
         async with AsyncExitStack() as stack:
-            await _unless(loops.died, self._serve(stack, on_ready))
+            await _run_unless(loops.died, self._serve(stack, on_ready))
             self._phase = loops.cause or "stopping"
         if loops.cause:
             raise SystemExit(f"Trunkline stopped because {loops.cause}.")
@@ -92,19 +92,19 @@ class Host:
         signalled = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-        if not await _unless(signalled, self._start(stack, on_ready)):
+        if not await _run_unless(signalled, self._start(stack, on_ready)):
             return
         await signalled.wait()
         signalled.clear()
         log.info("draining")
         with suppress(TimeoutError):
-            await _unless(signalled, asyncio.wait_for(self._drain(), self._shared.settings.drain_timeout))
+            await _run_unless(signalled, asyncio.wait_for(self._drain(), self._shared.settings.drain_timeout))
 
     async def _start(self, stack: AsyncExitStack, on_ready: Callable[[], Awaitable[None]] | None) -> None:
         shared, nodes = self._shared, list(self.nodes.values())
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**20), most_files))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(max_files, 2**20), max_files))
         if self._admin_port:
             admin = Listener(admin_app(self.why_not_ready), self._admin_port)
             await admin.open()
@@ -133,7 +133,7 @@ class Host:
         if self._port and apps:
             self._listener = Listener(route(apps), self._port)
             await self._listener.open()
-        gc.freeze()  # what start-up made stays for good; without this, every full collection walks it again
+        gc.freeze()  # objects made at start-up never die, so keep full collections from walking them
         gc.set_threshold(10_000, 10, 20)
         self._phase = None
         log.info("ready", extra={"instances": [node.id for node in nodes]})
@@ -165,7 +165,7 @@ class Host:
             await self._listener.close()
 
 
-async def _unless(interrupted: asyncio.Event, work: Awaitable[Any]) -> bool:
+async def _run_unless(interrupted: asyncio.Event, work: Awaitable[Any]) -> bool:
     """Run `work`, and cancel it once the event is set. Returns whether it finished."""
     task, interruption = asyncio.ensure_future(work), asyncio.ensure_future(interrupted.wait())
     try:

@@ -1,4 +1,4 @@
-"""What a service is given, and what it owes. Each service package has a `service.py` with `build(node)`."""
+"""What a service is given, and what it must implement. Each service package has a `service.py` with `build(node)`."""
 
 import asyncio
 import secrets
@@ -17,7 +17,7 @@ from ..bus.base import Bus
 from ..bus.presence import Presence
 from ..identity.connections.accounts import Accounts
 from ..identity.minting import Minter
-from ..identity.tokens import Verifier
+from ..identity.verifier import Verifier
 from ..net.egress import Egress
 from ..store.catalog import Catalog
 from ..store.database import Store
@@ -86,7 +86,7 @@ class Service:
         """Become ready. The instance is announced to its peers afterwards."""
 
     async def drain(self) -> None:
-        """Finish what is in hand; peers already send nothing new. Cancelled after `TRUNKLINE_DRAIN_TIMEOUT`."""
+        """Finish the running work; peers already send nothing new. Cancelled after `TRUNKLINE_DRAIN_TIMEOUT`."""
 
     async def stop(self) -> None:
         """End whatever is left, quickly."""

@@ -8,10 +8,10 @@ from .database import metadata
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MINUTE = 60_000_000
-_TOGETHER = ("name", "principal", "target", "folder")
-"""The index of each also holds the others: two common values that seldom meet are then searched without the table."""
-_PLACES = ("tenant", "org")
-INDEXED = (*_TOGETHER, *_PLACES)
+_COVERED = ("name", "principal", "target", "folder")
+"""Each one's index covers the others, so a search on two of them needs no table reads."""
+_SCOPES = ("tenant", "org")
+INDEXED = (*_COVERED, *_SCOPES)
 USUAL = {"outcome": "ok", "type": "call", "action": "tools/call"}
 """Nearly every row has these values, so the columns' indexes leave them out and cost a good call nothing."""
 
@@ -33,8 +33,8 @@ events = sa.Table(
     sa.Column("duration_ms", sa.Float),
     sa.Column("started_by", sa.Text),  # last, since earlier versions insert by position
     sa.Index("ix_audit_time", "time"),
-    *(sa.Index(f"ix_audit_{name}", name, "time", *(each for each in _TOGETHER if each != name)) for name in _TOGETHER),
-    *(sa.Index(f"ix_audit_{name}", name, "time") for name in _PLACES),
+    *(sa.Index(f"ix_audit_{name}", name, "time", *(each for each in _COVERED if each != name)) for name in _COVERED),
+    *(sa.Index(f"ix_audit_{name}", name, "time") for name in _SCOPES),
     sa.Index("ix_audit_trace_id", "trace_id"),
     *(
         sa.Index(f"ix_audit_{name}", name, "time", sqlite_where=unusual(name), postgresql_where=unusual(name))

@@ -33,9 +33,9 @@ REVISION = Gauge("trunkline_catalog_revision", "The last change that this replic
 POLL_INTERVAL = 0.5
 _READ_AGAIN_BATCH = 100
 # Leaving a row out of these lists changes a decision: a provider's groups escape deny rules, an older package runs.
-_LISTED_WHOLE = ("identityProvider", "package")
+_NEVER_PARTIAL = ("identityProvider", "package")
 BOOKKEEPING = ("revocation", "jobStarter", "identity", "signingKey")
-"""What jobs and sign-ins write all day. A watcher of servers and their settings ignores these."""
+"""The kinds that jobs and sign-ins write constantly. Watchers of servers and their settings ignore them."""
 
 
 class Edit(NamedTuple):
@@ -89,7 +89,7 @@ class Change:
 
 
 class Catalog(Index):
-    """`get` and `find` raise `UnreadableRow` for an unreadable row, and for anything in a place that it closes.
+    """`get` and `find` raise `UnreadableRow` for an unreadable row, and for anything in a scope that it blocks.
 
     Lists and `by_uid` leave such rows out, so code that acts on a resource's absence asks `unreadable` or `has` too.
     """
@@ -105,7 +105,7 @@ class Catalog(Index):
         self._max_age = max_age
         self._checked_at = -max_age
         self._refreshing = asyncio.Lock()
-        self._reaching: asyncio.Task[None] | None = None
+        self._catching_up: asyncio.Task[None] | None = None
         self._watchers: list[Callable[[list[Edit]], None]] = []
 
     @property
@@ -145,7 +145,7 @@ class Catalog(Index):
         return super().get(spec, scope, name)
 
     def all(self, spec: type[S], scope: Scope) -> list[Resource[S]]:
-        if spec.kind.name in _LISTED_WHOLE:
+        if spec.kind.name in _NEVER_PARTIAL:
             self.unreadable.refuse_kind(spec.kind.name, scope)
         return super().all(spec, scope)
 
@@ -154,7 +154,7 @@ class Catalog(Index):
         return bool(self.peek(ref) or self.unreadable.find(ref))
 
     def get_to_edit(self, ref: Ref) -> Resource[Spec] | None:
-        """Like `find`, but raises only for this very row, so that a closed place can still take a revocation."""
+        """Like `find`, but raises only for this very row, so that a revocation can be stored in a blocked scope."""
         self.unreadable.refuse_ref(ref)
         return self.peek(ref)
 
@@ -176,7 +176,7 @@ class Catalog(Index):
         self.watch_edits(lambda edits: callback() if any(edit.ref.kind not in ignoring for edit in edits) else None)
 
     def watch_edits(self, callback: Callable[[list[Edit]], None]) -> None:
-        """For a watcher that holds many things, and looks again only at those that the edits concern."""
+        """Like `watch`, but `callback` is given the edits, so that it can skip what they do not affect."""
         self._watchers.append(callback)
 
     async def refresh(self) -> None:
@@ -187,7 +187,7 @@ class Catalog(Index):
             began, known = time.monotonic(), self._position
             async with asyncio.timeout(30), self._store.read() as connection:
                 changes = await stored.changes_after(connection, known, self.store_keys)
-            if known == self._position or not changes.whole:  # otherwise a change here has reloaded it meanwhile
+            if known == self._position or not changes.is_reload:  # otherwise a change here has reloaded it meanwhile
                 self._apply(changes)
             self._checked_at = began
 
@@ -198,9 +198,9 @@ class Catalog(Index):
                 for _ in range(2):  # callers share a refresh, and the one under way may have begun too early
                     if revision <= self.revision:
                         return
-                    if self._reaching is None or self._reaching.done():
-                        self._reaching = asyncio.create_task(self._try_refresh())
-                    await asyncio.shield(self._reaching)
+                    if self._catching_up is None or self._catching_up.done():
+                        self._catching_up = asyncio.create_task(self._try_refresh())
+                    await asyncio.shield(self._catching_up)
         except TimeoutError:
             log.warning("the database is slow to deliver revision %d", revision)
 
@@ -219,7 +219,7 @@ class Catalog(Index):
             async with asyncio.timeout(30), self._store.read() as connection:
                 rows = await stored.read_again(connection, refs, self.store_keys)
             if generation == self.generation:  # otherwise this copy may be newer than what was read
-                self._take(rows)
+                self._update_rows(rows)
 
     async def _try_refresh(self) -> None:
         try:
@@ -243,23 +243,23 @@ class Catalog(Index):
                 await stored.release_revision(connection)
         if change.edits:
             position = stored.Position(revision, (next(iter(change.edits)), revision))
-            self._apply(stored.Changes(position, list(change.edits.items())))
+            self._apply(stored.Delta(position, list(change.edits.items())))
 
-    def _apply(self, changes: stored.Changes) -> None:
+    def _apply(self, changes: stored.Delta) -> None:
         rows = changes.rows
-        if changes.whole:
+        if changes.is_reload:
             log.warning("the database has gone back in time, so the catalog is loaded again")
             kept = {ref.folded for ref, _ in rows}
-            held = [*(item.ref for item in self), *(row.ref for row in self.unreadable)]
-            rows = [*((ref, None) for ref in held if ref.folded not in kept), *rows]
+            loaded = [*(item.ref for item in self), *(row.ref for row in self.unreadable)]
+            rows = [*((ref, None) for ref in loaded if ref.folded not in kept), *rows]
         elif changes.position.revision <= self.revision:
             return
         self._position = changes.position
         REVISION.set(self.revision)
-        self._take(rows)
+        self._update_rows(rows)
 
-    def _take(self, rows: Iterable[stored.Row]) -> None:
-        edits = [edit for ref, row in rows if (edit := self._take_row(ref, row))]
+    def _update_rows(self, rows: Iterable[stored.Row]) -> None:
+        edits = [edit for ref, row in rows if (edit := self._update_row(ref, row))]
         if edits:
             self.generation += 1
             for callback in self._watchers:
@@ -268,7 +268,7 @@ class Catalog(Index):
                 except Exception:
                     log.exception("a catalog watcher failed")
 
-    def _take_row(self, ref: Ref, row: Resource[Spec] | Unreadable | None) -> Edit | None:
+    def _update_row(self, ref: Ref, row: Resource[Spec] | Unreadable | None) -> Edit | None:
         old, was_unreadable = self.peek(ref), self.unreadable.find(ref)
         if isinstance(row, Unreadable):
             self.unreadable.put(row)

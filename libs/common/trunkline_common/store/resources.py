@@ -45,29 +45,29 @@ class Position(NamedTuple):
     """How far a reader has come."""
 
     revision: int = 0
-    witness: tuple[Ref, int] | None = None
-    """The newest row that it has read, and that row's revision, which only a restored backup can have lowered."""
+    newest_row: tuple[Ref, int] | None = None
+    """The newest row that it has read, and that row's revision, to detect a restored backup: only that lowers it."""
 
 
-class Changes(NamedTuple):
+class Delta(NamedTuple):
     position: Position
     rows: list[Row]
-    whole: bool = False
+    is_reload: bool = False
     """The database went back in time, so these are all its rows and the reader must drop any others."""
 
 
-async def changes_after(connection: AsyncConnection, known: Position, keys: Keyring | None) -> Changes:
-    ref, written = known.witness or (None, 0)
-    witness = sa.select(resources.c.revision).where(_row_of(ref) if ref else sa.false()).scalar_subquery()
-    revision, witnessed = (await connection.execute(sa.select(counter.c.revision, witness))).one()
-    if whole := revision < known.revision or (witnessed or 0) < written:
+async def changes_after(connection: AsyncConnection, known: Position, keys: Keyring | None) -> Delta:
+    ref, written = known.newest_row or (None, 0)
+    newest_row = sa.select(resources.c.revision).where(_row_of(ref) if ref else sa.false()).scalar_subquery()
+    revision, current = (await connection.execute(sa.select(counter.c.revision, newest_row))).one()
+    if is_reload := revision < known.revision or (current or 0) < written:
         known = Position()
     if revision == known.revision:
-        return Changes(known, [], whole)
+        return Delta(known, [], is_reload)
     found = await _select(connection, resources.c.revision > known.revision)
     rows = [_read(row, keys) for row in found]
-    newest = (rows[-1][0], found[-1].revision) if found else known.witness
-    return Changes(Position(max(revision, newest[1] if newest else 0), newest), rows, whole)
+    newest = (rows[-1][0], found[-1].revision) if found else known.newest_row
+    return Delta(Position(max(revision, newest[1] if newest else 0), newest), rows, is_reload)
 
 
 def _row_of(ref: Ref) -> sa.ColumnElement[bool]:

@@ -1,4 +1,4 @@
-"""Telling that the database answers but cannot be written, and telling when that is over."""
+"""Detects a database that answers but cannot be written, and its recovery."""
 
 import shutil
 from pathlib import Path
@@ -11,11 +11,11 @@ _BY_ERROR_CODE = {
     "53100": DISK_FULL,  # PostgreSQL's disk_full
     "25006": READ_ONLY,  # PostgreSQL's read_only_sql_transaction
 }
-_ROOM = 2**20
+_PROBE_BYTES = 2**20
 
-# A small write may still fit into a page that has room, so these take about `_ROOM` bytes.
-SQLITE_PROBE = (f"CREATE TABLE write_probe AS SELECT zeroblob({_ROOM})", "DROP TABLE write_probe")
-POSTGRESQL_PROBE = (f"CREATE TEMP TABLE write_probe ON COMMIT DROP AS SELECT generate_series(1, {_ROOM // 36})",)
+# A small write may still fit into a page that has room, so these take about `_PROBE_BYTES` bytes.
+SQLITE_PROBE = (f"CREATE TABLE write_probe AS SELECT zeroblob({_PROBE_BYTES})", "DROP TABLE write_probe")
+POSTGRESQL_PROBE = (f"CREATE TEMP TABLE write_probe ON COMMIT DROP AS SELECT generate_series(1, {_PROBE_BYTES // 36})",)
 
 
 def fault_of(error: BaseException) -> str | None:
@@ -25,4 +25,4 @@ def fault_of(error: BaseException) -> str | None:
 
 
 def disk_is_full(file: Path) -> bool:
-    return shutil.disk_usage(file.parent).free < _ROOM
+    return shutil.disk_usage(file.parent).free < _PROBE_BYTES

@@ -1,4 +1,4 @@
-"""Holds a pinned server to its approved tools, even for a client that never lists them again."""
+"""Compares a pinned server's current tools with the approved ones, even for a client that never lists them again."""
 
 import asyncio
 import math
@@ -19,13 +19,13 @@ from trunkline_common.protocol.revisions import CAPABILITIES_KEY
 from trunkline_common.protocol.tool_lists import Tool, all_tools, for_each_tool
 from trunkline_common.store.catalog import Catalog
 
-from .recorder import PinRecorder, Sighting, pin_of
+from .recorder import NamedPin, PinRecorder, pin_of
 
 TOOL_NOT_APPROVED = Reason("tool_not_approved", 403, "The server has `pinTools`, and the tool is new or has changed.")
 
-_Ask = Callable[[], Awaitable[list[Tool]]]
+_ListTools = Callable[[], Awaitable[list[Tool]]]
 Digests = dict[str, set[str]]
-"""By tool. A server may list one name twice."""
+"""By tool name. A server may list one name twice."""
 
 
 class PinSettings(EnvSettings):
@@ -33,30 +33,33 @@ class PinSettings(EnvSettings):
 
 
 @dataclass
-class _View:
-    """The tools as one caller sees them in one session, since another may be served by another process."""
+class _CachedList:
+    """The tools of one caller in one session. Other sessions may be served by other processes, with other tools."""
 
     listing: asyncio.Task[Digests]
     expires: float = math.inf
+    """Infinite while the listing runs, so that concurrent calls share it."""
 
 
-async def _sightings(tools: list[Tool]) -> list[Sighting]:
+async def _pins_for(tools: list[Tool]) -> list[NamedPin]:
     return await for_each_tool(lambda tool: (tool.name, pin_of(tool)), tools, sum(tool.size for tool in tools))
 
 
 class PinChecker:
     def __init__(self, catalog: Catalog, recorder: PinRecorder, call_timeout: float) -> None:
         self._catalog, self._recorder, self._call_timeout = catalog, recorder, call_timeout
-        self._recheck = PinSettings.load().pin_recheck
-        self._views: dict[str, dict[tuple[object, ...], _View]] = {}
+        self._max_age = PinSettings.load().pin_recheck
+        self._caches: dict[str, dict[tuple[object, ...], _CachedList]] = {}
 
     async def require_approved(self, server: Server, endpoint: Endpoint, request: Request, stream: Stream) -> None:
-        """Raise unless the called tool is, at the server, what was approved."""
+        """Raise unless the server's current definition of the called tool is approved."""
         name = (request.message and request.message.name) or ""
-        part = server.spec.cursor_for(name)
-        if part and not pins_of(self._catalog, server):  # the first list is whole
-            part = None
-        digests = (await self._look(server, endpoint, request, stream, part)).get(name)
+        cursor = server.spec.cursor_for(name)
+        if cursor and not pins_of(
+            self._catalog, server
+        ):  # the first list, which is approved as it is, must be complete
+            cursor = None
+        digests = (await self._digests(server, endpoint, request, stream, cursor)).get(name)
         pins = pins_of(self._catalog, server)
         if not digests:
             raise Refusal(TOOL_NOT_APPROVED, f"The server's tools are pinned, and it lists none named {name[:128]!r}.")
@@ -67,57 +70,57 @@ class PinChecker:
     async def pin_first_list(self, server: Server, inner: Endpoint, request: Request, stream: Stream) -> None:
         """Pin all that the server offers now, unless that has been done."""
         if pins_of(self._catalog, server) is None:
-            await self._look(server, inner, request, stream)
+            await self._digests(server, inner, request, stream)
 
     async def approved_of(self, server: Server, page: list[Tool]) -> list[Tool]:
-        seen = await _sightings(page)
-        await self._recorder.note(server, seen)
-        self._forget_contradicted(server, seen)
+        listed = await _pins_for(page)
+        await self._recorder.record(server, listed)
+        self._expire_outdated(server, listed)
         pins = pins_of(self._catalog, server)
-        withheld = {name for name, pin in seen if not (pins and pins.approves(name, pin.digest))}
+        withheld = {name for name, pin in listed if not (pins and pins.approves(name, pin.digest))}
         return [tool for tool in page if tool.name not in withheld]
 
-    def _forget_contradicted(self, server: Server, seen: list[Sighting]) -> None:
-        """No call may go by an older list than a client has seen."""
+    def _expire_outdated(self, server: Server, listed: list[NamedPin]) -> None:
+        """A call must never be checked against an older list than one that a client has received."""
         now = time.monotonic()
-        for view in self._views.get(server.uid, {}).values():
-            if now < view.expires < math.inf:
-                known = view.listing.result()
-                if any(pin.digest not in known.get(name, ()) for name, pin in seen):
-                    view.expires = 0
+        for cached in self._caches.get(server.uid, {}).values():
+            if now < cached.expires < math.inf:
+                known = cached.listing.result()
+                if any(pin.digest not in known.get(name, ()) for name, pin in listed):
+                    cached.expires = 0
 
     async def sweep(self) -> None:
         now = time.monotonic()
-        self._views = {
+        self._caches = {
             uid: fresh
-            for uid, views in self._views.items()
-            if (fresh := {key: view for key, view in views.items() if view.expires > now})
+            for uid, cache in self._caches.items()
+            if (fresh := {key: cached for key, cached in cache.items() if cached.expires > now})
         }
 
-    async def _look(
-        self, server: Server, inner: Endpoint, request: Request, stream: Stream, part: str | None = None
+    async def _digests(
+        self, server: Server, inner: Endpoint, request: Request, stream: Stream, cursor: str | None = None
     ) -> Digests:
         capabilities = request.message.meta.get(CAPABILITIES_KEY, b"") if request.message else b""
-        key = (server.revision, request.owner, request.session, request.version, bytes(capabilities), part)
-        views = self._views.setdefault(server.uid, {})
-        view = views.get(key)
-        if view is None or view.expires < time.monotonic():
-            view = views[key] = self._begin(server, partial(all_tools, inner, request, stream, Pager(part)))
-        return view.listing.result() if view.listing.done() else await asyncio.shield(view.listing)
+        key = (server.revision, request.owner, request.session, request.version, bytes(capabilities), cursor)
+        cache = self._caches.setdefault(server.uid, {})
+        cached = cache.get(key)
+        if cached is None or cached.expires < time.monotonic():
+            cached = cache[key] = self._start_listing(server, partial(all_tools, inner, request, stream, Pager(cursor)))
+        return cached.listing.result() if cached.listing.done() else await asyncio.shield(cached.listing)
 
-    def _begin(self, server: Server, ask: _Ask) -> _View:
-        def ended(listing: asyncio.Task[Digests]) -> None:
-            view.expires = 0 if listing.cancelled() or listing.exception() else time.monotonic() + self._recheck
+    def _start_listing(self, server: Server, list_tools: _ListTools) -> _CachedList:
+        def set_expiry(listing: asyncio.Task[Digests]) -> None:
+            cached.expires = 0 if listing.cancelled() or listing.exception() else time.monotonic() + self._max_age
 
-        view = _View(asyncio.create_task(self._list(server, ask)))
-        view.listing.add_done_callback(ended)
-        return view
+        cached = _CachedList(asyncio.create_task(self._list(server, list_tools)))
+        cached.listing.add_done_callback(set_expiry)
+        return cached
 
-    async def _list(self, server: Server, ask: _Ask) -> Digests:
+    async def _list(self, server: Server, list_tools: _ListTools) -> Digests:
         async with asyncio.timeout(server.spec.limits.call or self._call_timeout):
-            seen = await _sightings(await ask())
-        await self._recorder.note(server, seen)
+            listed = await _pins_for(await list_tools())
+        await self._recorder.record(server, listed)
         digests: Digests = {}
-        for name, pin in seen:
+        for name, pin in listed:
             digests.setdefault(name, set()).add(pin.digest)
         return digests

@@ -1,4 +1,4 @@
-"""The record of each pinned server's tools: those approved, and those seen to differ."""
+"""Stores each pinned server's tools: the approved ones, and the new or changed ones that await approval."""
 
 import asyncio
 import hashlib
@@ -21,12 +21,12 @@ from trunkline_common.store.database import UNAVAILABLE
 
 log = logging.getLogger(__name__)
 
-Sighting = tuple[str, Pin]
-_UNPINNED = ("_meta", "icons", "execution")  # a model reads none of these, and they differ between revisions
+NamedPin = tuple[str, Pin]
+_UNPINNED_KEYS = ("_meta", "icons", "execution")  # a model reads none of these, and they differ between revisions
 # Every replica holds the record in memory, and the server decides what goes into it.
-_MAX_TOOLS, _MAX_TEXT, _MAX_NAME = 5000, 4 * 2**20, 1024
-_REVISE_EVERY = 2.0  # for a server whose descriptions never hold still
-_WRITE_WAIT = 5.0
+_MAX_TOOLS, _MAX_DEFINITION_BYTES, _MAX_NAME = 5000, 4 * 2**20, 1024
+_REWRITE_SECONDS = 2.0  # limits the writes for a server whose descriptions change at every listing
+_WRITE_TIMEOUT_SECONDS = 5.0
 
 
 def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -41,7 +41,9 @@ _decode = json.JSONDecoder(object_pairs_hook=_keeping_repeats).decode
 
 
 def pin_of(tool: Tool) -> Pin:
-    definition = {key: _decode(bytes(value).decode()) for key, value in tool.members.items() if key not in _UNPINNED}
+    definition = {
+        key: _decode(bytes(value).decode()) for key, value in tool.members.items() if key not in _UNPINNED_KEYS
+    }
     text, output = _canonical(definition), definition.get("outputSchema")
     bridged = None
     if output is not None and not (isinstance(output, dict) and output.get("type") == "object"):
@@ -60,37 +62,39 @@ def _digest(text: str) -> str:
 class PinRecorder:
     def __init__(self, catalog: Catalog, tasks: Tasks, service: str) -> None:
         self._catalog, self._tasks, self._service = catalog, tasks, service
-        self._revised: TTLCache[str, bool] = TTLCache(10_000, _REVISE_EVERY)
+        self._recently_written: TTLCache[str, bool] = TTLCache(10_000, _REWRITE_SECONDS)
         self._writing: dict[str, asyncio.Task[None]] = {}
 
-    async def note(self, server: Server, seen: list[Sighting]) -> None:
-        """Approve the first list ever seen, which must be whole. After that, put what differs up for approval."""
+    async def record(self, server: Server, listed: list[NamedPin]) -> None:
+        """Approve the first list ever seen, which must be complete. Later, store what differs as pending."""
         uid, catalog = server.uid, self._catalog
-        for _ in ("another's write, perhaps", "our own"):
-            if not self._has_news(server, seen):
+        for _ in range(2):  # the first round may only wait for another call's write
+            if not self._needs_write(server, listed):
                 break
             if uid not in self._writing:
-                self._writing[uid] = self._tasks.spawn(self._write(server, seen))
-            if not (await asyncio.wait([self._writing[uid]], timeout=_WRITE_WAIT))[0]:
+                self._writing[uid] = self._tasks.spawn(self._write(server, listed))
+            if not (await asyncio.wait([self._writing[uid]], timeout=_WRITE_TIMEOUT_SECONDS))[0]:
                 break
         if pins_of(catalog, server) is None:
             raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the server's tools cannot be pinned.")
 
-    def _has_news(self, server: Server, seen: list[Sighting]) -> bool:
+    def _needs_write(self, server: Server, listed: list[NamedPin]) -> bool:
         old = pins_of(self._catalog, server)
         if old is None:
             return True
-        pending = _updated(old, seen).pending
-        return pending != old.pending and not (server.uid in self._revised and pending.keys() <= old.pending.keys())
+        pending = _updated(old, listed).pending
+        return pending != old.pending and not (
+            server.uid in self._recently_written and pending.keys() <= old.pending.keys()
+        )
 
-    async def _write(self, server: Server, seen: list[Sighting]) -> None:
+    async def _write(self, server: Server, listed: list[NamedPin]) -> None:
         catalog, scope = self._catalog, server.ref.scope
         try:
             async with catalog.change() as change:
                 if catalog.by_uid(ServerSpec, server.uid) is None:
                     return
                 old = pins_of(catalog, server)
-                new = _updated(old or PinsSpec(approved=_bounded(dict(reversed(seen)))), seen)
+                new = _updated(old or PinsSpec(approved=_bounded(dict(reversed(listed)))), listed)
                 await change.put(Ref(PinsSpec.kind.name, scope, server.uid), new)
                 if old is None:
                     change.record(self._event(server, "pin"))
@@ -101,27 +105,27 @@ class PinRecorder:
             return
         finally:
             del self._writing[server.uid]
-        self._revised[server.uid] = True
+        self._recently_written[server.uid] = True
 
     def _event(self, server: Server, action: str, tool: str | None = None) -> AuditEvent:
-        place: dict[str, Any] = server.ref.scope._asdict()
-        data = AuditData(**place, action=action, target=f"server {server.ref.name}", name=tool)
+        scope: dict[str, Any] = server.ref.scope._asdict()
+        data = AuditData(**scope, action=action, target=f"server {server.ref.name}", name=tool)
         return new_event(self._service, "trunkline.change", data)
 
 
-def _updated(old: PinsSpec, seen: list[Sighting]) -> PinsSpec:
-    differing = {name: pin for name, pin in seen if not old.approves(name, pin.digest)}
-    names = {name for name, _ in seen}
-    still = {name: pin for name, pin in old.pending.items() if name in differing or name not in names}
-    return PinsSpec(approved=old.approved, pending=_bounded(still | differing))
+def _updated(old: PinsSpec, listed: list[NamedPin]) -> PinsSpec:
+    differing = {name: pin for name, pin in listed if not old.approves(name, pin.digest)}
+    names = {name for name, _ in listed}
+    kept = {name: pin for name, pin in old.pending.items() if name in differing or name not in names}
+    return PinsSpec(approved=old.approved, pending=_bounded(kept | differing))
 
 
 def _bounded(pins: Mapping[str, Pin]) -> dict[str, Pin]:
     """A tool that does not fit is never approved. A definition that does not fit leaves only its digest."""
     kept: dict[str, Pin] = {}
-    room = _MAX_TEXT
+    bytes_left = _MAX_DEFINITION_BYTES
     for name, pin in pins.items():
         if len(kept) < _MAX_TOOLS and len(name) <= _MAX_NAME and name.isprintable():
-            kept[name] = pin if len(pin.definition) <= room else pin.model_copy(update={"definition": ""})
-            room -= len(kept[name].definition)
+            kept[name] = pin if len(pin.definition) <= bytes_left else pin.model_copy(update={"definition": ""})
+            bytes_left -= len(kept[name].definition)
     return kept

@@ -16,7 +16,7 @@ _SLICES = 100
 
 @dataclass(slots=True)
 class Slice:
-    """Calls made close together. They all count until the last has left the period, so the limit is never passed."""
+    """Calls made close together. They all count until the last one expires, so the limit is never exceeded."""
 
     owner: str
     first: float
@@ -36,8 +36,8 @@ class _Window:
     """The slice that this dispatcher last counted in. It never adds to another dispatcher's."""
 
 
-class Quotas:
-    """A sliding window whose size does not grow with the limit. A refused call is not counted."""
+class QuotaCounter:
+    """A sliding window whose memory does not grow with the limit. A refused call is not counted."""
 
     def __init__(self) -> None:
         self._windows: defaultdict[str, _Window] = defaultdict(_Window)

@@ -14,7 +14,7 @@ from trunkline_common.base import clock
 from trunkline_common.base.ids import new_id
 from trunkline_common.store.database import UNAVAILABLE, Store, metadata
 
-from .counter import Quotas, Slice
+from .counter import QuotaCounter, Slice
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +39,10 @@ SYNC_SECONDS = 0.5
 
 
 class QuotaStore:
-    """`Quotas` counts by the monotonic clock, and the table holds the time of day."""
+    """`QuotaCounter` counts by the monotonic clock, and the table holds the time of day."""
 
-    def __init__(self, store: Store, quotas: Quotas) -> None:
-        self._store, self._quotas = store, quotas
+    def __init__(self, store: Store, counter: QuotaCounter) -> None:
+        self._store, self._counter = store, counter
         self._writer = new_id()
         self._version_read = 0
         self._syncing = asyncio.Lock()
@@ -53,11 +53,11 @@ class QuotaStore:
         query = sa.select(quota_slices).where(_table.version > self._version_read)
         async with self._store.read() as connection:
             rows = (await connection.execute(query)).all()
-        shift = time.monotonic() - clock.now()
+        clock_offset = time.monotonic() - clock.now()
         for number, row in enumerate(rows, 1):
             if row.writer != self._writer:
-                last = row.last + shift
-                self._quotas.merge(Slice(row.owner, last, last, row.expires + shift, row.calls, row.id))
+                last = row.last + clock_offset
+                self._counter.merge(Slice(row.owner, last, last, row.expires + clock_offset, row.calls, row.id))
             if number % _ROWS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         self._version_read = max((row.version for row in rows), default=self._version_read)
@@ -76,10 +76,10 @@ class QuotaStore:
             self._failing = False
 
     async def _save(self) -> None:
-        slices = [replace(unsaved) for unsaved in self._quotas.unsaved.values()]
+        slices = [replace(unsaved) for unsaved in self._counter.unsaved.values()]
         if not slices:
             return
-        shift = clock.now() - time.monotonic()
+        clock_offset = clock.now() - time.monotonic()
         insert = self._store.insert(quota_slices)
         changing = {name: insert.excluded[name] for name in ("calls", "last", "expires", "version")}
         async with self._store.write() as connection:
@@ -87,7 +87,13 @@ class QuotaStore:
                 await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
             version = max((await connection.execute(_NEWEST_VERSION)).scalar_one(), self._version_read) + 1
             rows = [
-                {"id": s.id, "owner": s.owner, "calls": s.calls, "last": s.last + shift, "expires": s.expires + shift}
+                {
+                    "id": s.id,
+                    "owner": s.owner,
+                    "calls": s.calls,
+                    "last": s.last + clock_offset,
+                    "expires": s.expires + clock_offset,
+                }
                 | {"writer": self._writer, "version": version}
                 for s in slices
             ]
@@ -96,5 +102,5 @@ class QuotaStore:
             expired = _table.expires < clock.now(), _table.version < version
             await connection.execute(sa.delete(quota_slices).where(*expired))
         for saved in slices:
-            if self._quotas.unsaved.get(saved.id) == saved:
-                del self._quotas.unsaved[saved.id]
+            if self._counter.unsaved.get(saved.id) == saved:
+                del self._counter.unsaved[saved.id]

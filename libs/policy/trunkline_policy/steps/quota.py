@@ -7,7 +7,7 @@ from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.events import quota_key_of
 from trunkline_common.service.node import Node
 
-from ..quotas.counter import Quotas
+from ..quotas.counter import QuotaCounter
 from ..quotas.store import SYNC_SECONDS, QuotaStore
 from ..step import CALL_TOOL, Attempt, Stage, Step, Verdict
 
@@ -22,7 +22,7 @@ class Quota(Step):
 
     def charge(self, attempt: Attempt) -> None:
         if attempt.method == CALL_TOOL and (limit := attempt.server.spec.rate_limit):
-            self._counts.take(quota_key_of(attempt.server.uid, attempt.caller), limit, time.monotonic())
+            self._counter.take(quota_key_of(attempt.server.uid, attempt.caller), limit, time.monotonic())
 
     def explain(self, attempt: Attempt) -> Verdict:
         limit = attempt.server.spec.rate_limit
@@ -30,8 +30,8 @@ class Quota(Step):
         return Verdict(True, f"Each caller may make {limit.calls} calls per {format_duration(limit.per)}.")
 
     async def start(self, node: Node) -> None:
-        self._counts = Quotas()
-        self._store = QuotaStore(node.store, self._counts)
+        self._counter = QuotaCounter()
+        self._store = QuotaStore(node.store, self._counter)
         await self._store.load()
         node.tasks.every(SYNC_SECONDS, self._store.sync)
         node.tasks.every(60, self._sweep)
@@ -41,4 +41,4 @@ class Quota(Step):
             await self._store.sync()
 
     async def _sweep(self) -> None:
-        self._counts.sweep(time.monotonic())
+        self._counter.sweep(time.monotonic())

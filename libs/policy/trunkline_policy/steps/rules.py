@@ -7,6 +7,7 @@ from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.model.kinds.controls import Rule
 from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.caller import Caller
+from trunkline_common.protocol.tool_lists import Tool
 from trunkline_common.store.catalog import Catalog
 
 from ..step import CALL_TOOL, Attempt, Stage, Step, Verdict
@@ -55,6 +56,10 @@ class Rules(Step):
         if allowed:
             return Verdict(True, "No rule denies it.")
         return Verdict(False, "The server has allow rules, and none covers this caller and tool.")
+
+    async def visible_tools(self, server: Server, caller: Caller, tools: list[Tool]) -> list[Tool]:
+        """Bypasses the cache, which a server could fill with names of any length."""
+        return [tool for tool in tools if decide(server.spec.rules, caller, tool.name).allowed]
 
     def list_version(self, server: Server) -> object:
         return server.spec.rules

@@ -3,7 +3,6 @@
 import random
 
 from trunkline_common.base.errors import OVERLOADED, Reason, Refusal
-from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.calls.pending import PendingCall
 from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.events import Call
@@ -14,10 +13,7 @@ from ..internal_client import InternalClient
 class JobsClient(InternalClient):
     """Its calls go straight to a mailbox. No client can send one there, and rules and rates are not applied twice."""
 
-    async def place(self, call: Call, server: Server) -> PendingCall:
-        self._require_bus()
-        if len(call.body) > INLINE_LIMIT:
-            await self._node.bus.offload(call)
+    def _submit(self, call: Call, server: Server) -> PendingCall:
         peers = [peer for peer in self._node.presence.instances("jobs") if peer.state != "draining"]
         if not peers:
             raise Refusal(Reason.named("no_executor", 503), "No instance of the jobs service is running.")

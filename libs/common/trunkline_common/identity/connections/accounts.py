@@ -90,9 +90,9 @@ class Accounts:
 
     def _audit(self, change: Change, action: str, account: AccountSpec, principal: str) -> None:
         if connection := self._catalog.by_uid(ConnectionSpec, account.connection):
-            place, target = connection.ref.scope._asdict(), f"connection {connection.ref.name}"
+            scope, target = connection.ref.scope._asdict(), f"connection {connection.ref.name}"
             destination = split_query(account.destination)[0]
-            data = AuditData(**place, principal=principal, action=action, target=target, name=destination)
+            data = AuditData(**scope, principal=principal, action=action, target=target, name=destination)
             change.record(new_event(self._service, "trunkline.auth", data))
 
     async def load(self, uid: str) -> Stored | None:
@@ -108,7 +108,7 @@ class Accounts:
         return Stored(uid, row.version, msgspec.json.decode(opened, type=Tokens))
 
     async def lease(self, stored: Stored, seconds: float) -> bool:
-        """Win the sole right to refresh these tokens. No transaction stays open while the upstream answers."""
+        """Take the sole right to refresh these tokens. No transaction stays open while the upstream answers."""
         now = time.time()
         update = sa.update(account_tokens).where(stored.unchanged, _c.leased_until < now)
         async with self._store.write() as connection:
@@ -128,15 +128,15 @@ class Accounts:
 
     async def sweep(self) -> None:
         """Erase what can no longer be used."""
-        if self._spent():
+        if self._orphans():
             async with self._catalog.change() as change:
-                for ref in self._spent():
+                for ref in self._orphans():
                     change.delete(ref)
-        living = sa.select(resources.c.uid).where(resources.c.kind == AccountSpec.kind.name)
+        existing = sa.select(resources.c.uid).where(resources.c.kind == AccountSpec.kind.name)
         async with self._store.write() as connection:
-            await connection.execute(sa.delete(account_tokens).where(_c.uid.not_in(living)))
+            await connection.execute(sa.delete(account_tokens).where(_c.uid.not_in(existing)))
 
-    def _spent(self) -> list[Ref]:
+    def _orphans(self) -> list[Ref]:
         catalog = self._catalog
         accounts, registrations = catalog.below(AccountSpec, Scope()), catalog.below(RegistrationSpec, Scope())
         orphans = [

@@ -1,4 +1,4 @@
-"""The place that an account fills, and the link with which one user can fill it."""
+"""Which account a call needs (by connection, user and destination), and the link with which a user connects it."""
 
 import hashlib
 import json
@@ -26,9 +26,9 @@ class Slot:
     """Tokens go only where their user was told that they would, so each destination has its own account."""
 
     connection: Resource[ConnectionSpec]
-    """Revealed."""
+    """With its secrets decrypted."""
     destination: str
-    """Revealed, so it may hold a secret. `address` is for showing."""
+    """Decrypted, so it may hold a secret. `address` is for showing."""
     is_server: bool
     """Whether the destination is an MCP server's URL, and not an API's origin."""
     user: str
@@ -52,8 +52,8 @@ class Slot:
 
     def seal(self, keys: Keyring) -> str:
         connection, expires = self.connection, int(time.time() + LINK_LIFETIME)
-        facts = [connection.uid, connection.spec.terms, self.destination, self.is_server, self.user, expires]
-        return keys.seal_text(json.dumps(facts).encode(), _CONTEXT)
+        fields = [connection.uid, connection.spec.terms, self.destination, self.is_server, self.user, expires]
+        return keys.seal_text(json.dumps(fields).encode(), _CONTEXT)
 
     def link(self, settings: Settings) -> str:
         """It grants nothing: whoever opens it must sign in as the user that it names."""
@@ -62,10 +62,10 @@ class Slot:
     @classmethod
     def unseal(cls, catalog: Catalog, keys: Keyring, sealed: str) -> "Slot":
         try:
-            facts = json.loads(keys.open_text(sealed, _CONTEXT))
+            fields = json.loads(keys.open_text(sealed, _CONTEXT))
         except BrokenSeal:
             raise Refusal(LINK_INVALID, "This link is incomplete or altered. Copy all of it.") from None
-        uid, terms, destination, is_server, user, expires = facts
+        uid, terms, destination, is_server, user, expires = fields
         found = catalog.by_uid(ConnectionSpec, uid)
         connection = revealed(found, keys) if found else None
         if expires < time.time() or connection is None or connection.spec.terms != terms:

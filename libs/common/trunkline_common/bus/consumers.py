@@ -1,4 +1,4 @@
-"""Readers of one topic each. A reader that fails or stalls says why, and subscribes afresh until it reads again."""
+"""Consumers of one topic each. One that fails or stalls sets `fault`, and subscribes again until it can read."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from aiokafka import TopicPartition as Partition
 from aiokafka.errors import KafkaError
 from faststream.kafka import TopicPartition
 
-from .metadata import CHECK_INTERVAL, Metadata
+from .metadata import CHECK_SECONDS, TopicMetadata
 from .subscription import Batch, Subscription
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ _START_TIMEOUT = 30
 _STOP_TIMEOUT = 5
 
 
-class Reader(ABC):
-    def __init__(self, connection: dict[str, Any], metadata: Metadata, name: str) -> None:
+class Consumer(ABC):
+    def __init__(self, connection: dict[str, Any], metadata: TopicMetadata, name: str) -> None:
         self.fault: str | None = None
         self.started = asyncio.Event()
         """Set once it has first been seen to read."""
@@ -54,7 +54,7 @@ class Reader(ABC):
                 except (KafkaError, OSError) as error:
                     self.fault = f"cannot read the topic {self._topic}: {str(error) or 'Kafka does not answer'}"
                     log.warning(self.fault)
-            await asyncio.sleep(CHECK_INTERVAL)
+            await asyncio.sleep(CHECK_SECONDS)
 
     async def _read(self) -> None:
         """Read until the topic goes, or loses our partition."""
@@ -62,14 +62,14 @@ class Reader(ABC):
         try:
             async with asyncio.timeout(_START_TIMEOUT):
                 await self._start(subscription)
-                while self._has_partitions() and not self._is_reading(subscription):  # noqa: ASYNC110  no event tells
+                while self._has_partitions() and not self._is_reading(subscription):  # noqa: ASYNC110  there is no event to wait for
                     await asyncio.sleep(0.02)
             idle_checks = 0
             while self._has_partitions():
                 self.fault = None
                 self.started.set()
-                await asyncio.sleep(CHECK_INTERVAL)
-                # The client recovers from an outage of all Kafka by itself, and keeps its place meanwhile.
+                await asyncio.sleep(CHECK_SECONDS)
+                # The client recovers from an outage of all Kafka by itself, and keeps its offsets meanwhile.
                 idle_checks = 0 if self._is_reading(subscription) or not self._metadata.reachable else idle_checks + 1
                 if idle_checks >= STALLED_CHECKS:
                     raise TimeoutError("its reader has stalled")
@@ -80,18 +80,18 @@ class Reader(ABC):
                     await subscription.stop()
 
 
-class PartitionReader(Reader):
+class PartitionConsumer(Consumer):
     """Reads one partition from its end, outside any group."""
 
     def __init__(
         self,
         connection: dict[str, Any],
-        metadata: Metadata,
+        metadata: TopicMetadata,
         name: str,
         handler: Callable[[Batch], None],
         on_partition: Callable[[int], None] | None = None,
     ) -> None:
-        """With `on_partition` it takes any partition and says which, and another if that one goes. Else the first."""
+        """Reads partition 0, or with `on_partition` a random one, which it reports. It picks again if that is gone."""
         super().__init__(connection, metadata, name)
         self._handler, self._on_partition = handler, on_partition
         self._partition = None if on_partition else 0
@@ -122,7 +122,7 @@ class PartitionReader(Reader):
 
 
 class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Holds a rebalance back while a batch is in hand, so that a commit is judged under the batch's own generation."""
+    """Delays a rebalance while a batch is handled, so that its commit belongs to the generation that fetched it."""
 
     def __init__(self) -> None:
         self.busy = asyncio.Lock()
@@ -137,26 +137,26 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self.joined = True
 
 
-class GroupReader(Reader):
+class GroupConsumer(Consumer):
     """Reads as a member of a group, and commits only when its handler says so."""
 
     def __init__(
         self,
         connection: dict[str, Any],
-        metadata: Metadata,
+        metadata: TopicMetadata,
         name: str,
         group: str,
         handler: Callable[[Batch, Commit], Awaitable[None]],
         *,
-        urgent: bool,
+        low_latency: bool,
     ) -> None:
-        """Unless the reading is `urgent`, the handler may take as long as it likes."""
+        """Without `low_latency`, a slow handler does not count as a stall."""
         super().__init__(connection, metadata, name)
-        self._group, self._handler, self._urgent = group, handler, urgent
+        self._group, self._handler, self._low_latency = group, handler, low_latency
 
     def _is_reading(self, subscription: Subscription) -> bool:
         fetched = subscription.has_fetched()
-        return (fetched and self._membership.joined) or (self._membership.busy.locked() and not self._urgent)
+        return (fetched and self._membership.joined) or (self._membership.busy.locked() and not self._low_latency)
 
     def _subscribe(self) -> Subscription:
         membership = self._membership = _Membership()
@@ -183,7 +183,7 @@ class GroupReader(Reader):
             session_timeout_ms=6000,  # the least that a broker accepts by default
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=6000,
-            fetch_max_wait_ms=100 if self._urgent else 500,  # a partition left out of a fetch waits that long
+            fetch_max_wait_ms=100 if self._low_latency else 500,  # a partition left out of a fetch waits that long
             max_records=2000,
         )
         return subscription

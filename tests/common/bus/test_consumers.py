@@ -12,7 +12,7 @@ from trunkline_cli.operator.doctor.bus import examine
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.loops import Loops
 from trunkline_common.base.settings import KafkaSettings
-from trunkline_common.bus import readers
+from trunkline_common.bus import consumers
 from trunkline_common.bus.acls import USES
 from trunkline_common.bus.admin import existing_topics, prepare_topics
 from trunkline_common.bus.kafka import KafkaBus
@@ -53,7 +53,7 @@ async def test_a_reader_that_stops_is_named_and_goes_on_from_where_it_was(settin
         return await getmany(consumer, *args, **options)
 
     monkeypatch.setattr(AIOKafkaConsumer, "getmany", hang_the_first_consumer)
-    monkeypatch.setattr(readers, "STALLED_CHECKS", 2)
+    monkeypatch.setattr(consumers, "STALLED_CHECKS", 2)
     bus, box = KafkaBus(settings, KEYS, USES["relay"]), []
     await bus.start(Loops())
     try:

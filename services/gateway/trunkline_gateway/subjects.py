@@ -1,4 +1,4 @@
-"""Which open calls and streams a change of the catalog may concern, so that the others cost nothing."""
+"""Matches catalog edits to open requests: a request is checked again only if it shares a subject with an edit."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,36 +12,46 @@ from trunkline_common.store.catalog import Catalog, Edit
 from .context import RequestContext
 
 Subject = str | Scope | tuple[Scope, str]
-"""The id of a token, grant, job, user or app; a place; or a tenant and the slug of a server in it."""
+"""The id of a token, grant, job, user or app; a scope; or a tenant and the slug of a server in it."""
 
-# Admission reads none of these. A kind that this module does not name concerns its whole tenant or organization.
-_NO_BEARING = {"asset", "pins", "package", "process", "connector", "apiWorkflow", "connection", "account", "relay"}
+# `Authorizer` reads none of these. A kind that this module does not name affects its whole tenant or organization.
+_IRRELEVANT_KINDS = {
+    "asset",
+    "pins",
+    "package",
+    "process",
+    "connector",
+    "apiWorkflow",
+    "connection",
+    "account",
+    "relay",
+}
 
 
-def subjects_of_visit(context: RequestContext) -> set[Subject]:
-    """Every text in the token and its caller counts as an id, so that none which can be revoked is overlooked."""
+def subjects_of_request(context: RequestContext) -> set[Subject]:
+    """Every string in the token and the caller counts as an id, so that no revocable id is missed."""
     address = context.address
     tenant = Scope(address.org, address.tenant)
     claims = jwt.decode(context.token, options={"verify_signature": False})
-    ids = _texts([claims, context.caller and context.caller.model_dump()])
+    ids = _strings([claims, context.caller and context.caller.model_dump()])
     return {Scope(), Scope(address.org), tenant, (tenant, address.slug), *ids}
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from _strings(item)
 
 
 def subjects_of_edit(catalog: Catalog, edit: Edit) -> Iterable[Subject]:
     ref = edit.ref
-    place = ref.inside if ref.kind in CONTAINERS else ref.scope
-    tenant = Scope(place.org, place.tenant)
+    scope = ref.inside if ref.kind in CONTAINERS else ref.scope
+    tenant = Scope(scope.org, scope.tenant)
     if edit.unreadable:
         return [tenant]
-    if ref.kind in _NO_BEARING:
+    if ref.kind in _IRRELEVANT_KINDS:
         return []
     if ref.kind in ("revocation", "jobStarter", "identity"):
         return [ref.name]

@@ -1,4 +1,4 @@
-"""Decides whether a token may reach the server at an address."""
+"""Finds the server at an address, and runs the gateway's policy steps for the caller."""
 
 from itertools import product
 
@@ -8,35 +8,35 @@ from trunkline_common.model.kinds.roles import RoleSpec
 from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.caller import Caller
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 from trunkline_policy import access
 from trunkline_policy.pipeline import Pipeline
 from trunkline_policy.step import Stage
 
 from .addresses import ServerAddress
 
-_REMEMBERED = 50_000
+_CACHE_SIZE = 50_000
 
 
-class Admission:
-    """Remembers what it allowed until the catalog changes."""
+class Authorizer:
+    """Caches what it allowed until the catalog changes."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._pipeline = Pipeline(node.catalog, Stage.GATEWAY)
+    def __init__(self, catalog: Catalog, public_url: str) -> None:
+        self._catalog, self._public_url = catalog, public_url
+        self._pipeline = Pipeline(catalog, Stage.GATEWAY)
         self._generation = -1
         self._allowed: dict[tuple[int, ServerAddress], tuple[Caller, Server]] = {}
 
     def server_for(self, caller: Caller, address: ServerAddress) -> Server:
-        if self._generation != self._node.catalog.generation or len(self._allowed) > _REMEMBERED:
-            self._generation, self._allowed = self._node.catalog.generation, {}
-        key = (id(caller), address)  # the entry holds the caller, so its id cannot pass to another
+        if self._generation != self._catalog.generation or len(self._allowed) > _CACHE_SIZE:
+            self._generation, self._allowed = self._catalog.generation, {}
+        key = (id(caller), address)  # the entry keeps the caller alive, so Python cannot reuse its id
         if key not in self._allowed:
             self._allowed[key] = (caller, self._decide(caller, address))
         return self._allowed[key][1]
 
     def _decide(self, caller: Caller, address: ServerAddress) -> Server:
-        catalog, public_url = self._node.catalog, self._node.settings.public_url
+        catalog, public_url = self._catalog, self._public_url
         folder = catalog.folder_by_key(address.org, address.tenant, address.folder_key)
         tenant_url = f"{public_url}/{address.org}/{address.tenant}"
         if caller.resource and caller.resource not in (public_url + address.path, tenant_url):
@@ -49,12 +49,12 @@ class Admission:
             raise
 
     def _permitted(self, caller: Caller, folder: Scope | None, slug: str) -> Server:
-        catalog = self._node.catalog
-        if folder and catalog.unreadable:  # only someone who may view the folder's servers learns of an unreadable one
+        catalog = self._catalog
+        # Only someone who may view the folder's servers learns that one is unreadable (`get` raises) or missing.
+        if folder and catalog.unreadable:
             access.require(catalog, caller, folder, "MCPServers.View")
         server = catalog.get(ServerSpec, folder, slug) if folder else None
         if server is None:
-            # Only someone who may view the folder's servers learns that one is missing.
             access.require(catalog, caller, folder, "MCPServers.View")
             raise Refusal(SERVER_NOT_FOUND, f"The folder has no server named {slug[:60]}.")
         self._pipeline.admit(server, caller)
@@ -62,15 +62,15 @@ class Admission:
 
     def _refuse_if_role_is_unreadable(self, tenant: Scope, folder: Scope | None) -> None:
         """Give the true reason to a caller whose role may be in a row that cannot be read."""
-        catalog = self._node.catalog
+        catalog = self._catalog
         if folder is None:
             for row in catalog.unreadable:
                 if row.ref.kind == "folder" and tenant.contains(row.ref.scope):
                     raise row.refusal()
             return
         groups = catalog.unreadable.of_kind("group", Scope(folder.org))
-        for place in folder.folders_upward():
-            catalog.unreadable.refuse_kind("role", place)
-            for role, group in product(catalog.all(RoleSpec, place), groups):
+        for scope in folder.folders_upward():
+            catalog.unreadable.refuse_kind("role", scope)
+            for role, group in product(catalog.all(RoleSpec, scope), groups):
                 if f"group:{group.ref.folded.name}" in role.spec.member_set:
                     raise group.refusal()

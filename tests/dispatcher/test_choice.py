@@ -1,0 +1,75 @@
+"""Each rule by which `routing.choose` picks an executor instance. No service runs."""
+
+import pytest
+
+from tests.support.calls import CALLER, SERVER
+from trunkline_common.base.errors import Refusal
+from trunkline_common.model.kinds.hosted import CommandServer
+from trunkline_common.model.kinds.self_hosted import SelfHostedServer
+from trunkline_common.model.resource import Resource
+from trunkline_common.protocol import tunnels
+from trunkline_common.protocol.events import Address, Call, Heartbeat, owner_of
+from trunkline_dispatcher.routing import choose
+
+HOSTED = Resource(SERVER.ref, SERVER.uid, CommandServer(type="command", command="uvx"), None, 1)
+TUNNELLED = Resource(SERVER.ref, SERVER.uid, SelfHostedServer(type="self-hosted"), None, 1)
+OWNER, WARM, GROUP = owner_of(SERVER.uid, CALLER), f"warm:{SERVER.uid}", tunnels.runtimes_of(SERVER.uid)
+SESSION = {"session": "t1/session", "holder": "a"}
+
+
+def peer(name, state="ready", *holds, sent=0):
+    return Heartbeat(service="any", instance=name, state=state, mailbox=Address("any", 0, name), holds=holds, sent=sent)
+
+
+def chosen(server, peers, **fields):
+    """The instance's name, or the reason for refusing."""
+    fixed = {"id": "call", "server": server.uid, "caller": CALLER, "reply_to": Address("replies", 0, "gateway")}
+    try:
+        return choose(Call(**fixed | fields, revision=0, created=0, start_by=0, traceparent=""), server, peers).instance
+    except Refusal as refusal:
+        return refusal.reason.name
+
+
+CASES = {
+    "no instance": (SERVER, [], {}, "no_executor"),
+    "all draining": (SERVER, [peer("a", "draining")], {}, "no_executor"),
+    "all full": (SERVER, [peer("a", "full"), peer("b", "draining")], {}, "overloaded"),
+    "a remote session leaves a dead instance": (SERVER, [peer("b")], SESSION, "b"),
+    "a remote session leaves a draining one": (SERVER, [peer("a", "draining"), peer("b")], SESSION, "b"),
+    "a follow-up stays": (SERVER, [peer("a", "draining"), peer("b")], SESSION | {"follow_up": True}, "a"),
+    "a hosted session stays": (HOSTED, [peer("a", "draining"), peer("b")], SESSION, "a"),
+    "a hosted session ends with its instance": (HOSTED, [peer("b")], SESSION, "session_not_found"),
+    "a caller's state is used even when full": (HOSTED, [peer("a", "full", OWNER), peer("b")], {}, "a"),
+    "but not while draining": (HOSTED, [peer("a", "draining", OWNER), peer("b")], {}, "b"),
+    "nor for a new session": (HOSTED, [peer("a", "full", OWNER), peer("b")], {"method": "initialize"}, "b"),
+    "a warm job on the first": (HOSTED, [peer("a", "ready", WARM), peer("b")], {}, "a"),
+    "a warm job on the second": (HOSTED, [peer("a"), peer("b", "ready", WARM)], {}, "b"),
+    "no tunnel": (TUNNELLED, [peer("a")], {}, "not_connected"),
+    "the only tunnel, though draining": (TUNNELLED, [peer("a"), peer("b", "draining", GROUP)], {}, "b"),
+    "a session follows its tunnel": (
+        TUNNELLED,
+        [peer("a", "ready", GROUP), peer("b", "ready", GROUP, "tunnel:t1")],
+        SESSION,
+        "b",
+    ),
+    "a stale claim to a tunnel loses": (
+        TUNNELLED,
+        [peer("a", "ready", GROUP, "tunnel:t1"), peer("b", "ready", GROUP, "tunnel:t1", sent=5)],
+        SESSION,
+        "b",
+    ),
+}
+
+
+@pytest.mark.parametrize(("server", "peers", "fields", "expected"), CASES.values(), ids=CASES)
+def test_the_choice(server, peers, fields, expected):
+    assert chosen(server, peers, **fields) == expected
+
+
+def test_new_sessions_are_spread_and_an_instance_that_leaves_moves_only_its_own():
+    def choices(names):
+        return [chosen(SERVER, map(peer, names), id=str(number), method="initialize") for number in range(60)]
+
+    before = choices("abc")
+    assert set(before) == set("abc") and choices("cba") == before
+    assert all(old in (new, "c") for old, new in zip(before, choices("ab"), strict=True))
