@@ -135,7 +135,3 @@ def _print_result(result: Json) -> None:
         print(printable(text) if stream.isatty() else text, file=stream)
     if not result.get("content") and "structuredContent" in result:
         emit(Format.json, result["structuredContent"])
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Manage")(call)
