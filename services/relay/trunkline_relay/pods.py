@@ -9,7 +9,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.bus.presence import Presence
-from trunkline_common.identity.tokens import Verifier, bearer_token
+from trunkline_common.identity.tokens import bearer_token
+from trunkline_common.identity.verifier import Verifier
 from trunkline_runtime.tunnel.link import SocketClosed
 
 if TYPE_CHECKING:

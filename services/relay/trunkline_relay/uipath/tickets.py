@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 from trunkline_common.base.errors import Refusal
 from trunkline_common.base.keys import BrokenSeal, Keyring
 from trunkline_common.identity.revocation import TICKET_LIFETIME
-from trunkline_common.identity.tokens import TOKEN_INVALID, TokenExpired, Verifier, as_of_now
+from trunkline_common.identity.tokens import TOKEN_INVALID, TokenExpired, as_of_now
+from trunkline_common.identity.verifier import Verifier
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog
 
