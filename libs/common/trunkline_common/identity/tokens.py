@@ -14,7 +14,7 @@ Claims besides the registered ones:
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..base import clock
 from ..base.errors import Failure, Reason, Refusal
@@ -115,16 +115,3 @@ class TokenExpired(Refusal):
 
     def __init__(self) -> None:
         super().__init__(TOKEN_INVALID, "The token has expired.")
-
-
-# Until the relay imports `Verifier` from `verifier.py`.
-if TYPE_CHECKING:
-    from .verifier import Verifier as Verifier
-else:
-
-    def __getattr__(name: str) -> object:
-        if name != "Verifier":
-            raise AttributeError(name)
-        from .verifier import Verifier
-
-        return Verifier
