@@ -11,7 +11,7 @@ from trunkline_common.protocol.message import Message
 from trunkline_runtime.process.framing import LineSplitter, parse_line
 from trunkline_runtime.process.launcher import Limits
 from trunkline_runtime.process.lifetime import Lifetime
-from trunkline_runtime.stdio.connection import Connection
+from trunkline_runtime.stdio.connection import StdioConnection
 from trunkline_runtime.wire import CANCELLED, LOG, PROGRESS, SUBSCRIPTION_KEY, NoStream
 
 noise = st.binary(max_size=40).filter(lambda text: b"\n" not in text)
@@ -91,7 +91,7 @@ odd_lines = st.tuples(st.sampled_from(METHODS).map(str.encode), objects(odd_valu
 def test_nothing_that_a_server_writes_keeps_a_later_reply_from_its_call(lines, modern):
     async def exchange():
         pipes = Pipes()
-        connection = Connection(Lifetime(pipes, Limits()))
+        connection = StdioConnection(Lifetime(pipes, Limits()))
         connection.router.modern = modern
         request = Message.build(id="mine", method="tools/call", params={"_meta": {"progressToken": 1}})
         call = asyncio.create_task(connection.call(request, NoStream(), {}, None))

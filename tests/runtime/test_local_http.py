@@ -7,7 +7,7 @@ import sys
 from testbed.ports import free_port
 from testbed.wait import eventually
 from tests.support.mcp_client import MODERN
-from trunkline_runtime.bridge.ticket import Ticket
+from trunkline_runtime.bridge.session_info import SessionInfo
 
 SERVER = """
 import os, sys
@@ -76,7 +76,7 @@ async def test_of_two_that_start_on_one_port_at_once_neither_gets_the_others_cal
 
 async def test_a_bridged_session_of_a_modern_server_is_known_until_the_server_retires(host):
     server = await host([sys.executable, "-c", "pass"], url=f"http://127.0.0.1:{free_port()}/mcp")
-    session = Ticket.issue({}, {}).session
+    session = SessionInfo.issue({}, {}).session
     assert server.endpoint.has_session(session)
     server.endpoint.retire()
     assert not server.endpoint.has_session(session)

@@ -7,7 +7,7 @@ import pytest
 
 from testbed.wait import eventually
 from tests.support.mcp_client import META, MODERN
-from trunkline_runtime.bridge import questions
+from trunkline_runtime.bridge import input_requests
 
 from .front import received, value
 
@@ -105,7 +105,7 @@ async def test_calls_that_ask_at_once_each_get_their_own_answer(server):
 
 
 async def test_an_abandoned_call_expires_and_is_cancelled(server, monkeypatch):
-    monkeypatch.setattr(questions, "PARKED_FOR", 0.1)
+    monkeypatch.setattr(input_requests, "PARK_SECONDS", 0.1)
     async with server.client(MODERN, capabilities=ASKABLE) as client:
         asked = await client.call("ask")
         await eventually(lambda: received(client, "notifications/cancelled"))

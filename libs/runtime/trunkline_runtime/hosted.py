@@ -6,7 +6,7 @@ from pathlib import Path
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from .bridge import Bridge
-from .bridge.ticket import Ticket
+from .bridge.session_info import SessionInfo
 from .local_http import LocalHttpEndpoint
 from .process.launcher import Launcher, Limits
 from .stdio.endpoint import StdioEndpoint
@@ -25,7 +25,7 @@ class HostedEndpoint:
     ) -> None:
         """With a `url`, one process serves every session over HTTP there, or through the Unix `socket` if given.
 
-        `on_change` tells of `holds` and `empty`.
+        `on_change` is called when `holds` or `empty` may have changed.
         """
         changed = on_change or (lambda: None)
         self._processes = (
@@ -49,10 +49,10 @@ class HostedEndpoint:
         return self._processes.holds() | self._bridge.holds()
 
     def has_session(self, session: str) -> bool:
-        ticket = Ticket.read(session)
-        if ticket and isinstance(self._processes, LocalHttpEndpoint):  # its server keeps nothing for a session
+        info = SessionInfo.read(session)
+        if info and isinstance(self._processes, LocalHttpEndpoint):  # its server keeps nothing for a session
             return not self._retired
-        return self._processes.has_session(ticket.name if ticket else session)
+        return self._processes.has_session(info.name if info else session)
 
     def retire(self) -> None:
         """Stop warm processes now, and sessionless clients' once their calls are done. Sessions run to their end."""

@@ -1,4 +1,4 @@
-"""Slows the reading of a server that floods, so that the server waits and other calls do not."""
+"""Throttles the reading of a server that floods, so that the server waits and other calls do not."""
 
 import asyncio
 import time
@@ -10,17 +10,17 @@ OWN_RATE = 100
 """What it may go on sending at full speed, each second."""
 SHARED_RATE = 3000
 """What the streams that send more share between them, each second, in a process that is otherwise idle."""
-_TURN = 32  # the work between two turns of the event loop
+_WORK_PER_YIELD = 32
 _LATENESS_FACTOR = 8
-_LONGEST_BACKOFF = 0.25
+_MAX_BACKOFF_SECONDS = 0.25
 _LINES_PER_MESSAGE = 10
 _BYTES_PER_MESSAGE = 8 * 1024
 
 
 class Pace:
-    """One stream's. While its reader waits here, pipes and sockets fill, and so the server waits too."""
+    """The throttle of one stream. While its reader waits here, pipes and sockets fill, and so the server waits too."""
 
-    _shared_until = 0.0  # when the turns that were given to flooding streams in this process are over
+    _shared_until = 0.0  # until when this process's flooding streams have used up the shared rate
 
     def __init__(self) -> None:
         self._work = 0.0
@@ -37,7 +37,7 @@ class Pace:
 
     async def _count(self, work: float) -> None:
         self._work += work
-        if self._work >= _TURN:
+        if self._work >= _WORK_PER_YIELD:
             work, self._work = self._work, 0
             await self._wait(self._beyond_allowance(work))
 
@@ -56,4 +56,4 @@ class Pace:
         await asyncio.sleep(due - now)
         # Waking late shows that the event loop is busy with other calls, so floods then get less of it.
         now = time.monotonic()
-        Pace._shared_until = max(Pace._shared_until, now + min((now - due) * _LATENESS_FACTOR, _LONGEST_BACKOFF))
+        Pace._shared_until = max(Pace._shared_until, now + min((now - due) * _LATENESS_FACTOR, _MAX_BACKOFF_SECONDS))

@@ -1,4 +1,4 @@
-"""Protocol vocabulary that the stdio endpoint and the bridge share."""
+"""MCP's method names, error codes and `_meta` keys, and helpers that build and read its JSON-RPC messages."""
 
 import base64
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ LOG = "notifications/message"
 TOOLS_CHANGED = "notifications/tools/list_changed"
 
 MAY_ASK = frozenset({"tools/call", "prompts/get", "resources/read"})
-"""The methods in whose course a modern server can ask the client something."""
+"""The methods during which a modern server may ask the client for input."""
 
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
@@ -96,6 +96,10 @@ def modern_response(reply: Message) -> Response:
 def envelope(capabilities: Any, client: Any = None) -> dict[str, Any]:
     """The `_meta` that every modern request carries."""
     return {VERSION_KEY: MODERN[-1], CAPABILITIES_KEY: capabilities, CLIENT_KEY: client or OURSELVES}
+
+
+def discover_request(request_id: int | str = 0) -> Message:
+    return Message.build(id=request_id, method=DISCOVER, params={"_meta": envelope({})})
 
 
 def greeting(capabilities: Any, client: Any = None) -> Message:

@@ -1,22 +1,30 @@
-"""What a backend owes the service. It has each job admitted by the `Ledger`, which has the caps and the records."""
+"""The interface between the service and a backend. A backend has each job admitted by the `JobRegistry`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Endpoint
-from trunkline_runtime.process.launcher import Process
+from trunkline_runtime.process.launcher import Claim, Process
+from trunkline_runtime.process.lifetime import Lifetime
 
 from .job import Job
 from .recipe import Recipe
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
 
 class JobProcess(Process, Protocol):
-    """Whoever starts one must `stop` it. Its `details` have `exitCode`."""
+    """Backends subclass it. Whoever starts one must `stop` it. Its `details` have `exitCode`."""
 
     job: Job
+
+    def claim(self, claim: Claim) -> None:
+        self.job.run(claim.caller)
+
+    def set_lifetime(self, life: Lifetime) -> None:
+        self.job.life = life
+
+    def log(self, line: bytes) -> None:
+        self.job.log.add(line)
 
 
 class ServerJobs(Endpoint, Protocol):
@@ -45,7 +53,7 @@ class Backend(Protocol):
     def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
         """Starts the warm jobs. `on_change` is for when `holds` changes or a job ends."""
 
-    async def launch(self, recipe: Recipe, caller: "Caller | None") -> JobProcess:
+    async def launch(self, recipe: Recipe, caller: Caller | None) -> JobProcess:
         """Start the recipe's command as a job: an MCP server, or anything else that talks over its pipes."""
 
     async def tidy(self) -> None:

@@ -4,15 +4,17 @@ import asyncio
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import jwt
 
 from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.identity.minting import Minter
 from trunkline_common.identity.tokens import MAX_LIFETIME, starter_claims
 from trunkline_common.model.kinds.places import derived_id, key_of
 from trunkline_common.model.resource import Scope
-from trunkline_common.service.node import Node
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.jobs import JobEnding, JobState
 from trunkline_policy import access
 from trunkline_runtime.process.lifetime import JOB_ENDED, Lifetime
@@ -21,21 +23,20 @@ from .log import JobLog
 from .recipe import Recipe
 from .settings import JobsSettings
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
 T = TypeVar("T")
 
 
 class Job:
-    """Get one from `Ledger.admit`. Its backend must call `end`, whatever happens."""
+    """Get one from `JobRegistry.admit`. Its backend must call `end`, whatever happens."""
 
     def __init__(
         self,
-        node: Node,
+        catalog: Catalog,
+        minter: Minter,
+        public_url: str,
         settings: JobsSettings,
         recipe: Recipe,
-        caller: "Caller | None",
+        caller: Caller | None,
         on_change: "Callable[[Job], None]",
     ) -> None:
         self.id = str(uuid.uuid4())
@@ -49,7 +50,7 @@ class Job:
         """Done once someone has stopped the job. Its backend then kills it."""
         self.over = asyncio.Event()
         self.life: Lifetime | None = None
-        """Of a server's job, once its process is up. Other jobs are never idle."""
+        """Set once an MCP server's process is up. Other jobs are never idle."""
         self.starter: dict[str, Any] = {}
         """The claims of the caller whose rights bound the job's token. Empty with no token, or no caller yet."""
         self.starter_unsaved = False
@@ -59,7 +60,7 @@ class Job:
         # A warm job may wait for as long as it may then run.
         longest = settings.jobs_install_timeout + recipe.limits.job * (1 if caller else 2) + 60
         self.token_expires = self.started + min(longest, MAX_LIFETIME)
-        self._node, self._on_change = node, on_change
+        self._catalog, self._minter, self._public_url, self._on_change = catalog, minter, public_url, on_change
         self._note_starter()
 
     @property
@@ -73,39 +74,37 @@ class Job:
 
     async def identity(self) -> dict[str, str]:
         """The variables with which the job calls the platform, under our names and under UiPath's."""
-        folder, node = self.recipe.folder, self._node
-        key = key_of(node.catalog, folder)
+        folder = self.recipe.folder
         values = {
-            "URL": f"{node.settings.public_url}/{folder.org}/{folder.tenant}",
-            "FOLDER_KEY": key,
+            "URL": f"{self._public_url}/{folder.org}/{folder.tenant}",
+            "FOLDER_KEY": key_of(self._catalog, folder),
             "JOB_KEY": self.id,
             "ORGANIZATION_ID": derived_id(Scope(folder.org)),
             "TENANT_ID": derived_id(Scope(folder.org, folder.tenant)),
         }
         if self.recipe.gets_token:
-            token = values["ACCESS_TOKEN"] = await node.minter.robot_token(
-                folder, self.id, self._lifetime(), self.starter
-            )
+            token = await self._minter.robot_token(folder, self.id, self._token_seconds(), self.starter)
+            values["ACCESS_TOKEN"] = token
             self.log.hide([token])
-            # Asked of the token, since an auth replica of the first release leaves the claim out.
+            # Read from the token, since an auth replica of the first release leaves the claim out.
             self._token_lacks_starter = not jwt.decode(token, options={"verify_signature": False}).get("starter")
         return {f"{prefix}_{name}": value for prefix in ("TRUNKLINE", "UIPATH") for name, value in values.items()}
 
     async def pod_token(self) -> str:
-        token = await self._node.minter.pod_token(self.recipe.folder.org, self.id, self._lifetime())
+        token = await self._minter.pod_token(self.recipe.folder.org, self.id, self._token_seconds())
         self.log.hide([token])
         return token
 
-    def _lifetime(self) -> float:
+    def _token_seconds(self) -> float:
         return max(self.token_expires - time.time() - 30, 1)
 
     def _note_starter(self) -> None:
         if self.caller and self.recipe.gets_token:
-            self.starter = self.starter or starter_claims(self.caller, self._node.catalog.revision)
+            self.starter = self.starter or starter_claims(self.caller, self._catalog.revision)
             self.starter_unsaved = self._token_lacks_starter
 
     async def unless_stopped(self, work: Awaitable[T]) -> T:
-        """Do what comes before the process starts. If someone stops the job meanwhile, raises `Failure`."""
+        """Await a step of the job's start. If someone stops the job meanwhile, raises `Failure`."""
         preparing = asyncio.ensure_future(work)
         try:
             either: list[asyncio.Future[Any]] = [preparing, self.stop_asked]
@@ -116,7 +115,7 @@ class Job:
         finally:
             preparing.cancel()
 
-    def run(self, caller: "Caller | None") -> None:
+    def run(self, caller: Caller | None) -> None:
         """The process is up, or a warm one has been given to a caller."""
         self.caller, self.state = caller, "running" if caller else "warm"
         self._note_starter()
@@ -129,16 +128,16 @@ class Job:
             self.over.set()
             self._on_change(self)
 
-    def details(self, caller: "Caller | None") -> dict[str, Any]:
+    def details(self, caller: Caller | None) -> dict[str, Any]:
         """For `error.data`. What the job printed is only for those who may read its log."""
         tail = self.log.tail() if caller and self._may_read_log(caller) else ""
         return (
             {"jobId": self.id} | ({"ending": self.ending} if self.ending else {}) | ({"stderr": tail} if tail else {})
         )
 
-    def _may_read_log(self, caller: "Caller") -> bool:
+    def _may_read_log(self, caller: Caller) -> bool:
         try:
-            access.require(self._node.catalog, caller, self.recipe.folder, "Logs.View")
+            access.require(self._catalog, caller, self.recipe.folder, "Logs.View")
         except Failure:
             return access.is_admin(caller, self.recipe.folder.org)
         return True
@@ -151,7 +150,6 @@ class Job:
             "server": self.recipe.name,
             "runs": self.recipe.runs,
             "caller": self.caller.principal if self.caller else None,
-            "instance": self._node.id,
             "state": self.state,
             "ending": self.ending,
             "exit_code": self.exit_code,

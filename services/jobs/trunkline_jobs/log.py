@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from trunkline_common.base.secret_texts import MASK
 from trunkline_common.protocol.redaction import Redactor
 
-_LONGEST_LINE = 4096
-_SHORTEST_PART = 4  # of a secret with several lines; a `{` alone gives nothing away
+_MAX_LINE_LENGTH, _TAIL_LENGTH = 4096, 2000
+_SHORTEST_PART = 4  # of a multi-line secret; a `{` alone gives nothing away
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,2000}@")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -24,8 +24,8 @@ class JobLog:
         self.unsaved = False
         self._size = size
         self._lines: deque[str] = deque()
-        self._held = 0
-        self._cut = False
+        self._length = 0
+        self._truncated = False
         self._redactor = Redactor()
         self.hide(secrets)
 
@@ -39,16 +39,16 @@ class JobLog:
         return _URL_PASSWORD.sub(rf"\1{MASK}@", self._redactor.text(text))
 
     def add(self, line: bytes) -> None:
-        text = self.mask(line.decode(errors="replace"))[:_LONGEST_LINE] + "\n"
+        text = self.mask(line.decode(errors="replace"))[:_MAX_LINE_LENGTH] + "\n"
         self.unsaved = True
         self._lines.append(text)
-        self._held += len(text)
-        while self._held > self._size:
-            self._held -= len(self._lines.popleft())
-            self._cut = True
+        self._length += len(text)
+        while self._length > self._size:
+            self._length -= len(self._lines.popleft())
+            self._truncated = True
 
     def text(self) -> str:
-        return ("[earlier lines were dropped]\n" if self._cut else "") + "".join(self._lines)
+        return ("[earlier lines were dropped]\n" if self._truncated else "") + "".join(self._lines)
 
     def tail(self) -> str:
-        return "".join(self._lines)[-2000:].strip()
+        return "".join(self._lines)[-_TAIL_LENGTH:].strip()

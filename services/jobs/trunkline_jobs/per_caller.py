@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
 
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Refusal
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from .backend import ServerJobs
@@ -15,8 +14,8 @@ from .backend import ServerJobs
 class PerCaller:
     """A `ServerJobs`. A server that speaks HTTP runs once for each caller, whose sessions share the job."""
 
-    def __init__(self, serve: Callable[[], ServerJobs], spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
-        self._serve, self._spawn = serve, spawn
+    def __init__(self, serve: Callable[[], ServerJobs], tasks: Tasks) -> None:
+        self._serve, self._tasks = serve, tasks
         self._by_owner: dict[str, ServerJobs] = {}
         self._requests = Counter[str]()
 
@@ -46,7 +45,7 @@ class PerCaller:
     def _forget_ended(self) -> None:
         for owner, jobs in list(self._by_owner.items()):
             if jobs.empty and not self._requests[owner]:
-                self._spawn(self._by_owner.pop(owner).close())
+                self._tasks.spawn(self._by_owner.pop(owner).close())
 
     def retire(self) -> None:
         for jobs in self._by_owner.values():
@@ -54,36 +53,3 @@ class PerCaller:
 
     async def close(self) -> None:
         await asyncio.gather(*(jobs.close() for jobs in self._by_owner.values()))
-
-
-class PerGrant:
-    """A `ServerJobs` for jobs with a token, which has the reach of the token that started the job.
-
-    A user's grant for one server must not reach the job that the same user's login started, or it could read a wider
-    token there. A request without a session names no job, so it only gets one that its own grant started.
-    """
-
-    def __init__(self, jobs: ServerJobs) -> None:
-        self._jobs = jobs
-
-    @property
-    def empty(self) -> bool:
-        return self._jobs.empty
-
-    def holds(self) -> set[str]:
-        return {owner.partition(" ")[0] for owner in self._jobs.holds()}
-
-    def has_session(self, session: str) -> bool:
-        return self._jobs.has_session(session)
-
-    def retire(self) -> None:
-        self._jobs.retire()
-
-    async def close(self) -> None:
-        await self._jobs.close()
-
-    async def handle(self, request: Request, stream: Stream) -> Response:
-        assert request.caller, "every call from the bus has its caller"
-        grant = request.caller.sid if request.modern else None
-        owner = f"{request.owner} {request.caller.resource} {grant}"
-        return await self._jobs.handle(replace(request, owner=owner), stream)

@@ -1,118 +1,135 @@
 """Keeps each server's jobs in step with the catalog."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from trunkline_common.base.errors import SERVER_NOT_FOUND, SESSION_NOT_FOUND, Failure, Refusal
+from trunkline_common.base.tasks import Tasks
 from trunkline_common.model.kinds.hosted import HostedServer
 from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.redaction import Redactor
-from trunkline_common.service.node import Node
+from trunkline_common.store.catalog import Catalog
 
 from .backend import Backend, ServerJobs
-from .per_caller import PerCaller, PerGrant
+from .per_caller import PerCaller
 from .recipe import Recipe, Recipes
 
 
-@dataclass(frozen=True)
-class _Current:
+@dataclass(frozen=True, eq=False)
+class _Generation:
+    """The jobs that one recipe of a server has started."""
+
     recipe: Recipe
     jobs: ServerJobs
 
+    async def handle(self, request: Request, stream: Stream) -> Response:
+        """A job's token has the reach of the token that started the job, so such jobs are kept apart by grant.
 
-class Server:
+        A user's grant for one server must not reach the job that the same user's login started, or it could read a
+        wider token there. A request without a session names no job, so it only gets one that its own grant started.
+        """
+        if self.recipe.gets_token:
+            assert request.caller, "every call from the bus has its caller"
+            grant = request.caller.sid if request.modern else None
+            request = replace(request, owner=f"{request.owner} {request.caller.resource} {grant}")
+        return await self.jobs.handle(request, stream)
+
+    def holds(self) -> set[str]:
+        return {owner.partition(" ")[0] for owner in self.jobs.holds()}  # without the grant that `handle` appends
+
+
+class ServerEndpoint:
     """An `Endpoint`. New work gets the present recipe; an open session stays with the one that it began on."""
 
-    def __init__(self, uid: str, node: Node, recipes: Recipes, backend: Backend) -> None:
-        self._uid, self._node, self._recipes, self._backend = uid, node, recipes, backend
-        self._current: _Current | None = None
-        self._retired: list[ServerJobs] = []
+    def __init__(self, load: Callable[[], Recipe], serve: Callable[[Recipe], ServerJobs], tasks: Tasks) -> None:
+        self._load, self._serve, self._tasks = load, serve, tasks
+        self._current: _Generation | None = None
+        self._retired: list[_Generation] = []
         self._redactor = Redactor()
 
     @property
-    def all_jobs(self) -> list[ServerJobs]:
-        return [self._current.jobs, *self._retired] if self._current else self._retired
+    def generations(self) -> list[_Generation]:
+        return [self._current, *self._retired] if self._current else self._retired
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         if request.session is None:
-            jobs: ServerJobs | None = self._asker(request) or self.open()
+            target: _Generation | None = self._awaiting_input(request) or self.open()
         else:
-            jobs = next((jobs for jobs in self.all_jobs if jobs.has_session(request.session)), None)
-        if jobs is None:
+            target = next((each for each in self.generations if each.jobs.has_session(request.session)), None)
+        if target is None:
             raise Refusal(SESSION_NOT_FOUND, "The session's job has ended. Initialize again.")
-        return await self._redactor.handle(jobs, request, stream)
+        return await self._redactor.handle(target, request, stream)
 
-    def _asker(self, request: Request) -> ServerJobs | None:
-        """A call that awaits this answer may have outlasted its recipe."""
+    def _awaiting_input(self, request: Request) -> _Generation | None:
+        """The call that this request brings input for may have begun under an earlier recipe."""
         if request.message and "requestState" in request.message.params:
-            return next((jobs for jobs in self._retired if request.owner in jobs.holds()), None)
+            return next((old for old in self._retired if request.owner in old.holds()), None)
         return None
 
-    def open(self) -> ServerJobs:
+    def open(self) -> _Generation:
         if self._current and self._current.recipe.mounted:
-            self.review()
+            self.retire_outdated()
         if self._current is None:
-            recipe = self._recipe()
+            recipe = self._load()
             earlier = self._redactor.secrets if self._retired else frozenset()  # open sessions still hold those
             self._redactor = Redactor(recipe.withheld | earlier)
-            serve = partial(self._backend.serve, recipe, self._node.presence.beat)
-            jobs = PerCaller(serve, self._node.tasks.spawn) if recipe.url else serve()
-            self._current = _Current(recipe, PerGrant(jobs) if recipe.gets_token else jobs)
-        return self._current.jobs
+            serve = partial(self._serve, recipe)
+            self._current = _Generation(recipe, PerCaller(serve, self._tasks) if recipe.url else serve())
+        return self._current
 
-    def review(self) -> None:
-        """Retire jobs that no longer match the catalog."""
-        for jobs in [jobs for jobs in self._retired if jobs.empty and not jobs.holds()]:
-            self._retired.remove(jobs)
-            self._node.tasks.spawn(jobs.close())
-        try:
-            if self._current is None or self._current.recipe == self._recipe():
+    def retire_outdated(self) -> None:
+        for old in [old for old in self._retired if old.jobs.empty and not old.holds()]:
+            self._retired.remove(old)
+            self._tasks.spawn(old.jobs.close())
+        with suppress(Failure):  # the next caller is told why
+            if self._current is None or self._current.recipe == self._load():
                 return
-        except Failure:
-            pass  # the next caller is told why
         self.retire()
 
     def retire(self) -> None:
         if self._current:
             self._current.jobs.retire()
-            self._retired.append(self._current.jobs)
+            self._retired.append(self._current)
             self._current = None
 
     async def close(self) -> None:
-        await asyncio.gather(*(jobs.close() for jobs in self.all_jobs))
+        await asyncio.gather(*(each.jobs.close() for each in self.generations))
 
-    def _recipe(self) -> Recipe:
-        server = self._node.catalog.by_uid(HostedServer, self._uid)
+
+class ServerEndpoints:
+    def __init__(
+        self, catalog: Catalog, tasks: Tasks, on_change: Callable[[], None], recipes: Recipes, backend: Backend
+    ) -> None:
+        self._catalog, self._tasks, self._recipes = catalog, tasks, recipes
+        self._serve = partial(backend.serve, on_change=on_change)
+        self._servers: dict[str, ServerEndpoint] = {}
+        self._draining = False
+
+    def get(self, uid: str) -> ServerEndpoint:
+        if uid not in self._servers:
+            self._servers[uid] = ServerEndpoint(partial(self._load, uid), self._serve, self._tasks)
+        return self._servers[uid]
+
+    def _load(self, uid: str) -> Recipe:
+        server = self._catalog.by_uid(HostedServer, uid)
         if server is None:
             raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
         recipe = self._recipes.for_server(server)
         return replace(recipe, limits=replace(recipe.limits, warm=0)) if server.spec.disabled else recipe
 
-
-class Servers:
-    def __init__(self, node: Node, recipes: Recipes, backend: Backend) -> None:
-        self._node, self._recipes, self._backend = node, recipes, backend
-        self._servers: dict[str, Server] = {}
-        self._draining = False
-
-    def get(self, uid: str) -> Server:
-        if uid not in self._servers:
-            self._servers[uid] = Server(uid, self._node, self._recipes, self._backend)
-        return self._servers[uid]
-
     def holds(self) -> set[str]:
-        return {owner for server in self._servers.values() for jobs in server.all_jobs for owner in jobs.holds()}
+        return {owner for server in self._servers.values() for each in server.generations for owner in each.holds()}
 
     def follow_catalog(self) -> None:
-        catalog = self._node.catalog
         for uid, server in list(self._servers.items()):
-            server.review()
-            if catalog.by_uid(HostedServer, uid) is None:
-                self._node.tasks.spawn(self._servers.pop(uid).close())
-        for declared in catalog.below(HostedServer, Scope()):
+            server.retire_outdated()
+            if self._catalog.by_uid(HostedServer, uid) is None:
+                self._tasks.spawn(self._servers.pop(uid).close())
+        for declared in self._catalog.below(HostedServer, Scope()):
             if declared.spec.job.warm and not self._draining:
                 with suppress(Failure):  # its package may not be published yet
                     self.get(declared.uid).open()

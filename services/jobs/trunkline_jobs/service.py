@@ -1,6 +1,7 @@
 """The executor of command and coded servers."""
 
 import logging
+from functools import partial
 
 from trunkline_common.model.kinds.platform import PlatformServer
 from trunkline_common.model.kinds.servers import ServerSpec
@@ -12,35 +13,43 @@ from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.packages import drop_unlisted
 from trunkline_executor.executor import Executor
 
+from . import orphans
 from .backend import Backend
-from .functions.service import Processes
-from .ledger import Ledger
+from .functions.service import ProcessRunner
+from .job import Job
 from .local.backend import LocalBackend
 from .recipe import Recipes
-from .servers import Servers
+from .recorder import OPEN_RECORD_INSTANCES, JobRecorder
+from .registry import JobRegistry
+from .servers import ServerEndpoints
 from .settings import JobsSettings
 
 log = logging.getLogger(__name__)
 
+_TIDY_SECONDS = 600
 _STANDALONE = {"jobs_backend": "local"}
 
 
-class Jobs(Service):
+class JobsService(Service):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._settings = settings = JobsSettings.load(**_STANDALONE if node.standalone else {})
         recipes = Recipes(node.catalog, node.settings.require_store_keys(), settings, node.settings.max_message)
-        self._ledger = Ledger(node, settings)
+        self._recorder = JobRecorder(node.catalog, node.store, node.id)
+        new_job = partial(Job, node.catalog, node.minter, node.settings.public_url, settings)
+        self._registry = JobRegistry(node.catalog, node.presence, node.id, settings.jobs_max, self._recorder, new_job)
         self._backend: Backend
         if settings.jobs_backend == "kubernetes":
             from .kubernetes.backend import KubernetesBackend
 
-            pods = KubernetesBackend(node, settings, self._ledger)
+            pods = KubernetesBackend(node, settings, self._registry)
             self._backend, self.app = pods, pods.app
         else:
-            self._backend = LocalBackend(node, settings, self._ledger)
-        self._processes = Processes(node, settings, recipes, self._backend, self._ledger)
-        self._servers = Servers(node, recipes, self._backend)
+            self._backend = LocalBackend(
+                node.settings, settings, node.store, self._registry, standalone=node.standalone
+            )
+        self._processes = ProcessRunner(node, settings, recipes, self._backend, self._registry)
+        self._servers = ServerEndpoints(node.catalog, node.tasks, node.presence.beat, recipes, self._backend)
         self._executor = Executor(node, self._resolve)
 
     def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:
@@ -49,31 +58,26 @@ class Jobs(Service):
         return self._servers.get(server.uid)
 
     async def start(self) -> None:
-        node, ledger = self._node, self._ledger
+        node, registry = self._node, self._registry
         await self._backend.start()
-        node.presence.holds = lambda: ledger.holds() | self._servers.holds()
-        node.presence.is_full = lambda: ledger.full
-        node.presence.on_death(self._on_death)
+        node.presence.holds = lambda: registry.holds() | self._servers.holds()
+        node.presence.is_full = lambda: registry.full
+        orphans.on_peer_death(node, self._recorder.close_orphans)
         self._processes.start()
         await self._executor.start()
         node.catalog.watch(self._servers.follow_catalog, ignoring=BOOKKEEPING)
         node.tasks.spawn(self._follow_once_reachable())
-        node.tasks.run_forever("job records", ledger.records.run())
-        node.tasks.spawn(ledger.records.look_for_orphans())
-        node.tasks.every(30, ledger.records.look_for_orphans)
-        node.tasks.every(min(self._settings.jobs_retention, 600), self._tidy)
+        node.tasks.run_forever("job records", self._recorder.run())
+        orphans.watch_instances(node, OPEN_RECORD_INSTANCES)
+        node.tasks.every(min(self._settings.jobs_retention, _TIDY_SECONDS), self._tidy)
 
     async def _follow_once_reachable(self) -> None:
         """Warm jobs need tokens, and under `trunkline up` the auth service's port opens last."""
         await self._node.presence.settle(2)
         self._servers.follow_catalog()
 
-    def _on_death(self, instance: str) -> None:
-        if instance.startswith(f"{self._node.name}-"):
-            self._node.tasks.spawn(self._ledger.records.close_orphans(instance))
-
     async def _tidy(self) -> None:
-        await self._ledger.records.expire(self._settings.jobs_retention)
+        await self._recorder.expire(self._settings.jobs_retention)
         await drop_unlisted(self._node.store)
         await self._backend.tidy()
 
@@ -88,10 +92,10 @@ class Jobs(Service):
         await self._servers.close()
         await self._backend.stop()
         try:
-            await self._ledger.records.flush()
+            await self._recorder.flush()
         except UNAVAILABLE:
             log.warning("the last jobs' records stay open until another instance closes them")
 
 
 def build(node: Node) -> Service:
-    return Jobs(node)
+    return JobsService(node)

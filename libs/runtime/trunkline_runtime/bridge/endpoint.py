@@ -1,11 +1,11 @@
 """Chooses between passing a request through and translating it.
 
-Every request is first offered to the server as it came. Only what the server then says reveals a gap between eras,
-so a client and a server of one era never cause a request of ours.
+Every request is first sent to the server unchanged. Only the server's answer reveals that the eras differ, so a client
+and a server of the same era never cause an extra request.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from trunkline_common.base.errors import Failure
@@ -15,13 +15,13 @@ from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
 from .. import wire
 from .legacy_clients import LegacyClients
-from .modern_clients import HandshakeRefused, ModernClients, refusal_for
-from .refusals import Attempt, attempt, message_of, settle, turned_away
-from .ticket import Ticket, escape, unescape
+from .modern_clients import ModernClients, refusal_for
+from .rejections import Answer, HandshakeRejected, attempt, message_of, unwrap, was_rejected
+from .session_info import SessionInfo, escape, unescape
 
 Era = Literal["modern", "legacy"]
-_ONLY_ASKING = (wire.DISCOVER, "tools/list", "prompts/list", "resources/list", "resources/templates/list")
-_UNKNOWN_GREETING = (*wire.MODERN_ERRORS, wire.METHOD_NOT_FOUND, wire.INVALID_PARAMS, wire.INVALID_REQUEST)
+_SAFE_TO_REPEAT = (wire.DISCOVER, "tools/list", "prompts/list", "resources/list", "resources/templates/list")
+_INITIALIZE_UNKNOWN = (*wire.MODERN_ERRORS, wire.METHOD_NOT_FOUND, wire.INVALID_PARAMS, wire.INVALID_REQUEST)
 
 
 class Bridge:
@@ -47,7 +47,7 @@ class Bridge:
         return self._modern_clients.holds()
 
     def retire(self) -> None:
-        """Let go of what is held for sessionless clients as soon as their calls are done."""
+        """Release what is kept for sessionless clients as soon as their calls are done."""
         self._modern_clients.retire()
         if not self._processes:
             self._legacy_clients.retire()
@@ -64,56 +64,56 @@ class Bridge:
             return await self._serve_modern(request, message, stream)
         if message and message.is_request and message.method == "initialize":
             return await self._initialize(request, message, stream)
-        ticket = Ticket.read(request.session)
-        if ticket or self._era == "modern":
-            return await self._legacy_clients.handle(request, ticket, stream)
+        info = SessionInfo.read(request.session)
+        if info or self._era == "modern":
+            return await self._legacy_clients.handle(request, info, stream)
         if (session := unescape(request.session)) != request.session:
             request = replace(request, session=session)
         return await self._inner.handle(request, stream)
 
     async def _initialize(self, request: Request, message: Message, stream: Stream) -> Response:
-        outcome: Attempt = Response(200, wire.error_for(message, wire.INVALID_PARAMS, "The server gave no greeting."))
+        outcome: Answer = Response(200, wire.error_for(message, wire.INVALID_PARAMS, "The server gave no greeting."))
         if self._era != "modern":
-            outcome = await attempt(self._inner.handle(request, _Escaping(stream)))
-            refused = turned_away(outcome) or wire.error_code(message_of(outcome)) in _UNKNOWN_GREETING
+            outcome = await attempt(self._inner.handle(request, _EscapingStream(stream)))
+            refused = was_rejected(outcome) or wire.error_code(message_of(outcome)) in _INITIALIZE_UNKNOWN
             well_formed = {"protocolVersion", "capabilities", "clientInfo"} <= message.params.keys()
             if not (refused and well_formed) or self._era == "legacy":
-                response = settle(outcome)
+                response = unwrap(outcome)
                 response.session = escape(response.session)
                 return response
-        return await self._legacy_clients.initialize(request, message) or settle(outcome)
+        return await self._legacy_clients.initialize(request, message) or unwrap(outcome)
 
     async def _serve_modern(self, request: Request, message: Message, stream: Stream) -> Response:
         if self._era == "modern" or (self._modern is not False and not message.is_request):
             return await self._inner.handle(request, stream)
-        outcome: Attempt | None = None
+        outcome: Answer | None = None
         if self._modern is not False:
             outcome = await attempt(self._inner.handle(request, stream))
             if await self._is_modern(request, message, outcome):
-                return settle(outcome)
+                return unwrap(outcome)
             self._modern = False
-            if message.method not in (*_ONLY_ASKING, wire.LISTEN) and not turned_away(outcome):
+            if message.method not in (*_SAFE_TO_REPEAT, wire.LISTEN) and not was_rejected(outcome):
                 return refusal_for(message, outcome)  # it ran without a handshake, or may have
         try:
             return await self._modern_clients.handle(request, message, stream)
-        except HandshakeRefused as refused:
+        except HandshakeRejected as refused:
             if self._era:
                 return refusal_for(message, refused.outcome)
-            self._modern = None  # it has been upgraded, or was never what it seemed
+            self._modern = None  # the server has been upgraded, or was wrongly taken for legacy
             if outcome is None:
                 outcome = await attempt(self._inner.handle(request, stream))
             return (
-                refusal_for(message, refused.outcome) if self._processes and turned_away(outcome) else settle(outcome)
+                refusal_for(message, refused.outcome) if self._processes and was_rejected(outcome) else unwrap(outcome)
             )
 
-    async def _is_modern(self, request: Request, message: Message, outcome: Attempt) -> bool:
-        """What the server's answer to a modern request shows of it. In doubt, it is asked."""
+    async def _is_modern(self, request: Request, message: Message, outcome: Answer) -> bool:
+        """Judge the server's era by its answer to a modern request, or by `server/discover` if that is unclear."""
         reply = message_of(outcome)
         code = wire.error_code(reply)
-        if self._modern and (not turned_away(outcome) or code in (*wire.MODERN_ERRORS, wire.METHOD_NOT_FOUND)):
+        if self._modern and (not was_rejected(outcome) or code in (*wire.MODERN_ERRORS, wire.METHOD_NOT_FOUND)):
             return True
         if isinstance(outcome, Response) and outcome.status != 200 and outcome.status not in (400, 404, 405, 406):
-            return True  # it did not get far enough to tell
+            return True  # the request failed too early to show the era
         if message.method == wire.DISCOVER and request.version in MODERN:
             modern = wire.shows_modern(reply)
         elif "resultType" in wire.result_of(reply) or (code in wire.MODERN_ERRORS and wire.shows_modern(reply)):
@@ -125,28 +125,28 @@ class Bridge:
         self._modern = modern
         return modern
 
-    async def _discover(self, request: Request, first: Attempt) -> bool | None:
-        """None if the question failed. Its failure must not replace the outcome of a call that may have run."""
+    async def _discover(self, request: Request, first: Answer) -> bool | None:
+        """None if the probe failed. That failure must not replace the outcome of a call that may have run."""
         headers = wire.trace_of(request.headers) | {VERSION_HEADER: MODERN[-1], "mcp-method": wire.DISCOVER}
-        probe = Message.build(id="era", method=wire.DISCOVER, params={"_meta": wire.envelope({})})
+        probe = wire.discover_request("era")
         try:
             found = await attempt(self._inner.handle(replace(request, message=probe, headers=headers), wire.NoStream()))
         except Failure as failure:
-            if not turned_away(first):
+            if not was_rejected(first):
                 return None
             failure.outcome = "not_started"
             raise
         return wire.shows_modern(message_of(found))
 
 
-class _Escaping:
+@dataclass
+class _EscapingStream:
     """The `Stream` of an `initialize`, which may be told the session before the response."""
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+    stream: Stream
 
     def open(self, session: str | None = None) -> None:
-        self._stream.open(escape(session))
+        self.stream.open(escape(session))
 
     async def send(self, message: Message) -> None:
-        await self._stream.send(message)
+        await self.stream.send(message)

@@ -10,7 +10,7 @@ from trunkline_common.protocol.revisions import CAPABILITIES_KEY, META, VERSION_
 
 from .. import wire
 
-NEEDS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+REQUIRED_CAPABILITY = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 """What a server can ask a client, and the capability that allows it."""
 
 LIST_CHANGES = {f"{kind}ListChanged": kind for kind in ("tools", "prompts", "resources")}
@@ -112,5 +112,5 @@ def question_from(entry: dict[str, Any], question_id: str) -> Message:
 
 
 def reaches(level: Any, threshold: Any) -> bool:
-    """Whether a log message of this level is wanted. Nothing is without a threshold."""
+    """Whether a log message of this level is wanted. Without a threshold, none is."""
     return threshold in LEVELS and (level not in LEVELS or LEVELS.index(level) >= LEVELS.index(threshold))

@@ -13,16 +13,8 @@ from trunkline_common.protocol.revisions import LEGACY, VERSION_HEADER
 
 from .. import wire
 from . import shapes
-from .refusals import Attempt, attempt, message_of, turned_away
-
-_REOPEN_FIRST, _REOPEN_LAST = 0.1, 30.0
-
-
-class Refused(Exception):
-    """The server turned away the handshake, or a request of a session that it no longer knows. Nothing ran."""
-
-    def __init__(self, outcome: Attempt) -> None:
-        self.outcome = outcome
+from .backoff import reconnect_attempts
+from .rejections import SessionRejected, attempt, message_of, was_rejected
 
 
 class Sink:
@@ -39,27 +31,26 @@ class Sink:
         self._take(message)
 
 
-class Upstream:
+class UpstreamSession:
     def __init__(self, inner: Endpoint, first: Request) -> None:
         self.caller = first.caller
         self.ids = itertools.count(1)
         self.session: str | None = None
-        self.forgotten = False
-        self.greeting: dict[str, Any] = {}
-        """The result of `initialize`."""
+        self.expired = False
+        self.initialize_result: dict[str, Any] = {}
         self.capabilities: dict[str, Any] = {}
         self._inner, self._owner = inner, first.owner
         self._headers: dict[str, str] = {}
 
-    async def shake_hands(self, capabilities: dict[str, Any], client: Any, trace: dict[str, str]) -> None:
+    async def initialize(self, capabilities: dict[str, Any], client: Any, trace: dict[str, str]) -> None:
         outcome = await attempt(self.send("POST", wire.greeting(capabilities, client), wire.NoStream(), trace))
         if isinstance(outcome, Failure) or outcome.message is None or "result" not in outcome.message.fields:
-            raise Refused(outcome)
-        self.session, self.greeting = outcome.session, wire.as_object(outcome.message.field("result"))
-        if (version := self.greeting.get("protocolVersion")) not in LEGACY:
+            raise SessionRejected(outcome)
+        self.session, self.initialize_result = outcome.session, wire.as_object(outcome.message.field("result"))
+        if (version := self.initialize_result.get("protocolVersion")) not in LEGACY:
             raise Refusal(BAD_REPLY, "The server answered initialize with no known protocol version.")
         self._headers = {VERSION_HEADER: str(version)}
-        self.capabilities = shapes.bridged_capabilities(self.greeting.get("capabilities"))
+        self.capabilities = shapes.bridged_capabilities(self.initialize_result.get("capabilities"))
         await self.send("POST", Message.build(method="notifications/initialized"), wire.NoStream(), trace)
 
     async def send(self, verb: Verb, message: Message | None, stream: Stream, trace: dict[str, str]) -> Response:
@@ -68,33 +59,30 @@ class Upstream:
 
     async def call(self, message: Message, stream: Stream, trace: dict[str, str]) -> Message:
         outcome = await attempt(self.send("POST", message, stream, trace))
-        if turned_away(outcome) and await self._is_forgotten():
-            raise Refused(outcome)
+        if was_rejected(outcome) and await self._has_expired():
+            raise SessionRejected(outcome)
         if isinstance(outcome, Failure):
             raise outcome
         if (reply := message_of(outcome)) is None:
             raise Failure(BAD_REPLY, "The server accepted a request and gave no response.")
         return reply
 
-    async def _is_forgotten(self) -> bool:
+    async def _has_expired(self) -> bool:
         """Servers say 400 as well as 404 for a session that they do not know, and 400 for much else."""
-        if self.session and not self.forgotten:
+        if self.session and not self.expired:
             ping = Message.build(id=next(self.ids), method="ping")
             with contextlib.suppress(Failure):
-                self.forgotten = turned_away(await attempt(self.send("POST", ping, wire.NoStream(), {})))
-        return self.forgotten
+                self.expired = was_rejected(await attempt(self.send("POST", ping, wire.NoStream(), {})))
+        return self.expired
 
     async def watch(self, sink: Sink) -> bool:
         """Keep the GET stream open. Returns True once the session is lost, False if the server has no such stream."""
-        pause, loop = _REOPEN_FIRST, asyncio.get_running_loop()
-        while True:
-            began = loop.time()
+        async for _ in reconnect_attempts():
             try:
                 outcome = await attempt(self.send("GET", None, sink, {}))
             except Failure:
                 outcome = Response(502)
-            if turned_away(outcome):
+            if was_rejected(outcome):
                 sink.opened.set()
-                return await self._is_forgotten()
-            pause = _REOPEN_FIRST if loop.time() - began > _REOPEN_LAST else min(pause * 2, _REOPEN_LAST)
-            await asyncio.sleep(pause)
+                break
+        return await self._has_expired()

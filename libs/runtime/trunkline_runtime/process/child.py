@@ -16,13 +16,13 @@ from .framing import LOG_LINE, LineSplitter
 from .launcher import Claim, Ending
 from .tether import tether
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a job's pod imports this module, and starts faster without pydantic
     from trunkline_common.protocol.caller import Caller
 
 CANNOT_START = Reason("server_cannot_start", 502, "The server's command could not be run.")
 
-_GRACE = 1.0  # after closing its input, and again after SIGTERM
-_TAIL = 2000
+_GRACE_SECONDS = 1.0  # after closing its input, and again after SIGTERM
+_TAIL_BYTES = 2000
 
 
 class Child:
@@ -37,7 +37,7 @@ class Child:
         self.tail = b""
         """The end of its standard error."""
         self._transport, self._exited, self._on_line = transport, pipes.exited, on_line
-        # What it started may hold the pipes open, and would hide its death.
+        # Kill the rest of the group: a grandchild that holds the pipes open would hide the exit.
         self._exited.add_done_callback(lambda _: self._signal(signal.SIGKILL))
         self._errors = asyncio.create_task(self._read_errors(pipes.stderr))
 
@@ -83,12 +83,12 @@ class Child:
     async def stop(self, ending: Ending) -> None:
         try:
             self.stdin.close()
-            await asyncio.wait([self._exited], timeout=_GRACE)
+            await asyncio.wait([self._exited], timeout=_GRACE_SECONDS)
             for number in (signal.SIGTERM, signal.SIGKILL):
                 if not self._exited.done():
                     self._signal(number)
-                    await asyncio.wait([self._exited], timeout=_GRACE)
-            await asyncio.wait([self._errors], timeout=_GRACE)
+                    await asyncio.wait([self._exited], timeout=_GRACE_SECONDS)
+            await asyncio.wait([self._errors], timeout=_GRACE_SECONDS)
         finally:
             if not self._exited.done():
                 self._signal(signal.SIGKILL)
@@ -101,7 +101,7 @@ class Child:
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
         splitter, pace = LineSplitter(LOG_LINE), Pace()
         while chunk := await stderr.read(2**13):
-            self.tail = (self.tail + chunk)[-_TAIL:]
+            self.tail = (self.tail + chunk)[-_TAIL_BYTES:]
             for line in splitter.feed(chunk):
                 self._on_line(line)
             await pace.lines(chunk.count(b"\n"))
@@ -111,7 +111,7 @@ class Child:
 
 
 class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
-    """Tells of the exit at once. `asyncio.subprocess.Process.wait` also waits for the pipes to close."""
+    """Reports the exit at once. `asyncio.subprocess.Process.wait` also waits for the pipes to close."""
 
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()

@@ -7,8 +7,8 @@ from trunkline_common.protocol.message import Message, from_server
 
 LOG_LINE = 16 * 1024  # a longer line of a server's log is cut
 _START = re.compile(rb'\{ ?"(?:jsonrpc|result|method|params|id|error)"')
-_MOST_STARTS = 8  # each costs a pass over the line
-_CLIENTS_OWN = re.compile(
+_MAX_STARTS = 8  # each costs a pass over the line
+_CLIENT_METHODS = re.compile(
     r"initialize|notifications/initialized|(server|tools|prompts|resources|completion|logging|subscriptions)/.*"
 )
 
@@ -20,7 +20,7 @@ class LineSplitter:
         self.overflowed = False
         """Some line was longer than the limit. Only its start was given out."""
         self._limit = limit
-        self._held = bytearray()
+        self._partial = bytearray()
         self._skipping = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
@@ -28,18 +28,18 @@ class LineSplitter:
         if lines:
             if self._skipping:
                 lines[0], self._skipping = b"", False
-            elif self._held:
+            elif self._partial:
                 lines[0] = self.rest() + lines[0]
         if not self._skipping:
-            self._held += unfinished
-            if len(self._held) > self._limit + 1:  # one more may be the CR of its line end
+            self._partial += unfinished
+            if len(self._partial) > self._limit + 1:  # one more may be the CR of its line end
                 lines.append(self.rest() + b" ")
                 self._skipping = True
         return [line for line in map(self._trim, lines) if line]
 
     def rest(self) -> bytes:
         """Take what has come since the last line end."""
-        rest, self._held = bytes(self._held), bytearray()
+        rest, self._partial = bytes(self._partial), bytearray()
         return rest
 
     def _trim(self, line: bytes) -> bytes:
@@ -54,9 +54,9 @@ def parse_line(line: bytes) -> tuple[bytes, list[Message]]:
         return line, []
     if messages := _messages(line):
         return b"", messages
-    for start in islice(_START.finditer(line, 1), _MOST_STARTS):
+    for start in islice(_START.finditer(line, 1), _MAX_STARTS):
         if messages := _messages(line[start.start() :]):
-            echoed = _CLIENTS_OWN.fullmatch(messages[0].method or "")  # as in `print("got", request)`
+            echoed = _CLIENT_METHODS.fullmatch(messages[0].method or "")  # as in `print("got", request)`
             return (line, []) if echoed else (line[: start.start()], messages)
     return line, []
 

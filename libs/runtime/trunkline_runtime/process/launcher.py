@@ -2,12 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a job's pod imports this module, and starts faster without pydantic
     from trunkline_common.protocol.caller import Caller
-
-    from .lifetime import Lifetime
 
 Ending = Literal[
     "closed",  # the client ended its session, or never got one
@@ -16,7 +14,7 @@ Ending = Literal[
     "exited",  # by itself, or killed by the launcher
     "unresponsive",  # it never answered, or stopped reading
     "too_large",  # it wrote a line over the message limit
-    "probed",  # finding out its era used it up; another process takes its place
+    "probed",  # the era probe left it unusable; another process takes its place
     "retired",  # its configuration changed, or the service drains
     "shutdown",
 ]
@@ -55,12 +53,9 @@ class Claim:
 class Process(Protocol):
     """One running server. Its launcher reads its standard error."""
 
-    @property
-    def stdin(self) -> asyncio.StreamWriter: ...
-
-    @property
-    def stdout(self) -> asyncio.StreamReader:
-        """It reaches its end when the process ends, also if the launcher ends it."""
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+    """It reaches its end when the process ends, also if the launcher ends it."""
 
     def claim(self, claim: Claim) -> None:
         """A warm process has been given to a caller."""
@@ -76,14 +71,6 @@ class Process(Protocol):
 
     async def stop(self, ending: Ending) -> None:
         """End the whole process tree and wait for that. Called once for every process, also one that has exited."""
-
-
-@runtime_checkable
-class Reclaimable(Protocol):
-    """A process whose launcher has a cap of its own, and may end an idle one to make room for another caller's."""
-
-    def lives_as(self, life: "Lifetime") -> None:
-        """The lifetime tells whether the process is idle, and ends it."""
 
 
 class Launcher(Protocol):

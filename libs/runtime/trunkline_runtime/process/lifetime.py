@@ -3,19 +3,24 @@
 import asyncio
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol, runtime_checkable
 
 from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure, Outcome, Reason
+from trunkline_common.protocol.caller import Caller
 
-from .launcher import Claim, Ending, Limits, Process
-
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
+from .launcher import Ending, Limits, Process
 
 SERVER_EXITED = Reason("server_exited", 502, "The server's process ended before it answered.")
 SERVER_SILENT = Reason("server_silent", 504, "The server's process started but never answered.")
 JOB_TIMEOUT = Reason("job_timeout", 504, "The server's process reached its `job` limit during the call.")
 JOB_ENDED = Reason("job_ended", 502, "The server's process was ended during the call, by hand or with its session.")
+
+
+@runtime_checkable
+class Reclaimable(Protocol):
+    """A process whose launcher has a cap of its own, and may end an idle one to make room for another caller's."""
+
+    def set_lifetime(self, life: "Lifetime") -> None: ...
 
 
 class Lifetime:
@@ -32,7 +37,9 @@ class Lifetime:
         self._claimed = self.retired = False
         self._calls = 0
         self._began = self._used = self._loop.time()
-        self._check()
+        self._check_limits()
+        if isinstance(process, Reclaimable):
+            process.set_lifetime(self)
 
     @property
     def idle_since(self) -> float | None:
@@ -42,11 +49,7 @@ class Lifetime:
     def claim(self) -> None:
         self._claimed = True
         self._began = self._used = self._loop.time()
-        self._check()
-
-    def hand_over(self, claim: Claim) -> None:
-        self.process.claim(claim)
-        self.claim()
+        self._check_limits()
 
     def __enter__(self) -> None:
         """A call is in flight, so the process is not idle."""
@@ -78,7 +81,7 @@ class Lifetime:
         self.end(ending)
         await asyncio.shield(self.stopped)
 
-    def failure(self, outcome: Outcome, caller: "Caller | None") -> Failure:
+    def failure(self, outcome: Outcome, caller: Caller | None) -> Failure:
         limits, details = self.limits, self.process.details(caller)
         match self.ending:
             case "exited" if details.get("ending") == "stopped":
@@ -95,7 +98,7 @@ class Lifetime:
                 reason, text = JOB_ENDED, f"The server's process was ended ({self.ending})."
         return Failure(reason, text, outcome, data=details)
 
-    def _check(self) -> None:
+    def _check_limits(self) -> None:
         if self._timer:
             self._timer.cancel()
         now = self._loop.time()
@@ -106,4 +109,4 @@ class Lifetime:
         elif idle_left <= 0:
             self.end("idle")
         elif self.ending is None:
-            self._timer = self._loop.call_later(min(job_left, idle_left, 3600), self._check)
+            self._timer = self._loop.call_later(min(job_left, idle_left, 3600), self._check_limits)

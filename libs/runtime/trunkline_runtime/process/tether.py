@@ -1,4 +1,4 @@
-"""Ends a child's process group if this process dies with no chance to, as by SIGKILL."""
+"""Ends a child's process group if this process dies without cleaning up, as on SIGKILL."""
 
 import asyncio
 import subprocess

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Raw
 
-from trunkline_common.base.errors import Failure, Outcome
+from trunkline_common.base.errors import Outcome
 from trunkline_common.protocol import rawjson
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
 
@@ -17,40 +18,35 @@ from ..pace import Pace
 from ..process.framing import LOG_LINE, LineSplitter, parse_line
 from ..process.lifetime import Lifetime
 from ..wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
-from .routing import Channel, Router
+from .routing import ClientStream, MessageRouter
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
-_OPENINGS = ("initialize", DISCOVER)  # they change nothing, and cannot be cancelled
-_LONG_LINE = 1024
+_HANDSHAKES = ("initialize", DISCOVER)  # they have no side effects, and cannot be cancelled
+_BYTES_PER_LINE = 1024
 
 
-class Connection:
+class StdioConnection:
     """The server sees only ids and progress tokens minted here, so those of its clients may collide."""
 
     def __init__(self, life: Lifetime) -> None:
         self.life = life
-        self.router = Router()
+        self.router = MessageRouter()
         self._ids = itertools.count(1)
         self._pace = Pace()  # of the output that reaches no call
         self._reader = asyncio.create_task(self._read())
         life.stopped.add_done_callback(self._wake_all)
 
-    async def call(
-        self, request: Message, stream: Stream, trace: Mapping[str, str], caller: "Caller | None"
-    ) -> Message:
+    async def call(self, request: Message, stream: Stream, trace: Mapping[str, str], caller: Caller | None) -> Message:
         """Send a request, pass on what comes with it, and return the response."""
         with contextlib.nullcontext() if request.method == LISTEN else self.life:
             await self._writable(caller)
             wire_id = b"%d" % next(self._ids)
-            channel = Channel(request)
-            self.router.add(wire_id, channel)
+            client = ClientStream(request)
+            self.router.add(wire_id, client)
             try:
                 self._write(_outgoing(request, Raw(wire_id), trace))
-                reply = await self._relay(channel, stream)
+                reply = await self._relay(client, stream)
             except BaseException:
-                if request.method not in _OPENINGS:
+                if request.method not in _HANDSHAKES:
                     self._cancel(wire_id, {})
                 raise
             finally:
@@ -61,55 +57,55 @@ class Connection:
             meta = object_or_empty(result.get("_meta")) | {SUBSCRIPTION_KEY: Raw(request.id)}
             return result_for(request, {"resultType": "complete", **result, "_meta": meta})
         if reply is None:
-            outcome: Outcome = "not_started" if request.method in _OPENINGS else "unknown"
+            outcome: Outcome = "not_started" if request.method in _HANDSHAKES else "unknown"
             raise self.life.failure(outcome, caller)
         return reply.with_id(request.id)
 
     async def watch(self, stream: Stream) -> None:
         """Serve a legacy GET stream until the process ends."""
-        name, channel = b"GET %d" % next(self._ids), Channel(None)
-        self.router.add(name, channel)
+        name, client = b"GET %d" % next(self._ids), ClientStream(None)
+        self.router.add(name, client)
         try:
             stream.open()
-            await self._relay(channel, stream)
+            await self._relay(client, stream)
         finally:
             self.router.remove(name)
 
-    async def tell(self, message: Message, caller: "Caller | None") -> None:
+    async def notify(self, message: Message, caller: Caller | None) -> None:
         """Pass on a client's notification, or its answer to a request of the server."""
         with self.life:
             await self._writable(caller)
         if message.method == CANCELLED:
             target = message.param("requestId")
-            for wire_id, channel in self.router.channels.items():
-                if channel.request and channel.request.key == target:
+            for wire_id, client in self.router.clients.items():
+                if client.request and client.request.key == target:
                     self._cancel(wire_id, message.params)
             return
         if message.is_response:
             self.router.answered(message.key)
         self._write(message.raw)
 
-    async def _relay(self, channel: Channel, stream: Stream) -> Message | None:
+    async def _relay(self, client: ClientStream, stream: Stream) -> Message | None:
         """None if it ends without a response."""
         pace = Pace()
-        while not (self.life.stopped.done() and channel.inbox.empty()):
-            message = await channel.inbox.get()
+        while not (self.life.stopped.done() and client.inbox.empty()):
+            message = await client.inbox.get()
             if message is None or message.is_response:
                 return message
-            if message.method == CANCELLED and channel.method == LISTEN:
+            if message.method == CANCELLED and client.method == LISTEN:
                 break
             await stream.send(message)
             await pace.message(len(message.raw))
         return None
 
     def _cancel(self, wire_id: bytes, params: Mapping[str, Any]) -> None:
-        channel = self.router.channels[wire_id]
-        if not channel.cancelled:
-            channel.cancelled = True
+        client = self.router.clients[wire_id]
+        if not client.cancelled:
+            client.cancelled = True
             self._write(Message.build(method=CANCELLED, params={**params, "requestId": Raw(wire_id)}).raw)
 
-    async def _writable(self, caller: "Caller | None") -> None:
-        """Wait before writing, not after: a server that has stopped reading then gets no pile of dead requests."""
+    async def _writable(self, caller: Caller | None) -> None:
+        """Wait before writing, not after: abandoned requests then do not pile up for a server that does not read."""
         stdin = self.life.process.stdin
         try:
             if self.life.ending is None:
@@ -117,11 +113,8 @@ class Connection:
         except (OSError, RuntimeError):
             self.life.end("exited")
         if self.life.ending is not None:
-            raise await self._gone(caller)
-
-    async def _gone(self, caller: "Caller | None") -> Failure:
-        await asyncio.shield(self.life.stopped)
-        return self.life.failure("not_started", caller)
+            await asyncio.shield(self.life.stopped)
+            raise self.life.failure("not_started", caller)
 
     def _write(self, message: bytes) -> None:
         stdin = self.life.process.stdin
@@ -137,16 +130,16 @@ class Connection:
                     if splitter.overflowed and len(line) == self.life.limits.message:
                         self.life.end("too_large")
                         return
-                    await self._take(line)
+                    await self._handle_line(line)
                 await self._pace.lines(max(0, chunk.count(b"\n") - len(lines)))  # the blank ones
             if rest := splitter.rest():
-                await self._take(rest)
+                await self._handle_line(rest)
         except OSError:
             return  # a broken pipe ends it like a closed one
         finally:
             self.life.end("exited")
 
-    async def _take(self, line: bytes) -> None:
+    async def _handle_line(self, line: bytes) -> None:
         text, messages = parse_line(line)
         if text:
             await self._log(text)
@@ -165,13 +158,13 @@ class Connection:
 
     async def _log(self, text: bytes) -> None:
         self.life.process.log(text[:LOG_LINE])
-        await self._pace.lines(1 + len(text) // _LONG_LINE)
+        await self._pace.lines(1 + len(text) // _BYTES_PER_LINE)
 
     def _wake_all(self, _: object) -> None:
         self._reader.cancel()
-        for channel in self.router.channels.values():
-            if channel.inbox.empty():
-                channel.inbox.put_nowait(None)
+        for client in self.router.clients.values():
+            if client.inbox.empty():
+                client.inbox.put_nowait(None)
 
 
 def _outgoing(request: Message, wire_id: Raw, trace: Mapping[str, str]) -> bytes:

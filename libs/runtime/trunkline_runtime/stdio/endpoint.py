@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Refusal
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
@@ -15,15 +16,15 @@ from ..background import Background
 from ..http.param_headers import ParamHeaders
 from ..process.launcher import Claim, Launcher, Limits
 from ..process.pool import Pool
-from .connection import Connection
+from .connection import StdioConnection
 from .probe import probe
 
-_HANDSHAKE_WAIT = 5.0  # how long a probed process waits for the `initialize` that should follow
+_HANDSHAKE_SECONDS = 5.0  # how long a probed process waits for the `initialize` that should follow
 
 
 @dataclass(slots=True)
-class _Job:
-    connection: Connection
+class _Worker:
+    connection: StdioConnection
     params: ParamHeaders = field(default_factory=ParamHeaders)
 
 
@@ -37,10 +38,10 @@ class StdioEndpoint:
     def __init__(self, launcher: Launcher, limits: Limits, on_change: Callable[[], None]) -> None:
         self._limits, self._on_change = limits, on_change
         self._pool = Pool(launcher, limits, on_change)
-        self._jobs: dict[_Key, _Job] = {}
+        self._workers: dict[_Key, _Worker] = {}
         self._sessions: set[str | None] = set()
-        self._starting: dict[_Key, asyncio.Task[_Job | None]] = {}
-        self._probed: dict[str, Connection] = {}
+        self._starting: dict[_Key, asyncio.Task[_Worker | None]] = {}
+        self._probed: dict[str, StdioConnection] = {}
         self._background = Background()
         self._modern: bool | None = None
         self._legacy_refusal: Message | None = None
@@ -51,7 +52,7 @@ class StdioEndpoint:
         return self._pool.empty
 
     def holds(self) -> set[str]:
-        return {owner for owner, session in (*self._jobs, *self._starting) if session is None}
+        return {owner for owner, session in (*self._workers, *self._starting) if session is None}
 
     def has_session(self, session: str) -> bool:
         return session in self._sessions
@@ -59,9 +60,9 @@ class StdioEndpoint:
     def retire(self) -> None:
         self._retired = True
         self._pool.retire()
-        for (_, session), job in list(self._jobs.items()):
+        for (_, session), worker in list(self._workers.items()):
             if session is None:
-                job.connection.life.retire()
+                worker.connection.life.retire()
 
     async def close(self) -> None:
         await self._pool.close()
@@ -84,27 +85,27 @@ class StdioEndpoint:
         elif message.is_request:
             return Response(200, await connection.call(message, stream, wire.trace_of(request.headers), request.caller))
         else:
-            await connection.tell(message, request.caller)
+            await connection.notify(message, request.caller)
             return Response(202)
         return Response(200)
 
-    def _session(self, request: Request) -> _Job:
-        if job := self._jobs.get((request.owner, request.session)):
-            return job
+    def _session(self, request: Request) -> _Worker:
+        if worker := self._workers.get((request.owner, request.session)):
+            return worker
         raise Refusal(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
 
-    def _keep(self, key: _Key, connection: Connection) -> _Job:
+    def _register(self, key: _Key, connection: StdioConnection) -> _Worker:
         def forget() -> None:
-            del self._jobs[key]
+            del self._workers[key]
             self._sessions.discard(key[1])
             self._on_change()
 
-        job = _Job(connection)
+        worker = _Worker(connection)
         if connection.life.ending is None:
-            self._jobs[key] = job
+            self._workers[key] = worker
             self._sessions.add(key[1])
             connection.life.on_ending.append(forget)
-        return job
+        return worker
 
     async def _initialize(self, request: Request, message: Message) -> Response:
         if self._legacy_refusal and message.id:
@@ -112,26 +113,23 @@ class StdioEndpoint:
         try:
             if probed := self._probed.pop(request.owner, None):
                 try:
-                    if (response := await self._greet(probed, request, message)).session:
+                    if (response := await self._handshake(probed, request, message)).session:
                         return response
                 except Failure:
                     if probed.life.ending != "exited":  # some servers answer a probe and then give up
                         raise
-            return await self._greet(await self._pool.take(Claim(request.owner, request.caller)), request, message)
+            return await self._handshake(await self._pool.take(Claim(request.owner, request.caller)), request, message)
         finally:
             if self._modern is False and not self._legacy_works:
-                self._modern = None  # it was broken, not old
+                self._modern = None  # the probe failed because the server was broken, not because it is legacy
 
-    async def _greet(self, connection: Connection, request: Request, message: Message) -> Response:
+    async def _handshake(self, connection: StdioConnection, request: Request, message: Message) -> Response:
         life = connection.life
-        watchdog = asyncio.get_running_loop().call_later(self._limits.start, life.end, "unresponsive")
         try:
-            reply = await connection.call(message, wire.NoStream(), wire.trace_of(request.headers), request.caller)
+            reply = await self._first_call(connection, message, wire.trace_of(request.headers), request.caller)
         except BaseException:
             life.end("closed")
             raise
-        finally:
-            watchdog.cancel()
         if (code := wire.error_code(reply)) is not None:
             if code in (wire.UNSUPPORTED_VERSION, wire.METHOD_NOT_FOUND) and not self._legacy_works:
                 self._legacy_refusal = reply
@@ -139,21 +137,21 @@ class StdioEndpoint:
             return Response(200, reply)
         self._legacy_works = True
         session = secrets.token_urlsafe(12)
-        self._keep((request.owner, session), connection)
+        self._register((request.owner, session), connection)
         return Response(200, reply, session)
 
     async def _serve_modern(self, request: Request, message: Message, stream: Stream) -> Response:
         if not message.is_request:
-            return Response(202)  # the era gives a client nothing to tell; it cancels by hanging up
+            return Response(202)  # the modern era has no client notifications; a client cancels by disconnecting
         if message.method == "initialize":  # on a pipe, the server would take it for a legacy client's
             return Response(404, wire.error_for(message, wire.METHOD_NOT_FOUND, "Method not found"))
         if request.session and message.method != wire.DISCOVER:
-            job: _Job | None = self._session(request)
+            worker: _Worker | None = self._session(request)
         else:
-            job = self._jobs.get((request.owner, request.session)) or await self._start(request)
-        if job is None:
+            worker = self._workers.get((request.owner, request.session)) or await self._start(request)
+        if worker is None:
             return Response(400, wire.error_for(message, wire.INVALID_REQUEST, "This server needs initialize first."))
-        connection, trace = job.connection, wire.trace_of(request.headers)
+        connection, trace = worker.connection, wire.trace_of(request.headers)
 
         async def list_tools(params: dict[str, Any]) -> Message:
             meta = wire.without(message.meta, "progressToken", wire.LOG_LEVEL_KEY)
@@ -162,14 +160,14 @@ class StdioEndpoint:
 
         with_headers = message.method == "tools/call" and not request.session
         try:
-            if with_headers and (refusal := await job.params.refusal(message, request.headers, list_tools)):
+            if with_headers and (refusal := await worker.params.refusal(message, request.headers, list_tools)):
                 return Response(400, refusal)
             return wire.modern_response(await connection.call(message, stream, trace, request.caller))
         finally:
             if self._retired and not request.session:
                 connection.life.retire()
 
-    async def _start(self, request: Request) -> _Job | None:
+    async def _start(self, request: Request) -> _Worker | None:
         """Requests that arrive together share one start, and none of them can cancel it for the others."""
         if self._modern is False:
             return None
@@ -179,39 +177,41 @@ class StdioEndpoint:
             self._on_change()
         return await asyncio.shield(self._starting[key])
 
-    async def _start_modern(self, key: _Key, claim: Claim) -> _Job | None:
+    async def _start_modern(self, key: _Key, claim: Claim) -> _Worker | None:
         try:
             connection = await self._pool.take(claim)
             if not self._modern:
-                verdict = await probe(connection, claim.caller)
-                self._modern = self._modern or verdict.modern
-                if not verdict.modern and verdict.usable and claim.owner not in self._probed:
+                probed = await probe(connection, claim.caller)
+                self._modern = self._modern or probed.modern
+                if not probed.modern and probed.usable and claim.owner not in self._probed:
                     self._await_handshake(claim.owner, connection)
                     return None
-                if not (verdict.modern and verdict.usable):
+                if not (probed.modern and probed.usable):
                     await connection.life.stop("probed")
                     if not self._modern:
                         return None
                     connection = await self._pool.take(claim)
             connection.router.modern = True
-            await self._first_answer(connection, claim)
-            return self._keep(key, connection)
+            # No call goes to a process before it has answered once, so a failed start leaves calls not started.
+            await self._first_call(connection, wire.discover_request(), {}, claim.caller)
+            return self._register(key, connection)
         finally:
             del self._starting[key]
 
-    async def _first_answer(self, connection: Connection, claim: Claim) -> None:
-        """No call goes to a process before it has shown that it runs, so a failed start leaves calls not started."""
+    async def _first_call(
+        self, connection: StdioConnection, request: Message, trace: dict[str, str], caller: Caller | None
+    ) -> Message:
+        """A process that does not answer within the start timeout is ended."""
         watchdog = asyncio.get_running_loop().call_later(self._limits.start, connection.life.end, "unresponsive")
         try:
-            discover = Message.build(id=0, method=wire.DISCOVER, params={"_meta": wire.envelope({})})
-            await connection.call(discover, wire.NoStream(), {}, claim.caller)
+            return await connection.call(request, wire.NoStream(), trace, caller)
         finally:
             watchdog.cancel()
 
-    def _await_handshake(self, owner: str, connection: Connection) -> None:
+    def _await_handshake(self, owner: str, connection: StdioConnection) -> None:
         def give_up() -> None:
             if self._probed.get(owner) is connection:
                 self._probed.pop(owner).life.end("probed")
 
         self._probed[owner] = connection
-        asyncio.get_running_loop().call_later(_HANDSHAKE_WAIT, give_up)
+        asyncio.get_running_loop().call_later(_HANDSHAKE_SECONDS, give_up)

@@ -5,55 +5,54 @@ requests, and is taken for legacy only if it answers one of those and still not 
 """
 
 import asyncio
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from trunkline_common.base.errors import Failure
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message
 
 from ..background import Background
-from ..wire import DISCOVER, NoStream, envelope, greeting, shows_modern
-from .connection import Connection
+from ..wire import NoStream, discover_request, envelope, greeting, shows_modern
+from .connection import StdioConnection
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
-_PING_AFTER = 0.5
-_GREET_AFTER = 10.0  # late, because a greeting can lock a process to the legacy era
-_OVERTAKEN = 2.0  # how long the probe's answer may lag behind that of a later request
+_PING_AFTER_SECONDS = 0.5
+_INITIALIZE_AFTER_SECONDS = 10.0  # late, because `initialize` can lock a process to the legacy era
+_LAG_SECONDS = 2.0  # how long the probe's answer may lag behind that of a later request
 
 
-class Verdict(NamedTuple):
+class ProbeResult(NamedTuple):
     modern: bool
     usable: bool
     """The process can go on to serve that era."""
 
 
-async def probe(connection: Connection, caller: "Caller | None") -> Verdict:
-    life, tasks, greeted = connection.life, Background(), False
+async def probe(connection: StdioConnection, caller: Caller | None) -> ProbeResult:
+    life, tasks, initialized = connection.life, Background(), False
 
     async def ask(request: Message, after: float = 0) -> Message:
-        nonlocal greeted
+        nonlocal initialized
         await asyncio.sleep(after)
-        greeted |= request.method == "initialize"
+        initialized |= request.method == "initialize"
         return await connection.call(request, NoStream(), {}, caller)
 
-    params = {"_meta": envelope({})}
-    discovery = tasks.start(ask(Message.build(id=0, method=DISCOVER, params=params)))
-    ping = tasks.start(ask(Message.build(id=0, method="ping", params=params), _PING_AFTER))
-    hello = tasks.start(ask(greeting({}), min(_GREET_AFTER, life.limits.start / 2)))
+    discovery = tasks.start(ask(discover_request()))
+    ping = tasks.start(ask(Message.build(id=0, method="ping", params={"_meta": envelope({})}), _PING_AFTER_SECONDS))
+    initialize = tasks.start(ask(greeting({}), min(_INITIALIZE_AFTER_SECONDS, life.limits.start / 2)))
     try:
-        done, _ = await asyncio.wait([discovery, ping, hello], timeout=life.limits.start, return_when="FIRST_COMPLETED")
+        done, _ = await asyncio.wait(
+            [discovery, ping, initialize], timeout=life.limits.start, return_when="FIRST_COMPLETED"
+        )
         if not done:
             await life.stop("unresponsive")
             raise life.failure("not_started", caller)
-        hello.cancel()
-        await asyncio.wait([discovery], timeout=_OVERTAKEN)
+        initialize.cancel()
+        await asyncio.wait([discovery], timeout=_LAG_SECONDS)
         if not discovery.done():
-            return Verdict(modern=False, usable=False)
-        return Verdict(shows_modern(discovery.result()), usable=not greeted)
+            return ProbeResult(modern=False, usable=False)
+        return ProbeResult(shows_modern(discovery.result()), usable=not initialized)
     except Failure:
         if life.ending != "exited":
             raise
-        return Verdict(modern=False, usable=False)
+        return ProbeResult(modern=False, usable=False)
     finally:
         await tasks.cancel()

@@ -23,30 +23,32 @@ from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_common.store.process_runs import RunStatus, process_runs, seal_context
 from trunkline_policy import access
+from trunkline_policy.pipeline import Pipeline
+from trunkline_policy.step import Stage
+from trunkline_policy.steps.disabled import SERVER_DISABLED
 from trunkline_runtime import wire
 from trunkline_runtime.process.lifetime import JOB_ENDED
 
 from ..settings import JobsSettings
-from .run import Run
+from .run import ProcessRun
 
 log = logging.getLogger(__name__)
 
-_INTERVAL = 0.5
+_SYNC_SECONDS = 0.5
+_SERVER_GONE = "The process's server was disabled or deleted."
 _table = process_runs.c
+WORKING_INSTANCES = sa.select(_table.instance).where(_table.status == "working")
 
 
-class _Living:
+class _ActiveRun(wire.NoStream):
     """The `Stream` of a stored run. It keeps the latest progress."""
 
-    def __init__(self, run: Run, revision: int) -> None:
+    def __init__(self, run: ProcessRun, revision: int) -> None:
         self.run, self.revision = run, revision
         self.task: asyncio.Task[None] | None = None
         self.status: RunStatus = "working"
         self.state: dict[str, Any] = {}
         self.saved: dict[str, Any] = {}
-
-    def open(self, session: str | None = None) -> None:
-        return
 
     async def send(self, message: Message) -> None:
         if message.method == wire.PROGRESS:
@@ -58,21 +60,22 @@ class _Living:
 
 
 class AgenticRuns:
-    def __init__(self, node: Node, settings: JobsSettings, execute: Callable[[Run], Awaitable[Result]]) -> None:
+    def __init__(self, node: Node, settings: JobsSettings, execute: Callable[[ProcessRun], Awaitable[Result]]) -> None:
         self._node, self._settings, self._execute = node, settings, execute
         self._keys = node.settings.require_store_keys()
-        self._living: dict[str, _Living] = {}
+        self._pipeline = Pipeline(node.catalog, Stage.EXECUTOR)
+        self._active: dict[str, _ActiveRun] = {}
         self._wanted = asyncio.Event()
 
-    async def start(self, run_id: str, run: Run) -> None:
-        """The run is stored before it starts, so that none goes on unknown."""
-        if len(self._living) >= 2 * self._settings.jobs_max:
+    async def start(self, run_id: str, run: ProcessRun) -> None:
+        """The run is stored before it starts, so that no run is missing from the store."""
+        if len(self._active) >= 2 * self._settings.jobs_max:
             raise Refusal(OVERLOADED, "The jobs service has too many results that it has yet to store.")
         await asyncio.shield(self._node.tasks.spawn(self._begin(run_id, run)))
-        if run_id not in self._living:
+        if run_id not in self._active:
             raise Refusal(STORE_UNAVAILABLE, "The database is unreachable, so the run could not be stored.")
 
-    async def _begin(self, run_id: str, run: Run) -> None:
+    async def _begin(self, run_id: str, run: ProcessRun) -> None:
         now, settings, revision = time.time(), self._settings, self._node.catalog.revision
         row = {
             "id": run_id,
@@ -88,71 +91,66 @@ class AgenticRuns:
         with suppress(*UNAVAILABLE):
             async with self._node.store.write() as connection:
                 await connection.execute(sa.insert(process_runs).values(row))
-            run.stream = living = self._living[run_id] = _Living(run, revision)
-            living.task = self._node.tasks.spawn(self._run(living))
+            run.stream = active = self._active[run_id] = _ActiveRun(run, revision)
+            active.task = self._node.tasks.spawn(self._run(active))
 
-    async def _run(self, living: _Living) -> None:
+    async def _run(self, active: _ActiveRun) -> None:
         try:
-            living.state["result"] = await self._execute(living.run)
-            living.status = "completed"
+            active.state["result"] = await self._execute(active.run)
+            active.status = "completed"
         except Failure as failure:
-            living.fail(failure)
+            active.fail(failure)
         except Exception:
             log.exception("a process failed unexpectedly")
-            living.fail(Failure(INTERNAL, "The jobs service failed."))
+            active.fail(Failure(INTERNAL, "The jobs service failed."))
         self._wanted.set()
 
     def follow_catalog(self) -> None:
-        """A run does not outlive its server, the switch that turns the server off, or its caller's right to it."""
-        catalog = self._node.catalog
-        for living in self._living.values():
-            if living.status == "working" and living.task:
-                run, server = living.run, catalog.by_uid(ServerSpec, living.run.server.uid)
+        """End the runs that are no longer allowed."""
+        for active in self._active.values():
+            if active.status == "working" and active.task:
                 try:
-                    if server is None or server.spec.disabled:
-                        raise Refusal(JOB_ENDED, "The process's server was disabled or deleted.")
-                    caller = as_of_now(catalog, run.caller, living.revision)
-                    access.require(catalog, caller, run.recipe.folder, *PERMISSIONS)
+                    self._require_allowed(active.run, active.revision)
                 except Failure as failure:
-                    living.fail(Failure(JOB_ENDED, str(failure)))
-                    living.task.cancel()
+                    active.fail(Failure(JOB_ENDED, _SERVER_GONE if failure.reason is SERVER_DISABLED else str(failure)))
+                    active.task.cancel()
+
+    def _require_allowed(self, run: ProcessRun, revision: int) -> None:
+        catalog = self._node.catalog
+        if (server := catalog.by_uid(ServerSpec, run.server.uid)) is None:
+            raise Refusal(JOB_ENDED, _SERVER_GONE)
+        self._pipeline.admit(server, run.caller)
+        access.require(catalog, as_of_now(catalog, run.caller, revision), run.recipe.folder, *PERMISSIONS)
 
     async def keep_stored(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), _INTERVAL)
+                await asyncio.wait_for(self._wanted.wait(), _SYNC_SECONDS)
             self._wanted.clear()
             try:
-                await self._exchange()
+                await self._sync()
             except UNAVAILABLE as error:
                 log.warning("cannot store the state of processes: %s", type(error).__name__)
 
-    async def _exchange(self) -> None:
+    async def _sync(self) -> None:
         """Store what has changed, and end the runs that the store no longer has as working."""
-        runs = dict(self._living)
+        runs = dict(self._active)
         if not runs:
             return
-        for run_id, living in runs.items():
-            state = living.state | ({"jobId": living.run.job.id} if living.run.job else {})
-            if state != living.saved:
+        for run_id, active in runs.items():
+            state = active.state | ({"jobId": active.run.job.id} if active.run.job else {})
+            if state != active.saved:
                 sealed = self._keys.seal(rawjson.encode(state), seal_context(run_id))
-                values = {"status": living.status, "state": sealed, "updated": time.time()}
+                values = {"status": active.status, "state": sealed, "updated": time.time()}
                 async with self._node.store.write() as connection:
                     await connection.execute(_working().where(_table.id == run_id).values(values))
-                living.saved = state
+                active.saved = state
         mine = sa.select(_table.id).where(_table.status == "working", _table.instance == self._node.id)
         async with self._node.store.read() as connection:
             working = set(await connection.scalars(mine))
         for run_id in runs.keys() - working:
-            if (over := self._living.pop(run_id, None)) and over.task and over.status == "working":
+            if (over := self._active.pop(run_id, None)) and over.task and over.status == "working":
                 over.task.cancel()
-
-    async def look_for_orphans(self) -> None:
-        """Have presence report each instance that has working runs, should it turn out to be dead."""
-        async with self._node.store.read() as connection:
-            holders = sa.select(_table.instance).where(_table.status == "working").distinct()
-            for instance in await connection.scalars(holders):
-                self._node.presence.expect(instance)
 
     async def close_orphans(self, instance: str) -> None:
         async with self._node.store.write() as connection:
@@ -165,19 +163,19 @@ class AgenticRuns:
             await connection.execute(sa.delete(process_runs).where(_table.expires < time.time()))
 
     async def drain(self) -> None:
-        while self._living:  # noqa: ASYNC110
+        while self._active:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
 
     async def stop(self) -> None:
-        unfinished = [living for living in self._living.values() if living.status == "working"]
-        tasks = [living.task for living in unfinished if living.task]
-        for living in unfinished:
-            living.fail(Failure(DRAINING, "The jobs service stopped before the process had ended."))
+        unfinished = [active for active in self._active.values() if active.status == "working"]
+        tasks = [active.task for active in unfinished if active.task]
+        for active in unfinished:
+            active.fail(Failure(DRAINING, "The jobs service stopped before the process had ended."))
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(*UNAVAILABLE):  # another instance will find them orphaned
-            await self._exchange()
+            await self._sync()
 
 
 def _working() -> sa.Update:

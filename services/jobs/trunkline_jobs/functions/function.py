@@ -16,7 +16,7 @@ from trunkline_runtime.process.lifetime import SERVER_EXITED
 
 from ..backend import Backend
 from ..job import Job
-from .run import Run
+from .run import ProcessRun
 
 
 @cache
@@ -28,15 +28,15 @@ def command_for(function: str) -> list[str]:
     return ["python", "-c", _runner(), function]
 
 
-async def run_function(backend: Backend, run: Run) -> Result:
+async def run_function(backend: Backend, run: ProcessRun) -> Result:
     process = await backend.launch(run.recipe, run.caller)
     job = run.job = process.job
     ending: Ending = "closed"
-    last = None
+    answer = None
     try:
         async with asyncio.timeout(run.recipe.limits.job):
             process.stdin.write(rawjson.encode(run.arguments) + b"\n")
-            last = await _follow(process, job, run)
+            answer = await _read_answer(process, job, run)
         ending = "exited"
     except TimeoutError:
         ending = "job_limit"
@@ -46,14 +46,14 @@ async def run_function(backend: Backend, run: Run) -> Result:
         raise
     finally:
         await process.stop(ending)
-    if last is not None:
-        return run.result(job, last)
+    if answer is not None:
+        return run.result(job, answer)
     if job.stop_asked.done():
         raise run.stopped(job)
     raise Failure(SERVER_EXITED, "The process ended without an answer.", data=process.details(run.caller))
 
 
-async def _follow(process: Process, job: Job, run: Run) -> dict[str, Any] | None:
+async def _read_answer(process: Process, job: Job, run: ProcessRun) -> dict[str, Any] | None:
     """The runner's last line, or None if it ends without one."""
     splitter = LineSplitter(run.recipe.limits.message)
     while chunk := await process.stdout.read(2**16):
@@ -72,5 +72,5 @@ async def _follow(process: Process, job: Job, run: Run) -> dict[str, Any] | None
                 await run.log(job, event.get("level"), event["log"])
             else:
                 process.log(line)
-        await asyncio.sleep(0)  # a flood must not keep the loop to itself
+        await asyncio.sleep(0)  # a flood of output must not block the event loop
     return None

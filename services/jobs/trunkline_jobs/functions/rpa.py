@@ -14,21 +14,21 @@ from trunkline_runtime import wire
 from trunkline_runtime.tunnel.reach import Reach
 
 from ..job import Job
-from ..ledger import Ledger
-from .run import Run
+from ..registry import JobRegistry
+from .run import ProcessRun
 
 
-async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
-    """The process's variables stay here: what a command on someone's desktop gets is for that desktop to say."""
+async def run_on_robot(reach: Reach, registry: JobRegistry, run: ProcessRun) -> Result:
+    """The process's variables are not sent: only the robot's own file sets the environment of its commands."""
     name, package = run.recipe.name, run.runnable.package.spec
     group = robots_of(run.recipe.folder, name)
     if not reach.connected(group):
         raise Refusal(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
-    job = run.job = await ledger.admit(run.recipe, run.caller)
+    job = run.job = await registry.admit(run.recipe, run.caller)
     ending: JobEnding = "closed"
     exit_code = None
     try:
-        order = RobotJob(
+        robot_job = RobotJob(
             id=job.id,
             process=name,
             package=package.name,
@@ -36,10 +36,10 @@ async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
             entry=run.runnable.entry_name,
             arguments=run.arguments,
         )
-        message = Message.build(id=1, method=RUN, params=dict(order))
+        message = Message.build(id=1, method=RUN, params=dict(robot_job))
         request = Request("POST", message, owner_of(run.server.uid, run.caller.starter or run.caller), run.trace)
         async with asyncio.timeout(run.recipe.limits.job):
-            response = await job.unless_stopped(reach.endpoint(group).handle(request, _Reports(run, job)))
+            response = await job.unless_stopped(reach.endpoint(group).handle(request, _RobotStream(run, job)))
         answer = wire.as_object(response.message and response.message.field("result"))
         if "output" not in answer and "error" not in answer:
             raise Failure(BAD_REPLY, "The robot gave neither output nor an error.")
@@ -60,10 +60,10 @@ async def run_on_robot(reach: Reach, ledger: Ledger, run: Run) -> Result:
         job.end(ending, exit_code)
 
 
-class _Reports:
+class _RobotStream:
     """The `Stream` of a robot's job. The robot opens it when the job's turn has come."""
 
-    def __init__(self, run: Run, job: Job) -> None:
+    def __init__(self, run: ProcessRun, job: Job) -> None:
         self._run, self._job = run, job
 
     def open(self, session: str | None = None) -> None:

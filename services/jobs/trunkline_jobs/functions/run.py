@@ -1,4 +1,4 @@
-"""What every run of a process has, wherever it runs."""
+"""One run of a process, as a job of the backend or on a robot."""
 
 import math
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ from trunkline_runtime.process.lifetime import JOB_ENDED, JOB_TIMEOUT
 from ..job import Job
 from ..recipe import Recipe
 
-_LONGEST_TEXT = 4000
-_DEEPEST = 100
+_MAX_TEXT_LENGTH = 4000
+_MAX_DEPTH = 100
 
 
 @dataclass
-class Run:
-    """It tells `stream` of progress and log records, without the job's secrets."""
+class ProcessRun:
+    """Progress and log records go to `stream`, without the job's secrets."""
 
     server: Server
     runnable: Runnable
@@ -36,38 +36,38 @@ class Run:
     trace: dict[str, str]
     stream: Stream
     job: Job | None = None
-    _done: float = -math.inf
+    _last_progress: float = -math.inf
 
     async def progress(self, job: Job, done: Any, total: Any, text: Any) -> None:
-        if _is_number(done) and done > self._done:  # the protocol demands that it rise
-            self._done = done
+        if _is_number(done) and done > self._last_progress:  # the protocol demands that it rise
+            self._last_progress = done
             params = {"progress": done} | ({"total": total} if _is_number(total) else {})
-            params |= {} if text is None else {"message": _shown(job, text)}
+            params |= {} if text is None else {"message": _masked(job, text)}
             await self.stream.send(Message.build(method=wire.PROGRESS, params=params))
 
     async def log(self, job: Job, level: Any, text: Any) -> None:
         for line in str(text).splitlines():
             job.log.add(f"{str(level).upper()} {line}".encode(errors="replace"))
-        params = {"level": level, "logger": self.recipe.name, "data": _shown(job, text)}
+        params = {"level": level, "logger": self.recipe.name, "data": _masked(job, text)}
         await self.stream.send(Message.build(method=wire.LOG, params=params))
 
-    def result(self, job: Job, ending: dict[str, Any]) -> Result:
-        """`ending` has an `output` or an `error`."""
+    def result(self, job: Job, answer: dict[str, Any]) -> Result:
+        """`answer` has an `output` or an `error`."""
         meta = {"_meta": {JOB_KEY: job.id}}
-        if "output" not in ending:
-            return tool_error(_shown(job, ending["error"])) | meta
-        encoded = rawjson.encode(ending["output"])
-        if len(encoded) > self.most_output or rawjson.deeper_than(encoded, _DEEPEST):
+        if "output" not in answer:
+            return tool_error(_masked(job, answer["error"])) | meta
+        encoded = rawjson.encode(answer["output"])
+        if len(encoded) > self.max_output or rawjson.deeper_than(encoded, _MAX_DEPTH):
             raise self.too_large(job)
-        return output(ending["output"]) | meta
+        return output(answer["output"]) | meta
 
     @property
-    def most_output(self) -> int:
-        """A result has the output twice, and once of that escaped."""
+    def max_output(self) -> int:
+        """A result holds the output twice: as structured content, and escaped as text."""
         return self.recipe.limits.message // 4
 
     def too_large(self, job: Job) -> Failure:
-        text = f"The process's output is over {format_size(self.most_output)}, or nested over {_DEEPEST} deep."
+        text = f"The process's output is over {format_size(self.max_output)}, or nested over {_MAX_DEPTH} deep."
         return Failure(REPLY_TOO_LARGE, text, data={"jobId": job.id})
 
     def overdue(self, job: Job) -> Failure:
@@ -82,5 +82,5 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _shown(job: Job, text: Any) -> str:
-    return job.log.mask(str(text))[:_LONGEST_TEXT]
+def _masked(job: Job, text: Any) -> str:
+    return job.log.mask(str(text))[:_MAX_TEXT_LENGTH]

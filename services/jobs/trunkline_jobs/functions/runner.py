@@ -29,7 +29,7 @@ from typing import Any
 
 PROGRESS = "progress"
 _FROM_TEXT = (uuid.UUID, decimal.Decimal, pathlib.PurePath)
-_MOMENTS = (datetime.date, datetime.time)
+_DATE_TYPES = (datetime.date, datetime.time)
 _DURATION = r"(-?)P(?:(\d+)Y)?(?:(\d+)M)?(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?"
 _SECONDS = (365 * 86400, 30 * 86400, 7 * 86400, 86400, 3600, 60, 1)
 _COLLECTIONS = (tuple, set, frozenset, collections.deque)
@@ -66,7 +66,7 @@ def _bare(hint: Any) -> Any:
 def is_record(hint: Any) -> bool:
     """Whether values of this type are JSON objects."""
     kind = typing.get_origin(_bare(hint)) or _bare(hint)
-    if not inspect.isclass(kind) or issubclass(kind, (enum.Enum, tuple, *_FROM_TEXT, *_MOMENTS)):
+    if not inspect.isclass(kind) or issubclass(kind, (enum.Enum, tuple, *_FROM_TEXT, *_DATE_TYPES)):
         return False
     return (
         issubclass(kind, collections.abc.Mapping)
@@ -83,7 +83,7 @@ def whole_input(function: Any) -> str | None:
 
 
 def from_json(hint: Any, value: Any) -> Any:
-    """The value as the type that the hint names. It has passed the schema, so only unions need a second look."""
+    """The value as the type that the hint names. It has passed the schema, so only unions need checking."""
     hint = _bare(hint)
     kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
     if kind in (typing.Union, types.UnionType):
@@ -108,7 +108,7 @@ def from_json(hint: Any, value: Any) -> Any:
 
 
 def _from_text(kind: Any, text: str) -> Any:
-    if issubclass(kind, _MOMENTS):
+    if issubclass(kind, _DATE_TYPES):
         return kind.fromisoformat(text)
     if kind is datetime.timedelta:
         if (found := re.fullmatch(_DURATION, text)) is None:
@@ -148,7 +148,7 @@ def _from_union(choices: tuple[Any, ...], value: Any) -> Any:
     if value is None or type(value) in choices:
         return value
     if isinstance(value, dict):
-        choices = tuple(sorted(choices, key=lambda choice: _lost_keys(_bare(choice), value)))
+        choices = tuple(sorted(choices, key=lambda choice: _unknown_keys(_bare(choice), value)))
     for choice in choices:
         try:
             converted = from_json(choice, value)
@@ -159,7 +159,7 @@ def _from_union(choices: tuple[Any, ...], value: Any) -> Any:
     return value
 
 
-def _lost_keys(kind: Any, members: dict[str, Any]) -> int:
+def _unknown_keys(kind: Any, members: dict[str, Any]) -> int:
     """How many of the members a class has no field for."""
     return len(members.keys() - typing.get_type_hints(kind).keys()) if isinstance(kind, type) else 0
 
@@ -170,7 +170,7 @@ def to_json(value: Any) -> Any:
         return value.model_dump(mode="json", by_alias=True)
     if isinstance(value, enum.Enum):
         return value.value
-    if isinstance(value, _MOMENTS):
+    if isinstance(value, _DATE_TYPES):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
         return f"{'-' if value.days < 0 else ''}PT{abs(value).total_seconds():f}".rstrip("0").rstrip(".") + "S"
@@ -187,7 +187,7 @@ def to_json(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
 
 
-class Channel(logging.Handler):
+class JobPipes(logging.Handler):
     """Takes the job's pipes, so that nothing the function or its children do can disturb them."""
 
     def __init__(self) -> None:
@@ -221,13 +221,13 @@ class Channel(logging.Handler):
         self.send(log=self.format(record), level=record.levelname.lower())
 
 
-def call(function: Any, arguments: dict[str, Any], channel: Channel) -> Any:
+def call(function: Any, arguments: dict[str, Any], pipes: JobPipes) -> Any:
     hints = hints_of(function)
     if whole := whole_input(function):
         arguments = {whole: arguments}
     given = {name: from_json(hints.get(name), arguments[name]) for name in parameters_of(function) if name in arguments}
     if PROGRESS in inspect.signature(function).parameters:
-        given[PROGRESS] = channel.progress
+        given[PROGRESS] = pipes.progress
     value = function(**given)
     if inspect.iscoroutine(value):
         import asyncio
@@ -249,17 +249,17 @@ def returns_record(hint: Any) -> bool:
 
 
 def main() -> None:
-    channel = Channel()
-    logging.basicConfig(level=logging.INFO, handlers=[channel], format="%(message)s")
-    arguments = channel.arguments()
+    pipes = JobPipes()
+    logging.basicConfig(level=logging.INFO, handlers=[pipes], format="%(message)s")
+    arguments = pipes.arguments()
     try:
-        value = call(load(sys.argv[1]), arguments, channel)
-        channel.finished = True
-        channel.send(output=value)
+        value = call(load(sys.argv[1]), arguments, pipes)
+        pipes.finished = True
+        pipes.send(output=value)
     except Exception as error:
         traceback.print_exc()
-        channel.finished = True
-        channel.send(error=f"{type(error).__name__}: {error}")
+        pipes.finished = True
+        pipes.send(error=f"{type(error).__name__}: {error}")
         sys.exit(1)
 
 

@@ -8,13 +8,13 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from starlette.routing import Router, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from trunkline_common.base.errors import Failure, Refusal, SettingsError
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
 from trunkline_common.store.packages import read_package
 from trunkline_runtime.background import Background
@@ -22,10 +22,11 @@ from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.process import network_env
 from trunkline_runtime.process.launcher import Claim
 
+from .. import orphans
 from ..backend import ServerJobs
 from ..job import Job
-from ..ledger import Ledger
 from ..recipe import Recipe
+from ..registry import JobRegistry
 from ..settings import JobsSettings
 from .api import Api, ApiError
 from .network import PodNetwork, pod_network
@@ -34,21 +35,18 @@ from .pod import Pod
 from .protocol import Order
 from .settings import KubernetesSettings
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
 log = logging.getLogger(__name__)
 
 _OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true"}  # so that a missing dependency fails at once
 
 
 class KubernetesBackend:
-    def __init__(self, node: Node, settings: JobsSettings, ledger: Ledger) -> None:
+    def __init__(self, node: Node, settings: JobsSettings, registry: JobRegistry) -> None:
         if node.standalone:
             raise SettingsError("TRUNKLINE_JOBS_BACKEND: kubernetes is for `trunkline serve jobs`")
-        self._node, self._settings, self._ledger = node, settings, ledger
+        self._node, self._settings, self._registry = node, settings, registry
         self._kubernetes = KubernetesSettings.load()
-        self._objects = Objects(node, self._kubernetes)
+        self._objects = Objects(self._kubernetes, node.id, node.settings.public_url)
         self._pods: dict[str, Pod] = {}
         self._deletions = Background()
         self.app = Router([WebSocketRoute("/pods/{job}", self._attach)])
@@ -59,16 +57,16 @@ class KubernetesBackend:
             await self._reconcile()
         except ApiError as error:
             raise SettingsError(f"TRUNKLINE_KUBERNETES_URL: cannot list the Jobs there: {error}") from None
-        self._node.presence.on_death(self._on_death)
-        self._node.tasks.every(30, self._reconcile)
+        orphans.on_peer_death(self._node, self._reconcile)
+        self._node.tasks.every(orphans.CHECK_SECONDS, self._reconcile)
 
     def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
-        launcher = _Launcher(self, recipe)
+        launcher = _PodLauncher(self, recipe)
         return HostedEndpoint(launcher, recipe.limits, launcher.url, on_change)
 
-    async def launch(self, recipe: Recipe, caller: "Caller | None") -> Pod:
+    async def launch(self, recipe: Recipe, caller: Caller | None) -> Pod:
         self._objects.check(recipe.options)
-        job = await self._ledger.admit(recipe, caller)
+        job = await self._registry.admit(recipe, caller)
         pod = self._pods[name_of(job)] = Pod(job, self._api, lambda: self._remove(job))
         try:
             await job.unless_stopped(self._start(pod))
@@ -127,10 +125,6 @@ class KubernetesBackend:
         del self._pods[name_of(job)]
         self._deletions.start(delete())
 
-    def _on_death(self, instance: str) -> None:
-        if instance.startswith(f"{self._node.name}-"):
-            self._node.tasks.spawn(self._reconcile(dead=instance))
-
     async def _reconcile(self, dead: str | None = None) -> None:
         for found in await self._api.find("jobs", labelSelector=self._objects.selector):
             name, instance = found["metadata"]["name"], found["metadata"]["labels"][INSTANCE_LABEL]
@@ -151,12 +145,12 @@ class KubernetesBackend:
 
 
 def _certificates(recipe: Recipe) -> dict[str, bytes]:
-    """A pod has none of the service's volumes, so the files travel with its order."""
+    """A pod has none of the service's volumes, so the files are sent with its command."""
     files = {name: Path(os.environ.get(name, "")) for name in network_env.CA_VARIABLES if name not in recipe.env}
     return {name: path.read_bytes() for name, path in files.items() if path.is_file()}
 
 
-class _Launcher:
+class _PodLauncher:
     """A server that speaks HTTP in its pod is reached through a loopback port here, which `url` names."""
 
     def __init__(self, backend: KubernetesBackend, recipe: Recipe) -> None:

@@ -16,16 +16,16 @@ WINDOW = 16
 _HEADER = struct.Struct(">?IQ")  # whether it is an acknowledgement; the channel; the frame's number
 
 
-class BrokenLink(Exception):
-    """The other side broke the rules."""
+class ProtocolViolation(Exception):
+    """The other side violated the protocol."""
 
 
 class Channel:
     def __init__(self, on_change: "Callable[[Channel], None]", number: int) -> None:
         self.number = number
         self._on_change = on_change
-        self._kept: deque[tuple[int, bytes]] = deque()
-        self._room = asyncio.Semaphore(WINDOW)
+        self._unacknowledged: deque[tuple[int, bytes]] = deque()
+        self._window = asyncio.Semaphore(WINDOW)
         self._inbox: asyncio.Queue[bytes] = asyncio.Queue()
         self._sent = self._received = self._read = 0
         self._written = self._acknowledged = 0  # on the present connection
@@ -33,9 +33,9 @@ class Channel:
     async def send(self, data: bytes) -> None:
         """Up to `CHUNK` bytes arrive as one piece. No bytes at all mean the end."""
         for start in range(0, len(data) or 1, CHUNK):
-            await self._room.acquire()
+            await self._window.acquire()
             self._sent += 1
-            self._kept.append((self._sent, data[start : start + CHUNK]))
+            self._unacknowledged.append((self._sent, data[start : start + CHUNK]))
             self._on_change(self)
 
     async def receive(self) -> bytes:
@@ -81,9 +81,9 @@ class Channel:
         self._written = self._acknowledged = 0
         self._on_change(self)
 
-    def due(self) -> list[bytes]:
+    def pending_frames(self) -> list[bytes]:
         """The frames that the present connection has yet to carry."""
-        frames = [_HEADER.pack(False, self.number, n) + data for n, data in self._kept if n > self._written]
+        frames = [_HEADER.pack(False, self.number, n) + data for n, data in self._unacknowledged if n > self._written]
         self._written = self._sent
         if self._read - self._acknowledged >= WINDOW // 2:
             frames.append(_HEADER.pack(True, self.number, self._read))
@@ -92,12 +92,12 @@ class Channel:
 
     def take(self, acknowledges: bool, number: int, data: bytes) -> None:
         if acknowledges:
-            while self._kept and self._kept[0][0] <= number:
-                self._kept.popleft()
-                self._room.release()
+            while self._unacknowledged and self._unacknowledged[0][0] <= number:
+                self._unacknowledged.popleft()
+                self._window.release()
         elif number > self._received:
             if number != self._received + 1 or number > self._read + WINDOW or len(data) > CHUNK:
-                raise BrokenLink
+                raise ProtocolViolation
             self._received = number
             self._inbox.put_nowait(data)
 
@@ -112,33 +112,33 @@ class Link:
         self._channels: list[Channel] = []
         self._changed: dict[Channel, None] = {}
         self._wake = asyncio.Event()
-        self._carriers: list[asyncio.Task[None]] = []
+        self._pumps: list[asyncio.Task[None]] = []
 
     def open(self) -> Channel:
         """Channels are matched by the order in which they are opened."""
-        self._channels.append(Channel(self._note, len(self._channels)))
+        self._channels.append(Channel(self._mark_changed, len(self._channels)))
         return self._channels[-1]
 
     async def carry(self, send: Callable[[bytes], Awaitable[None]], receive: Callable[[], Awaitable[bytes]]) -> None:
         """Use a connection until it fails, `receive` returns nothing, or another takes its place."""
-        self.hang_up()
+        self.disconnect()
         for channel in self._channels:
             channel.rewind()
-        self._carriers = carriers = [asyncio.create_task(self._write(send)), asyncio.create_task(self._read(receive))]
+        self._pumps = pumps = [asyncio.create_task(self._write(send)), asyncio.create_task(self._read(receive))]
         self.down.clear()
         try:
-            await asyncio.wait(carriers, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            if self._carriers is carriers:
-                self.hang_up()
-            await asyncio.gather(*carriers, return_exceptions=True)
+            if self._pumps is pumps:
+                self.disconnect()
+            await asyncio.gather(*pumps, return_exceptions=True)
 
-    def hang_up(self) -> None:
-        for task in self._carriers:
+    def disconnect(self) -> None:
+        for task in self._pumps:
             task.cancel()
         self.down.set()
 
-    def _note(self, channel: Channel) -> None:
+    def _mark_changed(self, channel: Channel) -> None:
         self._changed[channel] = None
         self._wake.set()
 
@@ -147,7 +147,7 @@ class Link:
             self._wake.clear()
             changed, self._changed = self._changed, {}
             for channel in changed:
-                for frame in channel.due():
+                for frame in channel.pending_frames():
                     await send(frame)
             await self._wake.wait()
 
@@ -156,6 +156,6 @@ class Link:
             acknowledges, channel, number = _HEADER.unpack_from(frame)
             while channel >= len(self._channels):
                 if self._on_channel is None:
-                    raise BrokenLink
+                    raise ProtocolViolation
                 self._on_channel(self.open())
             self._channels[channel].take(acknowledges, number, frame[_HEADER.size :])

@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.base.units import format_size
 from trunkline_common.model.kinds.job_options import JobOptions
-from trunkline_common.service.node import Node
 
 from ..job import Job
 from .api import Object
@@ -29,9 +28,9 @@ def name_of(job: Job) -> str:
 
 
 class Objects:
-    def __init__(self, node: Node, settings: KubernetesSettings) -> None:
-        self._settings, self._instance = settings, node.id
-        self._platform = hashlib.sha256(node.settings.public_url.encode()).hexdigest()[:16]
+    def __init__(self, settings: KubernetesSettings, instance: str, public_url: str) -> None:
+        self._settings, self._instance = settings, instance
+        self._platform = hashlib.sha256(public_url.encode()).hexdigest()[:16]
         self.selector = f"{_PLATFORM_LABEL}={self._platform}"
         """Picks the Jobs of this installation, should another share the namespace."""
 
@@ -129,7 +128,7 @@ def token_secret(created_job: Object, token: str) -> Object:
 
 
 def network_policy(created_job: Object, network: PodNetwork) -> Object:
-    """It only opens: the chart's policy closes every pod with the label, also before and after this one exists."""
+    """It only allows traffic. The chart's policy denies all else, also before and after this one exists."""
     pod = {"matchLabels": {_NETWORK_LABEL: created_job["metadata"]["name"]}}
     return {
         "apiVersion": "networking.k8s.io/v1",

@@ -6,19 +6,19 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from starlette.websockets import WebSocket
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.base.units import format_duration
+from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.background import Background
 from trunkline_runtime.process.child import CANNOT_START
-from trunkline_runtime.process.launcher import Claim
-from trunkline_runtime.process.lifetime import Lifetime
 
+from ..backend import JobProcess
 from ..job import Job
 from ..local.installs import INSTALL_FAILED
 from .api import Api, ApiError, Object
@@ -28,20 +28,15 @@ from .objects import name_of, network_policy, token_secret
 from .protocol import PATIENCE, Channels, Order, Report
 from .status import status_of
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
 POD_FAILED = Reason("pod_failed", 502, "The job's pod could not start. The message has what Kubernetes said.")
 KUBERNETES_UNAVAILABLE = Reason("kubernetes_unavailable", 503, "The Kubernetes API is unreachable or is overloaded.")
 
-_LAST_WORDS = 5.0  # the agent gives a server three seconds to end
+_MAX_ERROR_BYTES = 500
+_EXIT_SECONDS = 5.0  # the agent gives a server three seconds to end
 
 
-class Pod:
-    """A `JobProcess` once `start` has returned. Whatever comes from the pod is a stranger's word."""
-
-    stdin: asyncio.StreamWriter
-    stdout: asyncio.StreamReader
+class Pod(JobProcess):
+    """Usable once `start` has returned. Whatever comes from the pod is untrusted."""
 
     def __init__(self, job: Job, api: Api, on_end: Callable[[], object]) -> None:
         self.job = job
@@ -49,9 +44,9 @@ class Pod:
         self._link = Link()
         self._channels = Channels(self._link)
         self._background = Background()
-        self._token, self._agent = "", b""
+        self._token, self._agent_id = "", b""
         self._started: asyncio.Future[Failure | None] = asyncio.Future()
-        self._listening, self._over = asyncio.Event(), asyncio.Event()
+        self._listening, self._exited = asyncio.Event(), asyncio.Event()
         self._exit_code: int | None = None
         self._lost: str | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -96,10 +91,12 @@ class Pod:
         if not (self._token and hmac.compare_digest(offered, f"Bearer {self._token}".encode())):
             return
         await connection.accept()
-        agent = await connection.receive_bytes()
-        self._agent = self._agent or agent
-        if agent == self._agent and not self.job.ended:  # Kubernetes may start a second pod, which would repeat calls
-            await connection.send_bytes(agent)
+        agent_id = await connection.receive_bytes()
+        self._agent_id = self._agent_id or agent_id
+        if (
+            agent_id == self._agent_id and not self.job.ended
+        ):  # Kubernetes may start a second pod, which would repeat calls
+            await connection.send_bytes(agent_id)
             await self._link.carry(connection.send_bytes, connection.receive_bytes)
 
     def forward(self, port: int) -> None:
@@ -112,22 +109,13 @@ class Pod:
             await self._listening.wait()
             server = await asyncio.start_server(connect, "127.0.0.1", port, reuse_port=True)
             try:
-                await self._over.wait()
+                await self._exited.wait()
             finally:
                 server.close()
 
         self._background.start(listen())
 
-    def claim(self, claim: Claim) -> None:
-        self.job.run(claim.caller)
-
-    def lives_as(self, life: Lifetime) -> None:
-        self.job.life = life
-
-    def log(self, line: bytes) -> None:
-        self.job.log.add(line)
-
-    def details(self, caller: "Caller | None") -> dict[str, Any]:
+    def details(self, caller: Caller | None) -> dict[str, Any]:
         return {"exitCode": self._exit_code} | ({"pod": self._lost} if self._lost else {}) | self.job.details(caller)
 
     async def stop(self, ending: JobEnding) -> None:
@@ -142,16 +130,16 @@ class Pod:
             if self._started.done() and not self._started.result() and not self._link.down.is_set():
                 self._background.start(self._channels.control.send(b"stop"))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._over.wait(), _LAST_WORDS)
+                    await asyncio.wait_for(self._exited.wait(), _EXIT_SECONDS)
             await self._background.cancel()
-            self._link.hang_up()
+            self._link.disconnect()
             if hasattr(self, "stdin"):
                 self.stdin.close()
         finally:
             self.job.end("lost" if self._lost and ending == "exited" else ending, self._exit_code)
             self._on_end()
 
-    def _settle(self, failure: Failure | None) -> None:
+    def _finish_start(self, failure: Failure | None) -> None:
         if not self._started.done():
             self._started.set_result(failure)
 
@@ -163,34 +151,34 @@ class Pod:
                     case Report.LINE:
                         self.log(content)
                     case Report.STARTED:
-                        self._settle(None)
+                        self._finish_start(None)
                     case Report.LISTENING:
                         self._listening.set()
                     case Report.CANNOT_INSTALL:
-                        self._settle(Refusal(INSTALL_FAILED, content[:500].decode(errors="replace")))
+                        self._finish_start(Refusal(INSTALL_FAILED, content[:_MAX_ERROR_BYTES].decode(errors="replace")))
                     case Report.CANNOT_START:
-                        self._settle(Refusal(CANNOT_START, content[:500].decode(errors="replace")))
+                        self._finish_start(Refusal(CANNOT_START, content[:_MAX_ERROR_BYTES].decode(errors="replace")))
                     case Report.EXITED:
-                        self._over.set()
+                        self._exited.set()
                         self._exit_code = int(content[:4])
-            await asyncio.sleep(0)  # a flood must not keep the loop to itself
+            await asyncio.sleep(0)  # a flood of reports must not block the event loop
 
     async def _watch(self, start_timeout: float) -> None:
-        """While the pod is not connected, ask Kubernetes why; give it up if it cannot or does not come."""
+        """While the pod is not connected, ask Kubernetes why; give up if it cannot connect or is late."""
         while True:
             await self._link.down.wait()
-            agent, since, pause = self._agent, time.monotonic(), 0.25
+            agent_id, since, pause = self._agent_id, time.monotonic(), 0.25
             while await asyncio.sleep(pause, True) and self._link.down.is_set():
                 pause = min(2 * pause, 2)
-                status = await status_of(self._api, name_of(self.job), has_run=bool(agent))
-                late = time.monotonic() - since > (PATIENCE if agent else start_timeout)
+                status = await status_of(self._api, name_of(self.job), has_run=bool(agent_id))
+                late = time.monotonic() - since > (PATIENCE if agent_id else start_timeout)
                 if status.final or (late and self._link.down.is_set()):
-                    if not self._over.is_set():
+                    if not self._exited.is_set():
                         self._lost, self._exit_code = status.why, status.exit_code
                     when = "could not start" if status.final else f"did not start in {format_duration(start_timeout)}"
-                    self._settle(Refusal(POD_FAILED, f"The job's pod {when}: {status.why}"))
-                    if agent:
+                    self._finish_start(Refusal(POD_FAILED, f"The job's pod {when}: {status.why}"))
+                    if agent_id:
                         self.log(f"The pod is lost: {status.why}".encode())
-                    self._over.set()
+                    self._exited.set()
                     self._relaying.cancel()
                     return

@@ -7,7 +7,7 @@ import msgspec
 from .link import Link
 
 PATIENCE = 30.0
-"""How long either side waits for a new connection before it takes the other for gone."""
+"""How long either side waits for a new connection before it assumes that the other is gone."""
 
 
 class Order(msgspec.Struct):
@@ -33,6 +33,6 @@ class Report(Enum):
 class Channels:
     def __init__(self, link: Link) -> None:
         self.control = link.open()
-        """The order, then one frame that means stop. Reports come back."""
+        """The `Order`, then one frame that means stop. Reports come back."""
         self.package = link.open()
         self.stdio = link.open()

@@ -9,25 +9,25 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
 from trunkline_common.base.errors import Failure, Refusal, SettingsError
-from trunkline_common.base.settings import EgressSettings
-from trunkline_common.service.node import Node
+from trunkline_common.base.settings import EgressSettings, Settings
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.store.database import Store
 from trunkline_common.store.jobs import JobEnding
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.local_http import port_of
 from trunkline_runtime.process.child import Child
 from trunkline_runtime.process.launcher import Claim
-from trunkline_runtime.process.lifetime import Lifetime
 from trunkline_runtime.process.network_env import passed_on
 
-from ..backend import ServerJobs
+from ..backend import JobProcess, ServerJobs
 from ..job import Job
-from ..ledger import Ledger
 from ..recipe import Recipe
+from ..registry import JobRegistry
 from ..settings import JobsSettings
 from . import host
 from .caches import Caches
@@ -38,31 +38,17 @@ from .network.policy import NetworkPolicy, Origin
 from .plain import NoSandbox
 from .trial import NO_SANDBOX, working_sandbox
 
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
-
 log = logging.getLogger(__name__)
 
 
-class LocalJob:
-    """A `JobProcess`."""
-
+class LocalJob(JobProcess):
     def __init__(self, job: Job, child: Child, resources: AsyncExitStack) -> None:
         self.job, self.stdin, self.stdout = job, child.stdin, child.stdout
         self._child, self._resources = child, resources
         self._killing: asyncio.Task[None] | None = None
         job.stop_asked.add_done_callback(self._kill)
 
-    def claim(self, claim: Claim) -> None:
-        self.job.run(claim.caller)
-
-    def lives_as(self, life: Lifetime) -> None:
-        self.job.life = life
-
-    def log(self, line: bytes) -> None:
-        self.job.log.add(line)
-
-    def details(self, caller: "Caller | None") -> dict[str, Any]:
+    def details(self, caller: Caller | None) -> dict[str, Any]:
         return self._child.details(caller) | self.job.details(caller)
 
     async def stop(self, ending: JobEnding) -> None:
@@ -79,14 +65,17 @@ class LocalJob:
 
 
 class LocalBackend:
-    def __init__(self, node: Node, settings: JobsSettings, ledger: Ledger) -> None:
-        self._node, self._settings, self._ledger = node, settings, ledger
+    def __init__(
+        self, common: Settings, settings: JobsSettings, store: Store, registry: JobRegistry, *, standalone: bool
+    ) -> None:
+        self._common, self._settings, self._store, self._registry = common, settings, store, registry
+        self._standalone = standalone
         self._env = passed_on(settings.jobs_pass_env)
         # Read anew, since `trunkline up` adds loopback to the node's list for the sake of remote servers.
         self._egress_allow = EgressSettings.load().egress_allow
         self._temporary = tempfile.TemporaryDirectory(prefix="trunkline-jobs-")
         self._sockets = (Path(self._temporary.name, f"{number}.sock") for number in itertools.count())
-        data = node.settings.data_dir
+        data = common.data_dir
         self._root = Path.cwd() / (settings.jobs_cache_dir or (data or Path(self._temporary.name)) / "jobs")
         self._caches = Caches(self._root, settings.jobs_cache_size)
         self._indexes: list[Origin] | None = None
@@ -101,21 +90,21 @@ class LocalBackend:
         try:
             self._sandbox = await self._choose_sandbox()
         except Refusal as refusal:
-            if not self._node.standalone:
+            if not self._standalone:
                 text = f"{refusal} Or set TRUNKLINE_JOBS_SANDBOX=off to run jobs as plain processes."
                 raise SettingsError(text) from None
             self._why_refused = f"{refusal} Or run jobs as plain processes, with `trunkline up --no-sandbox`."
             log.warning("command servers, coded servers and processes are refused: %s", self._why_refused)
         else:
-            self._installs = Installs(self._sandbox, self._caches, self._node.store, self._settings, self._env)
+            self._installs = Installs(self._sandbox, self._caches, self._store, self._settings, self._env)
 
     async def _choose_sandbox(self) -> Sandbox:
         if self._settings.jobs_sandbox == "off":
             log.warning("jobs run as plain processes, which can read this service's files and keys")
             return NoSandbox(self._programs)
-        database = sa.make_url(self._node.settings.database_url.get_secret_value()).database
-        file = Path(database) if database and self._node.store.is_sqlite else None
-        private = host.private_paths(self._root, Path(self._temporary.name), self._node.settings.data_dir, file)
+        database = sa.make_url(self._common.database_url.get_secret_value()).database
+        file = Path(database) if database and self._store.is_sqlite else None
+        private = host.private_paths(self._root, Path(self._temporary.name), self._common.data_dir, file)
         return await working_sandbox(self._settings, self._root, self._programs, private)
 
     def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
@@ -124,10 +113,10 @@ class LocalBackend:
         launcher = _Launcher(self, recipe, served)
         return HostedEndpoint(launcher, recipe.limits, recipe.url, on_change, served.socket if served else None)
 
-    async def launch(self, recipe: Recipe, caller: "Caller | None", served: Served | None = None) -> LocalJob:
+    async def launch(self, recipe: Recipe, caller: Caller | None, served: Served | None = None) -> LocalJob:
         if not (self._sandbox and self._installs):
             raise Refusal(NO_SANDBOX, self._why_refused)
-        job = await self._ledger.admit(recipe, caller)
+        job = await self._registry.admit(recipe, caller)
         try:
             async with AsyncExitStack() as stack:
                 for_install, for_job = await self._networks(recipe)
@@ -152,7 +141,7 @@ class LocalBackend:
             if self._indexes is None:  # asking npm takes too long to do at the start
                 self._indexes = await asyncio.to_thread(origins.indexes, self._env, self._programs)
         policy = partial(NetworkPolicy, self._egress_allow, indexes=self._indexes, proxies=origins.proxies(self._env))
-        platform = Origin.of(self._node.settings.public_url) if recipe.gets_token else None
+        platform = Origin.of(self._common.public_url) if recipe.gets_token else None
         return policy(), policy(recipe.options.network, platform=platform)
 
     async def tidy(self) -> None:

@@ -12,19 +12,16 @@ from .. import wire
 from ..background import Background
 from . import shapes
 
-Ask = Callable[[str, dict[str, Any]], Awaitable[Message]]
-"""Sends a request of this method and params in the legacy session."""
-
 _UPDATED = "notifications/resources/updated"
-_MOST = 1000  # resources for one listener, and distinct changes that wait for it
+_MAX_PER_LISTENER = 1000  # subscribed resources, and pending notifications
 
 
-class _Listener:
+class _Subscriber:
     def __init__(self, methods: set[str]) -> None:
         self.methods = methods
         self.uris: list[str] = []
-        self.due: dict[tuple[str | None, str], Message] = {}
-        """A change that is told again before it went out is told once."""
+        self.pending: dict[tuple[str | None, str], Message] = {}
+        """Keyed so that a repeat of a notification that is still pending is sent only once."""
         self.wake = asyncio.Event()
 
     def offer(self, change: Message) -> None:
@@ -34,14 +31,15 @@ class _Listener:
         wanted = (
             uri in self.uris or uri.startswith(parts) if change.method == _UPDATED else change.method in self.methods
         )
-        if wanted and len(self.due) < _MOST:
-            self.due[change.method, uri] = change
+        if wanted and len(self.pending) < _MAX_PER_LISTENER:
+            self.pending[change.method, uri] = change
             self.wake.set()
 
 
-class Changes:
-    def __init__(self, ask: Ask, background: Background) -> None:
-        self.listeners: set[_Listener] = set()
+class Subscriptions:
+    def __init__(self, ask: Callable[[str, dict[str, Any]], Awaitable[Message]], background: Background) -> None:
+        """`ask` sends a request with this method and params in the legacy session."""
+        self.listeners: set[_Subscriber] = set()
         self._ask, self._background = ask, background
         self._subscribers: Counter[str] = Counter()
         self._subscribing = asyncio.Lock()
@@ -63,22 +61,22 @@ class Changes:
             for name, kind in shapes.LIST_CHANGES.items()
             if wanted.get(name) is True and shapes.offers(capabilities, kind, "listChanged")
         }
-        listener = _Listener({f"notifications/{kind}/list_changed" for kind in kinds.values()})
+        listener = _Subscriber({f"notifications/{kind}/list_changed" for kind in kinds.values()})
         tag = {wire.SUBSCRIPTION_KEY: request.fields["id"]}
         self.listeners.add(listener)
         try:
             uris = wanted.get("resourceSubscriptions")
             if isinstance(uris, list) and shapes.offers(capabilities, "resources", "subscribe"):
-                for uri in dict.fromkeys(map(str, uris[:_MOST])):
+                for uri in dict.fromkeys(map(str, uris[:_MAX_PER_LISTENER])):
                     await self._subscribe(listener, uri)
             granted: dict[str, Any] = dict.fromkeys(kinds, True)
             if listener.uris:
                 granted["resourceSubscriptions"] = listener.uris
             await stream.send(Message.build(method=wire.ACKNOWLEDGED, params={"notifications": granted, "_meta": tag}))
-            while listener.due or not self._ended:
+            while listener.pending or not self._ended:
                 listener.wake.clear()
-                if listener.due:
-                    await stream.send(listener.due.pop(next(iter(listener.due))).with_meta(tag))
+                if listener.pending:
+                    await stream.send(listener.pending.pop(next(iter(listener.pending))).with_meta(tag))
                 else:
                     await listener.wake.wait()
             return wire.result_for(request, {"_meta": tag})
@@ -87,7 +85,7 @@ class Changes:
             if listener.uris and not self._ended:
                 self._background.start(self._unsubscribe(listener.uris))
 
-    async def _subscribe(self, listener: _Listener, uri: str) -> None:
+    async def _subscribe(self, listener: _Subscriber, uri: str) -> None:
         async with self._subscribing:
             if self._subscribers[uri] or "result" in (await self._ask("resources/subscribe", {"uri": uri})).fields:
                 self._subscribers[uri] += 1

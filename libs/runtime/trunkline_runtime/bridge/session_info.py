@@ -1,4 +1,4 @@
-"""The session string of a legacy client of a modern server. It holds all that another instance needs to go on."""
+"""The session id of a legacy client of a modern server. It encodes all that another instance needs to serve it."""
 
 import base64
 import secrets
@@ -10,11 +10,11 @@ from trunkline_common.protocol import rawjson
 from .. import wire
 from . import shapes
 
-_MARK = "~"
-_ROOM = 400  # for the capabilities, which travel in a header of every request
+_PREFIX = "~"
+_MAX_CAPABILITIES_BYTES = 400  # they travel in a header of every request
 
 
-class Ticket(NamedTuple):
+class SessionInfo(NamedTuple):
     name: str
     capabilities: dict[str, Any]
     client: dict[str, str]
@@ -22,11 +22,11 @@ class Ticket(NamedTuple):
     @classmethod
     def issue(cls, capabilities: Any, client: Any) -> Self:
         kept = shapes.bridged_capabilities(capabilities)
-        if len(rawjson.encode(kept)) > _ROOM:
+        if len(rawjson.encode(kept)) > _MAX_CAPABILITIES_BYTES:
             features = ("form", "url", "tools", "context")
             kept = {
                 name: {feature: {} for feature in features if feature in wire.as_object(kept[name])}
-                for name in shapes.NEEDS.values()
+                for name in shapes.REQUIRED_CAPABILITY.values()
                 if name in kept
             }
         about = {key: str(wire.as_object(client).get(key, ""))[:48] for key in ("name", "version")}
@@ -35,7 +35,7 @@ class Ticket(NamedTuple):
     @classmethod
     def read(cls, session: str | None) -> Self | None:
         """None if it is the server's own session."""
-        if not session or not session.startswith(_MARK) or session.startswith(_MARK * 2):
+        if not session or not session.startswith(_PREFIX) or session.startswith(_PREFIX * 2):
             return None
         try:
             return cls(*rawjson.value(base64.urlsafe_b64decode(session[1:] + "==")))
@@ -44,13 +44,13 @@ class Ticket(NamedTuple):
 
     @property
     def session(self) -> str:
-        return _MARK + base64.urlsafe_b64encode(rawjson.encode(list(self))).decode().rstrip("=")
+        return _PREFIX + base64.urlsafe_b64encode(rawjson.encode(list(self))).decode().rstrip("=")
 
 
 def escape(session: str | None) -> str | None:
-    """A server's own session string, made distinct from every ticket."""
-    return _MARK + session if session and session.startswith(_MARK) else session
+    """A server's own session id, made distinct from every id that the bridge encodes."""
+    return _PREFIX + session if session and session.startswith(_PREFIX) else session
 
 
 def unescape(session: str | None) -> str | None:
-    return session and session.removeprefix(_MARK)
+    return session and session.removeprefix(_PREFIX)

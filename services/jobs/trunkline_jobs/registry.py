@@ -2,26 +2,23 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
 
 from prometheus_client import Counter as CounterMetric
 from prometheus_client import Gauge
 
 from trunkline_common.base.errors import OVERLOADED, Failure, Reason, Refusal
 from trunkline_common.base.fair_share import FairShare
+from trunkline_common.bus.presence import Presence
 from trunkline_common.identity.tokens import require_unrevoked
 from trunkline_common.model.kinds.trust import RevocationSpec
 from trunkline_common.model.resource import Ref, Scope
-from trunkline_common.service.node import Node
+from trunkline_common.protocol.caller import Caller
+from trunkline_common.store.catalog import Catalog
 
 from .job import Job
 from .recipe import Recipe
-from .records import Records
-from .settings import JobsSettings
-
-if TYPE_CHECKING:
-    from trunkline_common.protocol.caller import Caller
+from .recorder import JobRecorder
 
 TOO_MANY_JOBS = Reason("too_many_jobs", 429, "The server has as many jobs as its `job.maxConcurrent` allows.")
 
@@ -30,42 +27,50 @@ _JOBS = Gauge("trunkline_jobs", "Jobs that have not ended, warm ones included.")
 _ENDED = CounterMetric("trunkline_jobs_ended", "Jobs that have ended.", ["ending"])
 
 
-class Ledger:
-    def __init__(self, node: Node, settings: JobsSettings) -> None:
-        self._node, self._settings = node, settings
+class JobRegistry:
+    def __init__(
+        self,
+        catalog: Catalog,
+        presence: Presence,
+        instance: str,
+        max_jobs: int,
+        recorder: JobRecorder,
+        new_job: Callable[[Recipe, Caller | None, Callable[[Job], None]], Job],
+    ) -> None:
+        self._catalog, self._presence, self._instance, self._max_jobs = catalog, presence, instance, max_jobs
+        self._recorder, self._new_job = recorder, new_job
         self._jobs: dict[str, Job] = {}
-        self._reclaimed: set[Job] = set()  # they are ending, and their places already count as others'
-        self.records = Records(node, self._jobs.values())
-        node.catalog.watch(self._stop_revoked)
+        self._reclaimed: set[Job] = set()  # they are ending, and their slots already belong to other jobs
+        catalog.watch(self._stop_revoked)  # not ignoring `BOOKKEEPING`, which includes revocations
 
     @property
     def full(self) -> bool:
         """Whether no new caller can be served, not by a warm job and not in the place of an idle one."""
         jobs = self._jobs.values()
-        if len(jobs) < self._settings.jobs_max or not all(job.caller for job in jobs):
+        if len(jobs) < self._max_jobs or not all(job.caller for job in jobs):
             return False
         return _reclaimable(self._instance_shares(), _NEWCOMER, jobs) is None
 
     def holds(self) -> set[str]:
         """For dispatchers, the servers whose new sessions should come here. For peers, the capped servers' jobs."""
         jobs = self._jobs.values()
-        capped = [job for job in self._placed() if job.recipe.max_concurrent]
-        inviting = {job.recipe.uid for job in jobs if job.state == "warm"}
+        capped = [job for job in self._holding_slots() if job.recipe.max_concurrent]
+        available = {job.recipe.uid for job in jobs if job.state == "warm"}
         for uid, cap in {job.recipe.uid: job.recipe.max_concurrent or 0 for job in capped}.items():
             shares = self._server_shares(uid, cap)
             if shares.used >= cap and _reclaimable(shares, _NEWCOMER, self._jobs_of(uid)):
-                inviting.add(uid)  # only the instance that has an idle job can give its place away
+                available.add(uid)  # only the instance that has an idle job can reclaim its slot
         totals = Counter(f"jobs:{job.recipe.uid}" for job in capped)
         by_caller = Counter(f"share:{job.recipe.uid}:{job.account}" for job in capped)
-        return {f"warm:{uid}" for uid in inviting} | {f"{key}:{count}" for key, count in (totals + by_caller).items()}
+        return {f"warm:{uid}" for uid in available} | {f"{key}:{count}" for key, count in (totals + by_caller).items()}
 
-    async def admit(self, recipe: Recipe, caller: "Caller | None") -> Job:
+    async def admit(self, recipe: Recipe, caller: Caller | None) -> Job:
         """A new job, a warm one if it has no caller. Raises `Failure` at a cap.
 
-        A caller with less than its share gets the place of another's idle job, and waits here for that one to end.
+        A caller with less than its share gets the slot of another's idle job, and waits here for that one to end.
         """
         reclaimed = self._make_room(recipe, caller)
-        job = Job(self._node, self._settings, recipe, caller, self._changed)
+        job = self._new_job(recipe, caller, self._changed)
         self._jobs[job.id] = job
         self._changed(job)
         if reclaimed and reclaimed.life:
@@ -79,7 +84,7 @@ class Ledger:
                 raise
         return job
 
-    def _make_room(self, recipe: Recipe, caller: "Caller | None") -> Job | None:
+    def _make_room(self, recipe: Recipe, caller: Caller | None) -> Job | None:
         """The idle job that must end first, if any. Raises `Failure` if there is no room for this caller."""
         if cap := recipe.max_concurrent:
             shares = self._server_shares(recipe.uid, cap)
@@ -100,19 +105,19 @@ class Ledger:
             raise Refusal(OVERLOADED, text)
         raise Refusal(OVERLOADED, f"The jobs service is at its limit of {shares.size} jobs (TRUNKLINE_JOBS_MAX).")
 
-    def _placed(self) -> list[Job]:
+    def _holding_slots(self) -> list[Job]:
         return [job for job in self._jobs.values() if job not in self._reclaimed]
 
     def _jobs_of(self, uid: str) -> list[Job]:
-        return [job for job in self._placed() if job.recipe.uid == uid]
+        return [job for job in self._holding_slots() if job.recipe.uid == uid]
 
     def _instance_shares(self) -> FairShare:
-        return FairShare(self._settings.jobs_max, (job.account for job in self._placed()))
+        return FairShare(self._max_jobs, (job.account for job in self._holding_slots()))
 
     def _server_shares(self, uid: str, cap: int) -> FairShare:
         """A server's jobs on every instance, as of their last heartbeats."""
         shares = FairShare(cap, (job.account for job in self._jobs_of(uid)))
-        peers = (peer for peer in self._node.presence.instances("jobs") if peer.instance != self._node.id)
+        peers = (peer for peer in self._presence.instances("jobs") if peer.instance != self._instance)
         for held in (held for peer in peers for held in peer.holds):
             if held.startswith(f"jobs:{uid}:"):
                 shares.used += int(held.rpartition(":")[2])
@@ -127,8 +132,8 @@ class Ledger:
             self._reclaimed.discard(job)
             _ENDED.labels(job.ending).inc()
         _JOBS.set(len(self._jobs))
-        self.records.save(job)
-        self._node.presence.beat()
+        self._recorder.save(job)
+        self._presence.beat()
 
     def _stop_revoked(self) -> None:
         """To stop a job is to revoke its token: the catalog carries that to whichever instance has the job."""
@@ -137,7 +142,7 @@ class Ledger:
                 job.stop_asked.set_result(None)
 
     def _is_revoked(self, job: Job) -> bool:
-        catalog, org = self._node.catalog, job.recipe.folder.org
+        catalog, org = self._catalog, job.recipe.folder.org
         try:
             require_unrevoked(catalog, org, job.starter)
         except Failure:

@@ -1,4 +1,4 @@
-"""Modern requests served by one legacy session: that of their owner and their capabilities."""
+"""One legacy session, shared by the modern requests that have the same owner and capabilities."""
 
 import asyncio
 import contextlib
@@ -16,40 +16,45 @@ from ..background import Background
 from ..http.param_headers import ParamHeaders
 from ..process.lifetime import SERVER_SILENT
 from . import shapes
-from .changes import Changes
-from .questions import Call, Questions
-from .upstream import Refused, Sink, Upstream
+from .input_requests import InputRequests, LegacyCall
+from .rejections import SessionRejected
+from .subscriptions import Subscriptions
+from .upstream import Sink, UpstreamSession
 
-_HANDSHAKE = 200.0
-_STREAM_WAIT = 2.0  # some servers send the head of a GET stream only with its first event
-_GOODBYE = 5.0
-_MOST_CHORES = 256
+_HANDSHAKE_SECONDS = 200.0
+_STREAM_OPEN_SECONDS = 2.0  # some servers send the head of a GET stream only with its first event
+_CLOSE_SECONDS = 5.0
+_MAX_SESSION_TASKS = 256
 
 
-class HeldSession:
+class SharedSession:
     def __init__(
-        self, upstream: Upstream, capabilities: dict[str, Any], background: Background, on_end: Callable[[], None]
+        self,
+        upstream: UpstreamSession,
+        capabilities: dict[str, Any],
+        background: Background,
+        on_end: Callable[[], None],
     ) -> None:
         self.upstream = upstream
-        self.questions = Questions(capabilities, self._answer, self._end_if_done)
+        self.questions = InputRequests(capabilities, self._answer, self._end_if_done)
         self.used = time.monotonic()
         self.ended = False
         self._capabilities, self._background, self._on_end = capabilities, background, on_end
-        self._chores = Background()
-        self._changes = Changes(self._chore, self._chores)
+        self._session_tasks = Background()
+        self._subscriptions = Subscriptions(self._ask, self._session_tasks)
         self._params = ParamHeaders()
-        self._ready: asyncio.Task[Refused | None] | None = None
-        self._standing: Sink | None = None
+        self._ready: asyncio.Task[SessionRejected | None] | None = None
+        self._get_stream: Sink | None = None
         self._level: Any = None
         self._calls = 0
         self._retired = False
 
     @property
     def busy(self) -> bool:
-        return bool(self._calls or self.questions.parked or self._changes.listeners)
+        return bool(self._calls or self.questions.parked or self._subscriptions.listeners)
 
     async def serve(self, request: Request, message: Message, stream: Stream, *, watch: bool) -> Message:
-        """Raises `Refused` if the request did not reach the server, for want of a session."""
+        """Raises `SessionRejected` if nothing ran because the session could not be opened, or has expired."""
         self.upstream.caller, trace = request.caller, wire.trace_of(request.headers)
         self._calls += 1
         try:
@@ -65,7 +70,7 @@ class HeldSession:
                 reply = await self.questions.resume(state, message, stream)
             else:
                 reply = await self._call(message, request.headers, stream)
-            return shapes.modern_reply(reply, message, self.upstream.greeting.get("serverInfo"))
+            return shapes.modern_reply(reply, message, self.upstream.initialize_result.get("serverInfo"))
         finally:
             self._calls -= 1
             self.used = time.monotonic()
@@ -79,25 +84,27 @@ class HeldSession:
     def end(self) -> None:
         if not self.ended:
             self.ended = True
-            self._changes.end()
+            self._subscriptions.end()
             self.questions.end()
-            self._background.start(self._say_goodbye())
+            self._background.start(self._close())
             self._on_end()
 
     def _end_if_done(self) -> None:
         if self._retired and not self._calls and not self.questions.parked:
             self.end()
 
-    async def _open(self, client: Any, trace: dict[str, str], watch: bool) -> Refused | None:
+    async def _open(self, client: Any, trace: dict[str, str], watch: bool) -> SessionRejected | None:
         try:
-            async with asyncio.timeout(_HANDSHAKE):
-                await self.upstream.shake_hands(self._capabilities, client, trace)
+            async with asyncio.timeout(_HANDSHAKE_SECONDS):
+                await self.upstream.initialize(self._capabilities, client, trace)
         except BaseException as error:
             self.end()
-            if isinstance(error, Refused):
+            if isinstance(error, SessionRejected):
                 return error
             if isinstance(error, TimeoutError):
-                raise Refusal(SERVER_SILENT, f"The server did not answer initialize in {_HANDSHAKE:g} s.") from None
+                raise Refusal(
+                    SERVER_SILENT, f"The server did not answer initialize in {_HANDSHAKE_SECONDS:g} s."
+                ) from None
             if isinstance(error, Failure):
                 error.outcome = "not_started"  # of the requests that wait for this session
             raise
@@ -110,34 +117,34 @@ class HeldSession:
             if await self.upstream.watch(sink):
                 self.end()
 
-        if self._standing is None and not self.ended:
-            self._standing = Sink(lambda message: self._aside(None, message))
-            self._chores.start(watch(self._standing))
-        if self._standing:
+        if self._get_stream is None and not self.ended:
+            self._get_stream = Sink(lambda message: self._dispatch(None, message))
+            self._session_tasks.start(watch(self._get_stream))
+        if self._get_stream:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._standing.opened.wait(), _STREAM_WAIT)
+                await asyncio.wait_for(self._get_stream.opened.wait(), _STREAM_OPEN_SECONDS)
 
-    async def _say_goodbye(self) -> None:
+    async def _close(self) -> None:
         if self._ready:
-            await asyncio.wait([self._ready], timeout=_GOODBYE)
+            await asyncio.wait([self._ready], timeout=_CLOSE_SECONDS)
             self._ready.cancel()
-        await self._chores.cancel()
-        if self.upstream.session and not self.upstream.forgotten:
+        await self._session_tasks.cancel()
+        if self.upstream.session and not self.upstream.expired:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.upstream.send("DELETE", None, wire.NoStream(), {}), _GOODBYE)
+                await asyncio.wait_for(self.upstream.send("DELETE", None, wire.NoStream(), {}), _CLOSE_SECONDS)
 
     def _discovery(self, request: Message) -> Message:
         result: dict[str, Any] = {"supportedVersions": MODERN, "capabilities": self.upstream.capabilities}
-        if instructions := self.upstream.greeting.get("instructions"):
+        if instructions := self.upstream.initialize_result.get("instructions"):
             result["instructions"] = instructions
         return wire.result_for(request, result)
 
     async def _listen(self, request: Message, stream: Stream) -> Message:
         await self._watch()
-        self._calls -= 1  # it has no end of its own, so retiring does not wait for it
+        self._calls -= 1  # a subscription never finishes, so `retire` must not wait for it
         try:
             self._end_if_done()
-            return await self._changes.listen(request, self.upstream.capabilities, stream)
+            return await self._subscriptions.listen(request, self.upstream.capabilities, stream)
         finally:
             self._calls += 1
 
@@ -150,16 +157,16 @@ class HeldSession:
         if request.method == "tools/call" and (refusal := await self._params.refusal(request, headers, list_tools)):
             return refusal
         if wire.LOG_LEVEL_KEY in request.meta:
-            await self._lower_level(request.meta_value(wire.LOG_LEVEL_KEY), trace)
-        call = Call(request, self._aside)
+            await self._lower_log_level(request.meta_value(wire.LOG_LEVEL_KEY), trace)
+        call = LegacyCall(request, self._dispatch)
         call.begin = lambda: self.upstream.call(shapes.legacy_request(request, next(self.upstream.ids)), call, trace)
         if self.questions.possible and request.method in wire.MAY_ASK:
             return await self.questions.begin(call, stream)
         call.stream = stream
         return await call.begin()
 
-    async def _lower_level(self, level: Any, trace: dict[str, str]) -> None:
-        """The session logs at the lowest level that any request has wanted; each request gets its own share."""
+    async def _lower_log_level(self, level: Any, trace: dict[str, str]) -> None:
+        """Set the session to the lowest log level that any request has asked for. Each call filters for itself."""
         if (
             "logging" in self.upstream.capabilities
             and level in shapes.LEVELS
@@ -168,19 +175,16 @@ class HeldSession:
             await self._ask("logging/setLevel", {"level": level}, trace)
             self._level = level
 
-    async def _ask(self, method: str, params: dict[str, Any], trace: dict[str, str]) -> Message:
+    async def _ask(self, method: str, params: dict[str, Any], trace: dict[str, str] | None = None) -> Message:
         request = Message.build(id=next(self.upstream.ids), method=method, params=params)
         try:
-            return await self.upstream.call(request, Call(request, self._aside), trace)
+            return await self.upstream.call(request, LegacyCall(request, self._dispatch), trace or {})
         except Failure as failure:
-            failure.outcome = "not_started"  # of the client's request, which is still here
+            failure.outcome = "not_started"  # the client's own request has not been sent yet
             raise
 
-    async def _chore(self, method: str, params: dict[str, Any]) -> Message:
-        return await self._ask(method, params, {})
-
-    def _aside(self, call: Call | None, message: Message) -> None:
-        """What the server sends besides a call's progress, logs and response."""
+    def _dispatch(self, call: LegacyCall | None, message: Message) -> None:
+        """Handle what the server sends besides a call's progress, logs and response."""
         if message.is_request:
             self.questions.take(message, call)
         elif message.method == wire.CANCELLED:
@@ -188,8 +192,8 @@ class HeldSession:
         else:
             if message.method == wire.TOOLS_CHANGED:
                 self._params.forget()
-            self._changes.publish(message)
+            self._subscriptions.publish(message)
 
     def _answer(self, answer: Message) -> None:
-        if not self.ended and len(self._chores) < _MOST_CHORES:
-            self._chores.start(self.upstream.send("POST", answer, wire.NoStream(), {}))
+        if not self.ended and len(self._session_tasks) < _MAX_SESSION_TASKS:
+            self._session_tasks.start(self.upstream.send("POST", answer, wire.NoStream(), {}))

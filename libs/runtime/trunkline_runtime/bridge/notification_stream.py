@@ -10,35 +10,32 @@ from trunkline_common.protocol.message import Message
 
 from .. import wire
 from . import shapes
-from .guest import Guest
+from .backoff import reconnect_attempts
+from .emulated_session import EmulatedSession
 
-_ACKNOWLEDGE_WAIT = 5.0
-_REOPEN_FIRST, _REOPEN_LAST = 0.1, 30.0
+_ACKNOWLEDGE_SECONDS = 5.0
 
 
-class _Untagged:
-    """A `Stream` that passes changes on in their legacy form, until a newer subscription stands."""
+class _UntaggedStream(wire.NoStream):
+    """Passes change notifications on without the subscription id, which the legacy era does not have."""
 
     def __init__(self, stream: Stream) -> None:
-        self.standing = asyncio.Event()
+        self.acknowledged = asyncio.Event()
         self._stream = stream
-
-    def open(self, session: str | None = None) -> None:
-        return
 
     async def send(self, message: Message) -> None:
         if message.method == wire.ACKNOWLEDGED:
-            self.standing.set()
+            self.acknowledged.set()
         elif message.method != wire.CANCELLED:
             meta = wire.without(message.meta, wire.SUBSCRIPTION_KEY)
             params = wire.without(message.params, "_meta") | ({"_meta": meta} if meta else {})
             await self._stream.send(message.replace(params=params))
 
 
-class Feed:
-    def __init__(self, guest: Guest) -> None:
+class NotificationStream:
+    def __init__(self, session: EmulatedSession) -> None:
         self.uris: set[str] = set()
-        self._guest = guest
+        self._session = session
         self._reader: tuple[Request, Stream, asyncio.Event] | None = None
         self._listening: asyncio.Task[None] | None = None
         self._changing = asyncio.Lock()
@@ -63,29 +60,27 @@ class Feed:
         self._reader = self._listening = None
 
     async def refresh(self) -> None:
-        """Listen for what is wanted now. The old subscription stays until the new one stands, so nothing is missed."""
+        """Subscribe anew. The old subscription stays until the new one is acknowledged, so nothing is missed."""
         async with self._changing:
             if self._reader is None:
                 return
             request, stream, _ = self._reader
-            old, untagged = self._listening, _Untagged(stream)
+            old, untagged = self._listening, _UntaggedStream(stream)
             self._listening = asyncio.create_task(self._listen(request, untagged))
             try:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(untagged.standing.wait(), _ACKNOWLEDGE_WAIT)
+                    await asyncio.wait_for(untagged.acknowledged.wait(), _ACKNOWLEDGE_SECONDS)
             finally:
                 if old:
                     old.cancel()
 
-    async def _listen(self, request: Request, untagged: _Untagged) -> None:
+    async def _listen(self, request: Request, untagged: _UntaggedStream) -> None:
         wanted: dict[str, Any] = dict.fromkeys(shapes.LIST_CHANGES, True)
         if self.uris:
             wanted["resourceSubscriptions"] = sorted(self.uris)
-        pause, loop = _REOPEN_FIRST, asyncio.get_running_loop()
-        while True:
-            began = loop.time()
+        async for _ in reconnect_attempts():
             try:
-                response = await self._guest.ask(request, wire.LISTEN, {"notifications": wanted}, untagged)
+                response = await self._session.ask(request, wire.LISTEN, {"notifications": wanted}, untagged)
                 if wire.error_code(response.message) == wire.METHOD_NOT_FOUND:
                     return
             except Failure as failure:
@@ -93,6 +88,4 @@ class Feed:
                     self.end()
                     return
             finally:
-                untagged.standing.set()
-            pause = _REOPEN_FIRST if loop.time() - began > _REOPEN_LAST else min(pause * 2, _REOPEN_LAST)
-            await asyncio.sleep(pause)
+                untagged.acknowledged.set()

@@ -1,11 +1,11 @@
-"""One legacy session in front of a modern server, which knows nothing of it."""
+"""A legacy client's session with a modern server. The server has no sessions, so the bridge emulates one."""
 
 import asyncio
 import itertools
 import secrets
 from typing import Any
 
-from trunkline_common.base.errors import Failure, Reason
+from trunkline_common.base.errors import BAD_REPLY, Failure, Reason
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.message import Message, object_or_empty
 from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
@@ -13,20 +13,19 @@ from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 from .. import wire
 from ..http.param_headers import ParamHeaders
 from . import shapes
-from .refusals import reply_of
-from .ticket import Ticket
+from .session_info import SessionInfo
 
 TOO_MANY_ROUNDS = Reason("too_many_rounds", 502, "The server kept asking for input and never gave a result.")
 
-_ROUNDS = 32
+_MAX_ROUNDS = 32
 _ids = itertools.count(1)
 
 
-class Guest:
-    def __init__(self, inner: Endpoint, ticket: Ticket, own_process: bool) -> None:
-        self.level: Any = "debug"  # until a legacy client sets one, it gets all
-        self._inner, self._ticket = inner, ticket
-        self._session = ticket.name if own_process else None
+class EmulatedSession:
+    def __init__(self, inner: Endpoint, info: SessionInfo, own_process: bool) -> None:
+        self.level: Any = "debug"  # a legacy client gets every log message until it sets a level
+        self._inner, self._info = inner, info
+        self._session = info.name if own_process else None
         self._awaited: dict[str, asyncio.Future[Message]] = {}
         self._params: ParamHeaders | None = None
 
@@ -41,7 +40,7 @@ class Guest:
     async def call(self, request: Request, message: Message, stream: Stream) -> Message:
         """Repeat the request with the client's answers for as long as the server wants input."""
         extra: dict[str, Any] = {}
-        for number in range(_ROUNDS):
+        for number in range(_MAX_ROUNDS):
             try:
                 reply = await self._round(request, message, extra, stream)
             except Failure as failure:
@@ -55,17 +54,17 @@ class Guest:
             if not (entries := object_or_empty(result.get("inputRequests"))):
                 await asyncio.sleep(min(0.05 * 2**number, 2))  # the server only wants to be asked again
                 continue
-            answers = await self._put_to_client(entries, stream)
+            answers = await self._ask_client(entries, stream)
             if declined := next((answer for answer in answers.values() if "result" not in answer.fields), None):
                 return declined.replace(id=message.fields["id"])
             extra["inputResponses"] = {key: answer.fields["result"] for key, answer in answers.items()}
-        raise Failure(TOO_MANY_ROUNDS, f"The server still wanted input after {_ROUNDS} rounds.")
+        raise Failure(TOO_MANY_ROUNDS, f"The server still wanted input after {_MAX_ROUNDS} rounds.")
 
     async def _round(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Message:
-        reply = reply_of(await self._send(request, message, extra, stream))
+        reply = _reply_of(await self._send(request, message, extra, stream))
         if message.method == "tools/call" and wire.error_code(reply) == wire.HEADER_MISMATCH:
-            self._params = ParamHeaders()  # refused unrun: this server mirrors arguments in headers
-            reply = reply_of(await self._send(request, message, extra, stream))
+            self._params = ParamHeaders()  # the call did not run: this server wants arguments copied into headers
+            reply = _reply_of(await self._send(request, message, extra, stream))
         return reply
 
     async def _send(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Response:
@@ -80,14 +79,14 @@ class Guest:
             headers["mcp-name"] = wire.header_text(message.name)
         if self._params and message.method == "tools/call":
             headers |= await self._params.headers_for(message, list_tools)
-        meta = message.meta | wire.envelope(self._ticket.capabilities, self._ticket.client)
+        meta = message.meta | wire.envelope(self._info.capabilities, self._info.client)
         if message.method not in (wire.LISTEN, wire.DISCOVER):
             meta[wire.LOG_LEVEL_KEY] = self.level
         modern = shapes.with_params(message, next(_ids), wire.without(message.params, "task") | extra, meta)
-        onward = Request("POST", modern, request.owner, headers, self._session, caller=request.caller)
-        return await self._inner.handle(onward, stream)
+        upstream_request = Request("POST", modern, request.owner, headers, self._session, caller=request.caller)
+        return await self._inner.handle(upstream_request, stream)
 
-    async def _put_to_client(self, entries: dict[str, Any], stream: Stream) -> dict[str, Message]:
+    async def _ask_client(self, entries: dict[str, Any], stream: Stream) -> dict[str, Message]:
         ids = {key: "bridged-" + secrets.token_urlsafe(12) for key in entries}
         answers: dict[str, asyncio.Future[Message]] = {key: asyncio.Future() for key in entries}
         self._awaited |= {ids[key]: answers[key] for key in entries}
@@ -98,3 +97,9 @@ class Guest:
         finally:
             for question_id in ids.values():
                 self._awaited.pop(question_id, None)
+
+
+def _reply_of(response: Response) -> Message:
+    if response.message is None:
+        raise Failure(BAD_REPLY, f"The server answered a request with status {response.status} alone.")
+    return response.message
