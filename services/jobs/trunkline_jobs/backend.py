@@ -28,7 +28,7 @@ class JobProcess(Process, Protocol):
 
 
 class ServerJobs(Endpoint, Protocol):
-    """The jobs of one recipe, serving clients of both eras."""
+    """The jobs of one configuration, serving clients of both eras."""
 
     @property
     def empty(self) -> bool:
@@ -54,7 +54,7 @@ class Backend(Protocol):
         """Starts the warm jobs. `on_change` is for when `holds` changes or a job ends."""
 
     async def launch(self, recipe: Recipe, caller: Caller | None) -> JobProcess:
-        """Start the recipe's command as a job: an MCP server, or anything else that talks over its pipes."""
+        """Start the configured command as a job: an MCP server, or anything else that talks over its pipes."""
 
     async def tidy(self) -> None:
         """Remove what has long been unused. Called now and then."""

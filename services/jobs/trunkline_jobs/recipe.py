@@ -27,7 +27,7 @@ COMMAND_NOT_ALLOWED = Reason("command_not_allowed", 502, "The server's command i
 
 @dataclass(frozen=True)
 class Recipe:
-    """While a server's recipe stays equal, its warm processes stay good."""
+    """A server's warm jobs are kept for as long as this compares equal."""
 
     folder: Scope
     name: str
@@ -118,7 +118,7 @@ class Recipes:
         return process, package
 
     def _filled(self, recipe: Recipe, argv: list[str], variables: dict[str, str]) -> Recipe:
-        """With its command and variables, their assets filled in, and the secrets among them."""
+        """Add the command and variables with their assets filled in, and the secrets among them."""
         declared = [*argv, *variables.values()]
         references = {found[0]: found[0] for text in declared for found in REFERENCE.finditer(text)}
         assets, secrets = resolve_assets(references, recipe.folder, self._catalog, self._keys)

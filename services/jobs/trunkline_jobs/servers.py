@@ -21,7 +21,7 @@ from .recipe import Recipe, Recipes
 
 @dataclass(frozen=True, eq=False)
 class _Generation:
-    """The jobs that one recipe of a server has started."""
+    """The jobs that one configuration of a server has started."""
 
     recipe: Recipe
     jobs: ServerJobs
@@ -43,7 +43,7 @@ class _Generation:
 
 
 class ServerEndpoint:
-    """An `Endpoint`. New work gets the present recipe; an open session stays with the one that it began on."""
+    """An `Endpoint`. New work gets the current configuration; an open session keeps the one that it began on."""
 
     def __init__(self, load: Callable[[], Recipe], serve: Callable[[Recipe], ServerJobs], tasks: Tasks) -> None:
         self._load, self._serve, self._tasks = load, serve, tasks
@@ -65,7 +65,7 @@ class ServerEndpoint:
         return await self._redactor.handle(target, request, stream)
 
     def _awaiting_input(self, request: Request) -> _Generation | None:
-        """The call that this request brings input for may have begun under an earlier recipe."""
+        """The call that this request brings input for may have begun under an earlier configuration."""
         if request.message and "requestState" in request.message.params:
             return next((old for old in self._retired if request.owner in old.holds()), None)
         return None

@@ -82,7 +82,7 @@ class LocalBackend:
         self._finding_indexes = asyncio.Lock()
         self._sandbox: Sandbox | None = None
         self._installs: Installs | None = None
-        self._why_refused = ""
+        self._sandbox_error = ""
 
     async def start(self) -> None:
         await asyncio.to_thread(self._root.mkdir, mode=0o700, parents=True, exist_ok=True)
@@ -93,8 +93,8 @@ class LocalBackend:
             if not self._standalone:
                 text = f"{refusal} Or set TRUNKLINE_JOBS_SANDBOX=off to run jobs as plain processes."
                 raise SettingsError(text) from None
-            self._why_refused = f"{refusal} Or run jobs as plain processes, with `trunkline up --no-sandbox`."
-            log.warning("command servers, coded servers and processes are refused: %s", self._why_refused)
+            self._sandbox_error = f"{refusal} Or run jobs as plain processes, with `trunkline up --no-sandbox`."
+            log.warning("command servers, coded servers and processes are refused: %s", self._sandbox_error)
         else:
             self._installs = Installs(self._sandbox, self._caches, self._store, self._settings, self._env)
 
@@ -115,7 +115,7 @@ class LocalBackend:
 
     async def launch(self, recipe: Recipe, caller: Caller | None, served: Served | None = None) -> LocalJob:
         if not (self._sandbox and self._installs):
-            raise Refusal(NO_SANDBOX, self._why_refused)
+            raise Refusal(NO_SANDBOX, self._sandbox_error)
         job = await self._registry.admit(recipe, caller)
         try:
             async with AsyncExitStack() as stack:
@@ -136,7 +136,7 @@ class LocalBackend:
         return LocalJob(job, running.child, resources)
 
     async def _networks(self, recipe: Recipe) -> tuple[NetworkPolicy, NetworkPolicy]:
-        """That of its install, which `job.network` does not narrow, and that of the job."""
+        """The policy of the install, which `job.network` does not narrow, and that of the job."""
         async with self._finding_indexes:
             if self._indexes is None:  # asking npm takes too long to do at the start
                 self._indexes = await asyncio.to_thread(origins.indexes, self._env, self._programs)

@@ -19,13 +19,13 @@ from ..recipe import Recipe
 from . import host
 
 CACHE_FULL = Reason("cache_full", 503, "The jobs service has no room on its disk for another install.")
-_BLOCK = 4096
+_BLOCK_BYTES = 4096
 _DISK_RESERVE = 512 * 2**20  # under `trunkline up` the database is on the same disk
 
 
 class Caches:
-    def __init__(self, root: Path, most_bytes: int) -> None:
-        self._root, self._most_bytes = root, most_bytes
+    def __init__(self, root: Path, max_bytes: int) -> None:
+        self._root, self._max_bytes = root, max_bytes
         self._keeping = asyncio.Lock()
 
     def prefix(self, recipe: Recipe, key: str) -> Path:
@@ -40,17 +40,17 @@ class Caches:
             ]
             blocks, files = [await host.run("du", unit, "-scl", *made) for unit in ("-B1", "--inodes")]
             # A folder or a link takes no space in a tmpfs, but a block on the disk.
-            size = _total(blocks) + _total(files) * _BLOCK
-            await asyncio.to_thread(self._make_room, size)
+            size = _total(blocks) + _total(files) * _BLOCK_BYTES
+            await asyncio.to_thread(self._evict, size)
             for folder, output in outputs.items():
                 await asyncio.to_thread(shutil.rmtree, folder)
                 await host.run("cp", "-dR", "--preserve=mode,ownership,timestamps", str(output), str(folder))
             await asyncio.to_thread((entry / "size").write_text, str(size))
 
-    def _make_room(self, needed: int) -> None:
-        """Remove the installs that have been unused for longest, until `needed` more bytes fit."""
+    def _evict(self, needed: int) -> None:
+        """Evict the least recently used installs until `needed` more bytes fit."""
         sizes = {entry: _size(entry) for entry in sorted(self._root.glob("*/*/*"), key=_last_used)}
-        free = min(self._most_bytes - sum(sizes.values()), shutil.disk_usage(self._root).free - _DISK_RESERVE)
+        free = min(self._max_bytes - sum(sizes.values()), shutil.disk_usage(self._root).free - _DISK_RESERVE)
         if needed <= free + sum(sizes.values()):
             for entry, size in sizes.items():
                 if needed > free and size and remove(entry):
@@ -89,12 +89,12 @@ def in_use(entry: Path) -> Iterator[None]:
 
 
 def remove(entry: Path) -> bool:
-    """Unless it is in use."""
+    """False if the entry is in use, and so stays."""
     with suppress(OSError), _locked(entry, fcntl.LOCK_EX):
         (entry / "size").unlink(missing_ok=True)
-        doomed = entry.rename(entry.with_name(f"removed-{os.urandom(8).hex()}"))
-        subprocess.run(["/bin/chmod", "-R", "u+rwX", doomed], capture_output=True)  # an install may lock its folders
-        shutil.rmtree(doomed)
+        renamed = entry.rename(entry.with_name(f"removed-{os.urandom(8).hex()}"))
+        subprocess.run(["/bin/chmod", "-R", "u+rwX", renamed], capture_output=True)  # an install may lock its folders
+        shutil.rmtree(renamed)
         return True
     return False
 

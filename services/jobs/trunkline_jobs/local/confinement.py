@@ -7,7 +7,7 @@ from ..settings import JobsSettings
 
 ENV_FILE = "/run/job/env"
 _NICENESS = 5
-_MOST_OPEN_FILES = 4096
+_MAX_OPEN_FILES = 4096
 
 
 def job_owner(settings: JobsSettings) -> int | None:
@@ -45,7 +45,7 @@ def entry(owner: int | None, settings: JobsSettings, space: int) -> list[str]:
     limits = {
         "data": settings.jobs_memory,
         "nproc": settings.jobs_processes,
-        "nofile": min(_MOST_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]),
+        "nofile": min(_MAX_OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]),
         "fsize": space,
         "core": 0,
     }
@@ -53,7 +53,7 @@ def entry(owner: int | None, settings: JobsSettings, space: int) -> list[str]:
         *(leave_root if owner else []),
         # In a user namespace of its own, the process limit counts this job alone.
         *("unshare", "--map-current-user", "--keep-caps"),
-        # In a further one, the job could mount a tmpfs of any size.
+        # In a nested user namespace, the job could mount a tmpfs of any size.
         *("sh", "-c", 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"', "job"),
         *("setpriv", "--inh-caps=-all", "--ambient-caps=-all"),
         *("prlimit", *(f"--{name}={value}" for name, value in limits.items())),

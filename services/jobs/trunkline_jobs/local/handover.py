@@ -1,4 +1,4 @@
-"""A script that runs in a job's new namespaces just before bubblewrap, and hands the service its ways into them.
+"""Runs in a job's new namespaces just before bubblewrap, and sends the service descriptors and sockets from inside.
 
     handover.py CHANNEL SCRATCH SERVES_HTTP PROGRAM...
 

@@ -1,4 +1,4 @@
-"""What of the host a job is given: programs, system files and CA certificates."""
+"""The parts of the host that a job gets: programs, system files and CA certificates."""
 
 import asyncio
 import os
@@ -83,7 +83,7 @@ def readable_paths(programs: Mapping[str, Path], extra: Iterable[str]) -> list[P
 
 
 def private_paths(*known: Path | None) -> list[Path]:
-    """The service's own files, to be covered up should they lie in a folder that jobs see."""
+    """The service's own files, to be hidden if they lie in a folder that jobs see."""
     named = [value for name, value in os.environ.items() if _PRIVATE.fullmatch(name) and value]
     paths = [*filter(None, known), Path.cwd() / ".env", *map(Path, named)]
     return sorted({path.resolve() for path in paths if path.exists()})

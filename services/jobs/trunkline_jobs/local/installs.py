@@ -1,4 +1,4 @@
-"""Readies a recipe's command: installs what it needs, in the sandbox and once, however many jobs ask together."""
+"""Installs what a job's command needs: in the sandbox and once, however many jobs ask together."""
 
 import asyncio
 import hashlib
@@ -84,7 +84,7 @@ class Installs:
         await self._background.cancel()
 
     def _key(self, recipe: Recipe, bare: Command, prefetch: Prefetch | None) -> str:
-        """Of all that an install depends on. A job that starts offline could not make up for a change in it."""
+        """A hash of all that an install depends on, since a job that starts offline cannot fetch what changed."""
         what = recipe.package.spec.digest if recipe.package else recipe.name, prefetch and prefetch.download
         options = sorted(item for item in bare.env.items() if item[0].lower().startswith(("uv_", "npm_config_")))
         return hashlib.sha256(repr((what, options, _TOOLS, self._sandbox.isolated)).encode()).hexdigest()[:32]
@@ -99,7 +99,7 @@ class Installs:
         return replace(bare, env=env, mounts=[cache, app, venv], cwd=locate(app), path=[f"{locate(venv)}/bin"])
 
     def _start_install(self, prefix: Path, recipe: Recipe, bare: Command) -> tuple[asyncio.Task[None], list[JobLog]]:
-        """Unless it is running. Its output goes to the logs in the list."""
+        """Start the install unless it is running. Its output goes to the logs in the list."""
         logs: list[JobLog] = []
 
         def on_line(line: bytes) -> None:

@@ -40,19 +40,12 @@ class Mounts:
                 steps += [["cp", "-a", str(mount.source), f"{index}"], ["chown", "-hR", owner, f"{index}"]]
             elif mount.mode == "overlay":
                 layers = f"lowerdir={index}.lower,upperdir={index}.upper,workdir={index}.work"
+                layers += "" if self._owner else ",userxattr"
                 steps += [
                     ["ln", "-s", str(mount.source), f"{index}.lower"],  # the option cannot hold every path
                     ["mkdir", f"{index}", f"{index}.upper", f"{index}.work"],
                     ["chown", owner, f"{index}.upper"],
-                    [
-                        "mount",
-                        "-nt",
-                        "overlay",
-                        "-o",
-                        layers + ("" if self._owner else ",userxattr"),
-                        "job",
-                        f"{index}",
-                    ],
+                    ["mount", "-nt", "overlay", "-o", layers, "job", f"{index}"],
                 ]
         return "\n".join(map(shlex.join, steps))
 
@@ -100,5 +93,5 @@ def _root_options(programs: Mapping[str, Path], visible: Sequence[str], private:
 
 
 def _parents(path: Path) -> list[str]:
-    """Left to itself, bubblewrap makes folders that only their owner may enter."""
+    """By default, bubblewrap makes folders that only their owner may enter."""
     return [option for folder in reversed(path.parents[:-1]) for option in ("--dir", str(folder))]

@@ -1,7 +1,7 @@
 """Running a command under bubblewrap.
 
 Four programs start one another in a single process: `unshare` makes the namespaces, a shell sets up their network and
-mounts, `handover.py` gives the service its ways into them, and bubblewrap shuts the command in.
+mounts, `handover.py` sends the service descriptors from inside them, and bubblewrap confines the command.
 """
 
 import functools
@@ -23,7 +23,7 @@ from ..settings import JobsSettings
 from . import confinement, handover, host, mounts
 from .command import Command, Mount, Running
 from .network import firewall, outbound
-from .network.inbound import Inbound, received
+from .network.inbound import Inbound, receive_descriptors
 
 _PACKAGES = firewall.PROGRAMS | {"mount": "mount", "unshare": "util-linux", "nsenter": "util-linux"}
 
@@ -58,10 +58,10 @@ class Bubblewrap:
             with their_end:
                 child = await self._spawn(command, network, their_end.fileno(), on_line)
             stack.push_async_callback(child.stop, "closed")
-            handed = await received(channel)
+            handed = await receive_descriptors(channel)
             if not handed:
                 await child.stop("closed")
-                raise Refusal(CANNOT_START, f"The sandbox could not be set up: {last_words(child)}")
+                raise Refusal(CANNOT_START, f"The sandbox could not be set up: {error_tail(child)}")
             for descriptor in handed[:3]:
                 descriptors.callback(os.close, descriptor)
             scratch, user, net = handed[:3]
@@ -99,7 +99,7 @@ class Bubblewrap:
             return await Child.spawn(argv, env, on_line, pass_fds=passed, preexec_fn=seal, cwd="/")
 
 
-def last_words(child: Child) -> str:
+def error_tail(child: Child) -> str:
     return child.tail.decode(errors="replace").strip()[-300:]
 
 

@@ -10,7 +10,7 @@ from trunkline_common.base.errors import Failure, Reason, Refusal
 from ..settings import JobsSettings
 from .command import Command, Mount
 from .network.policy import NetworkPolicy
-from .sandbox import Bubblewrap, last_words, missing_packages
+from .sandbox import Bubblewrap, error_tail, missing_packages
 
 NO_SANDBOX = Reason("no_sandbox", 503, "The machine of the jobs service has no working sandbox.")
 
@@ -33,7 +33,7 @@ async def working_sandbox(
             await child.stdout.read()
         if child.exit_code == 0:
             return sandbox
-        cause = f"The sandbox does not work: {last_words(child)}"
+        cause = f"The sandbox does not work: {error_tail(child)}"
     except Failure as failure:
         cause = str(failure)
     needs = "It needs Linux 5.11 or later, with user namespaces allowed and nftables' tproxy module"

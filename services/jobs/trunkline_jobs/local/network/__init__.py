@@ -1,1 +1,1 @@
-"""A job's network: a namespace with no interface but loopback, whose connections the service carries or refuses."""
+"""A job's network: a namespace with no interface but loopback, whose connections the service relays or refuses."""

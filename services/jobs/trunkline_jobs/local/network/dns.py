@@ -16,7 +16,7 @@ _IP_VERSIONS = {1: 4, 28: 6}  # by record type: A and AAAA
 _HEADER = struct.Struct("!2sHHHHH")
 _RECURSIVE_RESPONSE = 0x8180
 _NAME_OF_QUESTION = 0xC000 | _HEADER.size
-_MOST_ANSWERS = 8  # so that the longest name's reply fits in 512 bytes
+_MAX_ANSWERS = 8  # so that the longest name's reply fits in 512 bytes
 _TTL_SECONDS = 30
 _LABEL = re.compile(rb"[\w-]{1,63}")
 
@@ -47,7 +47,7 @@ class Query:
         return _IP_VERSIONS.get(self.record_type)
 
     def reply(self, addresses: Sequence[Address] = (), code: int = 0) -> bytes:
-        found = [address.packed for address in addresses if address.version == self.ip_version][:_MOST_ANSWERS]
+        found = [address.packed for address in addresses if address.version == self.ip_version][:_MAX_ANSWERS]
         header = _HEADER.pack(self.packet[:2], _RECURSIVE_RESPONSE | code, 1, len(found), 0, 0)
         records = (
             struct.pack("!HHHIH", _NAME_OF_QUESTION, self.record_type, 1, _TTL_SECONDS, len(data)) + data

@@ -1,6 +1,6 @@
 """The routes and nftables rules of a job's namespace, which hand its TCP connections to the service.
 
-They decide nothing for good: the service puts each connection to the policy, and without them nothing leaves at all.
+The rules are not the security boundary: the service checks each connection, and without them nothing leaves at all.
 They refuse what the policy would so that the job's `connect` fails, instead of a later read.
 """
 

@@ -1,4 +1,4 @@
-"""Carries the service's own connections to the port of a job that serves HTTP. Nothing else can reach that port."""
+"""Relays the service's own connections to the port of a job that serves HTTP. Nothing else can reach that port."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from . import streams
 
 _POLL_SECONDS = 0.05
-_MOST_CONNECTIONS = 4096
+_MAX_CONNECTIONS = 4096
 
 
 class Inbound:
@@ -25,9 +25,9 @@ class Inbound:
         with socket.create_server(str(path), family=socket.AF_UNIX) as listener, ExitStack() as stack:
             stack.callback(path.unlink, missing_ok=True)
             listener.setblocking(False)
-            await streams.serve(listener, self._carry, asyncio.Semaphore(_MOST_CONNECTIONS))
+            await streams.serve(listener, self._relay, asyncio.Semaphore(_MAX_CONNECTIONS))
 
-    async def _carry(self, service: streams.Connection) -> None:
+    async def _relay(self, service: streams.StreamPair) -> None:
         if connected := await self._connect():
             async with streams.opened(connected) as job:
                 await streams.join(service, job)
@@ -36,14 +36,14 @@ class Inbound:
         async with self._asking:
             try:
                 self._channel.send(self._port.to_bytes(2))
-                descriptors = await received(self._channel)
+                descriptors = await receive_descriptors(self._channel)
             except OSError:
                 return None
         return socket.socket(fileno=descriptors[0]) if descriptors else None
 
 
-async def received(channel: socket.socket) -> list[int]:
-    """The descriptors in the next message from `handover`. None once it has ended."""
+async def receive_descriptors(channel: socket.socket) -> list[int]:
+    """The descriptors in the next message from `handover`. Empty once it has ended."""
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(channel.fileno(), readable.set)
     try:

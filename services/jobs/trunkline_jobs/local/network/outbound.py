@@ -1,4 +1,4 @@
-"""Carries the connections that a job makes, where its policy allows them."""
+"""Relays the connections that a job makes, where its policy allows them."""
 
 import asyncio
 import ipaddress
@@ -13,7 +13,7 @@ from .. import host
 from ..handover import NAME_SERVER
 from . import firewall, streams
 from .policy import NetworkPolicy, Origin
-from .proxy import carry_request
+from .proxy import relay_request
 from .resolver import Resolver
 
 FILES = {
@@ -22,7 +22,7 @@ FILES = {
     "/etc/nsswitch.conf": "hosts: files dns\n",
 }
 _CONNECT_SECONDS = 30
-_MOST_CONNECTIONS = 256
+_MAX_CONNECTIONS = 256
 
 
 class Outbound:
@@ -37,16 +37,16 @@ class Outbound:
     async def serve(self, namespaces: dict[str, int], names: socket.socket, relays: Sequence[socket.socket]) -> None:
         """Until cancelled. The sockets listen in the job's namespace, and `namespaces` are descriptors of it."""
         self._enter = [f"--{kind}=/proc/{os.getpid()}/fd/{descriptor}" for kind, descriptor in namespaces.items()]
-        turns = asyncio.Semaphore(_MOST_CONNECTIONS)
+        slots = asyncio.Semaphore(_MAX_CONNECTIONS)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._resolver.serve(names))
             for listener in relays:
-                group.create_task(streams.serve(listener, self._carry, turns))
+                group.create_task(streams.serve(listener, self._relay, slots))
 
     async def _add_rules(self, commands: list[str]) -> None:
         await host.run("nsenter", "--preserve-credentials", *self._enter, "nft", "; ".join(commands))
 
-    async def _carry(self, job: streams.Connection) -> None:
+    async def _relay(self, job: streams.StreamPair) -> None:
         text, port = job.writer.get_extra_info("sockname")[:2]  # TPROXY keeps the address that the job dialled
         address = ipaddress.ip_address(text)
         if not self._policy.allows(address, port, self._resolver.names_of(address)):
@@ -58,7 +58,7 @@ class Outbound:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await asyncio.get_running_loop().sock_connect(onward, (text, port))
             async with streams.opened(socket.socket(fileno=onward.detach())) as remote:
-                await (carry_request(job, remote, self._allows_target) if is_proxy else streams.join(job, remote))
+                await (relay_request(job, remote, self._allows_target) if is_proxy else streams.join(job, remote))
 
     async def _is_proxy(self, address: Address, port: int) -> bool:
         """Also if the job dials the proxy's address without having looked its name up."""

@@ -54,7 +54,7 @@ class NetworkPolicy:
         self._job = None if job_network is None else HostList(job_network)
         self._indexes = indexes
         self.checked_proxies = [proxy for proxy in proxies if proxy.scheme == "http"]
-        """Their requests can be read, so each one's target is put to this policy."""
+        """Their requests can be read, so each one's target is checked against this policy."""
         # Any other proxy hides the target, and so would let a job past its `job.network`.
         self._always = [*(proxies if self._job is None else self.checked_proxies), *filter(None, [platform])]
 
@@ -75,7 +75,7 @@ class NetworkPolicy:
         return self._job_wants(address, names) and (among(self._indexes) or self._operator_allows(address, names))
 
     def may_resolve(self, name: str) -> bool:
-        """A lookup carries data out too, so a job with a list of hosts can look up only those."""
+        """A lookup can leak data too, so a job with a list of hosts can look up only those."""
         if self._job is None or self._job.networks or self._job.allows_host(name):
             return True
         return any(origin.host == name for origin in self._always)

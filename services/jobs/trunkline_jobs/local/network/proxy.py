@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 import h11
 
 from .policy import Origin
-from .streams import CHUNK, Connection, copy, join
+from .streams import CHUNK, StreamPair, copy, join
 
 _FORBIDDEN = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 # Strict, since the proxy must not read another host out of the target than we do.
 _TARGET = re.compile(r"(?P<origin>https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?)([/?].*)?", re.IGNORECASE)
 
 
-async def carry_request(job: Connection, proxy: Connection, allows: Callable[[Origin], Awaitable[bool]]) -> None:
+async def relay_request(job: StreamPair, proxy: StreamPair, allows: Callable[[Origin], Awaitable[bool]]) -> None:
     """One request, since a second on the same connection could name another host."""
     incoming, outgoing = h11.Connection(h11.SERVER), h11.Connection(h11.CLIENT)
     try:
@@ -45,7 +45,7 @@ async def carry_request(job: Connection, proxy: Connection, allows: Callable[[Or
         return None
 
 
-async def _next_event(parser: h11.Connection, source: Connection, copy_to: Connection | None = None) -> h11.Event:
+async def _next_event(parser: h11.Connection, source: StreamPair, copy_to: StreamPair | None = None) -> h11.Event:
     while not isinstance(event := parser.next_event(), h11.Event):
         data = await source.reader.read(CHUNK)
         parser.receive_data(data)

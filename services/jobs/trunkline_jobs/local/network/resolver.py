@@ -13,7 +13,7 @@ from . import dns, firewall
 from .policy import NetworkPolicy
 
 _LOOKUPS_AT_ONCE = 4
-_MOST_REMEMBERED = 4096
+_MAX_REMEMBERED = 4096
 
 
 class Resolver:
@@ -97,7 +97,7 @@ class Resolver:
                 address
                 for address in addresses
                 if name not in self.names_of(address) and not self._policy.allows(address, None)
-            ][: _MOST_REMEMBERED - self._remembered]
+            ][: _MAX_REMEMBERED - self._remembered]
             if new:
                 await self._add_rules([rule for at in new for rule in firewall.rules_for(self._policy, at, [name])])
                 self._remembered += len(new)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 CHUNK = 2**16
 
 
-class Connection(NamedTuple):
+class StreamPair(NamedTuple):
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
 
@@ -18,12 +18,12 @@ class Connection(NamedTuple):
             raise ConnectionResetError
         self.writer.write(data)
         await self.writer.drain()
-        await asyncio.sleep(0)  # a fast sender must not keep the event loop to itself
+        await asyncio.sleep(0)  # a fast sender must not block the event loop
 
 
 @asynccontextmanager
-async def opened(connected: socket.socket) -> AsyncIterator[Connection]:
-    connection = Connection(*await asyncio.open_connection(sock=connected))
+async def opened(connected: socket.socket) -> AsyncIterator[StreamPair]:
+    connection = StreamPair(*await asyncio.open_connection(sock=connected))
     connection.writer.transport.set_write_buffer_limits(0)  # so that all is sent once `send` returns
     try:
         yield connection
@@ -31,14 +31,14 @@ async def opened(connected: socket.socket) -> AsyncIterator[Connection]:
         connection.writer.transport.abort()
 
 
-async def copy(source: Connection, target: Connection) -> None:
+async def copy(source: StreamPair, target: StreamPair) -> None:
     while data := await source.reader.read(CHUNK):
         await target.send(data)
     if not target.writer.is_closing():
         target.writer.write_eof()
 
 
-async def join(one: Connection, other: Connection) -> None:
+async def join(one: StreamPair, other: StreamPair) -> None:
     """Until both directions have ended, or one has failed."""
     async with asyncio.TaskGroup() as group:
         group.create_task(copy(one, other))
@@ -46,9 +46,9 @@ async def join(one: Connection, other: Connection) -> None:
 
 
 async def serve(
-    listener: socket.socket, handle: Callable[[Connection], Awaitable[None]], turns: asyncio.Semaphore
+    listener: socket.socket, handle: Callable[[StreamPair], Awaitable[None]], slots: asyncio.Semaphore
 ) -> None:
-    """Until cancelled, which closes every connection. A connection waits until one of the `turns` is free."""
+    """Until cancelled, which closes every connection. A connection waits until one of the `slots` is free."""
     loop = asyncio.get_running_loop()
 
     async def handle_one(accepted: socket.socket) -> None:
@@ -58,12 +58,12 @@ async def serve(
         except* OSError:
             pass  # the peer sees its connection close
         finally:
-            turns.release()
+            slots.release()
 
     async with asyncio.TaskGroup() as group:
-        while await turns.acquire():
+        while await slots.acquire():
             try:
                 group.create_task(handle_one((await loop.sock_accept(listener))[0]))
             except OSError:  # such as having no file descriptor left
-                turns.release()
+                slots.release()
                 await asyncio.sleep(0.1)
