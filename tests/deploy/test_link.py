@@ -51,9 +51,9 @@ async def test_a_pod_that_ignores_the_window_is_hung_up_on():
     service, pod = Link(), Link()
     service.open()
     flood = pod.open()
-    flood._room = asyncio.Semaphore(10 * WINDOW)
+    flood._window = asyncio.Semaphore(10 * WINDOW)
     await flood.send(bytes(2 * WINDOW * CHUNK))
-    frames = flood.due()
+    frames = flood.pending_frames()
 
     async def receive():
         return frames.pop(0)
