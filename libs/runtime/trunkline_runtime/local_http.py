@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Reason, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.net.clients import process_session
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 
-from .background import Background
 from .http.endpoint import HttpEndpoint
 from .http.streams import PrefixedStream, is_open_ended
 from .process.child import CANNOT_START
@@ -57,7 +57,7 @@ class LocalHttpEndpoint:
         self._client = process_session(socket)
         self._http = HttpEndpoint(url.replace("//0.0.0.0", "//127.0.0.1"), self._client, limits.message)
         self._pool = Pool(launcher, replace(limits, warm=0), on_change)
-        self._background = Background()
+        self._background = TaskSet()
         self._starting: asyncio.Task[_Running] | None = None
         self._running: _Running | None = None
         self._retired = False

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from trunkline_common.base.errors import OVERLOADED, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN
 
 from .. import wire
-from ..background import Background
 from . import shapes
 from .rejections import Answer, HandshakeRejected, SessionRejected, unwrap
 from .shared_session import SharedSession
@@ -29,7 +29,7 @@ class ModernClients:
         self._inner, self._processes, self._on_change = inner, processes, on_change
         self._sessions: dict[str, dict[bytes, SharedSession]] = {}
         self._draining: set[SharedSession] = set()
-        self._background = Background()
+        self._background = TaskSet()
         self._sweeper: asyncio.TimerHandle | None = None
         self._retired = False
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from trunkline_common.base.errors import Failure, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.endpoint import Request, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import MODERN
 
 from .. import wire
-from ..background import Background
 from ..http.param_headers import ParamHeaders
 from ..process.lifetime import SERVER_SILENT
 from . import shapes
@@ -32,7 +32,7 @@ class SharedSession:
         self,
         upstream: UpstreamSession,
         capabilities: dict[str, Any],
-        background: Background,
+        background: TaskSet,
         on_end: Callable[[], None],
     ) -> None:
         self.upstream = upstream
@@ -40,7 +40,7 @@ class SharedSession:
         self.used = time.monotonic()
         self.ended = False
         self._capabilities, self._background, self._on_end = capabilities, background, on_end
-        self._session_tasks = Background()
+        self._session_tasks = TaskSet()
         self._subscriptions = Subscriptions(self._ask, self._session_tasks)
         self._params = ParamHeaders()
         self._ready: asyncio.Task[SessionRejected | None] | None = None

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message
 
 from .. import wire
-from ..background import Background
 from . import shapes
 
 _UPDATED = "notifications/resources/updated"
@@ -37,7 +37,7 @@ class _Subscriber:
 
 
 class Subscriptions:
-    def __init__(self, ask: Callable[[str, dict[str, Any]], Awaitable[Message]], background: Background) -> None:
+    def __init__(self, ask: Callable[[str, dict[str, Any]], Awaitable[Message]], background: TaskSet) -> None:
         """`ask` sends a request with this method and params in the legacy session."""
         self.listeners: set[_Subscriber] = set()
         self._ask, self._background = ask, background

@@ -13,6 +13,7 @@ from msgspec import Raw
 from yarl import URL
 
 from trunkline_common.base.errors import BAD_REPLY, SESSION_NOT_FOUND, UPSTREAM_LOST, Failure, Reason, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.net.egress import raise_if_denied
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Request, Response, Stream
@@ -20,7 +21,6 @@ from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import SESSION_HEADER, VERSION_HEADER
 from trunkline_common.protocol.sse import SseParser
 
-from ..background import Background
 from .replies import UNAUTHORIZED, ReplyReader, session_of
 
 UNREACHABLE = Reason("upstream_unreachable", 502, "No connection to the server could be made.")
@@ -58,7 +58,7 @@ class HttpEndpoint:
         self._flights: dict[tuple[str, Any], list[_InFlight]] = {}
         # A slow server's 404 can come after the gateway has sent its 200, so it is remembered for the next request.
         self._ended_sessions: TTLCache[str, bool] = TTLCache(1000, 60)
-        self._background = Background()
+        self._background = TaskSet()
 
     async def handle(self, request: Request, stream: Stream) -> Response:
         message, session = request.message, request.session

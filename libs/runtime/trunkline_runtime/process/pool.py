@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from trunkline_common.base.errors import OVERLOADED, Failure, Refusal
 from trunkline_common.base.fair_share import FairShare
+from trunkline_common.base.tasks import TaskSet
 
-from ..background import Background
 from ..stdio.connection import StdioConnection
 from .launcher import Claim, Launcher, Limits
 from .lifetime import Lifetime
@@ -25,7 +25,7 @@ class Pool:
         self._all: dict[Lifetime, str] = {}  # with the account that each counts toward
         self._shares = FairShare(limits.processes or sys.maxsize)
         self._warm: list[StdioConnection] = []
-        self._launches = Background()
+        self._launches = TaskSet()
         self._warming: asyncio.Task[None] | None = None
         self._backoff = _MIN_BACKOFF
         self._closed = False

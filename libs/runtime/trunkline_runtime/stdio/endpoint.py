@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
 from .. import wire
-from ..background import Background
 from ..http.param_headers import ParamHeaders
 from ..process.launcher import Claim, Launcher, Limits
 from ..process.pool import Pool
@@ -42,7 +42,7 @@ class StdioEndpoint:
         self._sessions: set[str | None] = set()
         self._starting: dict[_Key, asyncio.Task[_Worker | None]] = {}
         self._probed: dict[str, StdioConnection] = {}
-        self._background = Background()
+        self._background = TaskSet()
         self._modern: bool | None = None
         self._legacy_refusal: Message | None = None
         self._legacy_works = self._retired = False

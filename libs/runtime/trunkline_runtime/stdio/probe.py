@@ -8,10 +8,10 @@ import asyncio
 from typing import NamedTuple
 
 from trunkline_common.base.errors import Failure
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message
 
-from ..background import Background
 from ..wire import NoStream, discover_request, envelope, greeting, shows_modern
 from .connection import StdioConnection
 
@@ -27,7 +27,7 @@ class ProbeResult(NamedTuple):
 
 
 async def probe(connection: StdioConnection, caller: Caller | None) -> ProbeResult:
-    life, tasks, initialized = connection.life, Background(), False
+    life, tasks, initialized = connection.life, TaskSet(), False
 
     async def ask(request: Message, after: float = 0) -> Message:
         nonlocal initialized

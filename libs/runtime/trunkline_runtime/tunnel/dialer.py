@@ -13,9 +13,9 @@ from typing import Any
 import jwt
 
 from trunkline_common.base.errors import Failure
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.endpoint import Endpoint
 
-from ..background import Background
 from . import frames
 from .frames import Frame, Goodbye, Hello, Holds, Leaving, Notice, ProtocolViolation, Restart, Token, Welcome
 from .link import SocketClosed, TunnelLink
@@ -51,7 +51,7 @@ class Dialer:
         self._token, self._holds, self._on_connect = token, holds, on_connect
         self._key = secrets.token_urlsafe(24)
         self._links: dict[TunnelLink, TunnelServer] = {}
-        self._background = Background()
+        self._background = TaskSet()
         self._changed = asyncio.Event()
         self._welcomes = 0
         self._leaving = False

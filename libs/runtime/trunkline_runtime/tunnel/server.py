@@ -5,10 +5,10 @@ import logging
 from contextlib import suppress
 
 from trunkline_common.base.errors import INTERNAL, Failure
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.endpoint import Endpoint, Request
 from trunkline_common.protocol.message import Message
 
-from ..background import Background
 from ..http.streams import is_open_ended
 from .frames import (
     MAX_ADDED_BYTES,
@@ -33,7 +33,7 @@ class TunnelServer:
         self.calls = 0
         """Requests in flight that will end by themselves."""
         self._link, self._endpoint, self._max_message = link, endpoint, max_message
-        self._background = Background()
+        self._background = TaskSet()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._newest = 0
 

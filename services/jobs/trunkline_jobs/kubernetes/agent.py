@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from trunkline_common.base.errors import Failure
-from trunkline_runtime.background import Background
+from trunkline_common.base.tasks import TaskSet
 from trunkline_runtime.process.child import Child
 from trunkline_runtime.tunnel.link import SocketClosed
 from trunkline_runtime.tunnel.sockets import dial
@@ -27,7 +27,7 @@ _MAX_QUEUED_LOG_LINES = 1000
 
 class PodAgent:
     def __init__(self) -> None:
-        self._background = Background()
+        self._background = TaskSet()
         self._link = Link(lambda channel: self._background.start(self._connect(channel)))
         self._channels = Channels(self._link)
         self._reports: asyncio.Queue[bytes] = asyncio.Queue()

@@ -14,10 +14,10 @@ from starlette.routing import Router, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from trunkline_common.base.errors import Failure, Refusal, SettingsError
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.service.node import Node
 from trunkline_common.store.packages import read_package
-from trunkline_runtime.background import Background
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.process import network_env
 from trunkline_runtime.process.launcher import Claim
@@ -48,7 +48,7 @@ class KubernetesBackend:
         self._kubernetes = KubernetesSettings.load()
         self._objects = Objects(self._kubernetes, node.id, node.settings.public_url)
         self._pods: dict[str, Pod] = {}
-        self._deletions = Background()
+        self._deletions = TaskSet()
         self.app = Router([WebSocketRoute("/pods/{job}", self._attach)])
 
     async def start(self) -> None:

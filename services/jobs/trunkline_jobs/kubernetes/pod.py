@@ -12,10 +12,10 @@ import msgspec
 from starlette.websockets import WebSocket
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.base.units import format_duration
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.jobs import JobEnding
-from trunkline_runtime.background import Background
 from trunkline_runtime.process.child import CANNOT_START
 
 from ..backend import JobProcess
@@ -43,7 +43,7 @@ class Pod(JobProcess):
         self._api, self._on_end = api, on_end
         self._link = Link()
         self._channels = Channels(self._link)
-        self._background = Background()
+        self._background = TaskSet()
         self._token, self._agent_id = "", b""
         self._started: asyncio.Future[Failure | None] = asyncio.Future()
         self._listening, self._exited = asyncio.Event(), asyncio.Event()

@@ -13,11 +13,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from trunkline_common.base.errors import Reason, Refusal
+from trunkline_common.base.tasks import TaskSet
 from trunkline_common.base.units import format_duration
 from trunkline_common.model.packages.archive import Archive
 from trunkline_common.store.database import Store
 from trunkline_common.store.packages import read_package
-from trunkline_runtime.background import Background
 
 from ..installing import QUIET, install_steps
 from ..log import JobLog
@@ -50,7 +50,7 @@ class Installs:
         self._env = {**QUIET, **env}
         self._running: dict[Path, tuple[asyncio.Task[None], list[JobLog]]] = {}
         self._refreshed: dict[Path, float] = {}
-        self._background = Background()
+        self._background = TaskSet()
 
     async def ready(self, recipe: Recipe, network: NetworkPolicy, log: JobLog, held: AsyncExitStack) -> Command:
         """The command, without the job's identity. Its install stays on the disk until `held` is closed.

@@ -16,7 +16,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from pathlib import Path
 
 from trunkline_common.base.errors import Refusal
-from trunkline_runtime.background import Background
+from trunkline_common.base.tasks import TaskSet
 from trunkline_runtime.process.child import CANNOT_START, Child
 
 from ..settings import JobsSettings
@@ -49,7 +49,7 @@ class Bubblewrap:
 
     @asynccontextmanager
     async def run(self, command: Command, on_line: Callable[[bytes], None]) -> AsyncIterator[Running]:
-        network, serving = outbound.Outbound(command.network, on_line), Background()
+        network, serving = outbound.Outbound(command.network, on_line), TaskSet()
         async with AsyncExitStack() as stack:
             channel, their_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
             stack.enter_context(channel)
