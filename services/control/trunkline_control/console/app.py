@@ -17,6 +17,7 @@ from trunkline_common.web.pages import Pages
 from ..audit.refusals import record_refused_request
 from ..problems import NOT_FOUND, as_failure
 from . import filters
+from .context import PageContext
 from .pages import (
     apps,
     audit,
@@ -35,7 +36,6 @@ from .pages import (
     tokens,
 )
 from .routes import ORG, PageRoute
-from .visit import Visit
 
 _PAGE_MODULES = (
     apps,
@@ -69,7 +69,7 @@ class _Console:
         node, org = self._node, request.path_params.get("org")
         span = node.tracer.start(f"{request.method} /console", None, "SERVER")
         trace_id.set(span.trace_id)
-        visit = None
+        ctx = None
         try:
             caller = await self._signin.caller(request, org)
             if caller is None:
@@ -77,40 +77,38 @@ class _Console:
                 query = request.scope["query_string"].decode("latin-1")
                 back = f"{wanted}?{query}".rstrip("?") if request.method == "GET" else f"/console/{org or ''}"
                 return RedirectResponse(login_url(back, org), 303)
-            visit = Visit(
+            ctx = PageContext(
                 caller, node.catalog, node.store, node.audit, node.settings, node, request, self.pages, self._trace_url
             )
             if request.method == "POST":
-                visit.form = await self.pages.csrf.form(request, page.form_limit(visit))
+                ctx.form = await self.pages.csrf.form(request, page.form_limit(ctx))
                 if await self._signin.caller(request, org) != caller:  # access may end during a slow upload
-                    return RedirectResponse(login_url(visit.home, caller.org), 303)
-            return await page.handle(visit)
+                    return RedirectResponse(login_url(ctx.home, caller.org), 303)
+            return await page.handle(ctx)
         except Exception as error:
-            return self._explain(request, visit, as_failure(error))
+            return self._explain(request, ctx, as_failure(error))
         finally:
             span.end(None)
 
-    def _explain(self, request: Request, visit: Visit | None, failure: Failure) -> Response:
+    def _explain(self, request: Request, ctx: PageContext | None, failure: Failure) -> Response:
         status = failure.reason.status
         title = _TITLES.get(status) or HTTPStatus(status).phrase.capitalize()
-        if visit is None:
+        if ctx is None:
             return self.pages.message(request, status, title, str(failure))
-        record_refused_request(visit, request, failure)
-        return visit.render(
-            "error.html", status, title=title, text=str(failure), trace=status >= 500 and trace_id.get()
-        )
+        record_refused_request(ctx, request, failure)
+        return ctx.render("error.html", status, title=title, text=str(failure), trace=status >= 500 and trace_id.get())
 
-    async def sign_out(self, visit: Visit) -> Response:
-        response = RedirectResponse(login_url(visit.home, visit.caller.org), 303)
-        await self._signin.end(visit.request, response)
+    async def sign_out(self, ctx: PageContext) -> Response:
+        response = RedirectResponse(login_url(ctx.home, ctx.caller.org), 303)
+        await self._signin.end(ctx.request, response)
         return response
 
 
-async def _home(visit: Visit) -> Response:
-    return visit.redirect(visit.home)
+async def _home(ctx: PageContext) -> Response:
+    return ctx.redirect(ctx.home)
 
 
-async def _missing(_visit: Visit) -> Response:
+async def _missing(_ctx: PageContext) -> Response:
     raise Refusal(NOT_FOUND, "The console has no such page.")
 
 

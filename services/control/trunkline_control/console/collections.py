@@ -7,7 +7,7 @@ from typing import Any
 
 from trunkline_common.model.resource import Kind, kinds
 
-from .forms.shape import label_of
+from .forms.widgets import label_of
 
 Cell = Callable[[dict[str, Any]], Any]
 """Reads a spec as the API shows it, with its secrets masked."""

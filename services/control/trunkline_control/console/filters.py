@@ -13,7 +13,7 @@ from trunkline_common.base.units import format_duration, format_size
 
 from . import navigation
 from .forms.fields import as_text
-from .forms.shape import label_of, mapping, sequence
+from .forms.widgets import label_of, mapping, sequence
 
 _MAX_CHARACTERS = 200_000
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .forms.shape import Shape, by_path_suffix
+from .forms.widgets import Widget, by_path_suffix
 
 ADVANCED = (
     "limits",
@@ -118,7 +118,7 @@ _OVERRIDES: dict[str, dict[str, Any]] = {
 }
 
 
-def relabel(shape: Shape, root: str) -> None:
-    for overrides, inner in by_path_suffix(_OVERRIDES, shape, root):
+def relabel(widget: Widget, root: str) -> None:
+    for overrides, inner in by_path_suffix(_OVERRIDES, widget, root):
         for attribute, value in overrides.items():
             setattr(inner, attribute, value)

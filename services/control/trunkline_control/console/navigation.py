@@ -2,7 +2,7 @@
 
 from trunkline_common.model.resource import Ref
 
-from .visit import Visit
+from .context import PageContext
 
 Links = list[tuple[str, str]]
 
@@ -20,15 +20,15 @@ _FOLDER_TABS = (
 )
 
 
-def folder_tabs(visit: Visit) -> Links:
-    return [(label, f"{visit.place()}/{key}") for label, key, permission in _FOLDER_TABS if visit.may(permission)]
+def folder_tabs(ctx: PageContext) -> Links:
+    return [(label, f"{ctx.scope_url()}/{key}") for label, key, permission in _FOLDER_TABS if ctx.may(permission)]
 
 
-def server_tabs(visit: Visit, server: Ref) -> Links:
+def server_tabs(ctx: PageContext, server: Ref) -> Links:
     tabs = {"Overview": "", "Tools": "/tools", "Controls": "/controls", "Settings": "/settings"}
-    return [(label, visit.link(server) + path) for label, path in tabs.items()]
+    return [(label, ctx.link(server) + path) for label, path in tabs.items()]
 
 
-def people_tabs(visit: Visit) -> Links:
+def people_tabs(ctx: PageContext) -> Links:
     tabs = {"Users": "users", "Groups": "groups", "Identity providers": "identityProviders"}
-    return [(label, f"{visit.home}/{key}") for label, key in tabs.items()]
+    return [(label, f"{ctx.home}/{key}") for label, key in tabs.items()]

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from trunkline_common.web.csrf import MAX_FORM
 
-from .visit import Visit
+from .context import PageContext
 
 ORG = "/{org}"
 TENANT = ORG + "/tenants/{tenant}"
@@ -15,14 +15,14 @@ FOLDER = TENANT + "/folders/{folder}"
 SERVER = FOLDER + "/servers/{name}"
 NEW = "/+new"  # no resource's name starts with a plus
 
-Handler = Callable[[Visit], Awaitable[Response]]
+Handler = Callable[[PageContext], Awaitable[Response]]
 
 
 class PageRoute(NamedTuple):
     path: str
     handle: Handler
     methods: tuple[str, ...] = ("GET",)
-    form_limit: Callable[[Visit], int] = lambda _: MAX_FORM
+    form_limit: Callable[[PageContext], int] = lambda _: MAX_FORM
     """The largest form in bytes. Called before the form is read, and may refuse."""
 
 

@@ -18,7 +18,7 @@ from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store
 
 from ..audit.query import read_page
-from .visit import Visit
+from .context import PageContext
 
 _RECENT = timedelta(minutes=15)
 # Prefixes of the reasons that are the server's fault, not the caller's.
@@ -34,9 +34,9 @@ class ServerStatus(NamedTuple):
     detail: str
 
 
-async def statuses(visit: Visit, servers: Sequence[Resource[ServerSpec]]) -> dict[Ref, ServerStatus]:
-    errors = await _recent_errors(visit.store, {server.ref.scope for server in servers})
-    return {server.ref: await _status(visit, server, errors) for server in servers}
+async def statuses(ctx: PageContext, servers: Sequence[Resource[ServerSpec]]) -> dict[Ref, ServerStatus]:
+    errors = await _recent_errors(ctx.store, {server.ref.scope for server in servers})
+    return {server.ref: await _status(ctx, server, errors) for server in servers}
 
 
 def members_of(catalog: Catalog, server: Resource[ServerSpec]) -> list[Resource[ServerSpec]]:
@@ -44,13 +44,13 @@ def members_of(catalog: Catalog, server: Resource[ServerSpec]) -> list[Resource[
     return [member for slug in slugs if (member := catalog.get(ServerSpec, server.ref.scope, slug))]
 
 
-async def _status(visit: Visit, server: Resource[ServerSpec], errors: dict[Ref, int]) -> ServerStatus:
-    if status := _by_state(visit.catalog, visit.node.presence, server):
+async def _status(ctx: PageContext, server: Resource[ServerSpec], errors: dict[Ref, int]) -> ServerStatus:
+    if status := _by_state(ctx.catalog, ctx.node.presence, server):
         return status
-    members = members_of(visit.catalog, server)
-    if failing := [each.ref.name for each in members if (await _status(visit, each, errors)).tone == "bad"]:
+    members = members_of(ctx.catalog, server)
+    if failing := [each.ref.name for each in members if (await _status(ctx, each, errors)).tone == "bad"]:
         return ServerStatus("Degraded", "warn", f"The tools of {', '.join(failing)} may be missing.")
-    return await _by_calls(visit.store, server.ref, errors.get(server.ref))
+    return await _by_calls(ctx.store, server.ref, errors.get(server.ref))
 
 
 def _by_state(catalog: Catalog, presence: Presence, server: Resource[ServerSpec]) -> ServerStatus | None:

@@ -11,7 +11,7 @@ from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.audit_tables import MINUTE, from_micros, minutes, to_micros
 
 from ..audit.query import PERMISSION
-from .visit import Visit
+from .context import PageContext
 
 Measure = Literal["calls", "errors", "latency"]
 
@@ -72,12 +72,12 @@ class Usage(NamedTuple):
     servers: dict[Ref, Series]
 
 
-async def usage(visit: Visit, folders: list[Scope], server: str | None = None) -> Usage | None:
+async def usage(ctx: PageContext, folders: list[Scope], server: str | None = None) -> Usage | None:
     """For the period in the URL's query. None if the user may read the audit trail of none of the folders."""
-    places = [folder[1:] for folder in folders if visit.may(PERMISSION, folder)]
+    places = [folder[1:] for folder in folders if ctx.may(PERMISSION, folder)]
     if not places:
         return None
-    name = visit.asked("period") if visit.asked("period") in PERIODS else "1h"
+    name = ctx.query("period") if ctx.query("period") in PERIODS else "1h"
     _, count, step = PERIODS[name]
     first = to_micros(datetime.now(UTC)) // step - count + 1
     times = [from_micros((first + index) * step) for index in range(count)]
@@ -90,15 +90,15 @@ async def usage(visit: Visit, folders: list[Scope], server: str | None = None) -
     )
     query = (
         sa.select(*keys, *map(sa.func.sum, (sums.calls, sums.errors, sums.total_ms)))
-        .where(sums.org == visit.caller.org, sa.tuple_(sums.tenant, sums.folder).in_(places))
+        .where(sums.org == ctx.caller.org, sa.tuple_(sums.tenant, sums.folder).in_(places))
         .where(sums.time >= first * step, sums.time < (first + count) * step)
         .where(sums.server == server if server else sa.true())
         .group_by(*keys)
     )
     found = Usage(name, Series(times), {})
-    async with visit.store.read() as connection:
+    async with ctx.store.read() as connection:
         for tenant, folder, slug, bar, *figures in await connection.execute(query):
-            ref = Ref("server", Scope(visit.caller.org, tenant, folder), slug)
+            ref = Ref("server", Scope(ctx.caller.org, tenant, folder), slug)
             own = found.servers[ref] = found.servers.get(ref) or Series(times)
             for series in (found.overall, own):
                 series.total.add(*figures)

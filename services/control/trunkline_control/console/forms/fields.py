@@ -9,7 +9,7 @@ from urllib.parse import quote
 from starlette.datastructures import FormData
 
 from ...problems import Path
-from .shape import Preset, Shape, mapping, sequence
+from .widgets import Preset, Widget, mapping, sequence
 
 Problems = dict[Path, str]
 _INLINE = ":words"
@@ -29,8 +29,8 @@ def _child(name: str, step: str) -> str:
 
 
 @dataclass
-class Field:
-    shape: Shape
+class BoundField:
+    widget: Widget
     name: str
     value: Any
     problems: Problems
@@ -40,34 +40,36 @@ class Field:
 
     @property
     def current(self) -> Any:
-        return self.shape.default if self.value is None else self.value
+        return self.widget.default if self.value is None else self.value
 
     @property
     def text(self) -> str:
         if self.value is None:
             return ""
-        if self.shape.control == "json" and not isinstance(self.value, UnparsedText):
+        if self.widget.control == "json" and not isinstance(self.value, UnparsedText):
             return json.dumps(self.value, indent=2, ensure_ascii=False)
         return as_text(self.value)
 
     @property
     def inline(self) -> bool:
-        return self.shape.inline and not any("," in word for word in self.value or ())
+        return self.widget.inline and not any("," in word for word in self.value or ())
 
     @property
     def problem(self) -> str:
         """This field's error. It includes errors inside the value, unless nested fields show those."""
-        nested = self.shape.control in ("group", "list", "map") and not self.inline
+        nested = self.widget.control in ("group", "list", "map") and not self.inline
         found = (t for p, t in self.problems.items() if (p if nested else p[: len(self.path)]) == self.path)
         return next(found, "")
 
-    def fields(self) -> Iterator["Field"]:
+    def fields(self) -> Iterator["BoundField"]:
         values = mapping(self.current)
-        for key, shape in self.shape.fields.items():
-            required = self.enforce_required and shape.required
-            yield Field(shape, _child(self.name, key), values.get(key), self.problems, (*self.path, key), required)
+        for key, widget in self.widget.fields.items():
+            required = self.enforce_required and widget.required
+            yield BoundField(
+                widget, _child(self.name, key), values.get(key), self.problems, (*self.path, key), required
+            )
 
-    def rows(self) -> Iterator[tuple[str, str | int, "Field"]]:
+    def rows(self) -> Iterator[tuple[str, str | int, "BoundField"]]:
         """The id, the key and the field of each entry of a list or map."""
         current = self.current
         entries = current.items() if isinstance(current, dict) else enumerate(sequence(current))
@@ -75,10 +77,10 @@ class Field:
             row = f"{index}{_KEEP if value == '' else ''}"
             yield row, key, self.row(row, key, value)
 
-    def preset_rows(self) -> Iterator[tuple[Preset | None, bool, str, str | int, "Field"]]:
+    def preset_rows(self) -> Iterator[tuple[Preset | None, bool, str, str | int, "BoundField"]]:
         """A row for each preset, with whether it is ticked, and then the other rows."""
-        rows, identity = list(self.rows()), self.shape.identity
-        for index, preset in enumerate(self.shape.presets or ()):
+        rows, identity = list(self.rows()), self.widget.identity
+        for index, preset in enumerate(self.widget.presets or ()):
             for row in rows:
                 value = row[2].value or {}
                 if all(value.get(k) == preset.value.get(k) for k in identity) if identity else row[1] == preset.key:
@@ -89,59 +91,60 @@ class Field:
                 yield preset, False, f"o{index}", preset.key, self.row(f"o{index}", preset.key, preset.value)
         yield from ((None, True, *row) for row in rows)
 
-    def row(self, row: str, key: str | int = "", value: Any = None) -> "Field":
-        assert self.shape.item
-        return Field(self.shape.item, _child(self.name, row), value, self.problems, (*self.path, key), False)
+    def row(self, row: str, key: str | int = "", value: Any = None) -> "BoundField":
+        assert self.widget.item
+        return BoundField(self.widget.item, _child(self.name, row), value, self.problems, (*self.path, key), False)
 
 
-def read(shape: Shape, name: str, form: FormData, problems: Problems, path: Path = ()) -> Any:
+def read(widget: Widget, name: str, form: FormData, problems: Problems, path: Path = ()) -> Any:
     """The value that a form holds, or None if it was left blank or at its default."""
     text = str(form.get(name, "")).replace("\r\n", "\n")
-    match shape.control:
+    match widget.control:
         case "text" | "secret":
             return text or None
         case "flag":
-            return bool(text) if shape.required or bool(text) != shape.default else None
+            return bool(text) if widget.required or bool(text) != widget.default else None
         case "choice":
-            return next((option for option in shape.options if text and as_text(option) == text), None)
+            return next((option for option in widget.options if text and as_text(option) == text), None)
         case "choices":
-            return _unless_empty(shape, [option for option in shape.options if as_text(option) in form.getlist(name)])
+            return _unless_empty(widget, [option for option in widget.options if as_text(option) in form.getlist(name)])
         case "group":
             values = {
-                key: read(inner, _child(name, key), form, problems, (*path, key)) for key, inner in shape.fields.items()
+                key: read(inner, _child(name, key), form, problems, (*path, key))
+                for key, inner in widget.fields.items()
             }
-            return _unless_empty(shape, {key: value for key, value in values.items() if value is not None})
+            return _unless_empty(widget, {key: value for key, value in values.items() if value is not None})
         case "list" if name + _INLINE in form:
             return [word.strip() for word in str(form[name + _INLINE]).split(",") if word.strip()] or None
         case "list" | "map":
-            return _unless_empty(shape, _read_rows(shape, name, form, problems, path))
-    return _read_json(shape, text, problems, path) if text.strip() else None
+            return _unless_empty(widget, _read_rows(widget, name, form, problems, path))
+    return _read_json(widget, text, problems, path) if text.strip() else None
 
 
-def _unless_empty(shape: Shape, value: Any) -> Any:
-    return value if value or shape.required or (shape.default and shape.control != "group") else None
+def _unless_empty(widget: Widget, value: Any) -> Any:
+    return value if value or widget.required or (widget.default and widget.control != "group") else None
 
 
-def _read_rows(shape: Shape, name: str, form: FormData, problems: Problems, path: Path) -> Any:
-    assert shape.item
-    blank = {"text": "", "secret": "", "group": {}, "map": {}, "list": [], "choices": []}.get(shape.item.control)
+def _read_rows(widget: Widget, name: str, form: FormData, problems: Problems, path: Path) -> Any:
+    assert widget.item
+    blank = {"text": "", "secret": "", "group": {}, "map": {}, "list": [], "choices": []}.get(widget.item.control)
     entries: dict[str | int, Any] = {}
     for row in map(str, form.getlist(name)):
-        key = str(form.get(f"{_child(name, row)}:key", "")).strip() if shape.control == "map" else len(entries)
-        value = read(shape.item, _child(name, row), form, problems, (*path, key))
-        if value is None and not (key if shape.control == "map" else row.endswith(_KEEP)):
+        key = str(form.get(f"{_child(name, row)}:key", "")).strip() if widget.control == "map" else len(entries)
+        value = read(widget.item, _child(name, row), form, problems, (*path, key))
+        if value is None and not (key if widget.control == "map" else row.endswith(_KEEP)):
             continue
         if key in entries or key == "":
             problems[path] = f"has {key} twice" if key else "has a value without a name"
         entries[key] = blank if value is None else value
-    return entries if shape.control == "map" else list(entries.values())
+    return entries if widget.control == "map" else list(entries.values())
 
 
-def _read_json(shape: Shape, text: str, problems: Problems, path: Path) -> Any:
+def _read_json(widget: Widget, text: str, problems: Problems, path: Path) -> Any:
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False)
     except (ValueError, RecursionError) as error:
-        problems[path] = "must be a number" if shape.control == "number" else f"is not JSON: {error}"
+        problems[path] = "must be a number" if widget.control == "number" else f"is not JSON: {error}"
         return UnparsedText(text)
     return value

@@ -11,10 +11,10 @@ from trunkline_common.model.kinds.servers import ServerSpec
 from ...audit.export import MEDIA_TYPES, ExportFormat, export
 from ...audit.query import AuditFilter, search
 from ...problems import Invalid
+from ..context import PageContext
 from ..filters import who
 from ..routes import ORG, Routes
 from ..suggestions import principals
-from ..visit import Visit
 
 routes = Routes()
 
@@ -22,8 +22,8 @@ _PAGE_EVENTS = 50
 _KEYS = [field.alias or name for name, field in AuditFilter.model_fields.items()]
 
 
-def _filters(visit: Visit) -> dict[str, str]:
-    return {key: value for key in _KEYS if (value := visit.asked(key).strip())}
+def _filters(ctx: PageContext) -> dict[str, str]:
+    return {key: value for key in _KEYS if (value := ctx.query(key).strip())}
 
 
 def _parse(filters: dict[str, str]) -> AuditFilter:
@@ -34,27 +34,27 @@ def _parse(filters: dict[str, str]) -> AuditFilter:
 
 
 @routes.get(ORG + "/audit")
-async def listing(visit: Visit) -> Response:
-    filters, cursor = _filters(visit), visit.asked("cursor")
-    page = await search(visit, visit.caller.org, _parse(filters), _PAGE_EVENTS, cursor)
-    template = visit.trace_url
+async def listing(ctx: PageContext) -> Response:
+    filters, cursor = _filters(ctx), ctx.query("cursor")
+    page = await search(ctx, ctx.caller.org, _parse(filters), _PAGE_EVENTS, cursor)
+    template = ctx.trace_url
 
     def trace_link(trace_id: str) -> str:
         """The trace in the tracing system or, without one, the other events that belong to it."""
         return template.replace("{traceId}", quote(trace_id)) if template else "?" + urlencode({"traceId": trace_id})
 
     known = {
-        "principal": [who(each) for each in principals(visit, "user", "app")],
-        "target": sorted({server.ref.name for server in visit.resources(ServerSpec, below=True)}),
-        "tenant": sorted({folder.tenant for folder in visit.folders}),
-        "folder": sorted({folder.folder for folder in visit.folders}),
+        "principal": [who(each) for each in principals(ctx, "user", "app")],
+        "target": sorted({server.ref.name for server in ctx.resources(ServerSpec, below=True)}),
+        "tenant": sorted({folder.tenant for folder in ctx.folders}),
+        "folder": sorted({folder.folder for folder in ctx.folders}),
     }
-    return visit.render("audit.html", page=page, filters=filters, known=known, trace_link=trace_link)
+    return ctx.render("audit.html", page=page, filters=filters, known=known, trace_link=trace_link)
 
 
 @routes.get(ORG + "/audit/export")
-async def download(visit: Visit) -> Response:
-    form: ExportFormat = next((name for name in get_args(ExportFormat) if name == visit.asked("format")), "csv")
-    chunks = await export(visit, visit.caller.org, _parse(_filters(visit)), form)
-    headers = visit.pages.headers | {"content-disposition": f'attachment; filename="audit.{form}"'}
+async def download(ctx: PageContext) -> Response:
+    form: ExportFormat = next((name for name in get_args(ExportFormat) if name == ctx.query("format")), "csv")
+    chunks = await export(ctx, ctx.caller.org, _parse(_filters(ctx)), form)
+    headers = ctx.pages.headers | {"content-disposition": f'attachment; filename="audit.{form}"'}
     return StreamingResponse(chunks, headers=headers, media_type=MEDIA_TYPES[form])

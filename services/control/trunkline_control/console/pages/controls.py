@@ -9,51 +9,51 @@ from trunkline_common.model.resource import Ref
 from ...controls import pins
 from ...controls.decisions import Decision, explain
 from ...controls.switch import set_disabled
-from ..editor import Editor, shape_for
+from ..context import PageContext
+from ..editor import Editor, form_for
 from ..routes import SERVER, Routes
 from ..server_types import CONTROLS
 from ..suggestions import principals
-from ..visit import Visit
 
 routes = Routes()
 
 
 @routes.form(SERVER + "/controls")
-async def page(visit: Visit) -> Response:
-    server = visit.resource(ServerSpec)
-    editor = Editor(visit, server.ref, shape_for(visit, type(server.spec)).only(*CONTROLS))
-    decision, refusal = _decide(visit, server.ref)
+async def page(ctx: PageContext) -> Response:
+    server = ctx.resource(ServerSpec)
+    editor = Editor(ctx, server.ref, form_for(ctx, type(server.spec)).only(*CONTROLS))
+    decision, refusal = _decide(ctx, server.ref)
     return await editor.run(
         "controls.html",
-        f"{visit.link(server.ref)}/controls",
+        f"{ctx.link(server.ref)}/controls",
         server=server,
-        review=pins.review(visit, server.ref) if editor.writable else None,
-        may_approve=visit.may(pins.PERMISSION),
-        principals=principals(visit, "user", "app"),
+        review=pins.review(ctx, server.ref) if editor.writable else None,
+        may_approve=ctx.may(pins.PERMISSION),
+        principals=principals(ctx, "user", "app"),
         decision=decision,
         refusal=refusal,
     )
 
 
-def _decide(visit: Visit, server: Ref) -> tuple[Decision | None, str]:
-    tool, principal = visit.asked("tool").strip(), visit.asked("principal").strip()
+def _decide(ctx: PageContext, server: Ref) -> tuple[Decision | None, str]:
+    tool, principal = ctx.query("tool").strip(), ctx.query("principal").strip()
     try:
-        return explain(visit, server, tool, principal) if tool else None, ""
+        return explain(ctx, server, tool, principal) if tool else None, ""
     except Failure as failure:
         return None, str(failure)
 
 
 @routes.post(SERVER + "/approve")
-async def approve(visit: Visit) -> Response:
+async def approve(ctx: PageContext) -> Response:
     """The form names each definition by its digest, so a change since the page was drawn is not approved."""
-    server = Ref("server", visit.scope, visit.name)
-    seen = {tool: digest for digest, _, tool in (str(each).partition(" ") for each in visit.form.getlist("tool"))}
-    await pins.approve(visit, server, seen)
-    return visit.redirect(f"{visit.link(server)}/controls", "approved")
+    server = Ref("server", ctx.scope, ctx.name)
+    seen = {tool: digest for digest, _, tool in (str(each).partition(" ") for each in ctx.form.getlist("tool"))}
+    await pins.approve(ctx, server, seen)
+    return ctx.redirect(f"{ctx.link(server)}/controls", "approved")
 
 
 @routes.post(SERVER + "/switch")
-async def switch(visit: Visit) -> Response:
-    server, disabled = Ref("server", visit.scope, visit.name), bool(visit.entered("disabled"))
-    await set_disabled(visit, server, disabled)
-    return visit.redirect(visit.link(server), "" if disabled else "enabled")
+async def switch(ctx: PageContext) -> Response:
+    server, disabled = Ref("server", ctx.scope, ctx.name), bool(ctx.form_text("disabled"))
+    await set_disabled(ctx, server, disabled)
+    return ctx.redirect(ctx.link(server), "" if disabled else "enabled")

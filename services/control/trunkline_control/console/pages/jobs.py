@@ -3,8 +3,8 @@
 from starlette.responses import Response
 
 from ... import jobs
+from ..context import PageContext
 from ..routes import FOLDER, Routes
-from ..visit import Visit
 
 routes = Routes()
 
@@ -12,19 +12,19 @@ _MAX_ROWS = 200
 
 
 @routes.get(FOLDER + "/jobs")
-async def listing(visit: Visit) -> Response:
-    found = await jobs.list_jobs(visit, visit.scope, visit.asked("server"), limit=_MAX_ROWS)
-    return visit.render("jobs.html", jobs=found, limit=_MAX_ROWS)
+async def listing(ctx: PageContext) -> Response:
+    found = await jobs.list_jobs(ctx, ctx.scope, ctx.query("server"), limit=_MAX_ROWS)
+    return ctx.render("jobs.html", jobs=found, limit=_MAX_ROWS)
 
 
 @routes.get(FOLDER + "/jobs/{name}")
-async def show(visit: Visit) -> Response:
-    job = await jobs.get_job(visit, visit.scope, visit.name)
-    log = await jobs.job_log(visit, visit.scope, visit.name) if visit.may("Logs.View") else None
-    return visit.render("job.html", job=job, log=log)
+async def show(ctx: PageContext) -> Response:
+    job = await jobs.get_job(ctx, ctx.scope, ctx.name)
+    log = await jobs.job_log(ctx, ctx.scope, ctx.name) if ctx.may("Logs.View") else None
+    return ctx.render("job.html", job=job, log=log)
 
 
 @routes.post(FOLDER + "/jobs/{name}/stop")
-async def stop(visit: Visit) -> Response:
-    job = await jobs.stop_job(visit, visit.scope, visit.name)
-    return visit.redirect(f"{visit.place()}/jobs/{job.id}", "stopping")
+async def stop(ctx: PageContext) -> Response:
+    job = await jobs.stop_job(ctx, ctx.scope, ctx.name)
+    return ctx.redirect(f"{ctx.scope_url()}/jobs/{job.id}", "stopping")

@@ -3,18 +3,18 @@
 from starlette.responses import Response
 
 from ... import accounts
+from ..context import PageContext
 from ..routes import ORG, Routes
-from ..visit import Visit
 
 routes = Routes()
 
 
 @routes.get(ORG + "/connections")
-async def listing(visit: Visit) -> Response:
-    return visit.render("my_connections.html", entries=await accounts.list_mine(visit))
+async def listing(ctx: PageContext) -> Response:
+    return ctx.render("my_connections.html", entries=await accounts.list_mine(ctx))
 
 
 @routes.post(ORG + "/connections/{name}/remove")
-async def remove(visit: Visit) -> Response:
-    await accounts.remove_mine(visit, visit.node.accounts, visit.name)
-    return visit.redirect(f"{visit.home}/connections", "deleted")
+async def remove(ctx: PageContext) -> Response:
+    await accounts.remove_mine(ctx, ctx.node.accounts, ctx.name)
+    return ctx.redirect(f"{ctx.home}/connections", "deleted")

@@ -4,10 +4,10 @@ from starlette.responses import Response
 
 from trunkline_common.model.kinds.servers import ServerSpec
 
+from ..context import PageContext
 from ..routes import ORG, Routes
 from ..status import statuses
 from ..usage import PERIODS, usage
-from ..visit import Visit
 
 routes = Routes()
 
@@ -15,12 +15,12 @@ _MAX_ROWS = 50
 
 
 @routes.get(ORG)
-async def overview(visit: Visit) -> Response:
-    servers = visit.resources(ServerSpec, below=True)
-    used = await usage(visit, visit.folders)
-    found = await statuses(visit, servers)
+async def overview(ctx: PageContext) -> Response:
+    servers = ctx.resources(ServerSpec, below=True)
+    used = await usage(ctx, ctx.folders)
+    found = await statuses(ctx, servers)
     calls = {ref: series.total.calls for ref, series in used.servers.items()} if used else {}
     troubled = {item.ref for item in servers if found[item.ref].tone in ("bad", "warn") and not item.spec.disabled}
     servers.sort(key=lambda item: (item.ref not in troubled, -calls.get(item.ref, 0)))
     context = {"servers": servers[:_MAX_ROWS], "statuses": found, "count": len(servers), "troubled": len(troubled)}
-    return visit.render("overview.html", usage=used, periods=PERIODS, **context)
+    return ctx.render("overview.html", usage=used, periods=PERIODS, **context)

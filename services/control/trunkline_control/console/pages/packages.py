@@ -8,45 +8,45 @@ from trunkline_common.model.packages.archive import PackageSettings
 from trunkline_common.web.csrf import MAX_FORM
 
 from ... import packages
+from ..context import PageContext
 from ..routes import FOLDER, PageRoute, Routes
-from ..visit import Visit
 
 routes = Routes()
 
 
 @routes.get(FOLDER + "/packages")
-async def listing(visit: Visit) -> Response:
-    return _page(visit)
+async def listing(ctx: PageContext) -> Response:
+    return _page(ctx)
 
 
-def _page(visit: Visit, status: int = 200, error: str = "") -> Response:
-    found = packages.list_packages(visit, visit.scope)
-    rows = [(package, packages.users_of(visit.catalog, package, visit.scope)) for package in found]
-    return visit.render("packages.html", status, packages=rows, error=error)
+def _page(ctx: PageContext, status: int = 200, error: str = "") -> Response:
+    found = packages.list_packages(ctx, ctx.scope)
+    rows = [(package, packages.users_of(ctx.catalog, package, ctx.scope)) for package in found]
+    return ctx.render("packages.html", status, packages=rows, error=error)
 
 
-def _upload_limit(visit: Visit) -> int:
-    packages.require_publisher(visit, visit.scope)
+def _upload_limit(ctx: PageContext) -> int:
+    packages.require_publisher(ctx, ctx.scope)
     return PackageSettings.load().max_package + MAX_FORM
 
 
-async def publish(visit: Visit) -> Response:
-    upload = visit.form.get("package")
+async def publish(ctx: PageContext) -> Response:
+    upload = ctx.form.get("package")
     try:
         data = await upload.read() if isinstance(upload, UploadFile) else b""
-        await packages.publish_package(visit, visit.scope, data)
+        await packages.publish_package(ctx, ctx.scope, data)
     except Failure as failure:
-        return _page(visit, failure.reason.status, str(failure))
+        return _page(ctx, failure.reason.status, str(failure))
     finally:
-        await visit.form.close()
-    return visit.redirect(f"{visit.place()}/packages", "published")
+        await ctx.form.close()
+    return ctx.redirect(f"{ctx.scope_url()}/packages", "published")
 
 
 routes.append(PageRoute(FOLDER + "/packages", publish, ("POST",), _upload_limit))
 
 
 @routes.post(FOLDER + "/packages/delete")
-async def delete(visit: Visit) -> Response:
-    feed = visit.scope._replace(folder=visit.entered("folder"))
-    await packages.delete_package(visit, feed, visit.entered("name"), visit.entered("version"))
-    return visit.redirect(f"{visit.place()}/packages", "deleted")
+async def delete(ctx: PageContext) -> Response:
+    feed = ctx.scope._replace(folder=ctx.form_text("folder"))
+    await packages.delete_package(ctx, feed, ctx.form_text("name"), ctx.form_text("version"))
+    return ctx.redirect(f"{ctx.scope_url()}/packages", "deleted")

@@ -15,10 +15,10 @@ from trunkline_common.protocol import tunnels
 from trunkline_runtime.tunnel.reach import describe
 
 from ..collections import Collection
-from ..editor import Editor, shape_for
+from ..context import PageContext
+from ..editor import Editor, form_for
 from ..routes import NEW, ORG, TENANT, Routes
 from ..status import by_tunnels, statuses
-from ..visit import Visit
 
 routes = Routes()
 
@@ -35,44 +35,44 @@ def _group(relay: Ref) -> str:
 
 
 @routes.get(ORG + "/relays")
-async def listing(visit: Visit) -> Response:
-    visit.require(None)
-    servers = visit.resources(SelfHostedServer, below=True)
-    relays = visit.resources(RelaySpec, below=True)
-    return visit.render(
+async def listing(ctx: PageContext) -> Response:
+    ctx.require(None)
+    servers = ctx.resources(SelfHostedServer, below=True)
+    relays = ctx.resources(RelaySpec, below=True)
+    return ctx.render(
         "relays.html",
         about=_RELAYS.about,
-        tenants=visit.resources(TenantSpec),
-        relays=[(relay, by_tunnels(visit.node.presence, _group(relay.ref), "agent")) for relay in relays],
+        tenants=ctx.resources(TenantSpec),
+        relays=[(relay, by_tunnels(ctx.node.presence, _group(relay.ref), "agent")) for relay in relays],
         servers=servers,
-        statuses=await statuses(visit, servers),
+        statuses=await statuses(ctx, servers),
         workflows=[
-            (process, by_tunnels(visit.node.presence, robots_of(process.ref.scope, process.ref.name), "robot"))
-            for process in visit.resources(ProcessSpec, below=True)
-            if _needs_robot(visit, process)
+            (process, by_tunnels(ctx.node.presence, robots_of(process.ref.scope, process.ref.name), "robot"))
+            for process in ctx.resources(ProcessSpec, below=True)
+            if _needs_robot(ctx, process)
         ],
     )
 
 
-def _needs_robot(visit: Visit, process: Resource[ProcessSpec]) -> bool:
+def _needs_robot(ctx: PageContext, process: Resource[ProcessSpec]) -> bool:
     try:
-        return runnable(visit.catalog, process.ref.scope, process.ref.name).type == "rpa"
+        return runnable(ctx.catalog, process.ref.scope, process.ref.name).type == "rpa"
     except Failure:
         return process.spec.type == "rpa"
 
 
 @routes.form(TENANT + "/relays" + NEW, TENANT + "/relays/{name}")
-async def edit(visit: Visit) -> Response:
-    editor = Editor(visit, Ref("relay", visit.scope, visit.name), shape_for(visit, RelaySpec))
+async def edit(ctx: PageContext) -> Response:
+    editor = Editor(ctx, Ref("relay", ctx.scope, ctx.name), form_for(ctx, RelaySpec))
     if saved := await editor.save():
-        return visit.redirect(visit.link(saved.ref), "saved" if editor.old else "created")
-    agents = await describe(visit.node, _group(editor.ref)) if editor.old else []
-    remote = visit.resources(RemoteServer, below=True) if editor.old else []
+        return ctx.redirect(ctx.link(saved.ref), "saved" if editor.old else "created")
+    agents = await describe(ctx.node, _group(editor.ref)) if editor.old else []
+    remote = ctx.resources(RemoteServer, below=True) if editor.old else []
     servers = [server for server in remote if (server.spec.relay or "").casefold() == editor.name.casefold()]
-    back = f"{visit.home}/relays"
+    back = f"{ctx.home}/relays"
     return editor.render("relay.html", collection=_RELAYS, section="relays", back=back, agents=agents, servers=servers)
 
 
 @routes.post(TENANT + "/relays/{name}/delete")
-async def delete(visit: Visit) -> Response:
-    return await visit.delete(Ref("relay", visit.scope, visit.name), f"{visit.home}/relays")
+async def delete(ctx: PageContext) -> Response:
+    return await ctx.delete(Ref("relay", ctx.scope, ctx.name), f"{ctx.home}/relays")

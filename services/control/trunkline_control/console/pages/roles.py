@@ -7,9 +7,9 @@ from trunkline_common.model.resource import Ref
 
 from ... import operations
 from ...problems import Invalid
+from ..context import PageContext
 from ..routes import FOLDER, Routes
 from ..suggestions import principals
-from ..visit import Visit
 
 routes = Routes()
 
@@ -21,34 +21,34 @@ _MEANINGS = {
 
 
 @routes.form(FOLDER + "/roles")
-async def roles(visit: Visit) -> Response:
-    visit.require("Roles.Edit" if visit.posted else "Roles.View")
+async def roles(ctx: PageContext) -> Response:
+    ctx.require("Roles.Edit" if ctx.posted else "Roles.View")
     error = ""
-    if visit.posted:
+    if ctx.posted:
         try:
-            await _change(visit)
-            return visit.redirect(f"{visit.place()}/roles", "saved")
+            await _change(ctx)
+            return ctx.redirect(f"{ctx.scope_url()}/roles", "saved")
         except Invalid as invalid:
             error = invalid.problems[0].text
     held = [
         (member, role.ref)
-        for place in visit.scope.folders_upward()
-        if visit.may("Roles.View", place)
-        for role in visit.resources(RoleSpec, place)
+        for place in ctx.scope.folders_upward()
+        if ctx.may("Roles.View", place)
+        for role in ctx.resources(RoleSpec, place)
         for member in role.spec.members
     ]
     meanings = {role: _MEANINGS.get(role, "") for role in ROLES}
-    context = {"held": sorted(held), "meanings": meanings, "principals": principals(visit), "error": error}
-    return visit.render("roles.html", 422 if error else 200, **context)
+    context = {"held": sorted(held), "meanings": meanings, "principals": principals(ctx), "error": error}
+    return ctx.render("roles.html", 422 if error else 200, **context)
 
 
-async def _change(visit: Visit) -> None:
-    member = visit.entered("member").casefold()
+async def _change(ctx: PageContext) -> None:
+    member = ctx.form_text("member").casefold()
     member = member if ":" in member else f"user:{member}"
-    ref = Ref(RoleSpec.kind.name, visit.scope, visit.entered("role"))
-    role = visit.catalog.get(RoleSpec, ref.scope, ref.name)
+    ref = Ref(RoleSpec.kind.name, ctx.scope, ctx.form_text("role"))
+    role = ctx.catalog.get(RoleSpec, ref.scope, ref.name)
     members = [other for other in (role.spec.members if role else ()) if other != member]
-    if not visit.entered("remove"):
+    if not ctx.form_text("remove"):
         members.append(member)
     read_at = role.revision if role else 0  # or a member whom someone removes meanwhile would be put back
-    await operations.put_resource(visit, ref, {"members": members}, read_at=read_at)
+    await operations.put_resource(ctx, ref, {"members": members}, read_at=read_at)

@@ -8,59 +8,59 @@ from trunkline_common.model.resource import Ref
 from trunkline_common.protocol import tunnels
 from trunkline_runtime.tunnel.reach import describe
 
-from ..editor import Editor, shape_for
+from ..context import PageContext
+from ..editor import Editor, form_for
 from ..routes import FOLDER, NEW, SERVER, Routes
 from ..server_types import CONTROLS, creatable
 from ..status import members_of, statuses
 from ..usage import PERIODS, usage
-from ..visit import Visit
 
 routes = Routes()
 
 
 @routes.get(FOLDER + "/servers")
-async def listing(visit: Visit) -> Response:
-    servers = visit.resources(ServerSpec)
-    new = f"{visit.place()}/servers{NEW}" if visit.may("MCPServers.Create") else ""
-    return visit.render("servers.html", servers=servers, statuses=await statuses(visit, servers), new=new)
+async def listing(ctx: PageContext) -> Response:
+    servers = ctx.resources(ServerSpec)
+    new = f"{ctx.scope_url()}/servers{NEW}" if ctx.may("MCPServers.Create") else ""
+    return ctx.render("servers.html", servers=servers, statuses=await statuses(ctx, servers), new=new)
 
 
 @routes.form(FOLDER + "/servers" + NEW)
-async def create(visit: Visit) -> Response:
-    visit.require("MCPServers.Create")
-    types, chosen = creatable(), visit.asked("type")
+async def create(ctx: PageContext) -> Response:
+    ctx.require("MCPServers.Create")
+    types, chosen = creatable(), ctx.query("type")
     if chosen not in types:
-        return visit.render("server_types.html", types=types)
-    shape = shape_for(visit, ServerSpec.types[chosen]).without(*CONTROLS)
-    editor = Editor(visit, Ref("server", visit.scope, ""), shape, {"type": chosen})
+        return ctx.render("server_types.html", types=types)
+    widget = form_for(ctx, ServerSpec.types[chosen]).without(*CONTROLS)
+    editor = Editor(ctx, Ref("server", ctx.scope, ""), widget, {"type": chosen})
     return await editor.run("new_server.html", type=chosen, about=types[chosen])
 
 
 @routes.get(SERVER)
-async def show(visit: Visit) -> Response:
-    server = visit.resource(ServerSpec)
-    runtimes, members = None, members_of(visit.catalog, server)
-    if isinstance(server.spec, SelfHostedServer) and visit.may("Runtimes.View"):
-        runtimes = await describe(visit.node, tunnels.runtimes_of(server.uid))
-    return visit.render(
+async def show(ctx: PageContext) -> Response:
+    server = ctx.resource(ServerSpec)
+    runtimes, members = None, members_of(ctx.catalog, server)
+    if isinstance(server.spec, SelfHostedServer) and ctx.may("Runtimes.View"):
+        runtimes = await describe(ctx.node, tunnels.runtimes_of(server.uid))
+    return ctx.render(
         "server_overview.html",
         runtimes=runtimes,
         server=server,
         members=members,
-        statuses=await statuses(visit, [server, *members]),
-        usage=await usage(visit, [visit.scope], server.ref.name),
+        statuses=await statuses(ctx, [server, *members]),
+        usage=await usage(ctx, [ctx.scope], server.ref.name),
         periods=PERIODS,
     )
 
 
 @routes.form(SERVER + "/settings")
-async def settings(visit: Visit) -> Response:
-    server = visit.resource(ServerSpec)
+async def settings(ctx: PageContext) -> Response:
+    server = ctx.resource(ServerSpec)
     reported = ("tools",) if isinstance(server.spec, SelfHostedServer) else ()  # by its runtime
-    editor = Editor(visit, server.ref, shape_for(visit, type(server.spec)).without(*CONTROLS, *reported))
-    return await editor.run("server_settings.html", f"{visit.link(server.ref)}/settings", server=server)
+    editor = Editor(ctx, server.ref, form_for(ctx, type(server.spec)).without(*CONTROLS, *reported))
+    return await editor.run("server_settings.html", f"{ctx.link(server.ref)}/settings", server=server)
 
 
 @routes.post(SERVER + "/delete")
-async def delete(visit: Visit) -> Response:
-    return await visit.delete(Ref("server", visit.scope, visit.name), f"{visit.place()}/servers")
+async def delete(ctx: PageContext) -> Response:
+    return await ctx.delete(Ref("server", ctx.scope, ctx.name), f"{ctx.scope_url()}/servers")

@@ -8,8 +8,8 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.store.grants import Grant
 
 from ... import credentials
+from ..context import PageContext
 from ..routes import NEW, ORG, Routes
-from ..visit import Visit
 
 routes = Routes()
 
@@ -17,15 +17,15 @@ _DAYS = {"7": "7 days", "30": "30 days", "90": "90 days", "365": "1 year"}
 
 
 @routes.get(ORG + "/tokens")
-async def listing(visit: Visit) -> Response:
-    return await _page(visit)
+async def listing(ctx: PageContext) -> Response:
+    return await _page(ctx)
 
 
-async def _page(visit: Visit, secret: str = "") -> Response:
-    found = await credentials.list_grants(visit)
+async def _page(ctx: PageContext, secret: str = "") -> Response:
+    found = await credentials.list_grants(ctx)
     tokens = [grant for grant in found if grant.kind == "personal"]
     grants = [(grant, _describe_access(grant)) for grant in found if grant.kind != "personal"]
-    return visit.render("tokens.html", tokens=tokens, grants=grants, secret=secret)
+    return ctx.render("tokens.html", tokens=tokens, grants=grants, secret=secret)
 
 
 def _describe_access(grant: Grant) -> str:
@@ -36,22 +36,22 @@ def _describe_access(grant: Grant) -> str:
 
 
 @routes.form(ORG + "/tokens" + NEW)
-async def create(visit: Visit) -> Response:
+async def create(ctx: PageContext) -> Response:
     error, scopes = "", ["OR.Execution", "OR.Jobs"]
-    if visit.posted:
-        scopes, days = [str(scope) for scope in visit.form.getlist("scopes")], visit.entered("days")
+    if ctx.posted:
+        scopes, days = [str(scope) for scope in ctx.form.getlist("scopes")], ctx.form_text("days")
         try:
             lifetime = int(days) if days in _DAYS else 0
-            _, token = await credentials.create_token(visit, visit.node.minter, visit.entered("name"), scopes, lifetime)
-            return await _page(visit, token)
+            _, token = await credentials.create_token(ctx, ctx.node.minter, ctx.form_text("name"), scopes, lifetime)
+            return await _page(ctx, token)
         except Failure as failure:
             if failure.reason != credentials.CREDENTIAL_INVALID:
                 raise
             error = str(failure)
-    return visit.render("token.html", 422 if error else 200, error=error, scopes=scopes, days=_DAYS.items())
+    return ctx.render("token.html", 422 if error else 200, error=error, scopes=scopes, days=_DAYS.items())
 
 
 @routes.post(ORG + "/tokens/{name}/revoke")
-async def revoke(visit: Visit) -> Response:
-    await credentials.revoke_grant(visit, visit.name)
-    return visit.redirect(f"{visit.home}/tokens", "revoked")
+async def revoke(ctx: PageContext) -> Response:
+    await credentials.revoke_grant(ctx, ctx.name)
+    return ctx.redirect(f"{ctx.home}/tokens", "revoked")

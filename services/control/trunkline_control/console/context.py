@@ -32,7 +32,7 @@ _DONE = {
 
 
 @dataclass
-class Visit(Actor):
+class PageContext(Actor):
     """Pages pass it to operations as their actor. Its permission checks default to the scope in the URL."""
 
     node: Node
@@ -58,10 +58,10 @@ class Visit(Actor):
         """The name in the URL; empty on a page that creates something."""
         return str(self.request.path_params.get("name", ""))
 
-    def asked(self, key: str, default: str = "") -> str:
+    def query(self, key: str, default: str = "") -> str:
         return self.request.query_params.get(key, default)
 
-    def entered(self, key: str) -> str:
+    def form_text(self, key: str) -> str:
         return str(self.form.get(key, "")).strip()
 
     def may(self, permission: str, scope: Scope | None = None) -> bool:
@@ -94,13 +94,13 @@ class Visit(Actor):
     def home(self) -> str:
         return f"/console/{self.caller.org}"
 
-    def place(self, scope: Scope | None = None) -> str:
+    def scope_url(self, scope: Scope | None = None) -> str:
         scope = scope or self.scope
         tenant = f"/tenants/{quote(scope.tenant, safe='')}" if scope.tenant else ""
         return self.home + tenant + (f"/folders/{key_of(self.catalog, scope)}" if scope.folder else "")
 
     def link(self, ref: Ref) -> str:
-        return f"{self.place(ref.scope)}/{kinds()[ref.kind].key}/{quote(ref.name, safe='@')}"
+        return f"{self.scope_url(ref.scope)}/{kinds()[ref.kind].key}/{quote(ref.name, safe='@')}"
 
     def url_of(self, server: Server) -> str:
         return operations.server_url(self, server)
@@ -109,8 +109,8 @@ class Visit(Actor):
         return f"{self.home}/audit?" + urlencode({"tenant": scope.tenant, "folder": scope.folder, **filters})
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> Response:
-        done = "" if self.posted else _DONE.get(self.asked("done"), "")
-        return self.pages.render(self.request, template, status, visit=self, done=done, **context)
+        done = "" if self.posted else _DONE.get(self.query("done"), "")
+        return self.pages.render(self.request, template, status, ctx=self, done=done, **context)
 
     def redirect(self, path: str, done: str = "") -> Response:
         return RedirectResponse(f"{path}?done={done}" if done else path, 303)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 Control = Literal["text", "secret", "number", "flag", "choice", "choices", "list", "map", "group", "json"]
 # A tool's schema is untrusted, and references can make it endless or exponential.
 _MAX_DEPTH = 6
-_MAX_SHAPES = 500
+_MAX_WIDGETS = 500
 _CAPITALS = {word.lower(): word for word in ("API", "ID", "URL", "URI", "URIs", "MCP", "HTTP", "OAuth", "JSON", "CPU")}
 
 
@@ -26,7 +26,7 @@ class Preset(NamedTuple):
 
 
 @dataclass
-class Shape:
+class Widget:
     control: Control
     label: str = ""
     help: str = ""
@@ -36,8 +36,8 @@ class Shape:
     """The values of a choice; for text, suggestions."""
     captions: dict[str, str] = field(default_factory=dict)
     """Labels of options, where they differ from the values."""
-    fields: dict[str, "Shape"] = field(default_factory=dict)
-    item: "Shape | None" = None
+    fields: dict[str, "Widget"] = field(default_factory=dict)
+    item: "Widget | None" = None
     hint: str = ""
     """An example, shown while the control is empty."""
     key_hint: str = "Name"
@@ -50,16 +50,16 @@ class Shape:
     identity: tuple[str, ...] = ()
     """The fields that match an entry to a preset. With none, the key does."""
 
-    def only(self, *names: str) -> "Shape":
+    def only(self, *names: str) -> "Widget":
         return replace(self, fields={name: self.fields[name] for name in names if name in self.fields})
 
-    def without(self, *names: str) -> "Shape":
+    def without(self, *names: str) -> "Widget":
         return self.only(*(name for name in self.fields if name not in names))
 
 
-def by_path_suffix(table: Mapping[str, T], shape: Shape, *path: str) -> Iterator[tuple[T, Shape]]:
+def by_path_suffix(table: Mapping[str, T], widget: Widget, *path: str) -> Iterator[tuple[T, Widget]]:
     """The fields whose dotted paths end in a key of the table, each with the value of the longest such key."""
-    for name, inner in shape.fields.items():
+    for name, inner in widget.fields.items():
         steps = (*path, name)
         endings = (".".join(steps[start:]) for start in range(len(steps)))
         if ending := next(filter(table.__contains__, endings), None):
@@ -74,7 +74,7 @@ def label_of(name: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def shape_of(schema: object) -> Shape:
+def widget_of(schema: object) -> Widget:
     return _SchemaReader(schema).read(schema, 0)
 
 
@@ -95,18 +95,18 @@ def _title(name: str, schema: dict[str, Any]) -> str:
 class _SchemaReader:
     def __init__(self, root: object) -> None:
         self._root = root
-        self._budget = _MAX_SHAPES
+        self._budget = _MAX_WIDGETS
 
-    def read(self, raw: object, depth: int) -> Shape:
+    def read(self, raw: object, depth: int) -> Widget:
         schema = self._flatten(mapping(raw))
         self._budget -= 1
-        shape = self._control(schema, depth) if depth <= _MAX_DEPTH and self._budget > 0 else Shape("json")
+        widget = self._control(schema, depth) if depth <= _MAX_DEPTH and self._budget > 0 else Widget("json")
         # A model's own description documents its class; only the field's is meant for the person at the form.
-        described = mapping(raw) if shape.control == "group" else schema
-        shape.help, shape.default = str(described.get("description", "")), schema.get("default")
-        shape.hint = next((each for each in sequence(schema.get("examples")) if isinstance(each, str)), "")
-        shape.multiline = schema.get("format") == "multiline"
-        return shape
+        described = mapping(raw) if widget.control == "group" else schema
+        widget.help, widget.default = str(described.get("description", "")), schema.get("default")
+        widget.hint = next((each for each in sequence(schema.get("examples")) if isinstance(each, str)), "")
+        widget.multiline = schema.get("format") == "multiline"
+        return widget
 
     def _flatten(self, schema: dict[str, Any]) -> dict[str, Any]:
         """Follow a local reference, and unwrap an optional type."""
@@ -127,33 +127,35 @@ class _SchemaReader:
                 break
         return schema
 
-    def _control(self, schema: dict[str, Any], depth: int) -> Shape:
+    def _control(self, schema: dict[str, Any], depth: int) -> Widget:
         json_type = schema.get("type")
         if isinstance(json_type, list) and len(others := [each for each in json_type if each != "null"]) == 1:
             json_type = others[0]
         if options := [schema["const"]] if "const" in schema else sequence(schema.get("enum")):
-            return Shape("choice", options=options)
+            return Widget("choice", options=options)
         if json_type == "string":
-            return Shape("secret" if schema.get("format") == "password" else "text")
+            return Widget("secret" if schema.get("format") == "password" else "text")
         if json_type in ("number", "integer"):
-            return Shape("number")
+            return Widget("number")
         if json_type == "boolean":
-            return Shape("flag") if isinstance(schema.get("default"), bool) else Shape("choice", options=[True, False])
+            return (
+                Widget("flag") if isinstance(schema.get("default"), bool) else Widget("choice", options=[True, False])
+            )
         if json_type == "array" and "prefixItems" not in schema:
             item = self.read(schema.get("items"), depth + 1)
-            return Shape("choices", options=item.options) if item.control == "choice" else Shape("list", item=item)
+            return Widget("choices", options=item.options) if item.control == "choice" else Widget("list", item=item)
         if mapping(schema.get("properties")) or (schema.get("properties") == {} and depth == 0):
             return self._group(schema, depth)
         values = next(iter(mapping(schema.get("patternProperties")).values()), schema.get("additionalProperties"))
         if json_type == "object" and mapping(values):
-            return Shape("map", item=self.read(values, depth + 1))
-        return Shape("json")
+            return Widget("map", item=self.read(values, depth + 1))
+        return Widget("json")
 
-    def _group(self, schema: dict[str, Any], depth: int) -> Shape:
+    def _group(self, schema: dict[str, Any], depth: int) -> Widget:
         if len(schema["properties"]) > self._budget:
-            return Shape("json")
-        group = Shape("group")
+            return Widget("json")
+        group = Widget("group")
         for name, raw in schema["properties"].items():
-            group.fields[name] = shape = self.read(raw, depth + 1)
-            shape.label, shape.required = _title(name, mapping(raw)), name in sequence(schema.get("required"))
+            group.fields[name] = widget = self.read(raw, depth + 1)
+            widget.label, widget.required = _title(name, mapping(raw)), name in sequence(schema.get("required"))
         return group
