@@ -65,8 +65,8 @@ def test_a_long_merge_list_reads_each_key_a_few_times(monkeypatch):
             copied += len(self) + len(other)
             return super().__or__(other)
 
-    read = document._Reader._mapping
-    monkeypatch.setattr(document._Reader, "_mapping", lambda *arguments: Counting(read(*arguments)))
+    read = document._YamlReader._mapping
+    monkeypatch.setattr(document._YamlReader, "_mapping", lambda *arguments: Counting(read(*arguments)))
     text = "<<: [{a: 1, b: 1}, {b: 2, c: 2}, " + ",".join(f"{{k{n}: 1}}" for n in range(2000)) + "]\na: 0"
     data = document.Document(text, {}.get).data
     assert (data["a"], data["b"], data["c"], len(data)) == (0, 1, 2, 2003)
