@@ -7,7 +7,7 @@ info:
 
     A record is a version byte and a sealed run of frames; a frame is two lengths, an envelope in JSON, and a body. The
 
-    seal covers the topic and the recipient, so a record opens nowhere but where it was sent.
+    seal covers the topic and the recipient, so a record cannot be redirected.
 
 
     The payloads here are those envelopes. Only `audit` is plain JSON, for others to read.'

@@ -11,7 +11,7 @@ from testbed.cluster import REMOTE_ONLY, Cluster
 from testbed.deployment import Deployment, Up, merge
 from testbed.process import Process
 from testbed.replica import TRUNKLINE
-from trunkline_runtime.tunnel.agent import Agent
+from trunkline_runtime.tunnel.agent import RelayAgent
 from trunkline_runtime.tunnel.dialer import Dialer
 from trunkline_runtime.tunnel.frames import Welcome
 
@@ -47,7 +47,7 @@ async def _idle(deployment: Deployment, seconds: float) -> tuple[float, float, f
     relay, token = deployment.replicas_of("relay")[0], deployment.token()
     before = pss_megabytes([relay.pid])
     welcomes: asyncio.Queue[Welcome] = asyncio.Queue()
-    nowhere = Agent([], 0)
+    nowhere = RelayAgent([], 0)
     tasks = []
     for number in range(1, IDLE_TUNNELS + 1):
         params = {"tenant": "default", "folder": subjects.FOLDER_KEY, "slug": f"idle-{number % 100}"}

@@ -9,7 +9,7 @@ from pathlib import Path
 from trunkline_common.base import logs
 from trunkline_common.base.settings import PREFIX, Settings
 from trunkline_common.bus.memory import MemoryBus
-from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.kinds.containers import OrgSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.net.listener import bind
 from trunkline_common.service.host import Host
@@ -17,9 +17,9 @@ from trunkline_common.service.node import Shared
 from trunkline_common.store.database import Store
 from trunkline_control.bootstrap import apply_manifest
 
-from .data_folder import DataFolder
 from .demo.tour import Demo
 from .manifest_file import applying_at_start, print_changes, read_manifests
+from .operator.data_folder import DataFolder
 from .services import ServiceName, load_service
 
 _START_ORDER = ("control", "auth", "dispatcher", "proxy", "jobs", "relay", "gateway")

@@ -10,8 +10,8 @@ from testbed.process import Process
 from testbed.replica import TRUNKLINE
 from testbed.wait import wait_until
 from tests.support.people import OAuthClient, Person, query_of, text_of
-from trunkline_cli import credentials, logins
-from trunkline_cli.credentials import Credentials
+from trunkline_cli.api import credentials, logins
+from trunkline_cli.api.credentials import Credentials
 from trunkline_cli.errors import CommandError
 from trunkline_common.identity.discovery import DEVICE_GRANT
 

@@ -12,7 +12,7 @@ from testbed.background import run_in_background
 from testbed.deployment import ADMIN, merge
 from tests.support.people import CALLBACK, OAuthClient, Person
 from trunkline_common.base.keys import Keyring
-from trunkline_common.identity.minting import MINT_PATH, ORDER_CONTEXT, TOKEN_CONTEXT, MintRequest
+from trunkline_common.identity.minting import MINT_PATH, REQUEST_CONTEXT, TOKEN_CONTEXT, MintRequest
 from trunkline_common.model.resource import kinds
 from trunkline_runtime.tunnel.dialer import Dialer
 
@@ -112,7 +112,7 @@ class World:
     def order_robot_token(self, keys):
         folder = {"org": "acme", "tenant": self.name, "folder": self.keys[NO_ROLE]}
         order = MintRequest(scheme="robot", sid="job", lifetime=600, revision=0, **folder)
-        return self.cluster.http.post(MINT_PATH, content=keys.seal(order.model_dump_json().encode(), ORDER_CONTEXT))
+        return self.cluster.http.post(MINT_PATH, content=keys.seal(order.model_dump_json().encode(), REQUEST_CONTEXT))
 
     def answer(self, token, place, role, slug):
         """Access is decided before the HTTP method is looked at, so PUT learns the decision and starts no job."""

@@ -10,8 +10,8 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.base.keys import Keyring
 from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.identity.verifier import Verifier
-from trunkline_common.model.kinds.people import UserSpec
-from trunkline_common.model.kinds.places import OrgSpec, derived_id
+from trunkline_common.model.kinds.containers import OrgSpec, derived_id
+from trunkline_common.model.kinds.principals import UserSpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store

@@ -3,7 +3,7 @@ import pytest
 from tests.support.tree import HEAD, SHARED, in_folder
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.servers import ServerSpec
-from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.kinds.token_state import IdentitySpec
 from trunkline_common.model.resource import Ref, Scope, parse
 from trunkline_common.model.secrets import password_matches
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from trunkline_jobs.kubernetes.link import CHUNK, WINDOW, Link
+from trunkline_jobs.kubernetes.link import CHUNK, WINDOW, PodLink
 
 
 async def connect(one, other, frames):
@@ -27,7 +27,7 @@ async def connect(one, other, frames):
 
 @pytest.mark.parametrize("seed", range(5))
 async def test_nothing_is_lost_or_repeated_and_an_unread_channel_holds_up_no_other(seed):
-    chance, service, pod = random.Random(seed), Link(), Link()
+    chance, service, pod = random.Random(seed), PodLink(), PodLink()
     unread, near, _, far = service.open(), service.open(), pod.open(), pod.open()
     down, up = chance.randbytes(60 * CHUNK + 1), chance.randbytes(45 * CHUNK)
 
@@ -48,7 +48,7 @@ async def test_nothing_is_lost_or_repeated_and_an_unread_channel_holds_up_no_oth
 
 
 async def test_a_pod_that_ignores_the_window_is_hung_up_on():
-    service, pod = Link(), Link()
+    service, pod = PodLink(), PodLink()
     service.open()
     flood = pod.open()
     flood._window = asyncio.Semaphore(10 * WINDOW)

@@ -15,8 +15,8 @@ from tests.support.checks import assert_failure
 from tests.support.folder import Folder
 from tests.support.mcp_client import MODERN
 from tests.support.readiness import readiness, until_it_says, until_ready
+from trunkline_cli.operator.kafka_admin import existing_topics
 from trunkline_common.base.settings import KafkaSettings
-from trunkline_common.bus.admin import existing_topics
 from trunkline_common.bus.topics import TOPICS, topic_config
 
 SERVERS = [f"mock{number}" for number in range(12)]  # each is another partition key

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from tests.proxy.connectors.upstream import PETS
 from trunkline_openapi.bodies import BadValue
-from trunkline_openapi.documents import Unusable, read
+from trunkline_openapi.documents import BadDocument, read
 from trunkline_openapi.openapi import read_api
 from trunkline_openapi.operations import Body, Parameter, prepare
 
@@ -103,7 +103,7 @@ def test_a_huge_schema_is_cut_short(level):
     ids=lambda value: str(value)[:16],
 )
 def test_an_unusable_document_is_refused_with_the_cause(source, why):
-    with pytest.raises(Unusable, match=why):
+    with pytest.raises(BadDocument, match=why):
         read_api(source)
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from testbed.wait import wait_until
-from trunkline_cli.credentials import dotenv
+from trunkline_cli.api.credentials import dotenv
 from trunkline_cli.serving.entry import choose
 
 

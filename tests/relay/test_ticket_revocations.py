@@ -10,7 +10,7 @@ import pytest
 from testbed.deployment import ADMIN
 from tests.support.tree import HEAD
 from trunkline_common.identity.revocation import revoke_grant
-from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.kinds.token_state import RevocationSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.audit import AuditData, new_event
 from trunkline_common.protocol.caller import Caller

@@ -16,7 +16,7 @@ from trunkline_common.protocol.endpoint import Request
 from trunkline_common.protocol.message import Message
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.process.child import ChildLauncher
-from trunkline_runtime.process.launcher import Limits
+from trunkline_runtime.process.launcher import ProcessLimits
 
 SCRIPTED = [sys.executable, "-I", "-S", str(Path(__file__).with_name("scripted_server.py"))]
 
@@ -89,7 +89,7 @@ class Hosted(Front):
         self.log, self.children, self.claims, self.endings = [], [], {}, {}
         self._launcher = ChildLauncher(command, os.environ | (env or {}), self.log.append)
         self._cap = cap
-        super().__init__(HostedEndpoint(self, Limits(**limits), url))
+        super().__init__(HostedEndpoint(self, ProcessLimits(**limits), url))
 
     async def launch(self, claim):
         if self._cap:

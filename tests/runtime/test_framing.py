@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from trunkline_common.protocol.message import Message
 from trunkline_runtime.process.framing import LineSplitter, parse_line
-from trunkline_runtime.process.launcher import Limits
+from trunkline_runtime.process.launcher import ProcessLimits
 from trunkline_runtime.process.lifetime import Lifetime
+from trunkline_runtime.rpc import CANCELLED, LOG, PROGRESS, SUBSCRIPTION_KEY, NullStream
 from trunkline_runtime.stdio.connection import StdioConnection
-from trunkline_runtime.wire import CANCELLED, LOG, PROGRESS, SUBSCRIPTION_KEY, NoStream
 
 noise = st.binary(max_size=40).filter(lambda text: b"\n" not in text)
 results = st.recursive(
@@ -91,10 +91,10 @@ odd_lines = st.tuples(st.sampled_from(METHODS).map(str.encode), objects(odd_valu
 def test_nothing_that_a_server_writes_keeps_a_later_reply_from_its_call(lines, modern):
     async def exchange():
         pipes = Pipes()
-        connection = StdioConnection(Lifetime(pipes, Limits()))
+        connection = StdioConnection(Lifetime(pipes, ProcessLimits()))
         connection.router.modern = modern
         request = Message.build(id="mine", method="tools/call", params={"_meta": {"progressToken": 1}})
-        call = asyncio.create_task(connection.call(request, NoStream(), {}, None))
+        call = asyncio.create_task(connection.call(request, NullStream(), {}, None))
         await asyncio.sleep(0)
         pipes.stdout.feed_data(b"\n".join([*lines, b'{"jsonrpc":"2.0","id":1,"result":"right"}\n']))
         return await call

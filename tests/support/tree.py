@@ -7,7 +7,7 @@ from trunkline_common.model import secrets
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.catalog import Catalog
 from trunkline_control.operations import read_manifest
-from trunkline_control.planner import carry_out
+from trunkline_control.planner import apply_change
 
 KEYS = Keyring(["k" * 32])
 HEAD = "apiVersion: trunkline/v1\norg: acme\n"
@@ -25,7 +25,7 @@ class Tree:
         self.catalog = Catalog(store, KEYS)
 
     async def apply(self, text, variables=None, **options):
-        changes = await carry_out(self.catalog, None, read_manifest(text, (variables or {}).get, **options))
+        changes = await apply_change(self.catalog, None, read_manifest(text, (variables or {}).get, **options))
         self.changes = changes
         return sorted(f"{change.action} {change.kind} {change.name}" for change in changes)
 

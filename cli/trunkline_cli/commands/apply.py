@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api, ApiError
+from ..api.client import ApiClient, ApiError
 from ..errors import CommandError
 from ..manifest_file import FileOption, print_changes, read_manifests, reporting_faults
 from ..output import Format, FormatOption, emit
@@ -21,14 +21,14 @@ def apply(
 ) -> None:
     """Make the organization match a manifest. All its files are one change, made whole or not at all."""
     from trunkline_control.difference import Difference
-    from trunkline_control.manifest.document import Document
+    from trunkline_control.manifest.document import ManifestDocument
 
     texts = read_manifests([*(files or ()), *(manifest or ())])
     if not texts:
         raise CommandError("name a manifest: trunkline apply -f FILE")
     used: dict[str, str | None] = {}  # only the variables that the manifest names leave this machine
     with reporting_faults():
-        Document(texts, lambda name: used.setdefault(name, os.environ.get(name)))
+        ManifestDocument(texts, lambda name: used.setdefault(name, os.environ.get(name)))
     reply = _send(texts, used, {"dryRun": dry_run, "prune": prune})
     if output is Format.table:
         print_changes([Difference.model_validate(change) for change in reply["changes"]], dry_run)
@@ -40,7 +40,7 @@ def _send(texts: dict[str, str], variables: dict[str, str | None], params: dict[
     """A single file is sent as plain text, the only form that a replica of the first release accepts."""
     only_file = next(iter(texts)) if len(texts) == 1 else None
     body = {"manifest": texts[only_file] if only_file else texts, "variables": variables}
-    with Api() as api:
+    with ApiClient() as api:
         try:
             return api.request("POST", "/apply", params=params, json=body).json()
         except ApiError as error:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api
+from ..api.client import ApiClient
 from ..errors import CommandError
 from ..output import Format, emit, printable
 
@@ -42,7 +42,7 @@ def audit(
     given = {"since": _time(since), "until": _time(until), "tenant": tenant, "folder": folder, "principal": principal}
     given |= {"type": type, "action": action, "target": target, "name": name, "outcome": outcome, "traceId": trace_id}
     filters = {key: value for key, value in given.items() if value}
-    with Api() as api:
+    with ApiClient() as api:
         if output in (AuditFormat.csv, AuditFormat.jsonl):
             with api.stream("GET", f"{api.org_path}/audit/export", params=filters | {"format": output}) as response:
                 if sys.stdout.isatty():

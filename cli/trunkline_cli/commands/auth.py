@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from .. import logins, oauth
-from ..client import Api, segment
-from ..credentials import Credentials, setting
+from ..api import logins, oauth
+from ..api.client import ApiClient, segment
+from ..api.credentials import Credentials, setting
 from ..errors import CommandError
 
 
@@ -51,7 +51,7 @@ def _as_app(credentials: Credentials, client_id: str, secret: str | None) -> log
 def _as_person(credentials: Credentials, device: bool) -> logins.SavedLogin:
     from trunkline_common.identity.discovery import CLI_CLIENT_ID
 
-    from ..login_flows import by_browser, by_device_code
+    from ..api.login_flows import by_browser, by_device_code
 
     tokens = (by_device_code if device else by_browser)(credentials.origin, credentials.org)
     return logins.SavedLogin(credentials.url, CLI_CLIENT_ID).with_tokens(tokens)
@@ -87,6 +87,6 @@ def revoke(
     if not name or (user and app):
         raise CommandError("give either --user or --app")
     kind = "user" if user else "app"
-    with Api() as api:
+    with ApiClient() as api:
         api.request("POST", f"{api.org_path}/{kind}s/{segment(name.removeprefix(f'{kind}:'))}/revoke")
     print(f"Revoked all that the {kind} {name} held.")

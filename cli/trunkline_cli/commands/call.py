@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ..client import Api, FolderOption
+from ..api.client import ApiClient, FolderOption
+from ..api.servers import find_server
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
-from ..servers import find_server
 
 if TYPE_CHECKING:
     from trunkline_runtime.client import McpClient
@@ -28,7 +28,7 @@ def call(
     output: FormatOption = Format.table,
 ) -> None:
     """Call a tool through the gateway. The exit status is 1 if the call or the tool fails."""
-    from ..mcp_session import in_session
+    from ..api.mcp_session import in_session
 
     given, texts = _parse(arguments or [])
 
@@ -37,7 +37,7 @@ def call(
         typed = {key: _typed(text, schemas.get(key)) for key, text in texts.items()}
         return await client.call_tool({"name": tool, "arguments": given | typed, "_meta": {"progressToken": "call"}})
 
-    with Api() as api:
+    with ApiClient() as api:
         url = _url(api, server, folder)
         if tool is None:
             tools = list(in_session(api, url, _tools, _report).values())
@@ -58,7 +58,7 @@ def _row(tool: Json) -> list[str]:
     return [tool["name"], _signature(tool), (tool.get("description") or "").strip().split("\n")[0]]
 
 
-def _url(api: Api, server: str, folder: str | None) -> str:
+def _url(api: ApiClient, server: str, folder: str | None) -> str:
     """Always at the origin of TRUNKLINE_URL, the only place that the token is meant for."""
     origin = api.credentials.origin
     if "://" in server:

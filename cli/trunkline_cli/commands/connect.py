@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api, FolderOption
-from ..servers import ServerArgument, find_server
+from ..api.client import ApiClient, FolderOption
+from ..api.servers import ServerArgument, find_server
 
 
 class ClientApp(StrEnum):
@@ -47,7 +47,7 @@ def connect(
     ] = False,
 ) -> None:
     """Print the configuration that connects an MCP client to a server."""
-    with Api() as api:
+    with ApiClient() as api:
         found = find_server(api, server, folder)
     print(f"Add this to {_FILES[client]}:", file=sys.stderr)
     print(json.dumps(_configuration(client, found["name"], found["url"], with_token), indent=2))

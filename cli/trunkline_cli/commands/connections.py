@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api
+from ..api.client import ApiClient
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit
 
@@ -31,7 +31,7 @@ def _find(items: list[dict[str, Any]], which: str, wanted: str) -> dict[str, Any
 @group.command("list")
 def list_connections(format: FormatOption = Format.table) -> None:
     """List your connections, and the shared ones that you may edit."""
-    with Api() as api:
+    with ApiClient() as api:
         items = api.get(_PATH)["items"]
     keys = ("name", "mode", "tenant", "folder", "destination", "connected")
     emit(format, items, ("id", *keys), ((item["id"][:8], *(item[key] for key in keys)) for item in items))
@@ -40,14 +40,14 @@ def list_connections(format: FormatOption = Format.table) -> None:
 @group.command()
 def link(which: ConnectionArgument) -> None:
     """Print the link with which you connect an account."""
-    with Api() as api:
+    with ApiClient() as api:
         print(_find([item for item in api.get(_PATH)["items"] if item["link"]], which, "connection")["link"])
 
 
 @group.command()
 def remove(which: ConnectionArgument) -> None:
     """Erase the tokens of a connected account."""
-    with Api() as api:
+    with ApiClient() as api:
         item = _find([item for item in api.get(_PATH)["items"] if item["connected"]], which, "account for")
         api.request("DELETE", f"{_PATH}/{item['id']}")
     print(f"Removed the account for {item['name']}.")
@@ -58,13 +58,13 @@ def activities(
     format: FormatOption = Format.table,
 ) -> None:
     """Show the activities that an OpenAPI document gives, and why any operation is left out."""
-    from trunkline_openapi.documents import MAX_SIZE, Unusable
+    from trunkline_openapi.documents import MAX_SIZE, BadDocument
     from trunkline_openapi.openapi import read_api
 
     try:
         with file.open("rb") as opened:
             api = read_api(opened.read(MAX_SIZE + 1))
-    except Unusable as error:
+    except BadDocument as error:
         raise CommandError(f"{file}: {error}") from None
     usable = list(api.operations.values())
     items: list[dict[str, Any]] = [

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from .. import logins
-from ..client import Api, FolderOption
-from ..credentials import Credentials, setting
+from ..api import logins
+from ..api.client import ApiClient, FolderOption
+from ..api.credentials import Credentials, setting
 from ..errors import CommandError
 from ..files import OWNER_ONLY, replacing
 
@@ -28,12 +28,12 @@ def env(
     """Write the .env for UiPath's own CLI. Use it in place of `uipath auth --client-id`, which calls UiPath's cloud."""
     from dotenv import set_key
 
-    from trunkline_common.model.kinds.places import derived_id
+    from trunkline_common.model.kinds.containers import derived_id
     from trunkline_common.model.resource import Scope
 
     credentials = Credentials.load()
     token = os.environ["TRUNKLINE_ACCESS_TOKEN"] = _fresh_token(credentials)
-    with Api(credentials) as api:
+    with ApiClient(credentials) as api:
         key = api.folder(folder)["key"]
     values = {
         "UIPATH_URL": credentials.url,

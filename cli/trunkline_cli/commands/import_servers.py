@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ..client import Api, ApiError, FolderOption
+from ..api.client import ApiClient, ApiError, FolderOption
 from ..errors import CommandError
 from ..output import printable
 
@@ -31,7 +31,7 @@ def import_(
     except (ConfigError, OSError) as error:
         raise CommandError(printable(str(error))) from None
     imported: set[str] = set()
-    with Api() as api:
+    with ApiClient() as api:
         servers = f"{api.folder_path(folder)}/servers"
         for name, fields in entries.items():
             try:

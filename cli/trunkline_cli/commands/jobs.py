@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..client import Api, FolderOption, segment
+from ..api.client import ApiClient, FolderOption, segment
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
 
@@ -25,7 +25,7 @@ def list_jobs(
     format: FormatOption = Format.table,
 ) -> None:
     """List a folder's jobs, the newest first."""
-    with Api() as api:
+    with ApiClient() as api:
         items = api.get(f"{api.folder_path(folder)}/jobs", server=server, state=state, limit=limit)["items"]
     keys = ("id", "server", "runs", "caller", "state", "ending")
     rows = ((*(job[key] for key in keys), job["exitCode"], job["started"][:19] + "Z") for job in items)
@@ -35,7 +35,7 @@ def list_jobs(
 @group.command()
 def logs(job: JobArgument, folder: FolderOption = None) -> None:
     """Print the end of a job's log."""
-    with Api() as api:
+    with ApiClient() as api:
         print(printable(api.request("GET", f"{api.folder_path(folder)}/jobs/{segment(job)}/log").text), end="")
 
 
@@ -43,7 +43,7 @@ def logs(job: JobArgument, folder: FolderOption = None) -> None:
 def stop(job: JobArgument, folder: FolderOption = None) -> None:
     """End a job and its session, and wait until it has ended."""
     deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
-    with Api() as api:
+    with ApiClient() as api:
         jobs = f"{api.folder_path(folder)}/jobs"
         record = api.request("POST", f"{jobs}/{segment(job)}/stop").json()
         while record["state"] != "ended":

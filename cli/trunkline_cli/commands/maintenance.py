@@ -84,7 +84,7 @@ def rotate(
 
     from trunkline_auth.settings import AuthSettings
 
-    from ..data_folder import stored_keys
+    from ..operator.data_folder import stored_keys
     from ..operator.database import store_settings
     from ..operator.rotation import rotate_keys
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api, FolderOption, segment
+from ..api.client import ApiClient, FolderOption, segment
 from ..errors import CommandError
 from ..files import replacing
 from ..output import Format, FormatOption, emit
@@ -66,7 +66,7 @@ def publish(
     from ..projects.packing import pack
 
     data = pack(source)[1] if source.is_dir() else source.read_bytes()
-    with Api() as api:
+    with ApiClient() as api:
         feed = api.tenant_path if tenant else api.folder_path(folder)
         headers = {"content-type": "application/octet-stream"}
         package = api.request("POST", f"{feed}/packages", content=data, headers=headers).json()
@@ -75,7 +75,7 @@ def publish(
             print(_deploy(api, api.folder_path(folder), server, package))
 
 
-def _deploy(api: Api, folder: str, slug: str, package: dict[str, Any]) -> str:
+def _deploy(api: ApiClient, folder: str, slug: str, package: dict[str, Any]) -> str:
     server_path = f"{folder}/servers/{segment(slug)}"
     server = api.spec_at(server_path) or {"type": "coded", "process": slug}
     if server["type"] != "coded":
@@ -93,7 +93,7 @@ def list_packages(
     folder: FolderOption = None, tenant: TenantOption = False, format: FormatOption = Format.table
 ) -> None:
     """List the published versions, and the processes that run each."""
-    with Api() as api:
+    with ApiClient() as api:
         items = api.get(f"{api.tenant_path if tenant else api.folder_path(folder)}/packages")["items"]
     rows = (
         (row["name"], row["version"], row["folder"] or "(tenant)", row["published"][:19], ",".join(row["processes"]))
@@ -109,7 +109,7 @@ def use(
     folder: FolderOption = None,
 ) -> None:
     """Roll a process forward or back to a version. Open sessions finish on the version that they began with."""
-    with Api() as api:
+    with ApiClient() as api:
         base = api.folder_path(folder)
         path = f"{base}/processes/{segment(process)}"
         spec = api.get(path)["spec"]
@@ -131,7 +131,7 @@ def delete(
     tenant: TenantOption = False,
 ) -> None:
     """Delete a version that no process runs."""
-    with Api() as api:
+    with ApiClient() as api:
         feed = api.tenant_path if tenant else api.folder_path(folder)
         api.request("DELETE", f"{feed}/packages/{segment(name)}/{segment(version)}")
     print(f"deleted {name} {version}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..client import Api, FolderOption, chosen_folder, segment
+from ..api.client import ApiClient, FolderOption, chosen_folder, segment
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit
 
@@ -23,10 +23,10 @@ def get(
 ) -> None:
     """List resources, or show one. Without a folder, lists cover the tenant."""
     if kind in _PSEUDO_KINDS:
-        with Api() as api:
+        with ApiClient() as api:
             return emit(output, api.get("/me" if kind == "me" else f"{api.org_path}/manifest"))
     found = _kind(kind, *_PSEUDO_KINDS)
-    with Api() as api:
+    with ApiClient() as api:
         if name:
             return emit(output, api.get(_resource_path(api, found, name, folder)))
         items = api.items(_collection_path(api, found, chosen_folder(folder)))
@@ -46,7 +46,7 @@ def delete(
     found = _kind(kind)
     if found.name in ("org", "tenant", "folder") and not recursive:
         raise CommandError(f"deleting a {found.name} deletes all that it holds; add --recursive to do that")
-    with Api() as api:
+    with ApiClient() as api:
         api.request("DELETE", _resource_path(api, found, name, folder))
     print(f"Deleted {found.name} {name}.")
 
@@ -61,13 +61,13 @@ def _kind(word: str, *others: str) -> "Kind":
     raise CommandError(f"{word} is not one of {', '.join([*sorted(public), *others])}")
 
 
-def _collection_path(api: Api, kind: "Kind", folder: str | None) -> str:
+def _collection_path(api: ApiClient, kind: "Kind", folder: str | None) -> str:
     in_folder = api.path_of_folder(folder) if folder else api.tenant_path
     places = {"platform": "", "org": api.org_path, "tenant": api.tenant_path, "folder": in_folder}
     return f"{places[kind.level.value]}/{kind.key}"
 
 
-def _resource_path(api: Api, kind: "Kind", name: str, folder: str | None) -> str:
+def _resource_path(api: ApiClient, kind: "Kind", name: str, folder: str | None) -> str:
     if kind.name == "folder":
         return api.path_of_folder(name)
     if kind.level.value == "folder":

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from ..client import Api, FolderOption
+from ..api.client import ApiClient, FolderOption
+from ..api.servers import ServerArgument, server_address
 from ..errors import CommandError
 from ..output import Format, FormatOption, emit, printable
-from ..servers import ServerArgument, server_address
 
 group = typer.Typer(name="server", no_args_is_help=True, help="Disable a server, or approve changes to its tools.")
 
@@ -15,7 +15,7 @@ group = typer.Typer(name="server", no_args_is_help=True, help="Disable a server,
 @group.command()
 def disable(server: ServerArgument, folder: FolderOption = None) -> None:
     """Refuse every request to a server and end those in flight. A later apply leaves it disabled."""
-    with Api() as api:
+    with ApiClient() as api:
         api.request("POST", f"{server_address(api, server, folder)}/disable")
     print(f"Disabled {server}. `trunkline server enable` brings it back.")
 
@@ -23,7 +23,7 @@ def disable(server: ServerArgument, folder: FolderOption = None) -> None:
 @group.command()
 def enable(server: ServerArgument, folder: FolderOption = None) -> None:
     """Let a disabled server take requests again."""
-    with Api() as api:
+    with ApiClient() as api:
         api.request("POST", f"{server_address(api, server, folder)}/enable")
     print(f"Enabled {server}.")
 
@@ -31,7 +31,7 @@ def enable(server: ServerArgument, folder: FolderOption = None) -> None:
 @group.command()
 def pins(server: ServerArgument, folder: FolderOption = None, output: FormatOption = Format.table) -> None:
     """Show how a pinned server's tools differ from those approved."""
-    with Api() as api:
+    with ApiClient() as api:
         review = api.get(f"{server_address(api, server, folder)}/pins")
     if output is not Format.table:
         return emit(output, review)
@@ -48,7 +48,7 @@ def approve(
     folder: FolderOption = None,
 ) -> None:
     """Show the difference in a pinned server's tools, and approve exactly that."""
-    with Api() as api:
+    with ApiClient() as api:
         address = server_address(api, server, folder)
         pending = [tool for tool in api.get(f"{address}/pins")["pending"] if not tools or tool["name"] in tools]
         digests = {tool["name"]: tool["digest"] for tool in pending}
@@ -76,7 +76,7 @@ def can_i(
     output: FormatOption = Format.table,
 ) -> None:
     """Explain whether a tool may be called. The exit status is 1 unless it may."""
-    with Api() as api:
+    with ApiClient() as api:
         decision = api.get(f"{server_address(api, server, folder)}/can-i", tool=tool, principal=principal)
     if output is Format.table:
         print("yes" if decision["allowed"] else "no")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..client import Api, FolderOption
-from ..credentials import Credentials, setting
+from ..api.client import ApiClient, FolderOption
+from ..api.credentials import Credentials, setting
 from ..errors import CommandError
 from ..output import printable
 
@@ -32,8 +32,8 @@ def run(
 
     from trunkline_runtime import config
 
-    from ..self_hosted import serve
     from ..serving.entry import choose
+    from ..serving.self_hosted import serve
 
     try:
         with file.open("rb") as opened:
@@ -42,7 +42,7 @@ def run(
         raise CommandError(f"cannot read {file}: {error.strerror}") from None
     except config.ConfigError as error:
         raise CommandError(printable(str(error))) from None
-    with Api() as api:
+    with ApiClient() as api:
         key = api.folder(folder)["key"]
     with suppress(asyncio.CancelledError):  # stopped while it was starting
         uvloop.run(serve(api.credentials, key, slug, entry, file.resolve().parent, idle, max_processes))
@@ -73,12 +73,12 @@ def relay(
 
 async def _serve_relay(credentials: Credentials, name: str, allow: list[str]) -> None:
     from trunkline_common.base.url_prefixes import lies_under
-    from trunkline_runtime.process.launcher import Limits
-    from trunkline_runtime.tunnel.agent import Agent
+    from trunkline_runtime.process.launcher import ProcessLimits
+    from trunkline_runtime.tunnel.agent import RelayAgent
 
-    from .. import tunnels
+    from ..serving import tunnels
 
-    agent = Agent(allow, Limits().message)
+    agent = RelayAgent(allow, ProcessLimits().message)
 
     def connected(welcome: "Welcome") -> None:
         agent.max_message = welcome.max_message
@@ -103,12 +103,12 @@ def robot(
     """Take a folder's RPA jobs and run them on this machine, with no inbound port."""
     import uvloop
 
-    from .. import tunnels
+    from ..serving import tunnels
     from ..serving.robot import Robot, read_workflows
 
     workflows = read_workflows(file)
     endpoint = Robot(workflows, file.resolve().parent)
-    with Api() as api:
+    with ApiClient() as api:
         place = {"tenant": api.credentials.tenant, "folder": api.folder(folder)["key"]}
 
     def connected(welcome: "Welcome") -> None:

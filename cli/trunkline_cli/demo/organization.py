@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from trunkline_common.base.errors import SettingsError
 from trunkline_common.base.keys import Keyring
 from trunkline_common.model import secrets
-from trunkline_common.model.kinds.people import UserSpec
-from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.kinds.containers import OrgSpec
+from trunkline_common.model.kinds.principals import UserSpec
 from trunkline_common.model.kinds.remote import RemoteServer
 from trunkline_common.model.resource import Resource, Scope, Tree
 from trunkline_common.net.listener import bind
@@ -15,7 +15,7 @@ from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import Store
 from trunkline_control.bootstrap import apply_manifest, apply_request
 from trunkline_control.declarations import Declaration
-from trunkline_control.planner import Request
+from trunkline_control.planner import ChangeRequest
 
 from . import server
 
@@ -49,7 +49,7 @@ async def set_up(store: Store, keys: Keyring, credentials: Mapping[str, str], ur
         await apply_manifest(store, keys, {"the demo": _MANIFEST}, {**credentials, "url": url})
     elif (hello := hello_server(catalog)) and not hello.spec.relay and _is_earlier_address(hello.spec.url):
         fields = secrets.document(secrets.reveal(hello, keys)) | {"url": url}
-        await apply_request(store, keys, Request(ORG, [Declaration(hello.ref, fields)]))
+        await apply_request(store, keys, ChangeRequest(ORG, [Declaration(hello.ref, fields)]))
 
 
 def hello_server(tree: Tree) -> Resource[RemoteServer] | None:

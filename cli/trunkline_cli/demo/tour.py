@@ -10,14 +10,14 @@ from trunkline_common.base.settings import Settings
 from trunkline_common.model.kinds.servers import server_path
 from trunkline_common.model.resource import Tree
 from trunkline_common.net.clients import peer_session
-from trunkline_common.net.listener import Listener, bind
+from trunkline_common.net.listener import HttpServer, bind
 from trunkline_common.protocol.endpoint import Request
 from trunkline_common.store.database import Store
 from trunkline_runtime.client import ErrorResponse, McpClient
 from trunkline_runtime.http.endpoint import HttpEndpoint
 
-from ..data_folder import DataFolder
 from ..manifest_file import applying_at_start
+from ..operator.data_folder import DataFolder
 from ..output import printable
 from . import organization, server
 
@@ -65,7 +65,7 @@ class Demo(AsyncExitStack):
         self._url = f"http://127.0.0.1:{port.getsockname()[1]}{server.PATH}"
         with applying_at_start():
             await organization.set_up(self._store, self._keys, self._credentials, self._url)
-        listener = Listener(server.app, port)
+        listener = HttpServer(server.app, port)
         await listener.open()
         self.push_async_callback(listener.close)
         return self

@@ -8,8 +8,8 @@ from trunkline_common.base.settings import StoreSettings
 from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import UNAVAILABLE, Store
 
-from ..data_folder import DATABASE, stored_keys
 from ..errors import CommandError
+from .data_folder import DATABASE, stored_keys
 
 
 def store_settings(data_dir: Path | None) -> StoreSettings:

@@ -5,7 +5,6 @@ import os
 from aiokafka.errors import KafkaError
 
 from trunkline_common.base.settings import KafkaSettings, StoreSettings
-from trunkline_common.bus.admin import prepare_topics
 from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.database import UNAVAILABLE, Store
 from trunkline_control.bootstrap import apply_manifest
@@ -13,6 +12,7 @@ from trunkline_control.sealing import Sealer
 
 from ..errors import CommandError
 from ..manifest_file import print_changes, reporting_faults
+from .kafka_admin import prepare_topics
 
 
 async def migrate_store(settings: StoreSettings, manifests: dict[str, str]) -> None:

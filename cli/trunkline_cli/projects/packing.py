@@ -12,7 +12,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from trunkline_common.base.errors import Failure
-from trunkline_common.model.packages.archive import CONTENT, Archive, Identity, PackageSettings
+from trunkline_common.model.packages.archive import CONTENT, Archive, PackageIdentity, PackageSettings
 from trunkline_common.model.packages.entry_points import ENTRY_POINTS, read_entry_points
 from trunkline_runtime.config import ConfigError, read_servers
 
@@ -23,7 +23,7 @@ _ALWAYS_EXCLUDED = (".*", "__pycache__", "node_modules", "*.pyc", "*.nupkg", "*.
 _INCLUDED_DOTFILES = (".python-version",)
 
 
-def pack(project: Path) -> tuple[Identity, bytes]:
+def pack(project: Path) -> tuple[PackageIdentity, bytes]:
     """The same files always give the same bytes, so publishing them twice is harmless."""
     try:
         document = tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
@@ -46,10 +46,10 @@ def pack(project: Path) -> tuple[Identity, bytes]:
     return identity, data
 
 
-def _identity(project: Any) -> Identity:
+def _identity(project: Any) -> PackageIdentity:
     if not isinstance(project, dict) or not all(isinstance(project.get(key), str) for key in ("name", "version")):
         raise CommandError("pyproject.toml needs a name and a version under [project]")
-    return Identity(project["name"], project["version"], str(project.get("description", "")))
+    return PackageIdentity(project["name"], project["version"], str(project.get("description", "")))
 
 
 def _entry_points(project: Path, table: dict[str, Any], functions: Any) -> bytes:
@@ -59,7 +59,7 @@ def _entry_points(project: Path, table: dict[str, Any], functions: Any) -> bytes
     return json.dumps({"entryPoints": entries}, indent=2).encode()
 
 
-def _zip(project: Path, identity: Identity, excluded: list[str], generated: dict[str, bytes]) -> bytes:
+def _zip(project: Path, identity: PackageIdentity, excluded: list[str], generated: dict[str, bytes]) -> bytes:
     limits, buffer = PackageSettings.load(), io.BytesIO()
     files = sorted(_files(project, excluded))
     limits.check_unpacked(sum(file.stat().st_size for file in files))
@@ -94,7 +94,7 @@ def _files(project: Path, excluded: list[str]) -> Iterator[Path]:
                 yield path
 
 
-def _nuspec(identity: Identity) -> bytes:
+def _nuspec(identity: PackageIdentity) -> bytes:
     package = ElementTree.Element("package", xmlns="http://schemas.microsoft.com/packaging/2013/05/nuspec.xsd")
     metadata = ElementTree.SubElement(package, "metadata")
     for key, text in (("id", identity.name), ("version", identity.version), ("description", identity.description)):

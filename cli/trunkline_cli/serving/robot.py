@@ -19,9 +19,9 @@ from trunkline_common.model.run_requests import RUN, RobotJob
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.process.child import CANNOT_START, Child
-from trunkline_runtime.process.launcher import Limits
+from trunkline_runtime.process.launcher import ProcessLimits
 
 from ..errors import CommandError
 from ..manifest_file import read_text
@@ -59,7 +59,7 @@ class Robot:
     """The `Endpoint` that the tunnel serves."""
 
     def __init__(self, workflows: dict[str, WorkflowCommand], folder: Path) -> None:
-        self.max_message = Limits().message
+        self.max_message = ProcessLimits().message
         self._workflows = {name.casefold(): workflow for name, workflow in workflows.items()}
         self._folder = folder
         self._one_at_a_time = asyncio.Lock()
@@ -78,7 +78,7 @@ class Robot:
         try:
             async with self._one_at_a_time:
                 print(printable(f"Running {job.process} as job {job.id}"), flush=True)
-                return Response(200, wire.result_for(message, await self._run(workflow, job, stream)))
+                return Response(200, rpc.result_for(message, await self._run(workflow, job, stream)))
         finally:
             self._jobs.give_back(request.owner)
 
@@ -130,9 +130,9 @@ async def _report(lines: asyncio.Queue[bytes | None], stream: Stream) -> None:
         text = line.decode(errors="replace")
         if found := _PROGRESS.fullmatch(text):
             params = {"progress": int(found[1]), "total": found[2] and int(found[2]), "message": found[3]}
-            await stream.send(Message.build(method=wire.PROGRESS, params=params))
+            await stream.send(Message.build(method=rpc.PROGRESS, params=params))
         else:
-            await stream.send(Message.build(method=wire.LOG, params={"data": text}))
+            await stream.send(Message.build(method=rpc.LOG, params={"data": text}))
 
 
 def _result(printed: bytes, exit_code: int | None) -> dict[str, Any]:

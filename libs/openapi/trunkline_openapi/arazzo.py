@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from trunkline_common.model.resource import Model
 
 from .bodies import is_file, is_form, is_json, is_multipart, is_text
-from .documents import References, Unusable, explain, read
+from .documents import BadDocument, References, explain, read
 from .expressions import Condition, Expression, expressions_in, is_expression
 from .operations import STYLES, TRANSPORT_HEADERS, Parameter
 from .schemas import SchemaConverter
@@ -171,14 +171,14 @@ def read_workflow(text: str, workflow_id: str | None) -> ParsedWorkflow:
     try:
         document = _Document.model_validate(data)
     except ValidationError as error:
-        raise Unusable(explain(error)) from None
+        raise BadDocument(explain(error)) from None
     flows = [flow for flow in document.workflows if workflow_id in (None, flow.workflow_id)]
     if len(flows) != 1:
-        raise Unusable(f"workflowId must name one of {', '.join(flow.workflow_id for flow in document.workflows)}")
+        raise BadDocument(f"workflowId must name one of {', '.join(flow.workflow_id for flow in document.workflows)}")
     flow = flows[0]
     (inputs,), definitions = SchemaConverter(References(data)).bundle([flow.inputs])
     if inputs.get("type", "object") != "object":
-        raise Unusable("inputs must be a schema of type object")
+        raise BadDocument("inputs must be a schema of type object")
     _check_names(flow, inputs.get("properties") if inputs.keys().isdisjoint(("allOf", "anyOf")) else None)
     sources = {step.step_id: _source_of(step, document.source_descriptions) for step in flow.steps}
     return ParsedWorkflow(flow, sources, inputs | {"type": "object"} | ({"$defs": definitions} if definitions else {}))
@@ -188,7 +188,9 @@ def _source_of(step: WorkflowStep, sources: list[Source]) -> Source:
     named = [source for source in sources if step.operation[0] in (None, source.name)]
     if len(named) != 1:
         names = ", ".join(source.name for source in sources)
-        raise Unusable(f"the step {step.step_id} must name its source, as $sourceDescriptions.NAME.ID, among {names}")
+        raise BadDocument(
+            f"the step {step.step_id} must name its source, as $sourceDescriptions.NAME.ID, among {names}"
+        )
     return named[0]
 
 
@@ -196,19 +198,19 @@ def _check_names(flow: Flow, inputs: dict[str, Any] | None) -> None:
     """Refuse names that the workflow does not define, which would otherwise evaluate to null unnoticed."""
     steps = {step.step_id: step for step in flow.steps}
     if len(steps) != len(flow.steps):
-        raise Unusable("two steps have one stepId")
+        raise BadDocument("two steps have one stepId")
     for step in flow.steps:
         for action in (*step.on_success, *step.on_failure):
             if action.step_id is not None and action.step_id not in steps:
-                raise Unusable(f"the step {step.step_id} goes to {action.step_id}, which is no step")
+                raise BadDocument(f"the step {step.step_id} goes to {action.step_id}, which is no step")
     for expression, has_response in _expressions(flow):
         match expression.path:
             case ("inputs", name, *_) if inputs is not None and name not in inputs:
-                raise Unusable(f"$inputs.{name} is not among the inputs")
+                raise BadDocument(f"$inputs.{name} is not among the inputs")
             case ("steps", step_id, _, name, *_) if step_id not in steps or name not in steps[step_id].outputs:
-                raise Unusable(f"$steps.{step_id}.outputs.{name} is not an output of a step")
+                raise BadDocument(f"$steps.{step_id}.outputs.{name} is not an output of a step")
             case ("response" | "statusCode" as root, *_) if not has_response:
-                raise Unusable(f"${root} is known only in a step's criteria and outputs")
+                raise BadDocument(f"${root} is known only in a step's criteria and outputs")
 
 
 def _expressions(flow: Flow) -> Iterator[tuple[Expression, bool]]:

@@ -22,7 +22,7 @@ _COMMENTS = ("//", "/*")
 _TAG = "tag:yaml.org,2002:"
 
 
-class Unusable(ValueError):
+class BadDocument(ValueError):
     """What is wrong with a document or a part of one."""
 
 
@@ -38,7 +38,7 @@ class _Loader(yaml.CSafeLoader):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
-            raise Unusable(f"line {node.start_mark.line + 1}: a key must be text; put quotes around {{braces}}")
+            raise BadDocument(f"line {node.start_mark.line + 1}: a key must be text; put quotes around {{braces}}")
         _unique((key.value, key) for key, _ in node.value if key.start_mark.index >= node.start_mark.index)
         self.flatten_mapping(node)
         node.value = list({key.value: (key, value) for key, value in node.value}.values())
@@ -57,23 +57,23 @@ for _name, _pattern, _starts in (
 
 def read(source: bytes | str) -> dict[str, Any]:
     if len(source) > MAX_SIZE:
-        raise Unusable(f"the document is larger than {format_size(MAX_SIZE)}")
+        raise BadDocument(f"the document is larger than {format_size(MAX_SIZE)}")
     try:
         text = source if isinstance(source, str) else source.decode(json.detect_encoding(source))
     except UnicodeError as error:
-        raise Unusable(f"the document is not UTF-8 text: {error}") from None
+        raise BadDocument(f"the document is not UTF-8 text: {error}") from None
     text = text.removeprefix("\ufeff")
     if text.lstrip().startswith("```"):
-        raise Unusable("the document is inside a Markdown code fence; remove the lines with ```")
+        raise BadDocument("the document is inside a Markdown code fence; remove the lines with ```")
     data = _json(text) if text.lstrip().startswith(("{", *_COMMENTS)) else _yaml(text)
     if not isinstance(data, dict):
-        raise Unusable("the document is not a JSON object or a YAML mapping")
+        raise BadDocument("the document is not a JSON object or a YAML mapping")
     return data
 
 
 def _json(text: str) -> Any:
     if rawjson.deeper_than(text.encode(errors="replace"), _MAX_DEPTH):
-        raise Unusable(f"the document is nested more than {_MAX_DEPTH} deep")
+        raise BadDocument(f"the document is nested more than {_MAX_DEPTH} deep")
     try:
         return json.loads(text, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
@@ -82,9 +82,11 @@ def _json(text: str) -> Any:
             why = "JSON has no comments"
         elif re.search(r",\s*[\]}]$", text[: error.pos + 1][-200:]):
             why = "a comma stands before the closing bracket"
-        raise Unusable(f"the document is not valid JSON: {why} (line {error.lineno}, column {error.colno})") from None
+        raise BadDocument(
+            f"the document is not valid JSON: {why} (line {error.lineno}, column {error.colno})"
+        ) from None
     except ValueError as error:
-        raise Unusable(f"the document is not valid JSON: {error}") from None
+        raise BadDocument(f"the document is not valid JSON: {error}") from None
 
 
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     for key, value in pairs:
         if key in found:
             line = f" (line {value.start_mark.line + 1})" if isinstance(value, yaml.Node) else ""
-            raise Unusable(f"the key {key[:80]} appears twice in one mapping{line}")
+            raise BadDocument(f"the key {key[:80]} appears twice in one mapping{line}")
         found[key] = value
     return found
 
@@ -106,9 +108,9 @@ def _yaml(text: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         near = "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
         why += "".join(f"; there is {name} near it" for blank, name in _ODD_BLANKS.items() if blank in near)
-        raise Unusable(why if isinstance(error, Unusable) else f"the document is not valid YAML: {why}") from None
+        raise BadDocument(why if isinstance(error, BadDocument) else f"the document is not valid YAML: {why}") from None
     if len(documents) != 1:
-        raise Unusable("the file holds several YAML documents" if documents else "the document is empty")
+        raise BadDocument("the file holds several YAML documents" if documents else "the document is empty")
     return documents[0]
 
 
@@ -130,12 +132,12 @@ def _check_size(text: str) -> None:
             anchors[anchor] = size - before
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise Unusable(f"the alias *{event.anchor} has no complete anchor above it")
+                raise BadDocument(f"the alias *{event.anchor} has no complete anchor above it")
             size += anchors[event.anchor]
         if len(opened) > _MAX_DEPTH:
-            raise Unusable(f"the document is nested more than {_MAX_DEPTH} deep")
+            raise BadDocument(f"the document is nested more than {_MAX_DEPTH} deep")
         if size > _MAX_VALUES:
-            raise Unusable(f"with its aliases written out, the document has over {_MAX_VALUES:,} values")
+            raise BadDocument(f"with its aliases written out, the document has over {_MAX_VALUES:,} values")
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -164,15 +166,15 @@ class References:
 
     def lookup(self, ref: Any) -> Any:
         if not isinstance(ref, str) or not ref.startswith("#/"):
-            raise Unusable(f"the $ref {str(ref)[:200]} is not a pointer into this document, and is never fetched")
+            raise BadDocument(f"the $ref {str(ref)[:200]} is not a pointer into this document, and is never fetched")
         try:
             return self._resolver.lookup(ref).contents
         except (Unresolvable, ValueError, TypeError):
-            raise Unusable(f"the $ref {ref[:200]} leads nowhere") from None
+            raise BadDocument(f"the $ref {ref[:200]} leads nowhere") from None
 
     def follow(self, value: Any) -> Any:
         for _ in range(_MAX_REF_HOPS):
             if not isinstance(value, dict) or "$ref" not in value:
                 return value
             value = self.lookup(value["$ref"])
-        raise Unusable("a $ref leads back to itself")
+        raise BadDocument("a $ref leads back to itself")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .documents import Unusable
+from .documents import BadDocument
 from .operations import as_text
 
 Variables = dict[str, Any]
@@ -34,7 +34,7 @@ class Expression(NamedTuple):
     def parse(cls, text: str) -> "Expression":
         match = _EXPRESSION.fullmatch(text.strip())
         if match is None:
-            raise Unusable(f"the expression {text[:200]} is not supported")
+            raise BadDocument(f"the expression {text[:200]} is not supported")
         dotted = match[1].lower() if match[1].startswith("response.header.") else match[1]
         pointer = [unquote(step).replace("~1", "/").replace("~0", "~") for step in (match[2] or "").split("/")[1:]]
         return cls((*re.findall(_NAME, dotted), *pointer))
@@ -85,7 +85,7 @@ class Condition:
         self.expressions: list[Expression] = []
         self._tokens = _TOKEN.findall(text)[::-1]
         if len(self._tokens) > _MAX_TOKENS:
-            raise Unusable(f"a condition has over {_MAX_TOKENS} parts")
+            raise BadDocument(f"a condition has over {_MAX_TOKENS} parts")
         self._test = self._or()
         if self._tokens:
             raise self._unexpected(self._tokens[-1])
@@ -93,8 +93,8 @@ class Condition:
     def holds(self, variables: Variables) -> bool:
         return bool(self._test(variables))
 
-    def _unexpected(self, token: str) -> Unusable:
-        return Unusable(f"the condition {self.text[:200]} cannot be read at {token[:40] or 'its end'}")
+    def _unexpected(self, token: str) -> BadDocument:
+        return BadDocument(f"the condition {self.text[:200]} cannot be read at {token[:40] or 'its end'}")
 
     def _take(self, *tokens: str) -> str | None:
         return str(self._tokens.pop()) if self._tokens and self._tokens[-1] in tokens else None

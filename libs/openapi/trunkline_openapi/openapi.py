@@ -8,7 +8,7 @@ from openapi_pydantic.v3 import v3_0, v3_1
 from pydantic import ValidationError
 
 from .bodies import BINARY, FILE_SCHEMA, is_file, is_form, is_json, is_multipart, is_text
-from .documents import References, Unusable, explain, keyword, mapping, read
+from .documents import BadDocument, References, explain, keyword, mapping, read
 from .operations import PLACEHOLDER, RETURNED_HEADERS, TRANSPORT_HEADERS, Operation, Parameter
 from .schemas import SchemaConverter
 
@@ -37,11 +37,11 @@ def read_api(source: bytes | str, supplied: frozenset[str] = frozenset()) -> Api
     version = str(document.get("openapi", ""))
     if not re.fullmatch(r"3\.[01](\.\d+)?", version):
         found = "Swagger 2.0" if "swagger" in document else f"OpenAPI {version[:20]}" if version else "not OpenAPI"
-        raise Unusable(f"the document is {found}; OpenAPI 3.0 and 3.1 are supported")
+        raise BadDocument(f"the document is {found}; OpenAPI 3.0 and 3.1 are supported")
     api = _Reader(document, v3_0 if version.startswith("3.0") else v3_1, supplied).read()
     if not api.operations:
         why = "".join(f"; {name}: {text}" for name, text in list(api.refused.items())[:3])
-        raise Unusable(f"the document has no operation that can be used{why}")
+        raise BadDocument(f"the document has no operation that can be used{why}")
     return api
 
 
@@ -57,14 +57,14 @@ class _Reader:
         for path, entry in mapping(self._document.get("paths")).items():
             try:
                 item = {} if path.startswith("x-") else mapping(self._references.follow(entry))
-            except Unusable as error:
+            except BadDocument as error:
                 api.refused[path] = str(error)
                 continue
             for key in item:
                 if key.lower() in _METHODS:
                     self._add(api, path, key.lower(), item, mapping(item[key]))
             if len(api.operations) + len(api.refused) > MAX_OPERATIONS:
-                raise Unusable(f"the document has over {MAX_OPERATIONS:,} operations")
+                raise BadDocument(f"the document has over {MAX_OPERATIONS:,} operations")
         return api
 
     def _add(self, api: ApiDescription, path: str, method: str, item: dict[str, Any], raw: dict[str, Any]) -> None:
@@ -76,12 +76,12 @@ class _Reader:
             api.operations[name] = self._operation(name, path, method, item, raw)
         except ValidationError as error:
             api.refused[name] = f"{error.title} {explain(error)}"
-        except Unusable as error:
+        except BadDocument as error:
             api.refused[name] = str(error)
 
     def _operation(self, name: str, path: str, method: str, item: dict[str, Any], raw: dict[str, Any]) -> Operation:
         if not path.startswith("/") or re.search(r"[?#]", path):
-            raise Unusable("its path must start with / and hold no ? or #")
+            raise BadDocument("its path must start with / and hold no ? or #")
         media_type, body, body_required = self._body(raw.get("requestBody"))
         parameters: dict[str, Parameter] = {}
         arguments: dict[str, tuple[Any, str | None, bool]] = {}
@@ -111,7 +111,7 @@ class _Reader:
         found = {}
         listed = [owner.get("parameters") or [] for owner in owners]
         if not all(isinstance(entries, list) for entries in listed):
-            raise Unusable("parameters must be a list")
+            raise BadDocument("parameters must be a list")
         in_path = PLACEHOLDER.findall(path)
         implied = [{"name": name, "in": "path", "schema": {"type": "string"}} for name in in_path]
         for entry in (entry for entries in (implied, *listed) for entry in entries):
@@ -142,7 +142,7 @@ class _Reader:
                 wildcard, schema = _UNSTRUCTURED.get(fits, ("application/json", stated))
                 return wildcard if "*" in media_type else media_type, schema, declared.required
         if content:
-            raise Unusable(f"a request body of type {', '.join(content)[:200]} is not supported")
+            raise BadDocument(f"a request body of type {', '.join(content)[:200]} is not supported")
         return None, None, False
 
     def _server(self, servers: Any) -> str:
@@ -160,7 +160,7 @@ class _Reader:
             content = mapping(mapping(self._references.follow(success)).get("content"))
             stated = [mapping(content[name]).get("schema") for name in content if is_json(name) or name == "*/*"]
             schemas, definitions = self._outputs.bundle([schema for schema in stated[:1] if schema])
-        except Unusable:  # the request can be made all the same
+        except BadDocument:  # the request can be made all the same
             schemas, definitions = [], {}
         body = {"anyOf": [_ANY_BODY, *schemas]} if schemas else {}
         properties = {"status": {"type": "integer"}, "headers": _HEADERS, "body": body}

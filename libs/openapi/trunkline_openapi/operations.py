@@ -9,7 +9,7 @@ from urllib.parse import quote
 from trunkline_common.protocol import rawjson
 
 from .bodies import BadValue, file_of, is_form, is_json, is_multipart, is_text, multipart
-from .documents import Unusable
+from .documents import BadDocument
 
 STYLES = {
     "path": ("simple",),
@@ -39,9 +39,9 @@ class Parameter:
     def of(cls, name: str, location: str, style: str | None = None, explode: bool | None = None) -> "Parameter":
         style = style or STYLES[location][0]
         if style not in STYLES[location]:
-            raise Unusable(f"the style {style} of the {location} parameter {name} is not supported")
+            raise BadDocument(f"the style {style} of the {location} parameter {name} is not supported")
         if location in ("header", "cookie") and not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
-            raise Unusable(f"{name!r} cannot be the name of a {location}")
+            raise BadDocument(f"{name!r} cannot be the name of a {location}")
         return cls(name, location, style, style == "form" if explode is None else explode)
 
 

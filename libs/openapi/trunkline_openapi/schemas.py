@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .bodies import FILE_SCHEMA
-from .documents import References, Unusable, keyword, mapping
+from .documents import BadDocument, References, keyword, mapping
 
 _PART_NODES = 1000  # the most subschemas in one schema,
 _BUNDLE_NODES = 500  # in the `$defs` of one tool,
@@ -70,7 +70,7 @@ class SchemaConverter:
         part.schema = self._convert(schema, part, within, 0)
         self._nodes += part.nodes
         if self._nodes > _DOCUMENT_NODES:
-            raise Unusable(f"the document's schemas have over {_DOCUMENT_NODES:,} parts")
+            raise BadDocument(f"the document's schemas have over {_DOCUMENT_NODES:,} parts")
         return part
 
     def _convert(self, schema: Any, part: _Part, within: tuple[str, ...] | None, depth: int) -> dict[str, Any]:

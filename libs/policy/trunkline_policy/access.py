@@ -6,7 +6,7 @@ from functools import cache
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.identity.tokens import TOKEN_INVALID
 from trunkline_common.model.kinds.connections import ConnectionSpec
-from trunkline_common.model.kinds.places import key_of
+from trunkline_common.model.kinds.containers import key_of
 from trunkline_common.model.kinds.roles import ROLES, RoleSpec
 from trunkline_common.model.resource import Resource, Scope, Tree
 from trunkline_common.protocol.caller import Caller

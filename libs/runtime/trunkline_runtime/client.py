@@ -15,7 +15,7 @@ from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.paging import Pager
 from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
-from . import wire
+from . import rpc
 from .http.param_headers import mirror_arguments
 
 Json = dict[str, Any]
@@ -28,7 +28,7 @@ class ErrorResponse(Exception):
     def __init__(self, response: Response) -> None:
         reply = response.message
         super().__init__(reply.raw[:300].decode(errors="replace") if reply else f"status {response.status}")
-        self.error = wire.as_object(reply and reply.field("error"))
+        self.error = rpc.as_object(reply and reply.field("error"))
 
 
 @dataclass
@@ -50,7 +50,7 @@ class McpClient:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[None]:
         self._modern, self._headers = False, {}
-        response = await self._post(wire.greeting(self.capabilities, self.info))
+        response = await self._post(rpc.initialize_request(self.capabilities, self.info))
         self.open(response.session)
         if not (result := _result(response)):
             raise ErrorResponse(response)
@@ -69,7 +69,7 @@ class McpClient:
     async def request(self, method: str, params: Json, headers: dict[str, str] | None = None) -> Json:
         """The result. Raises `ErrorResponse`, and the endpoint's `Failure`."""
         if self._modern:
-            params = params | {"_meta": wire.envelope(self.capabilities, self.info) | params.get("_meta", {})}
+            params = params | {"_meta": rpc.envelope(self.capabilities, self.info) | params.get("_meta", {})}
             headers = {"mcp-method": method} | (headers or {})
         return _result(await self._post(Message.build(id=next(self._ids), method=method, params=params), headers))
 
@@ -79,11 +79,11 @@ class McpClient:
             page = await self.request("tools/list", params)
             if required or isinstance(page.get("tools"), list):
                 for entry in pager.read(page):
-                    yield wire.as_object(rawjson.value(entry))
+                    yield rpc.as_object(rawjson.value(entry))
 
     async def call_tool(self, params: Json, schema: object = None) -> Json:
         """`schema` is the tool's input schema, which may ask for arguments in `Mcp-Param-*` headers."""
-        headers = {"mcp-name": wire.header_text(params["name"])} if self._modern else {}
+        headers = {"mcp-name": rpc.header_text(params["name"])} if self._modern else {}
         if schema:
             headers |= await mirror_arguments(schema, params["arguments"])
         return await self.request("tools/call", params, headers)
@@ -93,11 +93,11 @@ class McpClient:
 
     async def send(self, message: Message) -> None:
         if message.method == "ping":
-            await self._post(wire.result_for(message, {}))
+            await self._post(rpc.result_for(message, {}))
         elif message.is_request:
-            await self._post(wire.error_for(message, wire.METHOD_NOT_FOUND, "This client answers no questions."))
+            await self._post(rpc.error_for(message, rpc.METHOD_NOT_FOUND, "This client answers no questions."))
         elif message.method and self.on_notification:
-            await self.on_notification(message.method, wire.as_object(message.field("params")))
+            await self.on_notification(message.method, rpc.as_object(message.field("params")))
 
     async def _post(self, message: Message, headers: dict[str, str] | None = None) -> Response:
         request = Request("POST", message, self.owner, self._headers | (headers or {}), self._session)
@@ -109,4 +109,4 @@ def _result(response: Response) -> Json:
     if reply is None or reply.field("error") is not None:
         raise ErrorResponse(response)
     # A result is read whole, so the limit that `rawjson` puts on values does not apply.
-    return wire.as_object(json.loads(bytes(reply.fields.get("result", b"{}"))))
+    return rpc.as_object(json.loads(bytes(reply.fields.get("result", b"{}"))))

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import json5
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from .wire import as_object
+from .rpc import as_object
 
 MAX_SIZE = 64 * 1024  # the parser is slow
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from trunkline_common.protocol.endpoint import Request, Response, Stream
 from .bridge import Bridge
 from .bridge.session_info import SessionInfo
 from .local_http import LocalHttpEndpoint
-from .process.launcher import Launcher, Limits
+from .process.launcher import Launcher, ProcessLimits
 from .stdio.endpoint import StdioEndpoint
 
 
@@ -18,7 +18,7 @@ class HostedEndpoint:
     def __init__(
         self,
         launcher: Launcher,
-        limits: Limits,
+        limits: ProcessLimits,
         url: str | None = None,
         on_change: Callable[[], None] | None = None,
         socket: Path | None = None,

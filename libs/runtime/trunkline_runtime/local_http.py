@@ -17,9 +17,9 @@ from trunkline_common.protocol.endpoint import Request, Response, Stream
 from .http.endpoint import HttpEndpoint
 from .http.streams import PrefixedStream, is_open_ended
 from .process.child import CANNOT_START
-from .process.launcher import Claim, Launcher, Limits
+from .process.launcher import Claim, Launcher, ProcessLimits
 from .process.lifetime import Lifetime
-from .process.pool import Pool
+from .stdio.pool import Pool
 
 PORT_TAKEN = Reason("port_taken", 502, "Something else already listens at the `url` of the server's `mcp.json`.")
 
@@ -47,7 +47,12 @@ class _Running:
 
 class LocalHttpEndpoint:
     def __init__(
-        self, launcher: Launcher, limits: Limits, url: str, on_change: Callable[[], None], socket: Path | None = None
+        self,
+        launcher: Launcher,
+        limits: ProcessLimits,
+        url: str,
+        on_change: Callable[[], None],
+        socket: Path | None = None,
     ) -> None:
         """`socket` is a Unix socket that leads to the port, for a process with a network of its own."""
         host = urlsplit(url).hostname

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from trunkline_common.identity.signin import SESSION_AUDIENCE, login_url
 from trunkline_common.identity.tokens import principal_of
-from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.kinds.principals import UserSpec
 from trunkline_common.model.resource import Resource
 
 from .context import Auth, auth_event

@@ -7,7 +7,7 @@ from starlette.requests import Request
 
 from trunkline_common.identity.discovery import issuer_of
 from trunkline_common.identity.signin import SignIn
-from trunkline_common.model.kinds.places import OrgSpec, TenantSpec
+from trunkline_common.model.kinds.containers import OrgSpec, TenantSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
 from trunkline_common.service.node import Node

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from trunkline_common.identity.tokens import Holder, groups_of, principal_of
-from trunkline_common.model.kinds.places import Policies, TenantSpec
+from trunkline_common.model.kinds.containers import Policies, TenantSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.store.catalog import Catalog
 

@@ -69,7 +69,7 @@ class Records:
         insert = self._store.insert(auth_records).values(row).on_conflict_do_nothing().returning(_c.kind)
         return (await connection.execute(insert)).first() is not None
 
-    async def add_within(self, limit: int, key: str, data: dict[str, Any], lifetime: float) -> bool:
+    async def add_bounded(self, limit: int, key: str, data: dict[str, Any], lifetime: float) -> bool:
         """At the limit, the oldest unused record is evicted. False if every record has been used."""
         async with self._store.write() as connection:
             if await self._lock_size(connection) < limit:

@@ -13,8 +13,8 @@ from jwt.algorithms import ECAlgorithm
 from trunkline_common.base.errors import SettingsError
 from trunkline_common.base.keys import BrokenSeal, Keyring
 from trunkline_common.identity.tokens import ALGORITHM, MAX_LIFETIME, Holder, issuer
-from trunkline_common.model.kinds.places import derived_id
-from trunkline_common.model.kinds.trust import SigningKeySpec
+from trunkline_common.model.kinds.containers import derived_id
+from trunkline_common.model.kinds.token_state import SigningKeySpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.model.unreadable import UnreadableRow
 from trunkline_common.store.catalog import Catalog, Change

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from trunkline_common.base import clock
-from trunkline_common.model.kinds.people import UserSpec
-from trunkline_common.model.kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
+from trunkline_common.model.kinds.principals import UserSpec
+from trunkline_common.model.kinds.token_state import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.grants import grants

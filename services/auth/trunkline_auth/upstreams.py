@@ -10,13 +10,13 @@ import msgspec
 from yarl import URL
 
 from trunkline_common.base.errors import Failure
-from trunkline_common.identity.connections.oauth import Client
-from trunkline_common.identity.connections.slots import CALLBACK_PATH, Slot
+from trunkline_common.identity.connections.oauth import UpstreamClient
+from trunkline_common.identity.connections.slots import CALLBACK_PATH, AccountSlot
 from trunkline_common.model.assets import resolve_url
 from trunkline_common.model.kinds.connections import RegistrationSpec
 from trunkline_common.model.resource import Ref
 from trunkline_common.model.secrets import reveal
-from trunkline_common.net.outbound import Answer, as_written, origin_of, send
+from trunkline_common.net.outbound import HttpResponse, as_written, origin_of, send
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN, VERSION_HEADER, VERSION_KEY
 
 from .context import Auth
@@ -31,7 +31,7 @@ _METHODS = ("client_secret_basic", "client_secret_post", "none")
 
 class UpstreamOAuth(msgspec.Struct, kw_only=True):
     authorization_url: str
-    client: Client
+    client: UpstreamClient
     scopes: list[str]
     issuer: str | None
     sends_issuer: bool = False
@@ -60,10 +60,10 @@ def client_metadata(auth: Auth) -> dict[str, Any]:
     }
 
 
-async def upstream_of(auth: Auth, slot: Slot) -> UpstreamOAuth:
+async def upstream_of(auth: Auth, slot: AccountSlot) -> UpstreamOAuth:
     spec = slot.connection.spec
     if spec.authorization_url and spec.token_url and spec.client_id:
-        client = Client(
+        client = UpstreamClient(
             token_url=str(spec.token_url),
             id=spec.client_id,
             secret=spec.client_secret and str(spec.client_secret),
@@ -84,7 +84,7 @@ def _strings(value: Any) -> list[str]:
 
 
 class _OAuthDiscovery:
-    def __init__(self, auth: Auth, slot: Slot) -> None:
+    def __init__(self, auth: Auth, slot: AccountSlot) -> None:
         self._auth, self._slot, self._spec = auth, slot, slot.connection.spec
         self._server = URL(slot.address)
 
@@ -101,7 +101,7 @@ class _OAuthDiscovery:
             str(self._url(metadata.get(f"{n}_endpoint"))) for n in ("authorization", "token")
         )
         registration = await self._registration(metadata, scopes)
-        client = Client(
+        client = UpstreamClient(
             token_url=token_url,
             id=registration.client_id,
             secret=registration.client_secret and str(registration.client_secret),
@@ -127,7 +127,7 @@ class _OAuthDiscovery:
             raise upstream_error(f"The server's metadata has {str(text)[:200]} where an HTTPS URL belongs.")
         return url
 
-    async def _post(self, url: URL, content: dict[str, Any], headers: dict[str, str]) -> Answer:
+    async def _post(self, url: URL, content: dict[str, Any], headers: dict[str, str]) -> HttpResponse:
         headers = headers | {"content-type": "application/json"}
         return await send(
             self._auth.egress, "POST", url, limit=_MAX_BYTES, headers=headers, body=json.dumps(content).encode()

@@ -9,7 +9,7 @@ from trunkline_common.base.errors import Refusal
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.settings import Settings
 from trunkline_common.identity.connections.accounts import Accounts
-from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.identity.connections.slots import AccountSlot
 from trunkline_common.model.index import Index
 from trunkline_common.model.kinds.connections import AccountSpec, ConnectionSpec
 from trunkline_common.model.kinds.connectors import ConnectorSpec
@@ -58,7 +58,7 @@ def _entries(settings: Settings, tree: Tree, user: Caller, allowed: set[str]) ->
         used = dict(_destinations(tree, connection, keys)) if permitted else {}
         connected = {item.destination for item in accounts if item.connection == connection.uid}
         for destination in sorted({*used, *connected}):
-            slot = Slot(connection, destination, used.get(destination, False), user.uid)
+            slot = AccountSlot(connection, destination, used.get(destination, False), user.uid)
             if (account := slot.account(tree)) or destination in used:
                 link = slot.link(settings) if destination in used else None
                 yield ConnectionEntry(slot.ref.name, connection, slot.address, account, link)

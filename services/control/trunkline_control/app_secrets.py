@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.model import secrets
-from trunkline_common.model.kinds.people import AppSpec
+from trunkline_common.model.kinds.principals import AppSpec
 from trunkline_common.model.resource import Resource, Scope
 
 from .actor import Actor

@@ -8,7 +8,7 @@ from trunkline_common.store.database import Store
 
 from .difference import Difference
 from .operations import read_manifest
-from .planner import Request, carry_out
+from .planner import ChangeRequest, apply_change
 
 
 async def apply_manifest(
@@ -18,5 +18,5 @@ async def apply_manifest(
     return await apply_request(store, keys, read_manifest(files, variables.get))
 
 
-async def apply_request(store: Store, keys: Keyring, request: Request) -> list[Difference]:
-    return await carry_out(Catalog(store, keys), None, request)
+async def apply_request(store: Store, keys: Keyring, request: ChangeRequest) -> list[Difference]:
+    return await apply_change(Catalog(store, keys), None, request)

@@ -10,7 +10,7 @@ from trunkline_common.base.logs import trace_id
 from trunkline_common.identity import revocation
 from trunkline_common.identity.minting import Minter, MintRequest
 from trunkline_common.identity.tokens import Holder
-from trunkline_common.model.kinds.people import AppSpec, GrantedScope, UserSpec
+from trunkline_common.model.kinds.principals import AppSpec, GrantedScope, UserSpec
 from trunkline_common.model.resource import Scope, Tree
 from trunkline_common.protocol.audit import AuditData, AuditEvent, new_event
 from trunkline_common.protocol.caller import Caller

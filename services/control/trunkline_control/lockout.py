@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from trunkline_common.base.errors import Refusal
 from trunkline_common.identity.tokens import Holder
 from trunkline_common.model.index import Index
-from trunkline_common.model.kinds.people import AppSpec, IdentityProviderSpec, UserSpec
-from trunkline_common.model.kinds.places import OrgSpec
-from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.kinds.containers import OrgSpec
+from trunkline_common.model.kinds.principals import AppSpec, IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.token_state import IdentitySpec
 from trunkline_common.model.resource import Ref, Resource, Scope, Spec
 from trunkline_common.protocol.caller import Caller
 from trunkline_policy import access

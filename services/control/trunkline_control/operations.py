@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from trunkline_common.base.errors import Refusal
 from trunkline_common.model import secrets
-from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.kinds.containers import FolderSpec
 from trunkline_common.model.kinds.servers import Server, server_path
 from trunkline_common.model.resource import Kind, Ref, Resource, Scope, Spec
 from trunkline_openapi.specs import exported
@@ -16,9 +16,9 @@ from .actor import Actor
 from .audit.refusals import refusals_recorded
 from .declarations import Declaration, declarable
 from .difference import Difference
-from .manifest.document import Document, Lookup
+from .manifest.document import Lookup, ManifestDocument
 from .manifest.layout import compose, declarations
-from .planner import Request, carry_out
+from .planner import ChangeRequest, apply_change
 from .problems import NOT_FOUND
 from .scopes import container_of, folder_named
 
@@ -27,8 +27,12 @@ _EXPORTS_BETWEEN_YIELDS = 100
 
 def show(actor: Actor, resource: Resource[Spec], export: bool = False) -> dict[str, Any]:
     """Viewers see more masked than editors: any caller may view a server, and any value may be secret."""
-    wary = resource.ref.kind != "asset" and not actor.allowed(resource.ref, "Edit")
-    return exported(resource, actor.keys) if export and not wary else secrets.display(resource, actor.keys, wary=wary)
+    view_only = resource.ref.kind != "asset" and not actor.allowed(resource.ref, "Edit")
+    return (
+        exported(resource, actor.keys)
+        if export and not view_only
+        else secrets.display(resource, actor.keys, view_only=view_only)
+    )
 
 
 def server_url(actor: Actor, server: Server) -> str:
@@ -85,22 +89,22 @@ async def put_resource(
     """Create or replace a resource; with `merge`, keys that `data` omits keep their values."""
     org = ref.scope.org or ref.name
     with refusals_recorded(actor, ref, "update" if actor.catalog.find(ref) else "create"):
-        request = Request(org, [Declaration(ref, data, merge=merge)], only_new=only_new, read_at=read_at)
-        await carry_out(actor.catalog, actor.caller, request)
+        request = ChangeRequest(org, [Declaration(ref, data, merge=merge)], only_new=only_new, read_at=read_at)
+        await apply_change(actor.catalog, actor.caller, request)
     return get_resource(actor, ref)
 
 
 async def delete_resource(actor: Actor, ref: Ref) -> None:
     with refusals_recorded(actor, ref, "delete"):
-        await carry_out(actor.catalog, actor.caller, Request(ref.scope.org or ref.name, deleted=[ref]))
+        await apply_change(actor.catalog, actor.caller, ChangeRequest(ref.scope.org or ref.name, deleted=[ref]))
 
 
 def read_manifest(
     text: str | Mapping[str, str], variables: Lookup, prune: bool = False, dry_run: bool = False
-) -> Request:
-    document = Document(text, variables)
+) -> ChangeRequest:
+    document = ManifestDocument(text, variables)
     declared = declarations(document)
-    return Request(
+    return ChangeRequest(
         declared[0].ref.name,
         declared,
         prune=prune,
@@ -117,7 +121,7 @@ async def apply_manifest(
     with refusals_recorded(actor, request.declared[0].ref, "apply"):
         if request.org != (org := actor.caller.org):
             raise Refusal(access.FORBIDDEN, f"The manifest is for {request.org}, but the token is for {org}.")
-        return await carry_out(actor.catalog, actor.caller, request)
+        return await apply_change(actor.catalog, actor.caller, request)
 
 
 async def export_manifest(actor: Actor, org: str) -> dict[str, Any]:

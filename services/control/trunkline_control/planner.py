@@ -9,7 +9,7 @@ from trunkline_common.base.errors import Refusal
 from trunkline_common.model import secrets
 from trunkline_common.model.kinds.assets import AssetSpec
 from trunkline_common.model.kinds.controls import PinsSpec
-from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.kinds.token_state import IdentitySpec
 from trunkline_common.model.resource import CONTAINERS, Problem, Ref, Resource, Scope, Spec, parse
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog, Change
@@ -27,7 +27,7 @@ _PUTS_BETWEEN_YIELDS = 20  # calls share the event loop under `trunkline up`
 
 
 @dataclass(frozen=True)
-class Request:
+class ChangeRequest:
     org: str
     declared: Sequence[Declaration] = ()
     deleted: Sequence[Ref] = ()
@@ -40,7 +40,7 @@ class Request:
     line_of: LineOf | None = None
 
 
-async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -> list[Difference]:
+async def apply_change(catalog: Catalog, caller: Caller | None, request: ChangeRequest) -> list[Difference]:
     """Apply the request atomically. With no caller it is the operator's, and no permission is checked."""
     async with catalog.change() as change:
         differences = await _Plan(catalog, change, caller, request).make()
@@ -52,7 +52,7 @@ async def carry_out(catalog: Catalog, caller: Caller | None, request: Request) -
 
 
 class _Plan:
-    def __init__(self, catalog: Catalog, change: Change, caller: Caller | None, request: Request) -> None:
+    def __init__(self, catalog: Catalog, change: Change, caller: Caller | None, request: ChangeRequest) -> None:
         if catalog.store_keys is None:
             raise RuntimeError("changing resources needs the store keys")
         self._keys = catalog.store_keys

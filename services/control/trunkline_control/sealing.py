@@ -16,7 +16,7 @@ from trunkline_common.model.kinds.hosted import CommandServer
 from trunkline_common.model.kinds.processes import ProcessSpec
 from trunkline_common.model.kinds.upgrades import UPGRADE
 from trunkline_common.model.resource import Resource, Scope, Spec, parse
-from trunkline_common.model.saved_values import unfit_for_logs
+from trunkline_common.model.saved_values import texts_to_mask
 from trunkline_common.protocol.redaction import Redactor
 from trunkline_common.store.audit_tables import events, unusual
 from trunkline_common.store.catalog import Catalog
@@ -91,7 +91,7 @@ class Sealer:
         for resource in self._catalog:
             if isinstance(resource.spec, CommandServer | ProcessSpec):
                 spec = secrets.reveal(resource, self._keys)
-                hidden[resource.ref.scope] |= unfit_for_logs(getattr(spec, "args", []), getattr(spec, "env", {}))
+                hidden[resource.ref.scope] |= texts_to_mask(getattr(spec, "args", []), getattr(spec, "env", {}))
         redactors = {folder: Redactor(texts, SHORTEST) for folder, texts in hidden.items() if texts}
         async with self._store.read() as connection:
             listed = (await connection.execute(sa.select(jobs.c.id, jobs.c.org, jobs.c.tenant, jobs.c.folder))).all()

@@ -5,7 +5,7 @@ from typing import Any
 
 import jwt
 
-from trunkline_common.model.kinds.people import GroupSpec
+from trunkline_common.model.kinds.principals import GroupSpec
 from trunkline_common.model.resource import CONTAINERS, Ref, Scope
 from trunkline_common.store.catalog import Catalog, Edit
 

@@ -8,8 +8,8 @@ from trunkline_common.protocol.endpoint import Endpoint
 from trunkline_runtime.process.launcher import Claim, Process
 from trunkline_runtime.process.lifetime import Lifetime
 
+from .config import JobConfig
 from .job import Job
-from .recipe import Recipe
 
 
 class JobProcess(Process, Protocol):
@@ -50,10 +50,10 @@ class Backend(Protocol):
     async def start(self) -> None:
         """Raises `SettingsError` if jobs cannot run here."""
 
-    def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
+    def serve(self, config: JobConfig, on_change: Callable[[], None]) -> ServerJobs:
         """Starts the warm jobs. `on_change` is for when `holds` changes or a job ends."""
 
-    async def launch(self, recipe: Recipe, caller: Caller | None) -> JobProcess:
+    async def launch(self, config: JobConfig, caller: Caller | None) -> JobProcess:
         """Start the configured command as a job: an MCP server, or anything else that talks over its pipes."""
 
     async def tidy(self) -> None:

@@ -11,7 +11,7 @@ import jwt
 from trunkline_common.base.errors import Failure, Refusal
 from trunkline_common.identity.minting import Minter
 from trunkline_common.identity.tokens import MAX_LIFETIME, starter_claims
-from trunkline_common.model.kinds.places import derived_id, key_of
+from trunkline_common.model.kinds.containers import derived_id, key_of
 from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog
@@ -19,8 +19,8 @@ from trunkline_common.store.jobs import JobEnding, JobState
 from trunkline_policy import access
 from trunkline_runtime.process.lifetime import JOB_ENDED, Lifetime
 
+from .config import JobConfig
 from .log import JobLog
-from .recipe import Recipe
 from .settings import JobsSettings
 
 T = TypeVar("T")
@@ -35,17 +35,17 @@ class Job:
         minter: Minter,
         public_url: str,
         settings: JobsSettings,
-        recipe: Recipe,
+        config: JobConfig,
         caller: Caller | None,
         on_change: "Callable[[Job], None]",
     ) -> None:
         self.id = str(uuid.uuid4())
-        self.recipe = recipe
+        self.config = config
         self.caller = caller
         self.state: JobState = "starting"
         self.ending: JobEnding | None = None
         self.exit_code: int | None = None
-        self.log = JobLog(settings.jobs_log_size, recipe.secrets)
+        self.log = JobLog(settings.jobs_log_size, config.secrets)
         self.stop_asked: asyncio.Future[None] = asyncio.Future()
         """Done once someone has stopped the job. Its backend then kills it."""
         self.over = asyncio.Event()
@@ -58,7 +58,7 @@ class Job:
         self.started = time.time()
         self.ended: float | None = None
         # A warm job may wait for as long as it may then run.
-        longest = settings.jobs_install_timeout + recipe.limits.job * (1 if caller else 2) + 60
+        longest = settings.jobs_install_timeout + config.limits.job * (1 if caller else 2) + 60
         self.token_expires = self.started + min(longest, MAX_LIFETIME)
         self._catalog, self._minter, self._public_url, self._on_change = catalog, minter, public_url, on_change
         self._note_starter()
@@ -74,7 +74,7 @@ class Job:
 
     async def identity(self) -> dict[str, str]:
         """The variables with which the job calls the platform, under our names and under UiPath's."""
-        folder = self.recipe.folder
+        folder = self.config.folder
         values = {
             "URL": f"{self._public_url}/{folder.org}/{folder.tenant}",
             "FOLDER_KEY": key_of(self._catalog, folder),
@@ -82,7 +82,7 @@ class Job:
             "ORGANIZATION_ID": derived_id(Scope(folder.org)),
             "TENANT_ID": derived_id(Scope(folder.org, folder.tenant)),
         }
-        if self.recipe.gets_token:
+        if self.config.gets_token:
             token = await self._minter.robot_token(folder, self.id, self._token_seconds(), self.starter)
             values["ACCESS_TOKEN"] = token
             self.log.hide([token])
@@ -91,7 +91,7 @@ class Job:
         return {f"{prefix}_{name}": value for prefix in ("TRUNKLINE", "UIPATH") for name, value in values.items()}
 
     async def pod_token(self) -> str:
-        token = await self._minter.pod_token(self.recipe.folder.org, self.id, self._token_seconds())
+        token = await self._minter.pod_token(self.config.folder.org, self.id, self._token_seconds())
         self.log.hide([token])
         return token
 
@@ -99,7 +99,7 @@ class Job:
         return max(self.token_expires - time.time() - 30, 1)
 
     def _note_starter(self) -> None:
-        if self.caller and self.recipe.gets_token:
+        if self.caller and self.config.gets_token:
             self.starter = self.starter or starter_claims(self.caller, self._catalog.revision)
             self.starter_unsaved = self._token_lacks_starter
 
@@ -137,18 +137,18 @@ class Job:
 
     def _may_read_log(self, caller: Caller) -> bool:
         try:
-            access.require(self._catalog, caller, self.recipe.folder, "Logs.View")
+            access.require(self._catalog, caller, self.config.folder, "Logs.View")
         except Failure:
-            return access.is_admin(caller, self.recipe.folder.org)
+            return access.is_admin(caller, self.config.folder.org)
         return True
 
     def row(self) -> dict[str, Any]:
         return {
             "id": self.id,
-            **self.recipe.folder._asdict(),
-            "folder_uid": self.recipe.folder_uid,
-            "server": self.recipe.name,
-            "runs": self.recipe.runs,
+            **self.config.folder._asdict(),
+            "folder_uid": self.config.folder_uid,
+            "server": self.config.name,
+            "runs": self.config.runs,
             "caller": self.caller.principal if self.caller else None,
             "state": self.state,
             "ending": self.ending,

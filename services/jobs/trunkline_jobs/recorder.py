@@ -8,7 +8,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from trunkline_common.model.kinds.trust import JobStarterSpec, RevocationSpec
+from trunkline_common.model.kinds.token_state import JobStarterSpec, RevocationSpec
 from trunkline_common.model.resource import Ref, Scope, Spec
 from trunkline_common.store.catalog import Catalog, Change
 from trunkline_common.store.database import UNAVAILABLE, Store
@@ -68,9 +68,9 @@ class JobRecorder:
                 async with self._catalog.change() as change:
                     await self._write(change.connection, [job for job in batch.values() if job not in ended], ended)
                     for job in claimed:
-                        await self._put(change, job.recipe.folder.org, job.id, JobStarterSpec(claims=job.starter))
+                        await self._put(change, job.config.folder.org, job.id, JobStarterSpec(claims=job.starter))
                     for job in ended:
-                        await self._revoke(change, job.recipe.folder.org, job.id, job.token_expires)
+                        await self._revoke(change, job.config.folder.org, job.id, job.token_expires)
                 for job in claimed:
                     job.starter_unsaved = False
             elif batch:

@@ -11,13 +11,13 @@ from trunkline_common.base.errors import OVERLOADED, Failure, Reason, Refusal
 from trunkline_common.base.fair_share import FairShare
 from trunkline_common.bus.presence import Presence
 from trunkline_common.identity.tokens import require_unrevoked
-from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.kinds.token_state import RevocationSpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.store.catalog import Catalog
 
+from .config import JobConfig
 from .job import Job
-from .recipe import Recipe
 from .recorder import JobRecorder
 
 TOO_MANY_JOBS = Reason("too_many_jobs", 429, "The server has as many jobs as its `job.maxConcurrent` allows.")
@@ -35,7 +35,7 @@ class JobRegistry:
         instance: str,
         max_jobs: int,
         recorder: JobRecorder,
-        new_job: Callable[[Recipe, Caller | None, Callable[[Job], None]], Job],
+        new_job: Callable[[JobConfig, Caller | None, Callable[[Job], None]], Job],
     ) -> None:
         self._catalog, self._presence, self._instance, self._max_jobs = catalog, presence, instance, max_jobs
         self._recorder, self._new_job = recorder, new_job
@@ -54,23 +54,23 @@ class JobRegistry:
     def holds(self) -> set[str]:
         """For dispatchers, the servers whose new sessions should come here. For peers, the capped servers' jobs."""
         jobs = self._jobs.values()
-        capped = [job for job in self._holding_slots() if job.recipe.max_concurrent]
-        available = {job.recipe.uid for job in jobs if job.state == "warm"}
-        for uid, cap in {job.recipe.uid: job.recipe.max_concurrent or 0 for job in capped}.items():
+        capped = [job for job in self._holding_slots() if job.config.max_concurrent]
+        available = {job.config.uid for job in jobs if job.state == "warm"}
+        for uid, cap in {job.config.uid: job.config.max_concurrent or 0 for job in capped}.items():
             shares = self._server_shares(uid, cap)
             if shares.used >= cap and _reclaimable(shares, _NEWCOMER, self._jobs_of(uid)):
                 available.add(uid)  # only the instance that has an idle job can reclaim its slot
-        totals = Counter(f"jobs:{job.recipe.uid}" for job in capped)
-        by_caller = Counter(f"share:{job.recipe.uid}:{job.account}" for job in capped)
+        totals = Counter(f"jobs:{job.config.uid}" for job in capped)
+        by_caller = Counter(f"share:{job.config.uid}:{job.account}" for job in capped)
         return {f"warm:{uid}" for uid in available} | {f"{key}:{count}" for key, count in (totals + by_caller).items()}
 
-    async def admit(self, recipe: Recipe, caller: Caller | None) -> Job:
+    async def admit(self, config: JobConfig, caller: Caller | None) -> Job:
         """A new job, a warm one if it has no caller. Raises `Failure` at a cap.
 
         A caller with less than its share gets the slot of another's idle job, and waits here for that one to end.
         """
-        reclaimed = self._make_room(recipe, caller)
-        job = self._new_job(recipe, caller, self._changed)
+        reclaimed = self._make_room(config, caller)
+        job = self._new_job(config, caller, self._changed)
         self._jobs[job.id] = job
         self._changed(job)
         if reclaimed and reclaimed.life:
@@ -84,14 +84,14 @@ class JobRegistry:
                 raise
         return job
 
-    def _make_room(self, recipe: Recipe, caller: Caller | None) -> Job | None:
+    def _make_room(self, config: JobConfig, caller: Caller | None) -> Job | None:
         """The idle job that must end first, if any. Raises `Failure` if there is no room for this caller."""
-        if cap := recipe.max_concurrent:
-            shares = self._server_shares(recipe.uid, cap)
+        if cap := config.max_concurrent:
+            shares = self._server_shares(config.uid, cap)
             if shares.used >= cap:  # no reserve here: the owner's number is what one caller may have when alone
-                if caller and (idle := _reclaimable(shares, caller.account, self._jobs_of(recipe.uid))):
+                if caller and (idle := _reclaimable(shares, caller.account, self._jobs_of(config.uid))):
                     return idle
-                raise Refusal(TOO_MANY_JOBS, f"{recipe.name} already has {cap} jobs, its job.maxConcurrent.")
+                raise Refusal(TOO_MANY_JOBS, f"{config.name} already has {cap} jobs, its job.maxConcurrent.")
         shares = self._instance_shares()
         if caller is None:  # a warm job goes to whoever asks first, so it must stay out of the reserve
             if not shares.in_reserve and shares.held[""] < shares.size // 2:
@@ -109,7 +109,7 @@ class JobRegistry:
         return [job for job in self._jobs.values() if job not in self._reclaimed]
 
     def _jobs_of(self, uid: str) -> list[Job]:
-        return [job for job in self._holding_slots() if job.recipe.uid == uid]
+        return [job for job in self._holding_slots() if job.config.uid == uid]
 
     def _instance_shares(self) -> FairShare:
         return FairShare(self._max_jobs, (job.account for job in self._holding_slots()))
@@ -142,7 +142,7 @@ class JobRegistry:
                 job.stop_asked.set_result(None)
 
     def _is_revoked(self, job: Job) -> bool:
-        catalog, org = self._catalog, job.recipe.folder.org
+        catalog, org = self._catalog, job.config.folder.org
         try:
             require_unrevoked(catalog, org, job.starter)
         except Failure:

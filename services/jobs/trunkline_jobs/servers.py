@@ -15,15 +15,15 @@ from trunkline_common.protocol.redaction import Redactor
 from trunkline_common.store.catalog import Catalog
 
 from .backend import Backend, ServerJobs
+from .config import JobConfig, JobConfigs
 from .per_caller import PerCaller
-from .recipe import Recipe, Recipes
 
 
 @dataclass(frozen=True, eq=False)
 class _Generation:
     """The jobs that one configuration of a server has started."""
 
-    recipe: Recipe
+    config: JobConfig
     jobs: ServerJobs
 
     async def handle(self, request: Request, stream: Stream) -> Response:
@@ -32,7 +32,7 @@ class _Generation:
         A user's grant for one server must not reach the job that the same user's login started, or it could read a
         wider token there. A request without a session names no job, so it only gets one that its own grant started.
         """
-        if self.recipe.gets_token:
+        if self.config.gets_token:
             assert request.caller, "every call from the bus has its caller"
             grant = request.caller.sid if request.modern else None
             request = replace(request, owner=f"{request.owner} {request.caller.resource} {grant}")
@@ -45,7 +45,7 @@ class _Generation:
 class ServerEndpoint:
     """An `Endpoint`. New work gets the current configuration; an open session keeps the one that it began on."""
 
-    def __init__(self, load: Callable[[], Recipe], serve: Callable[[Recipe], ServerJobs], tasks: Tasks) -> None:
+    def __init__(self, load: Callable[[], JobConfig], serve: Callable[[JobConfig], ServerJobs], tasks: Tasks) -> None:
         self._load, self._serve, self._tasks = load, serve, tasks
         self._current: _Generation | None = None
         self._retired: list[_Generation] = []
@@ -71,14 +71,14 @@ class ServerEndpoint:
         return None
 
     def open(self) -> _Generation:
-        if self._current and self._current.recipe.mounted:
+        if self._current and self._current.config.mounted:
             self.retire_outdated()
         if self._current is None:
-            recipe = self._load()
+            config = self._load()
             earlier = self._redactor.secrets if self._retired else frozenset()  # open sessions still hold those
-            self._redactor = Redactor(recipe.withheld | earlier)
-            serve = partial(self._serve, recipe)
-            self._current = _Generation(recipe, PerCaller(serve, self._tasks) if recipe.url else serve())
+            self._redactor = Redactor(config.withheld | earlier)
+            serve = partial(self._serve, config)
+            self._current = _Generation(config, PerCaller(serve, self._tasks) if config.url else serve())
         return self._current
 
     def retire_outdated(self) -> None:
@@ -86,7 +86,7 @@ class ServerEndpoint:
             self._retired.remove(old)
             self._tasks.spawn(old.jobs.close())
         with suppress(Failure):  # the next caller is told why
-            if self._current is None or self._current.recipe == self._load():
+            if self._current is None or self._current.config == self._load():
                 return
         self.retire()
 
@@ -102,9 +102,9 @@ class ServerEndpoint:
 
 class ServerEndpoints:
     def __init__(
-        self, catalog: Catalog, tasks: Tasks, on_change: Callable[[], None], recipes: Recipes, backend: Backend
+        self, catalog: Catalog, tasks: Tasks, on_change: Callable[[], None], configs: JobConfigs, backend: Backend
     ) -> None:
-        self._catalog, self._tasks, self._recipes = catalog, tasks, recipes
+        self._catalog, self._tasks, self._configs = catalog, tasks, configs
         self._serve = partial(backend.serve, on_change=on_change)
         self._servers: dict[str, ServerEndpoint] = {}
         self._draining = False
@@ -114,12 +114,12 @@ class ServerEndpoints:
             self._servers[uid] = ServerEndpoint(partial(self._load, uid), self._serve, self._tasks)
         return self._servers[uid]
 
-    def _load(self, uid: str) -> Recipe:
+    def _load(self, uid: str) -> JobConfig:
         server = self._catalog.by_uid(HostedServer, uid)
         if server is None:
             raise Refusal(SERVER_NOT_FOUND, "The server has been deleted.")
-        recipe = self._recipes.for_server(server)
-        return replace(recipe, limits=replace(recipe.limits, warm=0)) if server.spec.disabled else recipe
+        config = self._configs.for_server(server)
+        return replace(config, limits=replace(config.limits, warm=0)) if server.spec.disabled else config
 
     def holds(self) -> set[str]:
         return {owner for server in self._servers.values() for each in server.generations for owner in each.holds()}

@@ -15,10 +15,10 @@ from trunkline_executor.executor import Executor
 
 from . import orphans
 from .backend import Backend
+from .config import JobConfigs
 from .functions.service import ProcessRunner
 from .job import Job
 from .local.backend import LocalBackend
-from .recipe import Recipes
 from .recorder import OPEN_RECORD_INSTANCES, JobRecorder
 from .registry import JobRegistry
 from .servers import ServerEndpoints
@@ -34,7 +34,7 @@ class JobsService(Service):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._settings = settings = JobsSettings.load(**_STANDALONE if node.standalone else {})
-        recipes = Recipes(node.catalog, node.settings.require_store_keys(), settings, node.settings.max_message)
+        configs = JobConfigs(node.catalog, node.settings.require_store_keys(), settings, node.settings.max_message)
         self._recorder = JobRecorder(node.catalog, node.store, node.id)
         new_job = partial(Job, node.catalog, node.minter, node.settings.public_url, settings)
         self._registry = JobRegistry(node.catalog, node.presence, node.id, settings.jobs_max, self._recorder, new_job)
@@ -48,8 +48,8 @@ class JobsService(Service):
             self._backend = LocalBackend(
                 node.settings, settings, node.store, self._registry, standalone=node.standalone
             )
-        self._processes = ProcessRunner(node, settings, recipes, self._backend, self._registry)
-        self._servers = ServerEndpoints(node.catalog, node.tasks, node.presence.beat, recipes, self._backend)
+        self._processes = ProcessRunner(node, settings, configs, self._backend, self._registry)
+        self._servers = ServerEndpoints(node.catalog, node.tasks, node.presence.beat, configs, self._backend)
         self._executor = Executor(node, self._resolve)
 
     def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:

@@ -10,7 +10,7 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Request, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.results import Result
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Invocation:
         if token := self.message.meta.get("progressToken"):
             params = {"progressToken": token, "progress": done, "total": total, "message": text}
             given = {key: value for key, value in params.items() if value is not None}
-            await self.stream.send(Message.build(method=wire.PROGRESS, params=given))
+            await self.stream.send(Message.build(method=rpc.PROGRESS, params=given))
 
 
 class ToolTarget:

@@ -7,7 +7,7 @@ from trunkline_common.base.tasks import Tasks
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_runtime.tunnel.frames import Notice, ProtocolViolation
 from trunkline_runtime.tunnel.link import TunnelLink
-from trunkline_runtime.tunnel.reach import GROUP_HEADER
+from trunkline_runtime.tunnel.relay_client import GROUP_HEADER
 from trunkline_runtime.tunnel.server import TunnelServer
 
 from .registry import TunnelRegistry

@@ -15,7 +15,7 @@ from trunkline_common.protocol.endpoint import Endpoint
 from trunkline_common.service.node import Node, Service
 from trunkline_common.store.catalog import BOOKKEEPING
 from trunkline_executor.executor import Executor
-from trunkline_runtime.tunnel import frames, reach
+from trunkline_runtime.tunnel import frames, relay_client
 
 from . import pods
 from .connection import TunnelConnection
@@ -86,18 +86,18 @@ class Relay(Service):
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, authorization = scope["path"], Headers(scope=scope).get("authorization", "")
         keys, token = self._node.settings.bus_keys, authorization.partition(" ")[2]
-        from_peer = path.startswith("/relay_/internal/") and reach.is_peer_token(keys, token)
+        from_peer = path.startswith("/relay_/internal/") and relay_client.is_peer_token(keys, token)
         if path.startswith("/relay_/uipath/"):
             await self._uipath(scope, receive, send)
         elif scope["type"] == "http":
-            if from_peer and path == reach.STATUS_PATH:
+            if from_peer and path == relay_client.STATUS_PATH:
                 group = QueryParams(scope["query_string"]).get("group", "")
                 await JSONResponse(self._internal.status(group))(scope, receive, send)
             else:
                 await PlainTextResponse("Runtimes open WebSockets here.\n", 404)(scope, receive, send)
         elif path == frames.PATH:
             await TunnelConnection(self._node, self._registry, ServerSocket(receive, send)).serve(authorization)
-        elif from_peer and path == reach.LINK_PATH:
+        elif from_peer and path == relay_client.LINK_PATH:
             await self._internal.serve(ServerSocket(receive, send))
         elif path.startswith(pods.PREFIX):
             await self._pods(scope, receive, send)

@@ -10,11 +10,11 @@ import pytest_asyncio
 from aiokafka.consumer.fetcher import PartitionRecords
 
 from testbed.wait import eventually
+from trunkline_cli.operator.kafka_admin import prepare_topics
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.loops import Loops
 from trunkline_common.base.settings import KafkaSettings
 from trunkline_common.bus.acls import TopicUse
-from trunkline_common.bus.admin import prepare_topics
 from trunkline_common.bus.audit_log import AuditLog
 from trunkline_common.bus.base import INLINE_LIMIT
 from trunkline_common.bus.kafka import KafkaBus

@@ -9,12 +9,12 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
 
 from testbed.wait import eventually
 from trunkline_cli.operator.doctor.bus import examine
+from trunkline_cli.operator.kafka_admin import existing_topics, prepare_topics
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.loops import Loops
 from trunkline_common.base.settings import KafkaSettings
 from trunkline_common.bus import consumers
 from trunkline_common.bus.acls import USES
-from trunkline_common.bus.admin import existing_topics, prepare_topics
 from trunkline_common.bus.kafka import KafkaBus
 from trunkline_common.bus.topics import TOPICS
 from trunkline_common.protocol.events import Detach

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.memory import allocating_under
 from trunkline_common.base.errors import Failure
-from trunkline_common.net.outbound import Answer
+from trunkline_common.net.outbound import HttpResponse
 from trunkline_control.manifest import document
 from trunkline_gateway import inbound
 from trunkline_runtime.process.framing import parse_line
@@ -51,7 +51,7 @@ def test_a_line_of_a_stdio_server(line):
 
 
 def test_an_answer_of_an_api():
-    answer = Answer(200, {}, b'{"a":[%b]}' % OBJECTS)
+    answer = HttpResponse(200, {}, b'{"a":[%b]}' % OBJECTS)
     with allocating_under(16):
         assert answer.fields() == {}
 
@@ -68,6 +68,6 @@ def test_a_long_merge_list_reads_each_key_a_few_times(monkeypatch):
     read = document._YamlReader._mapping
     monkeypatch.setattr(document._YamlReader, "_mapping", lambda *arguments: Counting(read(*arguments)))
     text = "<<: [{a: 1, b: 1}, {b: 2, c: 2}, " + ",".join(f"{{k{n}: 1}}" for n in range(2000)) + "]\na: 0"
-    data = document.Document(text, {}.get).data
+    data = document.ManifestDocument(text, {}.get).data
     assert (data["a"], data["b"], data["c"], len(data)) == (0, 1, 2, 2003)
     assert copied < 10_000

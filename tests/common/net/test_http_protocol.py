@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse
 from websockets.asyncio.client import connect
 
 from trunkline_common.net import http_protocol
-from trunkline_common.net.listener import UNREAD_TIMEOUT, Listener, bind
+from trunkline_common.net.listener import UNREAD_TIMEOUT, HttpServer, bind
 
 GET = b"GET / HTTP/1.1\r\nhost: x\r\n"
 CHUNKED = b"POST / HTTP/1.1\r\nhost: x\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -70,7 +70,7 @@ class Port:
 @pytest.fixture
 async def port():
     port = Port()
-    listener = Listener(port, port.socket)
+    listener = HttpServer(port, port.socket)
     await listener.open()
     yield port
     port.go_on.set()

@@ -15,7 +15,7 @@ from tests.support.tree import HEAD, KEYS
 from trunkline_common.store.audit_tables import events
 from trunkline_common.store.catalog import Catalog
 from trunkline_control.operations import read_manifest
-from trunkline_control.planner import carry_out
+from trunkline_control.planner import apply_change
 
 from .support import sql
 from .test_unreadable_catalog import PROVIDER, sign_in
@@ -43,7 +43,7 @@ async def test_a_change_whose_event_cannot_be_stored_is_not_made(store):
     async with store.write() as connection:
         await connection.run_sync(events.drop)
     with pytest.raises(sa.exc.DBAPIError):
-        await carry_out(Catalog(store, KEYS), None, read_manifest(HEAD, {}.get))
+        await apply_change(Catalog(store, KEYS), None, read_manifest(HEAD, {}.get))
     catalog = Catalog(store)
     await catalog.refresh()
     assert list(catalog) == []

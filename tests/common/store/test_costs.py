@@ -12,18 +12,18 @@ import sqlalchemy as sa
 
 from tests.support.tree import KEYS, SHARED
 from trunkline_auth import sweeping
-from trunkline_auth.accounts import admit
 from trunkline_auth.records import Records, auth_records
+from trunkline_auth.signin.users import provision_user
 from trunkline_common.identity.tokens import groups_of
 from trunkline_common.model.kinds.assets import AssetSpec
-from trunkline_common.model.kinds.people import GroupSpec, IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.principals import GroupSpec, IdentityProviderSpec, UserSpec
 from trunkline_common.model.kinds.roles import RoleSpec
-from trunkline_common.model.kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec
+from trunkline_common.model.kinds.token_state import IdentitySpec, JobStarterSpec, RevocationSpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.resources import counter, resources
 from trunkline_control.declarations import Declaration
-from trunkline_control.planner import Request, carry_out
+from trunkline_control.planner import ChangeRequest, apply_change
 from trunkline_gateway.addresses import ServerAddress
 from trunkline_gateway.context import RequestContext
 from trunkline_gateway.open_calls import OpenCalls
@@ -85,9 +85,11 @@ async def test_changes_and_look_ups_take_no_more_steps_in_a_large_organization(t
             with ThreadPoolExecutor() as profiled:
                 asyncio.get_running_loop().set_default_executor(profiled)
                 assert groups_of(catalog, catalog.get(UserSpec, ACME, "ann")) == {"group:team"}
-                await admit(catalog, provider, {"iss": "https://sso.example", "sub": name})
+                await provision_user(catalog, provider, {"iss": "https://sso.example", "sub": name})
                 for fields in ({}, {"admin": True}):
-                    await carry_out(catalog, None, Request("acme", [Declaration(Ref("user", ACME, name), fields)]))
+                    await apply_change(
+                        catalog, None, ChangeRequest("acme", [Declaration(Ref("user", ACME, name), fields)])
+                    )
         finally:
             sys.setprofile(None)
             threading.setprofile(None)
@@ -108,7 +110,7 @@ async def test_registering_takes_no_more_database_steps_beside_many_clients(stor
 
     async def register(key):
         steps.clear()
-        assert await records.add_within(limit, key, {}, 60)
+        assert await records.add_bounded(limit, key, {}, 60)
         return len(steps)
 
     for number in range(5):
@@ -126,14 +128,14 @@ async def test_registering_takes_no_more_database_steps_beside_many_clients(stor
 
 async def test_concurrent_registrations_keep_to_the_limit_and_expired_ones_free_their_places(store):
     records = Records(store, "registration")
-    assert all(await asyncio.gather(*(records.add_within(3, str(number), {}, 60) for number in range(8))))
+    assert all(await asyncio.gather(*(records.add_bounded(3, str(number), {}, 60) for number in range(8))))
     kept = [str(number) for number in range(8) if await records.get(str(number))]
     assert len(kept) == 3
     for key in kept:
         await records.extend(key, -3600)
-    assert not await records.add_within(3, "late", {}, 60)
+    assert not await records.add_bounded(3, "late", {}, 60)
     await sweeping.sweep(Catalog(store))
-    assert await records.add_within(3, "late", {}, 60)
+    assert await records.add_bounded(3, "late", {}, 60)
 
 
 @pytest.mark.parametrize("spec", [RevocationSpec(until=1), JobStarterSpec(claims={})], ids=lambda spec: spec.kind.name)

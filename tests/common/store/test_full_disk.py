@@ -16,7 +16,7 @@ from testbed.wait import wait_until
 from tests.support.folder import Folder
 from tests.support.readiness import readiness
 from tests.support.stores import migrated
-from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.kinds.token_state import IdentitySpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store.catalog import Catalog
 

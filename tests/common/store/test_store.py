@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 from tests.support.tree import KEYS, SHARED
 from trunkline_common.model import secrets
 from trunkline_common.model.kinds.assets import AssetSpec
-from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.kinds.containers import FolderSpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.store import database
 from trunkline_common.store.catalog import Catalog

@@ -7,21 +7,21 @@ import sqlalchemy as sa
 
 from tests.support.tree import HEAD, KEYS, SHARED, in_folder
 from trunkline_auth import signing, sweeping
-from trunkline_auth.accounts import admit
 from trunkline_auth.records import Records, auth_records
+from trunkline_auth.signin.users import provision_user
 from trunkline_cli.errors import CommandError
 from trunkline_cli.operator.repair import replace_row
 from trunkline_common.base.keys import Keyring
 from trunkline_common.identity.tokens import groups_of
 from trunkline_common.model.kinds.assets import AssetSpec
-from trunkline_common.model.kinds.people import IdentityProviderSpec
-from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.kinds.principals import IdentityProviderSpec
+from trunkline_common.model.kinds.token_state import RevocationSpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.model.secrets import MASK, reveal
 from trunkline_common.model.unreadable import UnreadableRow
 from trunkline_common.store.catalog import Catalog
 from trunkline_common.store.resources import counter, resources
-from trunkline_control.planner import Request, carry_out
+from trunkline_control.planner import ChangeRequest, apply_change
 
 ACME = Scope("acme")
 SERVER = "servers: {crm: {type: remote, url: 'https://crm.example', rules: [{effect: deny, principals: [group:g]}]}}"
@@ -47,7 +47,7 @@ async def rows(catalog):
 
 
 async def sign_in(tree):
-    return await admit(tree.catalog, tree.catalog.get(IdentityProviderSpec, ACME, "sso"), CLAIMS)
+    return await provision_user(tree.catalog, tree.catalog.get(IdentityProviderSpec, ACME, "sso"), CLAIMS)
 
 
 async def test_neither_the_row_nor_what_it_names_can_be_deleted(tree):
@@ -55,10 +55,10 @@ async def test_neither_the_row_nor_what_it_names_can_be_deleted(tree):
     await spoil(tree.catalog, "server")
     for ref in [Ref("server", SHARED, "crm"), Ref("tenant", ACME, "default"), Ref("group", ACME, "g")]:
         with pytest.raises(UnreadableRow):
-            await carry_out(tree.catalog, None, Request("acme", deleted=[ref]))
+            await apply_change(tree.catalog, None, ChangeRequest("acme", deleted=[ref]))
     with pytest.raises(UnreadableRow):
         await tree.apply(in_folder("servers: {}"), prune=True)
-    assert await carry_out(tree.catalog, None, Request("acme", deleted=[Ref("group", ACME, "other")]))
+    assert await apply_change(tree.catalog, None, ChangeRequest("acme", deleted=[Ref("group", ACME, "other")]))
 
 
 @pytest.mark.parametrize("kind", ["user", "identity", "revocation"])

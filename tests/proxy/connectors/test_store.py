@@ -10,15 +10,15 @@ from trunkline_cli.operator.rotation import reseal
 from trunkline_common.base.errors import Failure
 from trunkline_common.base.keys import Keyring
 from trunkline_common.identity.connections.accounts import Accounts
-from trunkline_common.identity.connections.oauth import Client, Tokens
-from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.identity.connections.oauth import Tokens, UpstreamClient
+from trunkline_common.identity.connections.slots import AccountSlot
 from trunkline_common.model.kinds.connections import ConnectionSpec
-from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.kinds.principals import UserSpec
 from trunkline_common.model.resource import Ref, Scope
 from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import send
 
-TOKENS = Tokens(client=Client(token_url="", id="c"), access="a", refresh="r", renew_at=None, expires=None)
+TOKENS = Tokens(client=UpstreamClient(token_url="", id="c"), access="a", refresh="r", renew_at=None, expires=None)
 
 
 def accounts_of(store, tree, keys=KEYS):
@@ -34,7 +34,7 @@ async def test_tokens_survive_a_new_key_and_go_with_their_user_terms_or_folder(t
         await tree.apply(in_folder("connections: {one: {mode: perUser}, two: {mode: perUser}}"))
         for name, user in (("one", "ann"), ("one", "bob"), ("two", "ann")):
             holder = catalog.get(UserSpec, Scope("acme"), user).uid
-            slot = Slot(catalog.get(ConnectionSpec, SHARED, name), "https://api.example", False, holder)
+            slot = AccountSlot(catalog.get(ConnectionSpec, SHARED, name), "https://api.example", False, holder)
             await accounts.connect(slot, f"user:{user}", TOKENS)
             uids.append(slot.account(catalog).uid)
 

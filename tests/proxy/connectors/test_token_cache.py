@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from trunkline_common.identity.connections.accounts import Stored
-from trunkline_common.identity.connections.oauth import Client, Tokens
+from trunkline_common.identity.connections.accounts import StoredTokens
+from trunkline_common.identity.connections.oauth import Tokens, UpstreamClient
 from trunkline_proxy.connections import token_cache
 
 SLOT = SimpleNamespace(
@@ -22,11 +22,11 @@ class Scene:
 
     def __init__(self):
         self.refreshes, self.answer = 0, asyncio.Event()
-        client, now = Client(token_url="https://example.com/token", id="client"), time.time()
+        client, now = UpstreamClient(token_url="https://example.com/token", id="client"), time.time()
         self.tokens = Tokens(client=client, access="old", refresh="refresh", renew_at=now - 1, expires=now + 600)
 
     async def load(self, uid):
-        return Stored(uid, "version", self.tokens)
+        return StoredTokens(uid, "version", self.tokens)
 
     async def lease(self, stored, seconds):
         return True

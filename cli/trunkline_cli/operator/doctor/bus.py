@@ -14,11 +14,11 @@ from trunkline_common.base.keys import BrokenSeal, Keyring
 from trunkline_common.base.settings import KafkaSettings
 from trunkline_common.bus import records
 from trunkline_common.bus.acls import USES
-from trunkline_common.bus.admin import ExistingTopic, existing_topics, unread_partitions
 from trunkline_common.bus.presence import INTERVAL
 from trunkline_common.bus.topics import GROUPS, TOPICS, connection, prefixed
 from trunkline_common.protocol.events import Heartbeat
 
+from ..kafka_admin import ExistingTopic, existing_topics, unread_partitions
 from .finding import MAX_SKEW_SECONDS, TIMEOUT_SECONDS, Finding
 
 _LISTEN_SECONDS = 6 * INTERVAL

@@ -13,7 +13,7 @@ from ..base import clock
 from ..base.errors import Reason, Refusal
 from ..base.settings import Settings
 from ..bus.presence import Presence
-from ..model.kinds.places import key_of
+from ..model.kinds.containers import key_of
 from ..model.resource import Scope
 from ..net.clients import peer_session
 from ..protocol.caller import Caller, Scheme
@@ -22,7 +22,7 @@ from .tokens import MAX_LIFETIME, POD_ONLY
 
 AUTH_UNAVAILABLE = Reason("auth_unavailable", 503, "No instance of the auth service could issue a token.")
 MINT_PATH = "/identity_/internal/mint"
-ORDER_CONTEXT, TOKEN_CONTEXT = "mint order", "minted token"
+REQUEST_CONTEXT, TOKEN_CONTEXT = "mint order", "minted token"
 _ATTEMPTS = 3
 
 
@@ -80,7 +80,7 @@ class Minter:
 
     async def mint(self, request: MintRequest) -> str:
         keys = self._settings.require_store_keys()
-        sealed = keys.seal(request.model_dump_json().encode(), ORDER_CONTEXT)
+        sealed = keys.seal(request.model_dump_json().encode(), REQUEST_CONTEXT)
         async with peer_session(total=5) as http:
             for _ in range(_ATTEMPTS):  # an instance that has just died is still listed for a few seconds
                 if url := self._presence.url_of("auth"):

@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from ..model.kinds.trust import RevocationSpec
+from ..model.kinds.token_state import RevocationSpec
 from ..model.resource import Ref, Scope
 from ..protocol.audit import AuditEvent
 from ..store.catalog import Catalog

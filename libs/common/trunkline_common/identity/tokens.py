@@ -18,8 +18,8 @@ from typing import Any
 
 from ..base import clock
 from ..base.errors import Failure, Reason, Refusal
-from ..model.kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
-from ..model.kinds.trust import IdentitySpec, RevocationSpec
+from ..model.kinds.principals import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
+from ..model.kinds.token_state import IdentitySpec, RevocationSpec
 from ..model.resource import Resource, Scope
 from ..protocol.caller import Caller, Scheme
 from ..store.catalog import Catalog

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jwt
 from cachetools import LRUCache
 
-from ..model.kinds.trust import JobStarterSpec, SigningKeySpec
+from ..model.kinds.token_state import JobStarterSpec, SigningKeySpec
 from ..model.resource import Scope
 from ..protocol.caller import Caller, Scheme
 from ..store.catalog import Catalog

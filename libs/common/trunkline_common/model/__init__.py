@@ -6,18 +6,18 @@ A kind is one class in `kinds/` and one entry here. The manifest, the API, the s
 from .kinds.assets import AssetSpec
 from .kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
 from .kinds.connectors import ApiWorkflowSpec, ConnectorSpec
+from .kinds.containers import FolderSpec, OrgSpec, TenantSpec
 from .kinds.controls import PinsSpec
 from .kinds.hosted import CodedServer, CommandServer
-from .kinds.people import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
-from .kinds.places import FolderSpec, OrgSpec, TenantSpec
 from .kinds.platform import PlatformServer
+from .kinds.principals import AppSpec, GroupSpec, IdentityProviderSpec, UserSpec
 from .kinds.processes import PackageSpec, ProcessSpec
 from .kinds.relays import RelaySpec
 from .kinds.remote import RemoteServer
 from .kinds.roles import RoleSpec
 from .kinds.self_hosted import SelfHostedServer
 from .kinds.servers import ServerSpec
-from .kinds.trust import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
+from .kinds.token_state import IdentitySpec, JobStarterSpec, RevocationSpec, SigningKeySpec
 from .kinds.upgrades import UpgradeSpec
 from .kinds.virtual import VirtualServer
 from .resource import register_kinds

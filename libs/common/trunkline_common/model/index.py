@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
 
-from .kinds.people import GroupSpec
-from .kinds.places import FolderSpec, OrgSpec, derived_id, folder_key
-from .kinds.trust import IdentitySpec
+from .kinds.containers import FolderSpec, OrgSpec, derived_id, folder_key
+from .kinds.principals import GroupSpec
+from .kinds.token_state import IdentitySpec
 from .resource import Ref, Resource, S, Scope, Spec, kinds
 
 

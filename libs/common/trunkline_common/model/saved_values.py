@@ -88,7 +88,7 @@ def with_package_marked(arguments: Sequence[str]) -> list[str]:
     return marked
 
 
-def unfit_for_logs(arguments: Sequence[str], variables: Mapping[str, str]) -> set[str]:
+def texts_to_mask(arguments: Sequence[str], variables: Mapping[str, str]) -> set[str]:
     """The texts to mask in logs: all but the package, the names of options and trivial values."""
     private = [
         pair

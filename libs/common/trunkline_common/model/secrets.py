@@ -223,9 +223,11 @@ def revealed(resource: Resource[S], keys: Keyring) -> Resource[S]:
     return replace(resource, spec=reveal(resource, keys))
 
 
-def display(resource: Resource[Spec], keys: Keyring, *, wary: bool = False, export: bool = False) -> dict[str, Any]:
-    """The document to show to an editor; with `wary`, to someone who may only view the resource."""
-    audience = Audience.CALLER if wary else Audience.EXPORT if export else Audience.EDITOR
+def display(
+    resource: Resource[Spec], keys: Keyring, *, view_only: bool = False, export: bool = False
+) -> dict[str, Any]:
+    """The document to show to an editor; with `view_only`, to someone who may only view the resource."""
+    audience = Audience.CALLER if view_only else Audience.EXPORT if export else Audience.EDITOR
     spec = reveal(resource, keys)
     return replace_at(document(spec), {path: text.shown(str(path[-1]), audience) for path, text in secrets_in(spec)})
 

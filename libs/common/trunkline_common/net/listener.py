@@ -28,7 +28,7 @@ def bind(host: str, port: int) -> socket.socket:
     return listening
 
 
-class Listener(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, port: socket.socket) -> None:
         config = uvicorn.Config(
             app,

@@ -18,7 +18,7 @@ API_UNREACHABLE = Reason("api_unreachable", 502, "No connection to an API or its
 _MAX_DEPTH = 150
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     headers: dict[str, str]
     """With names in lower case."""
@@ -69,7 +69,7 @@ async def send(
     headers: Mapping[str, str] | None = None,
     body: bytes | dict[str, str] | None = None,
     seconds: float | None = 10,
-) -> Answer:
+) -> HttpResponse:
     """A `body` that is a dict goes as a form. Raises `Failure`."""
     try:
         url = as_written(url) if isinstance(url, str) else url
@@ -99,4 +99,4 @@ async def send(
     except (aiohttp.ClientError, OSError, ValueError):
         raise Failure(UPSTREAM_LOST, f"{host} did not finish its answer.") from None
     received = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
-    return Answer(response.status, received, bytes(content), response.charset)
+    return HttpResponse(response.status, received, bytes(content), response.charset)

@@ -78,7 +78,7 @@ def with_tools(response: Response, tools: list[Tool], modern: bool) -> Response:
     return replace(response, message=response.message.replace(result=result))
 
 
-def alongside(request: Request, method: str, params: dict[str, Any]) -> Request:
+def companion_request(request: Request, method: str, params: dict[str, Any]) -> Request:
     """A request of our own, as the sender of `request` would make it: in its session, with its capabilities."""
     headers = {name: request.headers[name] for name in _KEPT_HEADERS if name in request.headers}
     if request.modern and request.message:
@@ -105,7 +105,7 @@ async def all_tools(endpoint: Endpoint, request: Request, stream: Stream, pager:
     """Every page, as the sender of `request` would get it. Only the server's own requests go to `stream`."""
     tools: list[Tool] = []
     for params in pager:
-        response = await endpoint.handle(alongside(request, LIST, params), _RequestsOnly(stream))
+        response = await endpoint.handle(companion_request(request, LIST, params), _RequestsOnly(stream))
         if not (result := result_of(response)):
             raise ListRefused(response)
         tools += await tools_in(pager.read(result))

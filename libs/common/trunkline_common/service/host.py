@@ -13,7 +13,7 @@ from typing import Any
 from prometheus_client import Gauge
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ..net.listener import Listener, admin_app
+from ..net.listener import HttpServer, admin_app
 from .node import Node, Service, Shared
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Host:
         url = _internal_url(port, shared.settings.advertise_host) if port else ""
         self.nodes = {name: Node(name, shared, url) for name in builders}
         self.services = {name: build(self.nodes[name]) for name, build in builders.items()}
-        self._listener: Listener | None = None
+        self._listener: HttpServer | None = None
         self._phase: str | None = "starting"
         self._waiting_for: str | None = None
         _BUS_CONNECTED.set_function(lambda: all(node.presence.connected for node in self.nodes.values()))
@@ -106,7 +106,7 @@ class Host:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(max_files, 2**20), max_files))
         if self._admin_port:
-            admin = Listener(admin_app(self.why_not_ready), self._admin_port)
+            admin = HttpServer(admin_app(self.why_not_ready), self._admin_port)
             await admin.open()
             stack.push_async_callback(admin.close)
         stack.push_async_callback(shared.store.close)
@@ -131,7 +131,7 @@ class Host:
             await nodes[0].presence.settle(1)
         apps = {name: service.app for name, service in self.services.items() if service.app}
         if self._port and apps:
-            self._listener = Listener(route(apps), self._port)
+            self._listener = HttpServer(route(apps), self._port)
             await self._listener.open()
         gc.freeze()  # objects made at start-up never die, so keep full collections from walking them
         gc.set_threshold(10_000, 10, 20)

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ..base.errors import SERVER_NOT_FOUND, Reason, Refusal
 from ..base.keys import Keyring
 from ..model.index import Index
-from ..model.kinds.places import OrgSpec, derived_id
+from ..model.kinds.containers import OrgSpec, derived_id
 from ..model.kinds.servers import Server, ServerSpec
 from ..model.kinds.upgrades import UPGRADE
 from ..model.resource import CONTAINERS, Ref, Resource, S, Scope, Spec

@@ -10,9 +10,9 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message, object_or_empty
 from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
-from .. import wire
+from .. import rpc
 from ..http.param_headers import ParamHeaders
-from . import shapes
+from . import convert
 from .session_info import SessionInfo
 
 TOO_MANY_ROUNDS = Reason("too_many_rounds", 502, "The server kept asking for input and never gave a result.")
@@ -47,9 +47,9 @@ class EmulatedSession:
                 if number:
                     failure.outcome = "unknown"  # earlier rounds have run
                 raise
-            result = wire.result_of(reply)
-            if wire.decoded(result, "resultType") != "input_required":
-                return shapes.legacy_reply(reply, message)
+            result = rpc.result_of(reply)
+            if rpc.decoded(result, "resultType") != "input_required":
+                return convert.legacy_reply(reply, message)
             extra = {"requestState": result["requestState"]} if "requestState" in result else {}
             if not (entries := object_or_empty(result.get("inputRequests"))):
                 await asyncio.sleep(min(0.05 * 2**number, 2))  # the server only wants to be asked again
@@ -62,27 +62,27 @@ class EmulatedSession:
 
     async def _round(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Message:
         reply = _reply_of(await self._send(request, message, extra, stream))
-        if message.method == "tools/call" and wire.error_code(reply) == wire.HEADER_MISMATCH:
+        if message.method == "tools/call" and rpc.error_code(reply) == rpc.HEADER_MISMATCH:
             self._params = ParamHeaders()  # the call did not run: this server wants arguments copied into headers
             reply = _reply_of(await self._send(request, message, extra, stream))
         return reply
 
     async def _send(self, request: Request, message: Message, extra: dict[str, Any], stream: Stream) -> Response:
         async def list_tools(params: dict[str, Any]) -> Message | None:
-            return (await self.ask(request, "tools/list", params, wire.NoStream())).message
+            return (await self.ask(request, "tools/list", params, rpc.NullStream())).message
 
-        headers = wire.trace_of(request.headers) | {
+        headers = rpc.trace_of(request.headers) | {
             VERSION_HEADER: MODERN[-1],
-            "mcp-method": wire.header_text(message.method),
+            "mcp-method": rpc.header_text(message.method),
         }
         if message.name is not None:
-            headers["mcp-name"] = wire.header_text(message.name)
+            headers["mcp-name"] = rpc.header_text(message.name)
         if self._params and message.method == "tools/call":
             headers |= await self._params.headers_for(message, list_tools)
-        meta = message.meta | wire.envelope(self._info.capabilities, self._info.client)
-        if message.method not in (wire.LISTEN, wire.DISCOVER):
-            meta[wire.LOG_LEVEL_KEY] = self.level
-        modern = shapes.with_params(message, next(_ids), wire.without(message.params, "task") | extra, meta)
+        meta = message.meta | rpc.envelope(self._info.capabilities, self._info.client)
+        if message.method not in (rpc.LISTEN, rpc.DISCOVER):
+            meta[rpc.LOG_LEVEL_KEY] = self.level
+        modern = convert.with_params(message, next(_ids), rpc.without(message.params, "task") | extra, meta)
         upstream_request = Request("POST", modern, request.owner, headers, self._session, caller=request.caller)
         return await self._inner.handle(upstream_request, stream)
 
@@ -92,7 +92,7 @@ class EmulatedSession:
         self._awaited |= {ids[key]: answers[key] for key in entries}
         try:
             for key, entry in entries.items():
-                await stream.send(shapes.question_from(object_or_empty(entry), ids[key]))
+                await stream.send(convert.question_from(object_or_empty(entry), ids[key]))
             return {key: await answer for key, answer in answers.items()}
         finally:
             for question_id in ids.values():

@@ -13,15 +13,15 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
-from .. import wire
+from .. import rpc
 from .legacy_clients import LegacyClients
 from .modern_clients import ModernClients, refusal_for
 from .rejections import Answer, HandshakeRejected, attempt, message_of, unwrap, was_rejected
 from .session_info import SessionInfo, escape, unescape
 
 Era = Literal["modern", "legacy"]
-_SAFE_TO_REPEAT = (wire.DISCOVER, "tools/list", "prompts/list", "resources/list", "resources/templates/list")
-_INITIALIZE_UNKNOWN = (*wire.MODERN_ERRORS, wire.METHOD_NOT_FOUND, wire.INVALID_PARAMS, wire.INVALID_REQUEST)
+_SAFE_TO_REPEAT = (rpc.DISCOVER, "tools/list", "prompts/list", "resources/list", "resources/templates/list")
+_INITIALIZE_UNKNOWN = (*rpc.MODERN_ERRORS, rpc.METHOD_NOT_FOUND, rpc.INVALID_PARAMS, rpc.INVALID_REQUEST)
 
 
 class Bridge:
@@ -72,10 +72,10 @@ class Bridge:
         return await self._inner.handle(request, stream)
 
     async def _initialize(self, request: Request, message: Message, stream: Stream) -> Response:
-        outcome: Answer = Response(200, wire.error_for(message, wire.INVALID_PARAMS, "The server gave no greeting."))
+        outcome: Answer = Response(200, rpc.error_for(message, rpc.INVALID_PARAMS, "The server gave no greeting."))
         if self._era != "modern":
             outcome = await attempt(self._inner.handle(request, _EscapingStream(stream)))
-            refused = was_rejected(outcome) or wire.error_code(message_of(outcome)) in _INITIALIZE_UNKNOWN
+            refused = was_rejected(outcome) or rpc.error_code(message_of(outcome)) in _INITIALIZE_UNKNOWN
             well_formed = {"protocolVersion", "capabilities", "clientInfo"} <= message.params.keys()
             if not (refused and well_formed) or self._era == "legacy":
                 response = unwrap(outcome)
@@ -92,7 +92,7 @@ class Bridge:
             if await self._is_modern(request, message, outcome):
                 return unwrap(outcome)
             self._modern = False
-            if message.method not in (*_SAFE_TO_REPEAT, wire.LISTEN) and not was_rejected(outcome):
+            if message.method not in (*_SAFE_TO_REPEAT, rpc.LISTEN) and not was_rejected(outcome):
                 return refusal_for(message, outcome)  # it ran without a handshake, or may have
         try:
             return await self._modern_clients.handle(request, message, stream)
@@ -109,14 +109,14 @@ class Bridge:
     async def _is_modern(self, request: Request, message: Message, outcome: Answer) -> bool:
         """Judge the server's era by its answer to a modern request, or by `server/discover` if that is unclear."""
         reply = message_of(outcome)
-        code = wire.error_code(reply)
-        if self._modern and (not was_rejected(outcome) or code in (*wire.MODERN_ERRORS, wire.METHOD_NOT_FOUND)):
+        code = rpc.error_code(reply)
+        if self._modern and (not was_rejected(outcome) or code in (*rpc.MODERN_ERRORS, rpc.METHOD_NOT_FOUND)):
             return True
         if isinstance(outcome, Response) and outcome.status != 200 and outcome.status not in (400, 404, 405, 406):
             return True  # the request failed too early to show the era
-        if message.method == wire.DISCOVER and request.version in MODERN:
-            modern = wire.shows_modern(reply)
-        elif "resultType" in wire.result_of(reply) or (code in wire.MODERN_ERRORS and wire.shows_modern(reply)):
+        if message.method == rpc.DISCOVER and request.version in MODERN:
+            modern = rpc.shows_modern(reply)
+        elif "resultType" in rpc.result_of(reply) or (code in rpc.MODERN_ERRORS and rpc.shows_modern(reply)):
             modern = True
         elif (found := await self._discover(request, outcome)) is None:
             return True
@@ -127,16 +127,18 @@ class Bridge:
 
     async def _discover(self, request: Request, first: Answer) -> bool | None:
         """None if the probe failed. That failure must not replace the outcome of a call that may have run."""
-        headers = wire.trace_of(request.headers) | {VERSION_HEADER: MODERN[-1], "mcp-method": wire.DISCOVER}
-        probe = wire.discover_request("era")
+        headers = rpc.trace_of(request.headers) | {VERSION_HEADER: MODERN[-1], "mcp-method": rpc.DISCOVER}
+        probe = rpc.discover_request("era")
         try:
-            found = await attempt(self._inner.handle(replace(request, message=probe, headers=headers), wire.NoStream()))
+            found = await attempt(
+                self._inner.handle(replace(request, message=probe, headers=headers), rpc.NullStream())
+            )
         except Failure as failure:
             if not was_rejected(first):
                 return None
             failure.outcome = "not_started"
             raise
-        return wire.shows_modern(message_of(found))
+        return rpc.shows_modern(message_of(found))
 
 
 @dataclass

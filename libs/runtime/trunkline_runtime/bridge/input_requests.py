@@ -13,8 +13,8 @@ from trunkline_common.base.errors import OVERLOADED, UPSTREAM_LOST, Failure, Ref
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message, object_or_empty
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 
 _STATE_PREFIX = "bridged."
 PARK_SECONDS = 600.0
@@ -39,11 +39,11 @@ class LegacyCall:
         """The stream stays unopened, since in the modern era the HTTP status depends on the response."""
 
     async def send(self, message: Message) -> None:
-        if message.method == wire.PROGRESS:
+        if message.method == rpc.PROGRESS:
             if self.stream and (token := self.request.meta.get("progressToken")) is not None:
                 await self.stream.send(message.with_params({"progressToken": token}))
-        elif message.method == wire.LOG:
-            if self.stream and shapes.reaches(message.param("level"), self.request.meta_value(wire.LOG_LEVEL_KEY)):
+        elif message.method == rpc.LOG:
+            if self.stream and convert.meets_level(message.param("level"), self.request.meta_value(rpc.LOG_LEVEL_KEY)):
                 await self.stream.send(message)
         else:
             self._dispatch(self, message)
@@ -53,7 +53,7 @@ class InputRequests:
     """The server's unanswered requests in one legacy session."""
 
     def __init__(self, capabilities: dict[str, Any], answer: Callable[[Message], None], on_idle: Callable[[], None]):
-        self.possible = {method for method, needed in shapes.REQUIRED_CAPABILITY.items() if needed in capabilities}
+        self.possible = {method for method, needed in convert.REQUIRED_CAPABILITY.items() if needed in capabilities}
         self.parked: dict[str, tuple[LegacyCall, asyncio.TimerHandle]] = {}
         self._answer, self._on_idle = answer, on_idle
         self._active: list[LegacyCall] = []
@@ -62,12 +62,12 @@ class InputRequests:
 
     def take(self, question: Message, call: LegacyCall | None) -> None:
         """Assign a request of the server to a call, preferably the `call` on whose stream it came."""
-        if call is None or call.request.method not in wire.MAY_ASK:
+        if call is None or call.request.method not in rpc.MAY_ASK:
             call = self._active[-1] if self._active else None
         if question.method == "ping":
-            self._answer(wire.result_for(question, {}))
+            self._answer(rpc.result_for(question, {}))
         elif question.method not in self.possible:
-            self._answer(wire.error_for(question, wire.METHOD_NOT_FOUND, "The client does not support this request."))
+            self._answer(rpc.error_for(question, rpc.METHOD_NOT_FOUND, "The client does not support this request."))
         elif len(call.questions if call else self._unassigned) >= _MAX_QUESTIONS:
             self._decline(question)
         elif call:
@@ -93,15 +93,15 @@ class InputRequests:
     async def resume(self, state: str, request: Message, stream: Stream) -> Message:
         call, expiry = self.parked[state]
         if (request.method, request.name) != (call.request.method, call.request.name):
-            return wire.error_for(request, wire.INVALID_PARAMS, "This requestState belongs to another request.")
+            return rpc.error_for(request, rpc.INVALID_PARAMS, "This requestState belongs to another request.")
         given = object_or_empty(request.params.get("inputResponses"))
         answers = {key: given[key] for key in call.questions if key in given}
-        if not all(wire.opens_with(answer, b"{") for answer in answers.values()):
-            return wire.error_for(request, wire.INVALID_PARAMS, "Each of inputResponses must be an object.")
+        if not all(rpc.opens_with(answer, b"{") for answer in answers.values()):
+            return rpc.error_for(request, rpc.INVALID_PARAMS, "Each of inputResponses must be an object.")
         del self.parked[state]
         expiry.cancel()
         for key, answer in answers.items():
-            self._answer(wire.result_for(call.questions.pop(key), answer))
+            self._answer(rpc.result_for(call.questions.pop(key), answer))
         call.request = request
         return await self._await_reply(call, stream)
 
@@ -138,8 +138,8 @@ class InputRequests:
     def _park(self, call: LegacyCall) -> Message:
         state = _STATE_PREFIX + secrets.token_urlsafe(24)
         self.parked[state] = call, asyncio.get_running_loop().call_later(PARK_SECONDS, self._expire, state)
-        asked = {key: shapes.input_request(question) for key, question in call.questions.items()}
-        return wire.result_for(
+        asked = {key: convert.input_request(question) for key, question in call.questions.items()}
+        return rpc.result_for(
             call.request, {"resultType": "input_required", "inputRequests": asked, "requestState": state}
         )
 
@@ -162,4 +162,4 @@ class InputRequests:
             self._decline(question)
 
     def _decline(self, question: Message) -> None:
-        self._answer(wire.error_for(question, wire.INVALID_REQUEST, "The client is not there to be asked."))
+        self._answer(rpc.error_for(question, rpc.INVALID_REQUEST, "The client is not there to be asked."))

@@ -12,8 +12,8 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message, object_or_empty
 from trunkline_common.protocol.revisions import LEGACY
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 from .emulated_session import EmulatedSession
 from .notification_stream import NotificationStream
 from .rejections import attempt, message_of
@@ -21,7 +21,7 @@ from .session_info import SessionInfo
 
 _CACHE_SIZE, _CACHE_SECONDS = 10_000, 3600
 _MAX_URIS, _MAX_URI_LENGTH = 256, 2048
-_SESSIONLESS = SessionInfo("", {}, wire.OURSELVES)
+_SESSIONLESS = SessionInfo("", {}, rpc.OWN_INFO)
 
 _Key = tuple[str, str]
 
@@ -50,20 +50,20 @@ class LegacyClients:
         """None if the server does not speak the modern era."""
         info = SessionInfo.issue(message.param("capabilities"), message.param("clientInfo"))
         session = EmulatedSession(self._inner, info, self._processes)
-        reply = message_of(await attempt(session.ask(request, wire.DISCOVER, {}, wire.NoStream())))
-        if reply is None or not wire.shows_modern(reply):
+        reply = message_of(await attempt(session.ask(request, rpc.DISCOVER, {}, rpc.NullStream())))
+        if reply is None or not rpc.shows_modern(reply):
             return None
         if "result" not in reply.fields:
-            return Response(200, shapes.legacy_reply(reply, message))
-        found, asked = wire.result_of(reply), message.param("protocolVersion")
+            return Response(200, convert.legacy_reply(reply, message))
+        found, asked = rpc.result_of(reply), message.param("protocolVersion")
         result: dict[str, Any] = {
             "protocolVersion": asked if asked in LEGACY else LEGACY[-1],
-            "capabilities": shapes.bridged_capabilities(wire.decoded(found, "capabilities")),
-            "serverInfo": object_or_empty(found.get("_meta")).get(wire.SERVER_KEY, wire.OURSELVES),
+            "capabilities": convert.bridged_capabilities(rpc.decoded(found, "capabilities")),
+            "serverInfo": object_or_empty(found.get("_meta")).get(rpc.SERVER_KEY, rpc.OWN_INFO),
         }
-        if instructions := wire.decoded(found, "instructions"):
+        if instructions := rpc.decoded(found, "instructions"):
             result["instructions"] = instructions
-        return Response(200, wire.result_for(message, result), info.session)
+        return Response(200, rpc.result_for(message, result), info.session)
 
     async def handle(self, request: Request, info: SessionInfo | None, stream: Stream) -> Response:
         info, message = info or _SESSIONLESS, request.message
@@ -93,26 +93,26 @@ class LegacyClients:
         match message.method:
             case "ping":
                 if self._processes:  # it is how a client keeps its process from idling out
-                    await state.session.ask(request, "ping", {}, wire.NoStream())
+                    await state.session.ask(request, "ping", {}, rpc.NullStream())
             case "logging/setLevel":
-                if (level := message.param("level")) not in shapes.LEVELS:
-                    return wire.error_for(message, wire.INVALID_PARAMS, "Unknown log level.")
+                if (level := message.param("level")) not in convert.LEVELS:
+                    return rpc.error_for(message, rpc.INVALID_PARAMS, "Unknown log level.")
                 state.session.level = level
             case "resources/subscribe":
                 uri, uris = message.param("uri"), state.notifications.uris
                 if not isinstance(uri, str) or len(uri) > _MAX_URI_LENGTH or len(uris | {uri}) > _MAX_URIS:
                     text = f"A session can subscribe to {_MAX_URIS} URIs of at most {_MAX_URI_LENGTH} characters."
-                    return wire.error_for(message, wire.INVALID_PARAMS, text)
+                    return rpc.error_for(message, rpc.INVALID_PARAMS, text)
                 uris.add(uri)
                 await state.notifications.refresh()
             case "resources/unsubscribe":
                 state.notifications.uris.discard(str(message.param("uri")))
                 await state.notifications.refresh()
-            case method if method == wire.LISTEN or str(method).startswith((wire.DISCOVER, "tasks/")):
-                return wire.error_for(message, wire.METHOD_NOT_FOUND, "Method not found")
+            case method if method == rpc.LISTEN or str(method).startswith((rpc.DISCOVER, "tasks/")):
+                return rpc.error_for(message, rpc.METHOD_NOT_FOUND, "Method not found")
             case _:
                 return await state.session.call(request, message, stream)
-        return wire.result_for(message, {})
+        return rpc.result_for(message, {})
 
     @contextmanager
     def _using(self, key: _Key, info: SessionInfo) -> Iterator[_SessionState]:

@@ -13,8 +13,8 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 from .rejections import Answer, HandshakeRejected, SessionRejected, unwrap
 from .shared_session import SharedSession
 from .upstream import UpstreamSession
@@ -56,9 +56,9 @@ class ModernClients:
             return Response(202)
         if request.version not in MODERN:
             data = {"supported": MODERN, "requested": request.version}
-            return Response(400, wire.error_for(message, wire.UNSUPPORTED_VERSION, "Unsupported version", data))
+            return Response(400, rpc.error_for(message, rpc.UNSUPPORTED_VERSION, "Unsupported version", data))
         if (message.method or "").startswith(_LEGACY_ONLY):
-            return Response(404, wire.error_for(message, wire.METHOD_NOT_FOUND, "Method not found"))
+            return Response(404, rpc.error_for(message, rpc.METHOD_NOT_FOUND, "Method not found"))
         if (state := message.param("requestState")) is not None:
             return await self._resume(state, request, message, stream)
         with suppress(SessionRejected):  # the session had expired and nothing ran, so try again in a new one
@@ -70,17 +70,17 @@ class ModernClients:
 
     async def _resume(self, state: object, request: Request, message: Message, stream: Stream) -> Response:
         for session in self._sessions.get(request.owner, {}).values():
-            if isinstance(state, str) and state in session.questions.parked and message.method in wire.MAY_ASK:
+            if isinstance(state, str) and state in session.questions.parked and message.method in rpc.MAY_ASK:
                 try:
                     return await self._serve(session, request, message, stream)
                 except SessionRejected as refused:
                     return refusal_for(message, refused.outcome)
         text = "This requestState has expired, was used before, or is not this caller's."
-        return Response(400, wire.error_for(message, wire.INVALID_PARAMS, text))
+        return Response(400, rpc.error_for(message, rpc.INVALID_PARAMS, text))
 
     async def _serve(self, session: SharedSession, request: Request, message: Message, stream: Stream) -> Response:
         try:
-            return wire.modern_response(await session.serve(request, message, stream, watch=self._processes))
+            return rpc.modern_response(await session.serve(request, message, stream, watch=self._processes))
         except SessionRejected as refused:
             if not session.upstream.initialize_result:
                 raise HandshakeRejected(refused.outcome) from None
@@ -91,7 +91,7 @@ class ModernClients:
                 session.retire()
 
     def _session(self, request: Request, message: Message) -> SharedSession:
-        owner, capabilities = request.owner, shapes.bridged_capabilities(message.meta_value(CAPABILITIES_KEY))
+        owner, capabilities = request.owner, convert.bridged_capabilities(message.meta_value(CAPABILITIES_KEY))
         key = hashlib.sha256(json.dumps(capabilities, sort_keys=True).encode()).digest()
         if session := self._sessions.get(owner, {}).get(key):
             return session
@@ -149,4 +149,4 @@ def refusal_for(request: Message, outcome: Answer) -> Response:
     response = unwrap(outcome)
     if response.message is None:
         return response
-    return wire.modern_response(shapes.modern_reply(response.message, request))
+    return rpc.modern_response(convert.modern_reply(response.message, request))

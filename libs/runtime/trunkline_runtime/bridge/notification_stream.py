@@ -8,15 +8,15 @@ from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure
 from trunkline_common.protocol.endpoint import Request, Stream
 from trunkline_common.protocol.message import Message
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 from .backoff import reconnect_attempts
 from .emulated_session import EmulatedSession
 
 _ACKNOWLEDGE_SECONDS = 5.0
 
 
-class _UntaggedStream(wire.NoStream):
+class _UntaggedStream(rpc.NullStream):
     """Passes change notifications on without the subscription id, which the legacy era does not have."""
 
     def __init__(self, stream: Stream) -> None:
@@ -24,11 +24,11 @@ class _UntaggedStream(wire.NoStream):
         self._stream = stream
 
     async def send(self, message: Message) -> None:
-        if message.method == wire.ACKNOWLEDGED:
+        if message.method == rpc.ACKNOWLEDGED:
             self.acknowledged.set()
-        elif message.method != wire.CANCELLED:
-            meta = wire.without(message.meta, wire.SUBSCRIPTION_KEY)
-            params = wire.without(message.params, "_meta") | ({"_meta": meta} if meta else {})
+        elif message.method != rpc.CANCELLED:
+            meta = rpc.without(message.meta, rpc.SUBSCRIPTION_KEY)
+            params = rpc.without(message.params, "_meta") | ({"_meta": meta} if meta else {})
             await self._stream.send(message.replace(params=params))
 
 
@@ -75,13 +75,13 @@ class NotificationStream:
                     old.cancel()
 
     async def _listen(self, request: Request, untagged: _UntaggedStream) -> None:
-        wanted: dict[str, Any] = dict.fromkeys(shapes.LIST_CHANGES, True)
+        wanted: dict[str, Any] = dict.fromkeys(convert.LIST_CHANGES, True)
         if self.uris:
             wanted["resourceSubscriptions"] = sorted(self.uris)
         async for _ in reconnect_attempts():
             try:
-                response = await self._session.ask(request, wire.LISTEN, {"notifications": wanted}, untagged)
-                if wire.error_code(response.message) == wire.METHOD_NOT_FOUND:
+                response = await self._session.ask(request, rpc.LISTEN, {"notifications": wanted}, untagged)
+                if rpc.error_code(response.message) == rpc.METHOD_NOT_FOUND:
                     return
             except Failure as failure:
                 if failure.reason is SESSION_NOT_FOUND:

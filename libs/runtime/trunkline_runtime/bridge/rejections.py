@@ -6,7 +6,7 @@ from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure
 from trunkline_common.protocol.endpoint import Response
 from trunkline_common.protocol.message import Message
 
-from .. import wire
+from .. import rpc
 
 Answer = Response | Failure
 """A response, or a rejection that had no JSON-RPC body."""
@@ -38,7 +38,7 @@ async def attempt(handling: Awaitable[Response]) -> Answer:
 def was_rejected(outcome: Answer) -> bool:
     """True only where a legacy server has not run the request: its handlers' errors come with status 200."""
     if isinstance(outcome, Response):
-        return outcome.status in _REJECTION_STATUSES and wire.error_code(outcome.message) != wire.INVALID_PARAMS
+        return outcome.status in _REJECTION_STATUSES and rpc.error_code(outcome.message) != rpc.INVALID_PARAMS
     if outcome.reason is SESSION_NOT_FOUND:
         return True
     return outcome.reason.name == "upstream_refused" and outcome.data.get("status") in _REJECTION_STATUSES

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Refusal
 from trunkline_common.protocol import rawjson
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 
 _PREFIX = "~"
 _MAX_CAPABILITIES_BYTES = 400  # they travel in a header of every request
@@ -21,15 +21,15 @@ class SessionInfo(NamedTuple):
 
     @classmethod
     def issue(cls, capabilities: Any, client: Any) -> Self:
-        kept = shapes.bridged_capabilities(capabilities)
+        kept = convert.bridged_capabilities(capabilities)
         if len(rawjson.encode(kept)) > _MAX_CAPABILITIES_BYTES:
             features = ("form", "url", "tools", "context")
             kept = {
-                name: {feature: {} for feature in features if feature in wire.as_object(kept[name])}
-                for name in shapes.REQUIRED_CAPABILITY.values()
+                name: {feature: {} for feature in features if feature in rpc.as_object(kept[name])}
+                for name in convert.REQUIRED_CAPABILITY.values()
                 if name in kept
             }
-        about = {key: str(wire.as_object(client).get(key, ""))[:48] for key in ("name", "version")}
+        about = {key: str(rpc.as_object(client).get(key, ""))[:48] for key in ("name", "version")}
         return cls(secrets.token_urlsafe(12), kept, about)
 
     @classmethod

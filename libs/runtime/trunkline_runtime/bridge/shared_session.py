@@ -12,14 +12,14 @@ from trunkline_common.protocol.endpoint import Request, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import MODERN
 
-from .. import wire
+from .. import rpc
 from ..http.param_headers import ParamHeaders
 from ..process.lifetime import SERVER_SILENT
-from . import shapes
+from . import convert
 from .input_requests import InputRequests, LegacyCall
 from .rejections import SessionRejected
 from .subscriptions import Subscriptions
-from .upstream import Sink, UpstreamSession
+from .upstream import CallbackStream, UpstreamSession
 
 _HANDSHAKE_SECONDS = 200.0
 _STREAM_OPEN_SECONDS = 2.0  # some servers send the head of a GET stream only with its first event
@@ -44,7 +44,7 @@ class SharedSession:
         self._subscriptions = Subscriptions(self._ask, self._session_tasks)
         self._params = ParamHeaders()
         self._ready: asyncio.Task[SessionRejected | None] | None = None
-        self._get_stream: Sink | None = None
+        self._get_stream: CallbackStream | None = None
         self._level: Any = None
         self._calls = 0
         self._retired = False
@@ -55,22 +55,22 @@ class SharedSession:
 
     async def serve(self, request: Request, message: Message, stream: Stream, *, watch: bool) -> Message:
         """Raises `SessionRejected` if nothing ran because the session could not be opened, or has expired."""
-        self.upstream.caller, trace = request.caller, wire.trace_of(request.headers)
+        self.upstream.caller, trace = request.caller, rpc.trace_of(request.headers)
         self._calls += 1
         try:
             if self._ready is None:
-                self._ready = self._background.start(self._open(message.meta_value(wire.CLIENT_KEY), trace, watch))
+                self._ready = self._background.start(self._open(message.meta_value(rpc.CLIENT_KEY), trace, watch))
             if refused := await asyncio.shield(self._ready):
                 raise refused
-            if message.method == wire.LISTEN:
+            if message.method == rpc.LISTEN:
                 reply = await self._listen(message, stream)
-            elif message.method == wire.DISCOVER:
+            elif message.method == rpc.DISCOVER:
                 reply = self._discovery(message)
             elif (state := message.param("requestState")) is not None:
                 reply = await self.questions.resume(state, message, stream)
             else:
                 reply = await self._call(message, request.headers, stream)
-            return shapes.modern_reply(reply, message, self.upstream.initialize_result.get("serverInfo"))
+            return convert.modern_reply(reply, message, self.upstream.initialize_result.get("serverInfo"))
         finally:
             self._calls -= 1
             self.used = time.monotonic()
@@ -113,12 +113,12 @@ class SharedSession:
         return None
 
     async def _watch(self) -> None:
-        async def watch(sink: Sink) -> None:
+        async def watch(sink: CallbackStream) -> None:
             if await self.upstream.watch(sink):
                 self.end()
 
         if self._get_stream is None and not self.ended:
-            self._get_stream = Sink(lambda message: self._dispatch(None, message))
+            self._get_stream = CallbackStream(lambda message: self._dispatch(None, message))
             self._session_tasks.start(watch(self._get_stream))
         if self._get_stream:
             with contextlib.suppress(TimeoutError):
@@ -131,13 +131,13 @@ class SharedSession:
         await self._session_tasks.cancel()
         if self.upstream.session and not self.upstream.expired:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.upstream.send("DELETE", None, wire.NoStream(), {}), _CLOSE_SECONDS)
+                await asyncio.wait_for(self.upstream.send("DELETE", None, rpc.NullStream(), {}), _CLOSE_SECONDS)
 
     def _discovery(self, request: Message) -> Message:
         result: dict[str, Any] = {"supportedVersions": MODERN, "capabilities": self.upstream.capabilities}
         if instructions := self.upstream.initialize_result.get("instructions"):
             result["instructions"] = instructions
-        return wire.result_for(request, result)
+        return rpc.result_for(request, result)
 
     async def _listen(self, request: Message, stream: Stream) -> Message:
         await self._watch()
@@ -149,18 +149,18 @@ class SharedSession:
             self._calls += 1
 
     async def _call(self, request: Message, headers: dict[str, str], stream: Stream) -> Message:
-        trace = wire.trace_of(headers)
+        trace = rpc.trace_of(headers)
 
         async def list_tools(params: dict[str, Any]) -> Message:
             return await self._ask("tools/list", params, trace)
 
         if request.method == "tools/call" and (refusal := await self._params.refusal(request, headers, list_tools)):
             return refusal
-        if wire.LOG_LEVEL_KEY in request.meta:
-            await self._lower_log_level(request.meta_value(wire.LOG_LEVEL_KEY), trace)
+        if rpc.LOG_LEVEL_KEY in request.meta:
+            await self._lower_log_level(request.meta_value(rpc.LOG_LEVEL_KEY), trace)
         call = LegacyCall(request, self._dispatch)
-        call.begin = lambda: self.upstream.call(shapes.legacy_request(request, next(self.upstream.ids)), call, trace)
-        if self.questions.possible and request.method in wire.MAY_ASK:
+        call.begin = lambda: self.upstream.call(convert.legacy_request(request, next(self.upstream.ids)), call, trace)
+        if self.questions.possible and request.method in rpc.MAY_ASK:
             return await self.questions.begin(call, stream)
         call.stream = stream
         return await call.begin()
@@ -169,8 +169,8 @@ class SharedSession:
         """Set the session to the lowest log level that any request has asked for. Each call filters for itself."""
         if (
             "logging" in self.upstream.capabilities
-            and level in shapes.LEVELS
-            and not shapes.reaches(level, self._level)
+            and level in convert.LEVELS
+            and not convert.meets_level(level, self._level)
         ):
             await self._ask("logging/setLevel", {"level": level}, trace)
             self._level = level
@@ -187,13 +187,13 @@ class SharedSession:
         """Handle what the server sends besides a call's progress, logs and response."""
         if message.is_request:
             self.questions.take(message, call)
-        elif message.method == wire.CANCELLED:
+        elif message.method == rpc.CANCELLED:
             self.questions.withdraw(message.param("requestId"))
         else:
-            if message.method == wire.TOOLS_CHANGED:
+            if message.method == rpc.TOOLS_CHANGED:
                 self._params.forget()
             self._subscriptions.publish(message)
 
     def _answer(self, answer: Message) -> None:
         if not self.ended and len(self._session_tasks) < _MAX_SESSION_TASKS:
-            self._session_tasks.start(self.upstream.send("POST", answer, wire.NoStream(), {}))
+            self._session_tasks.start(self.upstream.send("POST", answer, rpc.NullStream(), {}))

@@ -9,8 +9,8 @@ from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 
 _UPDATED = "notifications/resources/updated"
 _MAX_PER_LISTENER = 1000  # subscribed resources, and pending notifications
@@ -55,31 +55,31 @@ class Subscriptions:
             listener.wake.set()
 
     async def listen(self, request: Message, capabilities: dict[str, Any], stream: Stream) -> Message:
-        wanted = wire.as_object(request.param("notifications"))
+        wanted = rpc.as_object(request.param("notifications"))
         kinds = {
             name: kind
-            for name, kind in shapes.LIST_CHANGES.items()
-            if wanted.get(name) is True and shapes.offers(capabilities, kind, "listChanged")
+            for name, kind in convert.LIST_CHANGES.items()
+            if wanted.get(name) is True and convert.offers(capabilities, kind, "listChanged")
         }
         listener = _Subscriber({f"notifications/{kind}/list_changed" for kind in kinds.values()})
-        tag = {wire.SUBSCRIPTION_KEY: request.fields["id"]}
+        tag = {rpc.SUBSCRIPTION_KEY: request.fields["id"]}
         self.listeners.add(listener)
         try:
             uris = wanted.get("resourceSubscriptions")
-            if isinstance(uris, list) and shapes.offers(capabilities, "resources", "subscribe"):
+            if isinstance(uris, list) and convert.offers(capabilities, "resources", "subscribe"):
                 for uri in dict.fromkeys(map(str, uris[:_MAX_PER_LISTENER])):
                     await self._subscribe(listener, uri)
             granted: dict[str, Any] = dict.fromkeys(kinds, True)
             if listener.uris:
                 granted["resourceSubscriptions"] = listener.uris
-            await stream.send(Message.build(method=wire.ACKNOWLEDGED, params={"notifications": granted, "_meta": tag}))
+            await stream.send(Message.build(method=rpc.ACKNOWLEDGED, params={"notifications": granted, "_meta": tag}))
             while listener.pending or not self._ended:
                 listener.wake.clear()
                 if listener.pending:
                     await stream.send(listener.pending.pop(next(iter(listener.pending))).with_meta(tag))
                 else:
                     await listener.wake.wait()
-            return wire.result_for(request, {"_meta": tag})
+            return rpc.result_for(request, {"_meta": tag})
         finally:
             self.listeners.discard(listener)
             if listener.uris and not self._ended:

@@ -11,13 +11,13 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import LEGACY, VERSION_HEADER
 
-from .. import wire
-from . import shapes
+from .. import rpc
+from . import convert
 from .backoff import reconnect_attempts
 from .rejections import SessionRejected, attempt, message_of, was_rejected
 
 
-class Sink:
+class CallbackStream:
     """A `Stream` that hands each message to a function."""
 
     def __init__(self, take: Callable[[Message], None]) -> None:
@@ -43,15 +43,17 @@ class UpstreamSession:
         self._headers: dict[str, str] = {}
 
     async def initialize(self, capabilities: dict[str, Any], client: Any, trace: dict[str, str]) -> None:
-        outcome = await attempt(self.send("POST", wire.greeting(capabilities, client), wire.NoStream(), trace))
+        outcome = await attempt(
+            self.send("POST", rpc.initialize_request(capabilities, client), rpc.NullStream(), trace)
+        )
         if isinstance(outcome, Failure) or outcome.message is None or "result" not in outcome.message.fields:
             raise SessionRejected(outcome)
-        self.session, self.initialize_result = outcome.session, wire.as_object(outcome.message.field("result"))
+        self.session, self.initialize_result = outcome.session, rpc.as_object(outcome.message.field("result"))
         if (version := self.initialize_result.get("protocolVersion")) not in LEGACY:
             raise Refusal(BAD_REPLY, "The server answered initialize with no known protocol version.")
         self._headers = {VERSION_HEADER: str(version)}
-        self.capabilities = shapes.bridged_capabilities(self.initialize_result.get("capabilities"))
-        await self.send("POST", Message.build(method="notifications/initialized"), wire.NoStream(), trace)
+        self.capabilities = convert.bridged_capabilities(self.initialize_result.get("capabilities"))
+        await self.send("POST", Message.build(method="notifications/initialized"), rpc.NullStream(), trace)
 
     async def send(self, verb: Verb, message: Message | None, stream: Stream, trace: dict[str, str]) -> Response:
         request = Request(verb, message, self._owner, self._headers | trace, self.session, caller=self.caller)
@@ -72,10 +74,10 @@ class UpstreamSession:
         if self.session and not self.expired:
             ping = Message.build(id=next(self.ids), method="ping")
             with contextlib.suppress(Failure):
-                self.expired = was_rejected(await attempt(self.send("POST", ping, wire.NoStream(), {})))
+                self.expired = was_rejected(await attempt(self.send("POST", ping, rpc.NullStream(), {})))
         return self.expired
 
-    async def watch(self, sink: Sink) -> bool:
+    async def watch(self, sink: CallbackStream) -> bool:
         """Keep the GET stream open. Returns True once the session is lost, False if the server has no such stream."""
         async for _ in reconnect_attempts():
             try:

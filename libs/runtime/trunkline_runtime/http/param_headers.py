@@ -14,7 +14,7 @@ from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.paging import Pager
 
-from ..wire import HEADER_MISMATCH, as_object, error_for, opens_with, result_of
+from ..rpc import HEADER_MISMATCH, as_object, error_for, opens_with, result_of
 
 ListTools = Callable[[dict[str, Any]], Awaitable[Message | None]]
 """Sends `tools/list` with these params."""

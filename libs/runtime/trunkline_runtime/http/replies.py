@@ -13,7 +13,7 @@ from trunkline_common.protocol.message import Message, from_server
 from trunkline_common.protocol.revisions import SESSION_HEADER
 from trunkline_common.protocol.sse import EventTooLarge, SseParser
 
-from ..pace import Pace
+from ..throttle import Throttle
 
 UNAUTHORIZED = Reason("upstream_unauthorized", 502, "The server refused the credentials that are configured for it.")
 REFUSED = Reason("upstream_refused", 502, "The server answered with an HTTP error; `data.status` has it.")
@@ -36,7 +36,7 @@ class ReplyReader:
         self._sent = sent if sent and sent.is_request else None
         self._stream = stream
         self._max_message = max_message
-        self._pace = Pace()
+        self._pace = Throttle()
         self.may_stream = self._sent is not None or request.verb == "GET"
 
     async def read_whole(self, http: aiohttp.ClientResponse) -> Response:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from trunkline_common.protocol.endpoint import Request, Stream
 from trunkline_common.protocol.message import Message
 
-from ..wire import LISTEN
+from ..rpc import LISTEN
 
 
 def is_open_ended(request: Request) -> bool:

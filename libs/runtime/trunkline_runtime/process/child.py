@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from trunkline_common.base.errors import Reason, Refusal
 
-from ..pace import Pace
+from ..throttle import Throttle
 from .framing import LOG_LINE, LineSplitter
 from .launcher import Claim, Ending
 from .tether import tether
@@ -99,7 +99,7 @@ class Child:
             os.killpg(self.pid, number)
 
     async def _read_errors(self, stderr: asyncio.StreamReader) -> None:
-        splitter, pace = LineSplitter(LOG_LINE), Pace()
+        splitter, pace = LineSplitter(LOG_LINE), Throttle()
         while chunk := await stderr.read(2**13):
             self.tail = (self.tail + chunk)[-_TAIL_BYTES:]
             for line in splitter.feed(chunk):

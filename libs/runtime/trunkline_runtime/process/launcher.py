@@ -21,7 +21,7 @@ Ending = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class ProcessLimits:
     """Times are in seconds. `math.inf` lifts `job` or `idle`."""
 
     job: float = 900

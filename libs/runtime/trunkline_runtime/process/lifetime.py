@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 from trunkline_common.base.errors import REPLY_TOO_LARGE, Failure, Outcome, Reason
 from trunkline_common.protocol.caller import Caller
 
-from .launcher import Ending, Limits, Process
+from .launcher import Ending, Process, ProcessLimits
 
 SERVER_EXITED = Reason("server_exited", 502, "The server's process ended before it answered.")
 SERVER_SILENT = Reason("server_silent", 504, "The server's process started but never answered.")
@@ -24,7 +24,7 @@ class Reclaimable(Protocol):
 
 
 class Lifetime:
-    def __init__(self, process: Process, limits: Limits) -> None:
+    def __init__(self, process: Process, limits: ProcessLimits) -> None:
         self.process = process
         self.limits = limits
         self.ending: Ending | None = None

@@ -12,7 +12,7 @@ _NETWORK_VARIABLES = re.compile(
 )
 
 
-def passed_on(extra: Iterable[str]) -> dict[str, str]:
+def inherited_env(extra: Iterable[str]) -> dict[str, str]:
     """Those settings, and the variables that `extra` names."""
     names = {*CA_VARIABLES, *extra}
     return {name: value for name, value in os.environ.items() if name in names or _NETWORK_VARIABLES.fullmatch(name)}

@@ -14,10 +14,10 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
 
-from ..pace import Pace
 from ..process.framing import LOG_LINE, LineSplitter, parse_line
 from ..process.lifetime import Lifetime
-from ..wire import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
+from ..rpc import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
+from ..throttle import Throttle
 from .routing import ClientStream, MessageRouter
 
 _HANDSHAKES = ("initialize", DISCOVER)  # they have no side effects, and cannot be cancelled
@@ -31,7 +31,7 @@ class StdioConnection:
         self.life = life
         self.router = MessageRouter()
         self._ids = itertools.count(1)
-        self._pace = Pace()  # of the output that reaches no call
+        self._pace = Throttle()  # of the output that reaches no call
         self._reader = asyncio.create_task(self._read())
         life.stopped.add_done_callback(self._wake_all)
 
@@ -87,7 +87,7 @@ class StdioConnection:
 
     async def _relay(self, client: ClientStream, stream: Stream) -> Message | None:
         """None if it ends without a response."""
-        pace = Pace()
+        pace = Throttle()
         while not (self.life.stopped.done() and client.inbox.empty()):
             message = await client.inbox.get()
             if message is None or message.is_response:

@@ -12,11 +12,11 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
-from .. import wire
+from .. import rpc
 from ..http.param_headers import ParamHeaders
-from ..process.launcher import Claim, Launcher, Limits
-from ..process.pool import Pool
+from ..process.launcher import Claim, Launcher, ProcessLimits
 from .connection import StdioConnection
+from .pool import Pool
 from .probe import probe
 
 _HANDSHAKE_SECONDS = 5.0  # how long a probed process waits for the `initialize` that should follow
@@ -35,7 +35,7 @@ _Key = tuple[str, str | None]
 class StdioEndpoint:
     """A modern request may name a session. It then gets a process of its own, which `server/discover` starts."""
 
-    def __init__(self, launcher: Launcher, limits: Limits, on_change: Callable[[], None]) -> None:
+    def __init__(self, launcher: Launcher, limits: ProcessLimits, on_change: Callable[[], None]) -> None:
         self._limits, self._on_change = limits, on_change
         self._pool = Pool(launcher, limits, on_change)
         self._workers: dict[_Key, _Worker] = {}
@@ -76,14 +76,14 @@ class StdioEndpoint:
             return await self._initialize(request, message)
         if request.session is None:
             text = "This server needs a session. Send initialize first, then its Mcp-Session-Id."
-            return Response(400, wire.error_for(message or Message.build(method=""), wire.INVALID_REQUEST, text))
+            return Response(400, rpc.error_for(message or Message.build(method=""), rpc.INVALID_REQUEST, text))
         connection = self._session(request).connection
         if request.verb == "DELETE":
             await connection.life.stop("retired" if self._retired else "closed")
         elif message is None:
             await connection.watch(stream)
         elif message.is_request:
-            return Response(200, await connection.call(message, stream, wire.trace_of(request.headers), request.caller))
+            return Response(200, await connection.call(message, stream, rpc.trace_of(request.headers), request.caller))
         else:
             await connection.notify(message, request.caller)
             return Response(202)
@@ -126,12 +126,12 @@ class StdioEndpoint:
     async def _handshake(self, connection: StdioConnection, request: Request, message: Message) -> Response:
         life = connection.life
         try:
-            reply = await self._first_call(connection, message, wire.trace_of(request.headers), request.caller)
+            reply = await self._first_call(connection, message, rpc.trace_of(request.headers), request.caller)
         except BaseException:
             life.end("closed")
             raise
-        if (code := wire.error_code(reply)) is not None:
-            if code in (wire.UNSUPPORTED_VERSION, wire.METHOD_NOT_FOUND) and not self._legacy_works:
+        if (code := rpc.error_code(reply)) is not None:
+            if code in (rpc.UNSUPPORTED_VERSION, rpc.METHOD_NOT_FOUND) and not self._legacy_works:
                 self._legacy_refusal = reply
             await life.stop("probed" if self._legacy_refusal else "closed")
             return Response(200, reply)
@@ -144,25 +144,25 @@ class StdioEndpoint:
         if not message.is_request:
             return Response(202)  # the modern era has no client notifications; a client cancels by disconnecting
         if message.method == "initialize":  # on a pipe, the server would take it for a legacy client's
-            return Response(404, wire.error_for(message, wire.METHOD_NOT_FOUND, "Method not found"))
-        if request.session and message.method != wire.DISCOVER:
+            return Response(404, rpc.error_for(message, rpc.METHOD_NOT_FOUND, "Method not found"))
+        if request.session and message.method != rpc.DISCOVER:
             worker: _Worker | None = self._session(request)
         else:
             worker = self._workers.get((request.owner, request.session)) or await self._start(request)
         if worker is None:
-            return Response(400, wire.error_for(message, wire.INVALID_REQUEST, "This server needs initialize first."))
-        connection, trace = worker.connection, wire.trace_of(request.headers)
+            return Response(400, rpc.error_for(message, rpc.INVALID_REQUEST, "This server needs initialize first."))
+        connection, trace = worker.connection, rpc.trace_of(request.headers)
 
         async def list_tools(params: dict[str, Any]) -> Message:
-            meta = wire.without(message.meta, "progressToken", wire.LOG_LEVEL_KEY)
+            meta = rpc.without(message.meta, "progressToken", rpc.LOG_LEVEL_KEY)
             listing = Message.build(id=0, method="tools/list", params=params | {"_meta": meta})
-            return await connection.call(listing, wire.NoStream(), trace, request.caller)
+            return await connection.call(listing, rpc.NullStream(), trace, request.caller)
 
         with_headers = message.method == "tools/call" and not request.session
         try:
             if with_headers and (refusal := await worker.params.refusal(message, request.headers, list_tools)):
                 return Response(400, refusal)
-            return wire.modern_response(await connection.call(message, stream, trace, request.caller))
+            return rpc.modern_response(await connection.call(message, stream, trace, request.caller))
         finally:
             if self._retired and not request.session:
                 connection.life.retire()
@@ -193,7 +193,7 @@ class StdioEndpoint:
                     connection = await self._pool.take(claim)
             connection.router.modern = True
             # No call goes to a process before it has answered once, so a failed start leaves calls not started.
-            await self._first_call(connection, wire.discover_request(), {}, claim.caller)
+            await self._first_call(connection, rpc.discover_request(), {}, claim.caller)
             return self._register(key, connection)
         finally:
             del self._starting[key]
@@ -204,7 +204,7 @@ class StdioEndpoint:
         """A process that does not answer within the start timeout is ended."""
         watchdog = asyncio.get_running_loop().call_later(self._limits.start, connection.life.end, "unresponsive")
         try:
-            return await connection.call(request, wire.NoStream(), trace, caller)
+            return await connection.call(request, rpc.NullStream(), trace, caller)
         finally:
             watchdog.cancel()
 

@@ -12,7 +12,7 @@ from trunkline_common.base.tasks import TaskSet
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message
 
-from ..wire import NoStream, discover_request, envelope, greeting, shows_modern
+from ..rpc import NullStream, discover_request, envelope, initialize_request, shows_modern
 from .connection import StdioConnection
 
 _PING_AFTER_SECONDS = 0.5
@@ -33,11 +33,11 @@ async def probe(connection: StdioConnection, caller: Caller | None) -> ProbeResu
         nonlocal initialized
         await asyncio.sleep(after)
         initialized |= request.method == "initialize"
-        return await connection.call(request, NoStream(), {}, caller)
+        return await connection.call(request, NullStream(), {}, caller)
 
     discovery = tasks.start(ask(discover_request()))
     ping = tasks.start(ask(Message.build(id=0, method="ping", params={"_meta": envelope({})}), _PING_AFTER_SECONDS))
-    initialize = tasks.start(ask(greeting({}), min(_INITIALIZE_AFTER_SECONDS, life.limits.start / 2)))
+    initialize = tasks.start(ask(initialize_request({}), min(_INITIALIZE_AFTER_SECONDS, life.limits.start / 2)))
     try:
         done, _ = await asyncio.wait(
             [discovery, ping, initialize], timeout=life.limits.start, return_when="FIRST_COMPLETED"

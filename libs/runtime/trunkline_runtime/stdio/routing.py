@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from trunkline_common.protocol.message import Message
 
-from ..wire import CANCELLED, LISTEN, LOG, LOG_LEVEL_KEY, MAY_ASK, PROGRESS, SUBSCRIPTION_KEY
+from ..rpc import CANCELLED, LISTEN, LOG, LOG_LEVEL_KEY, MAY_ASK, PROGRESS, SUBSCRIPTION_KEY
 
 _QUEUE_SIZE = 16  # messages for one stream; beyond that the server's output waits
 _BACKLOG_SIZE, _BACKLOG_MESSAGE_BYTES = 12, 64 * 1024

@@ -47,7 +47,7 @@ class _UpstreamCache(LRUCache[tuple[str, str], _Upstream]):
         return key, server
 
 
-class Agent:
+class RelayAgent:
     """An `Endpoint`. Make it inside the running loop."""
 
     def __init__(self, allow: Sequence[str], max_message: int) -> None:

@@ -14,7 +14,7 @@ from trunkline_common.base.fair_share import FairShare
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
-from ..pace import Pace
+from ..throttle import Throttle
 from .frames import (
     MAX_ADDED_BYTES,
     FailureHead,
@@ -82,7 +82,7 @@ class TunnelClient:
                 channel.drop_unread()
 
     async def _read_answer(self, channel: TunnelChannel, request: Request, stream: Stream) -> Response:
-        pace = Pace()
+        pace = Throttle()
         while part := await channel.read(self._max_message):
             match part:
                 case OpenHead(session), b"":

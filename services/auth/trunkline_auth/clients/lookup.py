@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trunkline_common.identity.discovery import CLI_CLIENT_ID, DEVICE_GRANT
-from trunkline_common.model.kinds.people import AppSpec
+from trunkline_common.model.kinds.principals import AppSpec
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.model.secrets import reveal
 

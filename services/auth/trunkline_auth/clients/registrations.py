@@ -48,7 +48,7 @@ async def register(auth: Auth, tenant: Scope, metadata: ClientMetadata) -> dict[
     limit, lifetime = auth.settings.max_registrations, auth.settings.unused_client_lifetime
     # At the limit, unused registrations are evicted, so that filling the table does not lock other clients out.
     data = {"about": kept, "secrets": digests}
-    if not await auth.records(KIND).add_within(limit, f"{tenant} {client_id}", data, lifetime):
+    if not await auth.records(KIND).add_bounded(limit, f"{tenant} {client_id}", data, lifetime):
         raise try_later("Too many clients are registered (TRUNKLINE_MAX_REGISTRATIONS).", seconds=3600)
     return answer
 

@@ -7,7 +7,7 @@ from typing import Any
 from trunkline_common.base.errors import Failure
 from trunkline_common.base.keys import BrokenSeal
 from trunkline_common.identity.tokens import AUDIENCES, Holder, holder_of, principal_of
-from trunkline_common.model.kinds.trust import RevocationSpec
+from trunkline_common.model.kinds.token_state import RevocationSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.model.unreadable import UnreadableRow
 from trunkline_common.protocol.audit import AuditEvent

@@ -9,8 +9,8 @@ from starlette.responses import Response
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.base.pkce import challenge_of
-from trunkline_common.identity.connections.oauth import Refused, request_tokens
-from trunkline_common.identity.connections.slots import CALLBACK_PATH, LINK_LIFETIME, START_PATH, Slot
+from trunkline_common.identity.connections.oauth import TokenRefused, request_tokens
+from trunkline_common.identity.connections.slots import CALLBACK_PATH, LINK_LIFETIME, START_PATH, AccountSlot
 from trunkline_common.net.outbound import origin_of
 from trunkline_common.protocol.caller import Caller
 from trunkline_policy.access import may_connect
@@ -30,7 +30,7 @@ class _PendingConnection(msgspec.Struct, kw_only=True):
     upstream: UpstreamOAuth
 
 
-def _refusal(auth: Auth, request: Request, slot: Slot, user: Caller) -> Response | None:
+def _refusal(auth: Auth, request: Request, slot: AccountSlot, user: Caller) -> Response | None:
     org = slot.connection.ref.scope.org
     if user.uid != slot.user:
         principal = user.principal if user.org == org else ""
@@ -46,7 +46,7 @@ def _refusal(auth: Auth, request: Request, slot: Slot, user: Caller) -> Response
 async def start(auth: Auth, request: Request) -> Response:
     form = await read_form(auth, request)
     await auth.sync_catalog()
-    slot = Slot.unseal(auth.catalog, auth.store_keys, request.query_params.get("link", ""))
+    slot = AccountSlot.unseal(auth.catalog, auth.store_keys, request.query_params.get("link", ""))
     sign_in = login_and_return(request, slot.connection.ref.scope.org)
     if (user := await auth.signin.caller(request)) is None:
         return redirect(sign_in)
@@ -86,7 +86,7 @@ async def callback(auth: Auth, request: Request) -> Response:
         raise invalid_request("This sign-in has expired or was already used. Open the link again.")
     opened = auth.store_keys.open_text(record.data["sealed"], f"{_KIND} {state}")
     pending = msgspec.json.decode(opened, type=_PendingConnection)
-    slot, upstream = Slot.unseal(auth.catalog, auth.store_keys, pending.sealed_slot), pending.upstream
+    slot, upstream = AccountSlot.unseal(auth.catalog, auth.store_keys, pending.sealed_slot), pending.upstream
     if (user := await auth.signin.caller(request)) is None:
         raise OAuthError("access_denied", "Finish connecting in the browser that began it. Open the link again.", 403)
     if refusal := _refusal(auth, request, slot, user):
@@ -100,7 +100,7 @@ async def callback(auth: Auth, request: Request) -> Response:
     try:
         tokens = await request_tokens(auth.egress, upstream.client, form)
     except Failure as failure:
-        if isinstance(failure, Refused) and failure.code == "invalid_client":
+        if isinstance(failure, TokenRefused) and failure.code == "invalid_client":
             await auth.accounts.forget_registrations(slot.connection, upstream.client.id)
         raise upstream_error(str(failure)) from None
     await auth.accounts.connect(slot, user.principal, tokens)

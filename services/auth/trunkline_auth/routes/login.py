@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from trunkline_common.identity.tokens import principal_of
-from trunkline_common.model.kinds.people import IdentityProviderSpec, UserSpec
-from trunkline_common.model.kinds.places import OrgSpec
+from trunkline_common.model.kinds.containers import OrgSpec
+from trunkline_common.model.kinds.principals import IdentityProviderSpec, UserSpec
 from trunkline_common.model.resource import Scope
 
 from ..browser import local_path, read_form, sign_in

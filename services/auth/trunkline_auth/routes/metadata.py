@@ -4,8 +4,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from trunkline_common.identity.discovery import server_metadata
-from trunkline_common.model.kinds.places import TenantSpec
-from trunkline_common.model.kinds.trust import SigningKeySpec
+from trunkline_common.model.kinds.containers import TenantSpec
+from trunkline_common.model.kinds.token_state import SigningKeySpec
 from trunkline_common.model.resource import Scope
 
 from ..context import Auth

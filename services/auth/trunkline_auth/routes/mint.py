@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from trunkline_common.base import clock
 from trunkline_common.base.keys import BrokenSeal
-from trunkline_common.identity.minting import ORDER_CONTEXT, TOKEN_CONTEXT, MintRequest
+from trunkline_common.identity.minting import REQUEST_CONTEXT, TOKEN_CONTEXT, MintRequest
 from trunkline_common.identity.tokens import AUDIENCES, holder_of
 
 from ..context import Auth
@@ -19,7 +19,7 @@ from ..signing import claims_of
 async def mint(auth: Auth, request: Request) -> Response:
     keys = auth.store_keys
     try:
-        wanted = MintRequest.model_validate_json(keys.open(await read_body(request), ORDER_CONTEXT))
+        wanted = MintRequest.model_validate_json(keys.open(await read_body(request), REQUEST_CONTEXT))
     except BrokenSeal:
         raise OAuthError("access_denied", "Only the platform's own services may use this path.", 403) from None
     if wanted.valid_until < clock.now():

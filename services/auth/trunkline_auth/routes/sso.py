@@ -9,16 +9,16 @@ from starlette.responses import Response
 
 from trunkline_common.base.keys import BrokenSeal
 from trunkline_common.base.pkce import challenge_of
-from trunkline_common.model.kinds.people import IdentityProviderSpec
+from trunkline_common.model.kinds.principals import IdentityProviderSpec
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.model.secrets import reveal
 
-from ..accounts import admit
 from ..browser import local_path, redirect, sign_in
 from ..context import Auth
 from ..endpoints import OAuthParams
 from ..errors import OAuthError, invalid_request
 from ..signin.oidc import OidcProvider
+from ..signin.users import provision_user
 
 CALLBACK_PATH = "/identity_/sso/callback"
 _LIFETIME_SECONDS = 900
@@ -86,7 +86,7 @@ async def callback(auth: Auth, request: Request) -> Response:
     resource, provider = await _provider(auth, attempt)
     provider.check_issuer(params.get("iss"))
     claims = await provider.redeem(params["code"], auth.public_url + CALLBACK_PATH, attempt.verifier, attempt.nonce)
-    user = await admit(auth.catalog, resource, claims)
+    user = await provision_user(auth.catalog, resource, claims)
     response = await sign_in(auth, user, f"identityProvider {attempt.provider}", attempt.next)
     response.delete_cookie(_cookie_name(auth, state), secure=auth.signin.secure, httponly=True)
     return response

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from trunkline_common.model.kinds.people import IdentityProviderSpec
+from trunkline_common.model.kinds.principals import IdentityProviderSpec
 from trunkline_common.model.redirect_uris import is_loopback
 from trunkline_common.net.egress import Egress
 

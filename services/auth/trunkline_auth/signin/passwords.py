@@ -3,7 +3,7 @@
 import asyncio
 import os
 
-from trunkline_common.model.kinds.people import UserSpec
+from trunkline_common.model.kinds.principals import UserSpec
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.model.secrets import password_matches, reveal
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, ValidationError
 
 from trunkline_common.base.errors import Refusal
-from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.kinds.containers import FolderSpec
 from trunkline_common.model.resource import Model, Problem
 from trunkline_common.protocol.json_shape import more_values_than
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from trunkline_common.model.kinds.places import FolderSpec, folder_key
+from trunkline_common.model.kinds.containers import FolderSpec, folder_key
 from trunkline_common.model.resource import Model
 
 from .deps import ActorDep

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import models_json_schema
 
 from trunkline_common.base.errors import Failure
-from trunkline_common.model.kinds.places import FolderSpec, folder_key
+from trunkline_common.model.kinds.containers import FolderSpec, folder_key
 from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.model.resource import CONTAINERS, Kind, Level, Problem, Ref, Resource, Scope, Spec, kinds
 

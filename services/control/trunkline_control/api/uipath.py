@@ -8,7 +8,7 @@ from starlette.datastructures import UploadFile
 from trunkline_common.base.errors import Refusal
 from trunkline_common.bus.presence import Presence
 from trunkline_common.identity.tokens import TOKEN_INVALID
-from trunkline_common.model.kinds.places import TenantSpec, derived_id, key_of
+from trunkline_common.model.kinds.containers import TenantSpec, derived_id, key_of
 from trunkline_common.model.kinds.servers import Server, ServerSpec
 from trunkline_common.model.packages.archive import PACKAGE_INVALID, PackageSettings
 from trunkline_common.model.resource import Ref, Scope, kinds

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common.base.errors import Refusal
-from trunkline_common.model.kinds.places import FolderSpec
+from trunkline_common.model.kinds.containers import FolderSpec
 from trunkline_common.model.resource import Model, Problem, Scope, Tree
 from trunkline_common.protocol.audit import OPERATOR
 from trunkline_common.store.audit_tables import INDEXED, MINUTE, USUAL, events, from_micros, minutes, to_micros, unusual

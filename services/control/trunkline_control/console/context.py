@@ -9,7 +9,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from trunkline_common.model.kinds.places import key_of
+from trunkline_common.model.kinds.containers import key_of
 from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.resource import Ref, Resource, S, Scope, kinds
 from trunkline_common.service.node import Node

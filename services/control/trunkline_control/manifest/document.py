@@ -36,7 +36,7 @@ _HINTS = {
 }
 
 
-class Document:
+class ManifestDocument:
     def __init__(self, text: str | Mapping[str, str], lookup: Lookup) -> None:
         """One text, or several by file name. `lookup` gives the value of a `${NAME}`. Raises `Invalid`."""
         self._root = _YamlReader(lookup).read({"": text} if isinstance(text, str) else text)

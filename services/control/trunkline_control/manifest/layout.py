@@ -8,7 +8,7 @@ from trunkline_common.model.resource import CONTAINERS, Kind, Level, Problem, Re
 from ..declarations import Declaration
 from ..problems import Invalid, Path
 from ..scopes import level_of
-from .document import Document
+from .document import ManifestDocument
 
 API_VERSION = "trunkline/v1"
 
@@ -23,7 +23,7 @@ def collections(scope: Scope) -> dict[str, Kind]:
     }
 
 
-def declarations(document: Document) -> list[Declaration]:
+def declarations(document: ManifestDocument) -> list[Declaration]:
     """What a manifest declares, each container before its contents. Raises `Invalid` if it has the wrong shape."""
     data = document.data
     if not isinstance(data, dict) or data.get("apiVersion") != API_VERSION:

@@ -26,7 +26,7 @@ from trunkline_policy import access
 from trunkline_policy.pipeline import Pipeline
 from trunkline_policy.step import Stage
 from trunkline_policy.steps.disabled import SERVER_DISABLED
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.process.lifetime import JOB_ENDED
 
 from ..settings import JobsSettings
@@ -40,7 +40,7 @@ _table = process_runs.c
 WORKING_INSTANCES = sa.select(_table.instance).where(_table.status == "working")
 
 
-class _ActiveRun(wire.NoStream):
+class _ActiveRun(rpc.NullStream):
     """The `Stream` of a stored run. It keeps the latest progress."""
 
     def __init__(self, run: ProcessRun, revision: int) -> None:
@@ -51,7 +51,7 @@ class _ActiveRun(wire.NoStream):
         self.saved: dict[str, Any] = {}
 
     async def send(self, message: Message) -> None:
-        if message.method == wire.PROGRESS:
+        if message.method == rpc.PROGRESS:
             self.state["progress"] = message.field("params")
 
     def fail(self, failure: Failure) -> None:
@@ -80,13 +80,13 @@ class AgenticRuns:
         row = {
             "id": run_id,
             "owner": owner_of(run.server.uid, run.caller),
-            "folder": run.recipe.folder.folder,
-            "process": run.recipe.name,
+            "folder": run.config.folder.folder,
+            "process": run.config.name,
             "instance": self._node.id,
             "status": "working",
             "created": now,
             "updated": now,
-            "expires": now + settings.jobs_install_timeout + run.recipe.limits.job + settings.jobs_retention,
+            "expires": now + settings.jobs_install_timeout + run.config.limits.job + settings.jobs_retention,
         }
         with suppress(*UNAVAILABLE):
             async with self._node.store.write() as connection:
@@ -120,7 +120,7 @@ class AgenticRuns:
         if (server := catalog.by_uid(ServerSpec, run.server.uid)) is None:
             raise Refusal(JOB_ENDED, _SERVER_GONE)
         self._pipeline.admit(server, run.caller)
-        access.require(catalog, as_of_now(catalog, run.caller, revision), run.recipe.folder, *PERMISSIONS)
+        access.require(catalog, as_of_now(catalog, run.caller, revision), run.config.folder, *PERMISSIONS)
 
     async def keep_stored(self) -> None:
         while True:

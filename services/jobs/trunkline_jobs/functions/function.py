@@ -9,7 +9,7 @@ from typing import Any
 from trunkline_common.base.errors import Failure
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.results import Result
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.process.framing import LineSplitter
 from trunkline_runtime.process.launcher import Ending, Process
 from trunkline_runtime.process.lifetime import SERVER_EXITED
@@ -29,12 +29,12 @@ def command_for(function: str) -> list[str]:
 
 
 async def run_function(backend: Backend, run: ProcessRun) -> Result:
-    process = await backend.launch(run.recipe, run.caller)
+    process = await backend.launch(run.config, run.caller)
     job = run.job = process.job
     ending: Ending = "closed"
     answer = None
     try:
-        async with asyncio.timeout(run.recipe.limits.job):
+        async with asyncio.timeout(run.config.limits.job):
             process.stdin.write(rawjson.encode(run.arguments) + b"\n")
             answer = await _read_answer(process, job, run)
         ending = "exited"
@@ -55,7 +55,7 @@ async def run_function(backend: Backend, run: ProcessRun) -> Result:
 
 async def _read_answer(process: Process, job: Job, run: ProcessRun) -> dict[str, Any] | None:
     """The runner's last line, or None if it ends without one."""
-    splitter = LineSplitter(run.recipe.limits.message)
+    splitter = LineSplitter(run.config.limits.message)
     while chunk := await process.stdout.read(2**16):
         lines = splitter.feed(chunk)
         if splitter.overflowed:
@@ -63,7 +63,7 @@ async def _read_answer(process: Process, job: Job, run: ProcessRun) -> dict[str,
         for line in lines:
             event = {}
             with suppress(ValueError, RecursionError):
-                event = wire.as_object(rawjson.value(line))
+                event = rpc.as_object(rawjson.value(line))
             if "output" in event or "error" in event:
                 return event
             if "progress" in event:

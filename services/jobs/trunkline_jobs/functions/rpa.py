@@ -10,21 +10,21 @@ from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.results import Result
 from trunkline_common.protocol.tunnels import NOT_CONNECTED
 from trunkline_common.store.jobs import JobEnding
-from trunkline_runtime import wire
-from trunkline_runtime.tunnel.reach import Reach
+from trunkline_runtime import rpc
+from trunkline_runtime.tunnel.relay_client import RelayClient
 
 from ..job import Job
 from ..registry import JobRegistry
 from .run import ProcessRun
 
 
-async def run_on_robot(reach: Reach, registry: JobRegistry, run: ProcessRun) -> Result:
+async def run_on_robot(reach: RelayClient, registry: JobRegistry, run: ProcessRun) -> Result:
     """The process's variables are not sent: only the robot's own file sets the environment of its commands."""
-    name, package = run.recipe.name, run.runnable.package.spec
-    group = robots_of(run.recipe.folder, name)
+    name, package = run.config.name, run.runnable.package.spec
+    group = robots_of(run.config.folder, name)
     if not reach.connected(group):
         raise Refusal(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
-    job = run.job = await registry.admit(run.recipe, run.caller)
+    job = run.job = await registry.admit(run.config, run.caller)
     ending: JobEnding = "closed"
     exit_code = None
     try:
@@ -38,9 +38,9 @@ async def run_on_robot(reach: Reach, registry: JobRegistry, run: ProcessRun) -> 
         )
         message = Message.build(id=1, method=RUN, params=dict(robot_job))
         request = Request("POST", message, owner_of(run.server.uid, run.caller.starter or run.caller), run.trace)
-        async with asyncio.timeout(run.recipe.limits.job):
+        async with asyncio.timeout(run.config.limits.job):
             response = await job.unless_stopped(reach.endpoint(group).handle(request, _RobotStream(run, job)))
-        answer = wire.as_object(response.message and response.message.field("result"))
+        answer = rpc.as_object(response.message and response.message.field("result"))
         if "output" not in answer and "error" not in answer:
             raise Failure(BAD_REPLY, "The robot gave neither output nor an error.")
         ending, code = "exited", answer.get("exitCode")
@@ -71,7 +71,7 @@ class _RobotStream:
             self._job.run(self._run.caller)
 
     async def send(self, message: Message) -> None:
-        if message.method == wire.PROGRESS:
+        if message.method == rpc.PROGRESS:
             await self._run.progress(self._job, *map(message.param, ("progress", "total", "message")))
         else:
             await self._run.log(self._job, "info", message.param("data"))

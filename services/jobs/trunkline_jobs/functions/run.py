@@ -14,11 +14,11 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.results import Result, output, tool_error
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.process.lifetime import JOB_ENDED, JOB_TIMEOUT
 
+from ..config import JobConfig
 from ..job import Job
-from ..recipe import Recipe
 
 _MAX_TEXT_LENGTH = 4000
 _MAX_DEPTH = 100
@@ -30,7 +30,7 @@ class ProcessRun:
 
     server: Server
     runnable: Runnable
-    recipe: Recipe
+    config: JobConfig
     arguments: dict[str, Any]
     caller: Caller
     trace: dict[str, str]
@@ -43,13 +43,13 @@ class ProcessRun:
             self._last_progress = done
             params = {"progress": done} | ({"total": total} if _is_number(total) else {})
             params |= {} if text is None else {"message": _masked(job, text)}
-            await self.stream.send(Message.build(method=wire.PROGRESS, params=params))
+            await self.stream.send(Message.build(method=rpc.PROGRESS, params=params))
 
     async def log(self, job: Job, level: Any, text: Any) -> None:
         for line in str(text).splitlines():
             job.log.add(f"{str(level).upper()} {line}".encode(errors="replace"))
-        params = {"level": level, "logger": self.recipe.name, "data": _masked(job, text)}
-        await self.stream.send(Message.build(method=wire.LOG, params=params))
+        params = {"level": level, "logger": self.config.name, "data": _masked(job, text)}
+        await self.stream.send(Message.build(method=rpc.LOG, params=params))
 
     def result(self, job: Job, answer: dict[str, Any]) -> Result:
         """`answer` has an `output` or an `error`."""
@@ -64,14 +64,14 @@ class ProcessRun:
     @property
     def max_output(self) -> int:
         """A result holds the output twice: as structured content, and escaped as text."""
-        return self.recipe.limits.message // 4
+        return self.config.limits.message // 4
 
     def too_large(self, job: Job) -> Failure:
         text = f"The process's output is over {format_size(self.max_output)}, or nested over {_MAX_DEPTH} deep."
         return Failure(REPLY_TOO_LARGE, text, data={"jobId": job.id})
 
     def overdue(self, job: Job) -> Failure:
-        text = f"The process passed its limit of {format_duration(self.recipe.limits.job)}."
+        text = f"The process passed its limit of {format_duration(self.config.limits.job)}."
         return Failure(JOB_TIMEOUT, text, data=job.details(self.caller))
 
     def stopped(self, job: Job) -> Failure:

@@ -9,12 +9,12 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.results import Result
 from trunkline_common.service.node import Node
 from trunkline_policy import access
-from trunkline_runtime import wire
-from trunkline_runtime.tunnel.reach import Reach
+from trunkline_runtime import rpc
+from trunkline_runtime.tunnel.relay_client import RelayClient
 
 from .. import orphans
 from ..backend import Backend
-from ..recipe import Recipes
+from ..config import JobConfigs
 from ..registry import JobRegistry
 from ..settings import JobsSettings
 from .agentic import WORKING_INSTANCES, AgenticRuns
@@ -28,10 +28,10 @@ _EXPIRE_SECONDS = 600
 
 class ProcessRunner:
     def __init__(
-        self, node: Node, settings: JobsSettings, recipes: Recipes, backend: Backend, registry: JobRegistry
+        self, node: Node, settings: JobsSettings, configs: JobConfigs, backend: Backend, registry: JobRegistry
     ) -> None:
-        self._node, self._recipes, self._backend, self._registry = node, recipes, backend, registry
-        self._reach = Reach(node)
+        self._node, self._configs, self._backend, self._registry = node, configs, backend, registry
+        self._reach = RelayClient(node)
         self._agentic = AgenticRuns(node, settings, self._execute)
 
     def start(self) -> None:
@@ -58,15 +58,15 @@ class ProcessRunner:
         access.require(self._node.catalog, caller, wanted.folder, *PERMISSIONS)
         target = runnable(self._node.catalog, wanted.folder, wanted.process)
         command = command_for(target.entry.function) if target.entry.function else []
-        recipe = self._recipes.for_process(wanted.folder, wanted.process, command)
-        limit = target.process.spec.timeout or (_AGENTIC_SECONDS if target.type == "agentic" else recipe.limits.job)
-        env = {"TRACEPARENT": request.headers["traceparent"]} | recipe.env
-        recipe = replace(recipe, env=env, limits=replace(recipe.limits, job=limit))
-        run = ProcessRun(server, target, recipe, wanted.arguments, caller, wire.trace_of(request.headers), stream)
+        config = self._configs.for_process(wanted.folder, wanted.process, command)
+        limit = target.process.spec.timeout or (_AGENTIC_SECONDS if target.type == "agentic" else config.limits.job)
+        env = {"TRACEPARENT": request.headers["traceparent"]} | config.env
+        config = replace(config, env=env, limits=replace(config.limits, job=limit))
+        run = ProcessRun(server, target, config, wanted.arguments, caller, rpc.trace_of(request.headers), stream)
         if message.method == START:
             await self._agentic.start(wanted.run_id, run)
-            return Response(200, wire.result_for(message, {}))
-        return Response(200, wire.result_for(message, await self._execute(run)))
+            return Response(200, rpc.result_for(message, {}))
+        return Response(200, rpc.result_for(message, await self._execute(run)))
 
     async def _execute(self, run: ProcessRun) -> Result:
         if run.runnable.type == "rpa":

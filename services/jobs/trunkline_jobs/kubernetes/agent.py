@@ -19,8 +19,8 @@ from trunkline_runtime.tunnel.link import SocketClosed
 from trunkline_runtime.tunnel.sockets import dial
 
 from ..installing import QUIET, install_steps
-from .link import CHUNK, Channel, Link
-from .protocol import PATIENCE, Channels, Order, Report
+from .link import CHUNK, PodChannel, PodLink
+from .protocol import RECONNECT_SECONDS, Channels, PodCommand, Report
 
 _MAX_QUEUED_LOG_LINES = 1000
 
@@ -28,7 +28,7 @@ _MAX_QUEUED_LOG_LINES = 1000
 class PodAgent:
     def __init__(self) -> None:
         self._background = TaskSet()
-        self._link = Link(lambda channel: self._background.start(self._connect(channel)))
+        self._link = PodLink(lambda channel: self._background.start(self._connect(channel)))
         self._channels = Channels(self._link)
         self._reports: asyncio.Queue[bytes] = asyncio.Queue()
         self._stop = asyncio.Event()
@@ -48,18 +48,18 @@ class PodAgent:
         sys.exit(gave_up)
 
     async def _dial(self, url: str, token: str) -> str:
-        own_id, deadline, why = os.urandom(16), time.monotonic() + PATIENCE, ""
+        own_id, deadline, why = os.urandom(16), time.monotonic() + RECONNECT_SECONDS, ""
         while time.monotonic() < deadline:
             try:
                 async with dial(url, token, direct=True, ping_interval=10) as socket:
                     await socket.send(own_id)
                     await socket.receive()
                     await self._link.carry(socket.send, socket.receive_bytes)
-                    deadline = time.monotonic() + PATIENCE
+                    deadline = time.monotonic() + RECONNECT_SECONDS
             except SocketClosed as closed:
                 why = str(closed)
             await asyncio.sleep(0.25)
-        return f"no link through the relay for {PATIENCE:g} s: {why}"
+        return f"no link through the relay for {RECONNECT_SECONDS:g} s: {why}"
 
     def _report(self, kind: Report, content: bytes = b"") -> None:
         if kind is not Report.LINE or self._reports.qsize() < _MAX_QUEUED_LOG_LINES:
@@ -73,7 +73,7 @@ class PodAgent:
             await self._channels.control.send(await self._reports.get())
 
     async def _work(self) -> None:
-        order = msgspec.json.decode(await self._channels.control.receive_whole(), type=Order)
+        order = msgspec.json.decode(await self._channels.control.receive_whole(), type=PodCommand)
         self._background.start(self._channels.control.receive()).add_done_callback(lambda _: self._stop.set())
         self._address = order.address
         env = (
@@ -134,7 +134,7 @@ class PodAgent:
                 return self._report(Report.LISTENING)
             await asyncio.sleep(0.05)
 
-    async def _connect(self, channel: Channel) -> None:
+    async def _connect(self, channel: PodChannel) -> None:
         assert self._address, "only a server that speaks HTTP gets connections"
         try:
             await channel.splice(*await asyncio.open_connection(*self._address))

@@ -16,14 +16,14 @@ _GROUPS = {"jobs": "apis/batch", "networkpolicies": "apis/networking.k8s.io"}
 _TIMEOUT = 15
 
 
-class ApiError(Exception):
+class KubernetesError(Exception):
     def __init__(self, text: str, status: int | None = None) -> None:
         super().__init__(text)
         self.status = status
         """None if there was no answer."""
 
 
-class Api:
+class KubernetesApi:
     def __init__(self, settings: KubernetesSettings) -> None:
         self._settings = settings
         self._token = settings.kubernetes_account_dir / "token"
@@ -44,7 +44,7 @@ class Api:
         """Its pod, Secret and NetworkPolicy go with it."""
         try:
             await self._request("DELETE", f"jobs/{name}", params={"propagationPolicy": "Background"})
-        except ApiError as error:
+        except KubernetesError as error:
             if error.status != 404:
                 raise
 
@@ -60,7 +60,7 @@ class Api:
                 response = await self._http.request(verb, url, headers=headers, **options)
             body: Object = response.json()
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            raise ApiError(f"the Kubernetes API does not answer ({type(error).__name__})") from error
+            raise KubernetesError(f"the Kubernetes API does not answer ({type(error).__name__})") from error
         if not response.is_success:
-            raise ApiError(body.get("message", f"status {response.status_code}"), response.status_code)
+            raise KubernetesError(body.get("message", f"status {response.status_code}"), response.status_code)
         return body

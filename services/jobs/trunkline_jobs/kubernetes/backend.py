@@ -24,15 +24,15 @@ from trunkline_runtime.process.launcher import Claim
 
 from .. import orphans
 from ..backend import ServerJobs
+from ..config import JobConfig
 from ..job import Job
-from ..recipe import Recipe
 from ..registry import JobRegistry
 from ..settings import JobsSettings
-from .api import Api, ApiError
+from .api import KubernetesApi, KubernetesError
 from .network import PodNetwork, pod_network
 from .objects import INSTANCE_LABEL, Objects, name_of
 from .pod import Pod
-from .protocol import Order
+from .protocol import PodCommand
 from .settings import KubernetesSettings
 
 log = logging.getLogger(__name__)
@@ -52,21 +52,21 @@ class KubernetesBackend:
         self.app = Router([WebSocketRoute("/pods/{job}", self._attach)])
 
     async def start(self) -> None:
-        self._api = Api(self._kubernetes)
+        self._api = KubernetesApi(self._kubernetes)
         try:
             await self._reconcile()
-        except ApiError as error:
+        except KubernetesError as error:
             raise SettingsError(f"TRUNKLINE_KUBERNETES_URL: cannot list the Jobs there: {error}") from None
         orphans.on_peer_death(self._node, self._reconcile)
         self._node.tasks.every(orphans.CHECK_SECONDS, self._reconcile)
 
-    def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
-        launcher = _PodLauncher(self, recipe)
-        return HostedEndpoint(launcher, recipe.limits, launcher.url, on_change)
+    def serve(self, config: JobConfig, on_change: Callable[[], None]) -> ServerJobs:
+        launcher = _PodLauncher(self, config)
+        return HostedEndpoint(launcher, config.limits, launcher.url, on_change)
 
-    async def launch(self, recipe: Recipe, caller: Caller | None) -> Pod:
-        self._objects.check(recipe.options)
-        job = await self._registry.admit(recipe, caller)
+    async def launch(self, config: JobConfig, caller: Caller | None) -> Pod:
+        self._objects.check(config.options)
+        job = await self._registry.admit(config, caller)
         pod = self._pods[name_of(job)] = Pod(job, self._api, lambda: self._remove(job))
         try:
             await job.unless_stopped(self._start(pod))
@@ -81,23 +81,23 @@ class KubernetesBackend:
         return pod
 
     async def _start(self, pod: Pod) -> None:
-        job, recipe = pod.job, pod.job.recipe
-        identity, passed_on = await job.identity(), network_env.passed_on(self._settings.jobs_pass_env)
-        url = urlsplit(recipe.url) if recipe.url else None
+        job, config = pod.job, pod.job.config
+        identity, passed_on = await job.identity(), network_env.inherited_env(self._settings.jobs_pass_env)
+        url = urlsplit(config.url) if config.url else None
         address = ((url.hostname or "").replace("0.0.0.0", "127.0.0.1"), url.port or 80) if url else None
         network = await self._network(job, passed_on)
-        offline = _OFFLINE if recipe.options.network == [] else {}
+        offline = _OFFLINE if config.options.network == [] else {}
         await pod.start(
             self._objects.job(job, network),
             network,
             await job.pod_token(),
-            Order(recipe.command, identity | passed_on | offline | recipe.env, _certificates(recipe), address),
-            await read_package(self._node.store, recipe.package) if recipe.package else b"",
+            PodCommand(config.command, identity | passed_on | offline | config.env, _certificates(config), address),
+            await read_package(self._node.store, config.package) if config.package else b"",
             (self._kubernetes.kubernetes_start_timeout, self._settings.jobs_install_timeout),
         )
 
     async def _network(self, job: Job, env: dict[str, str]) -> PodNetwork | None:
-        listed = job.recipe.options.network
+        listed = job.config.options.network
         if listed is None:
             return None
         job.log.add(b"job.network binds this pod's install too: list the package index, or use job.image.")
@@ -105,7 +105,7 @@ class KubernetesBackend:
             listed,
             self._kubernetes.kubernetes_egress,
             proxied=any(env.get(name) or env.get(name.lower()) for name in ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")),
-            platform=urlsplit(self._node.settings.public_url).hostname if job.recipe.gets_token else None,
+            platform=urlsplit(self._node.settings.public_url).hostname if job.config.gets_token else None,
         )
 
     async def _attach(self, connection: WebSocket) -> None:
@@ -119,7 +119,7 @@ class KubernetesBackend:
         async def delete() -> None:
             try:
                 await self._api.delete_job(name_of(job))
-            except ApiError as error:
+            except KubernetesError as error:
                 log.warning("the Job %s stays until it is reconciled: %s", name_of(job), error)
 
         del self._pods[name_of(job)]
@@ -144,25 +144,25 @@ class KubernetesBackend:
             await self._api.close()
 
 
-def _certificates(recipe: Recipe) -> dict[str, bytes]:
+def _certificates(config: JobConfig) -> dict[str, bytes]:
     """A pod has none of the service's volumes, so the files are sent with its command."""
-    files = {name: Path(os.environ.get(name, "")) for name in network_env.CA_VARIABLES if name not in recipe.env}
+    files = {name: Path(os.environ.get(name, "")) for name in network_env.CA_VARIABLES if name not in config.env}
     return {name: path.read_bytes() for name, path in files.items() if path.is_file()}
 
 
 class _PodLauncher:
     """A server that speaks HTTP in its pod is reached through a loopback port here, which `url` names."""
 
-    def __init__(self, backend: KubernetesBackend, recipe: Recipe) -> None:
-        self._backend, self._recipe = backend, recipe
+    def __init__(self, backend: KubernetesBackend, config: JobConfig) -> None:
+        self._backend, self._recipe = backend, config
         self.url: str | None = None
-        if recipe.url:
+        if config.url:
             reservation = socket.socket()  # bound but never listening, so the port stays ours between pods
             weakref.finalize(self, reservation.close)
             reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
             reservation.bind(("127.0.0.1", 0))
             self._port: int = reservation.getsockname()[1]
-            self.url = urlsplit(recipe.url)._replace(netloc=f"127.0.0.1:{self._port}").geturl()
+            self.url = urlsplit(config.url)._replace(netloc=f"127.0.0.1:{self._port}").geturl()
 
     async def launch(self, claim: Claim | None) -> Pod:
         pod = await self._backend.launch(self._recipe, claim.caller if claim else None)

@@ -20,8 +20,8 @@ class ProtocolViolation(Exception):
     """The other side violated the protocol."""
 
 
-class Channel:
-    def __init__(self, on_change: "Callable[[Channel], None]", number: int) -> None:
+class PodChannel:
+    def __init__(self, on_change: "Callable[[PodChannel], None]", number: int) -> None:
         self.number = number
         self._on_change = on_change
         self._unacknowledged: deque[tuple[int, bytes]] = deque()
@@ -102,21 +102,21 @@ class Channel:
             self._inbox.put_nowait(data)
 
 
-class Link:
-    def __init__(self, on_channel: Callable[[Channel], object] | None = None) -> None:
+class PodLink:
+    def __init__(self, on_channel: Callable[[PodChannel], object] | None = None) -> None:
         """Without `on_channel`, the other side may open no channels."""
         self.down = asyncio.Event()
         """Set while there is no connection."""
         self.down.set()
         self._on_channel = on_channel
-        self._channels: list[Channel] = []
-        self._changed: dict[Channel, None] = {}
+        self._channels: list[PodChannel] = []
+        self._changed: dict[PodChannel, None] = {}
         self._wake = asyncio.Event()
         self._pumps: list[asyncio.Task[None]] = []
 
-    def open(self) -> Channel:
+    def open(self) -> PodChannel:
         """Channels are matched by the order in which they are opened."""
-        self._channels.append(Channel(self._mark_changed, len(self._channels)))
+        self._channels.append(PodChannel(self._mark_changed, len(self._channels)))
         return self._channels[-1]
 
     async def carry(self, send: Callable[[bytes], Awaitable[None]], receive: Callable[[], Awaitable[bytes]]) -> None:
@@ -138,7 +138,7 @@ class Link:
             task.cancel()
         self.down.set()
 
-    def _mark_changed(self, channel: Channel) -> None:
+    def _mark_changed(self, channel: PodChannel) -> None:
         self._changed[channel] = None
         self._wake.set()
 

@@ -52,7 +52,7 @@ class Objects:
         raise Refusal(JOB_NOT_ALLOWED, f"On this installation, the server's {text}.")
 
     def job(self, job: Job, network: PodNetwork | None) -> Object:
-        folder = job.recipe.folder
+        folder = job.config.folder
         metadata = {
             "labels": {
                 "app.kubernetes.io/name": "trunkline-job",
@@ -60,7 +60,7 @@ class Objects:
                 INSTANCE_LABEL: self._instance,
                 **({_NETWORK_LABEL: name_of(job)} if network else {}),
             },
-            "annotations": {"trunkline/server": f"{folder.org}/{folder.tenant}/{folder.folder}/{job.recipe.name}"},
+            "annotations": {"trunkline/server": f"{folder.org}/{folder.tenant}/{folder.folder}/{job.config.name}"},
         }
         aliases = {"hostAliases": network.host_aliases} if network else {}
         spec = {
@@ -72,7 +72,7 @@ class Objects:
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name_of(job), **metadata}, "spec": spec}
 
     def _pod(self, job: Job) -> Object:
-        settings, options = self._settings, job.recipe.options
+        settings, options = self._settings, job.config.options
         resources = {
             "cpu": f"{math.ceil((options.resources.cpu or settings.kubernetes_cpu) * 1000)}m",
             "memory": str(options.resources.memory or settings.kubernetes_memory),

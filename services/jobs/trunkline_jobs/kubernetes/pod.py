@@ -21,11 +21,11 @@ from trunkline_runtime.process.child import CANNOT_START
 from ..backend import JobProcess
 from ..job import Job
 from ..local.installs import INSTALL_FAILED
-from .api import Api, ApiError, Object
-from .link import Link
+from .api import KubernetesApi, KubernetesError, Object
+from .link import PodLink
 from .network import PodNetwork
 from .objects import name_of, network_policy, token_secret
-from .protocol import PATIENCE, Channels, Order, Report
+from .protocol import RECONNECT_SECONDS, Channels, PodCommand, Report
 from .status import status_of
 
 POD_FAILED = Reason("pod_failed", 502, "The job's pod could not start. The message has what Kubernetes said.")
@@ -38,10 +38,10 @@ _EXIT_SECONDS = 5.0  # the agent gives a server three seconds to end
 class Pod(JobProcess):
     """Usable once `start` has returned. Whatever comes from the pod is untrusted."""
 
-    def __init__(self, job: Job, api: Api, on_end: Callable[[], object]) -> None:
+    def __init__(self, job: Job, api: KubernetesApi, on_end: Callable[[], object]) -> None:
         self.job = job
         self._api, self._on_end = api, on_end
-        self._link = Link()
+        self._link = PodLink()
         self._channels = Channels(self._link)
         self._background = TaskSet()
         self._token, self._agent_id = "", b""
@@ -56,7 +56,7 @@ class Pod(JobProcess):
         spec: Object,
         network: PodNetwork | None,
         token: str,
-        order: Order,
+        order: PodCommand,
         package: bytes,
         timeouts: tuple[float, float],
     ) -> None:
@@ -67,7 +67,7 @@ class Pod(JobProcess):
             if network:  # before the Secret, without which the pod does not start
                 await self._api.create("networkpolicies", network_policy(created, network))
             await self._api.create("secrets", token_secret(created, token))
-        except ApiError as error:
+        except KubernetesError as error:
             busy = error.status is None or error.status == 429 or error.status >= 500
             raise Refusal(KUBERNETES_UNAVAILABLE if busy else POD_FAILED, f"No pod could be created: {error}") from None
         ours, theirs = socket.socketpair()
@@ -171,7 +171,7 @@ class Pod(JobProcess):
             while await asyncio.sleep(pause, True) and self._link.down.is_set():
                 pause = min(2 * pause, 2)
                 status = await status_of(self._api, name_of(self.job), has_run=bool(agent_id))
-                late = time.monotonic() - since > (PATIENCE if agent_id else start_timeout)
+                late = time.monotonic() - since > (RECONNECT_SECONDS if agent_id else start_timeout)
                 if status.final or (late and self._link.down.is_set()):
                     if not self._exited.is_set():
                         self._lost, self._exit_code = status.why, status.exit_code

@@ -4,13 +4,13 @@ from enum import Enum
 
 import msgspec
 
-from .link import Link
+from .link import PodLink
 
-PATIENCE = 30.0
+RECONNECT_SECONDS = 30.0
 """How long either side waits for a new connection before it assumes that the other is gone."""
 
 
-class Order(msgspec.Struct):
+class PodCommand(msgspec.Struct):
     command: tuple[str, ...]
     env: dict[str, str]
     certificates: dict[str, bytes]
@@ -31,8 +31,8 @@ class Report(Enum):
 
 
 class Channels:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: PodLink) -> None:
         self.control = link.open()
-        """The `Order`, then one frame that means stop. Reports come back."""
+        """The `PodCommand`, then one frame that means stop. Reports come back."""
         self.package = link.open()
         self.stdio = link.open()

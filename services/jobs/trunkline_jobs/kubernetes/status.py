@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .api import Api, ApiError, Object
+from .api import KubernetesApi, KubernetesError, Object
 
 _FATAL_REASONS = {
     *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"),
@@ -17,7 +17,7 @@ class PodStatus(NamedTuple):
     exit_code: int | None = None
 
 
-async def status_of(api: Api, name: str, *, has_run: bool) -> PodStatus:
+async def status_of(api: KubernetesApi, name: str, *, has_run: bool) -> PodStatus:
     try:
         if pods := await api.find("pods", labelSelector=f"batch.kubernetes.io/job-name={name}"):
             return _of_pod(pods[0]["status"])
@@ -25,7 +25,7 @@ async def status_of(api: Api, name: str, *, has_run: bool) -> PodStatus:
             return PodStatus("it was deleted", final=True)
         if refusals := await api.find("events", fieldSelector=f"involvedObject.name={name},reason=FailedCreate"):
             return PodStatus(refusals[-1]["message"], final=True)
-    except ApiError as error:
+    except KubernetesError as error:
         return PodStatus(str(error))
     return PodStatus("Kubernetes has not created it")
 

@@ -22,11 +22,11 @@ from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.local_http import port_of
 from trunkline_runtime.process.child import Child
 from trunkline_runtime.process.launcher import Claim
-from trunkline_runtime.process.network_env import passed_on
+from trunkline_runtime.process.network_env import inherited_env
 
 from ..backend import JobProcess, ServerJobs
+from ..config import JobConfig
 from ..job import Job
-from ..recipe import Recipe
 from ..registry import JobRegistry
 from ..settings import JobsSettings
 from . import host
@@ -70,7 +70,7 @@ class LocalBackend:
     ) -> None:
         self._common, self._settings, self._store, self._registry = common, settings, store, registry
         self._standalone = standalone
-        self._env = passed_on(settings.jobs_pass_env)
+        self._env = inherited_env(settings.jobs_pass_env)
         # Read anew, since `trunkline up` adds loopback to the node's list for the sake of remote servers.
         self._egress_allow = EgressSettings.load().egress_allow
         self._temporary = tempfile.TemporaryDirectory(prefix="trunkline-jobs-")
@@ -107,20 +107,20 @@ class LocalBackend:
         private = host.private_paths(self._root, Path(self._temporary.name), self._common.data_dir, file)
         return await working_sandbox(self._settings, self._root, self._programs, private)
 
-    def serve(self, recipe: Recipe, on_change: Callable[[], None]) -> ServerJobs:
+    def serve(self, config: JobConfig, on_change: Callable[[], None]) -> ServerJobs:
         isolated = self._sandbox is None or self._sandbox.isolated
-        served = Served(port_of(recipe.url), next(self._sockets)) if recipe.url and isolated else None
-        launcher = _Launcher(self, recipe, served)
-        return HostedEndpoint(launcher, recipe.limits, recipe.url, on_change, served.socket if served else None)
+        served = Served(port_of(config.url), next(self._sockets)) if config.url and isolated else None
+        launcher = _Launcher(self, config, served)
+        return HostedEndpoint(launcher, config.limits, config.url, on_change, served.socket if served else None)
 
-    async def launch(self, recipe: Recipe, caller: Caller | None, served: Served | None = None) -> LocalJob:
+    async def launch(self, config: JobConfig, caller: Caller | None, served: Served | None = None) -> LocalJob:
         if not (self._sandbox and self._installs):
             raise Refusal(NO_SANDBOX, self._sandbox_error)
-        job = await self._registry.admit(recipe, caller)
+        job = await self._registry.admit(config, caller)
         try:
             async with AsyncExitStack() as stack:
-                for_install, for_job = await self._networks(recipe)
-                command = await job.unless_stopped(self._installs.ready(recipe, for_install, job.log, stack))
+                for_install, for_job = await self._networks(config)
+                command = await job.unless_stopped(self._installs.ready(config, for_install, job.log, stack))
                 env = {**await job.identity(), **command.env}
                 command = replace(command, env=env, network=for_job, served=served)
                 running = await stack.enter_async_context(self._sandbox.run(command, job.log.add))
@@ -135,14 +135,14 @@ class LocalBackend:
         job.run(caller)
         return LocalJob(job, running.child, resources)
 
-    async def _networks(self, recipe: Recipe) -> tuple[NetworkPolicy, NetworkPolicy]:
+    async def _networks(self, config: JobConfig) -> tuple[NetworkPolicy, NetworkPolicy]:
         """The policy of the install, which `job.network` does not narrow, and that of the job."""
         async with self._finding_indexes:
             if self._indexes is None:  # asking npm takes too long to do at the start
                 self._indexes = await asyncio.to_thread(origins.indexes, self._env, self._programs)
         policy = partial(NetworkPolicy, self._egress_allow, indexes=self._indexes, proxies=origins.proxies(self._env))
-        platform = Origin.of(self._common.public_url) if recipe.gets_token else None
-        return policy(), policy(recipe.options.network, platform=platform)
+        platform = Origin.of(self._common.public_url) if config.gets_token else None
+        return policy(), policy(config.options.network, platform=platform)
 
     async def tidy(self) -> None:
         await asyncio.to_thread(self._caches.expire, self._settings.jobs_cache_retention)
@@ -156,8 +156,8 @@ class LocalBackend:
 @dataclass(frozen=True)
 class _Launcher:
     backend: LocalBackend
-    recipe: Recipe
+    config: JobConfig
     served: Served | None
 
     async def launch(self, claim: Claim | None) -> LocalJob:
-        return await self.backend.launch(self.recipe, claim.caller if claim else None, self.served)
+        return await self.backend.launch(self.config, claim.caller if claim else None, self.served)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from trunkline_common.base.errors import Reason, Refusal
 
-from ..recipe import Recipe
+from ..config import JobConfig
 from . import host
 
 CACHE_FULL = Reason("cache_full", 503, "The jobs service has no room on its disk for another install.")
@@ -28,9 +28,9 @@ class Caches:
         self._root, self._max_bytes = root, max_bytes
         self._keeping = asyncio.Lock()
 
-    def prefix(self, recipe: Recipe, key: str) -> Path:
+    def prefix(self, config: JobConfig, key: str) -> Path:
         """What the paths of all installs with this key start with."""
-        return self._root / recipe.folder.org / recipe.folder_uid / key
+        return self._root / config.folder.org / config.folder_uid / key
 
     async def keep(self, entry: Path, outputs: Mapping[Path, Path]) -> None:
         """Complete the entry, replacing its folders with what the install made of them."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
 from trunkline_common.protocol.redaction import Redactor
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.http.replies import UNAUTHORIZED
 
 from .logins import ANSWER_PREFIX, AccountLogin
@@ -24,12 +24,12 @@ class RequireAccount:
         message = request.message
         question = await self._login_of(request).ensure(message)
         if message and question:
-            return Response(200, wire.result_for(message, question))
+            return Response(200, rpc.result_for(message, question))
         if message and "inputResponses" in message.params:
-            answers = wire.as_object(message.param("inputResponses"))
+            answers = rpc.as_object(message.param("inputResponses"))
             if answers and all(key.startswith(ANSWER_PREFIX) for key in answers):
                 request = replace(
-                    request, message=message.replace(params=wire.without(message.params, "inputResponses"))
+                    request, message=message.replace(params=rpc.without(message.params, "inputResponses"))
                 )
         return await self._inner.handle(request, stream)
 

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
-from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.identity.connections.slots import AccountSlot
 from trunkline_common.model.kinds.connections import ConnectionSpec
 from trunkline_common.model.resource import Scope
 from trunkline_common.model.secrets import revealed
@@ -13,7 +13,7 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY
 from trunkline_policy import access
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.http.replies import UNAUTHORIZED
 
 from .token_cache import TokenCache
@@ -57,7 +57,7 @@ class AccountLogin:
         if connection.spec.mode == "perUser":
             require_user(caller, f"The connection {name}")
         self._tokens, self._catalog, self._name, self._caller = tokens, tokens.catalog, name, caller
-        self._slot = Slot(revealed(connection, tokens.keys), destination, is_server, caller.uid)
+        self._slot = AccountSlot(revealed(connection, tokens.keys), destination, is_server, caller.uid)
 
     async def token(self, rejected: str | None = None) -> str:
         token = await self._tokens.token(self._slot, rejected)
@@ -97,15 +97,15 @@ class AccountLogin:
         if message.method == "initialize" and _supports_url_elicitation(message.param("capabilities")):
             elicitations = [question | {"elicitationId": secrets.token_urlsafe(12)}]
             raise Refusal(CONNECTION_ELICITED, str(failure), data=failure.data | {"elicitations": elicitations})
-        may_ask = message.method in wire.MAY_ASK and "requestState" not in message.params
+        may_ask = message.method in rpc.MAY_ASK and "requestState" not in message.params
         if not (may_ask and _supports_url_elicitation(message.meta_value(CAPABILITIES_KEY))):
             raise failure
         key = ANSWER_PREFIX + self._slot.ref.name
-        answer = wire.as_object(message.param("inputResponses")).get(key)
+        answer = rpc.as_object(message.param("inputResponses")).get(key)
         if answer is None:
             request = {"method": "elicitation/create", "params": question}
             return {"resultType": "input_required", "inputRequests": {key: request}}
-        if wire.as_object(answer).get("action") != "accept":
+        if rpc.as_object(answer).get("action") != "accept":
             raise failure
         for _ in range(int(_SIGN_IN_SECONDS / _POLL_SECONDS)):  # accepting means only that the browser has opened
             if self._slot.account(self._catalog):
@@ -116,4 +116,4 @@ class AccountLogin:
 
 
 def _supports_url_elicitation(capabilities: Any) -> bool:
-    return "url" in wire.as_object(wire.as_object(capabilities).get("elicitation"))
+    return "url" in rpc.as_object(rpc.as_object(capabilities).get("elicitation"))

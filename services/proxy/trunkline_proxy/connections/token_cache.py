@@ -11,9 +11,9 @@ from trunkline_common.base.errors import Failure, Refusal
 from trunkline_common.base.settings import Settings
 from trunkline_common.base.tasks import Tasks
 from trunkline_common.identity.connections import oauth
-from trunkline_common.identity.connections.accounts import Accounts, Stored
-from trunkline_common.identity.connections.oauth import Refused, Tokens
-from trunkline_common.identity.connections.slots import Slot
+from trunkline_common.identity.connections.accounts import Accounts, StoredTokens
+from trunkline_common.identity.connections.oauth import TokenRefused, Tokens
+from trunkline_common.identity.connections.slots import AccountSlot
 from trunkline_common.model.kinds.connections import AccountSpec
 from trunkline_common.model.resource import Resource
 from trunkline_common.model.secrets import reveal
@@ -42,7 +42,7 @@ class TokenCache:
         self._cache: LRUCache[_Key, Tokens] = LRUCache(20_000)
         self._loading: dict[_Key, asyncio.Task[_Outcome]] = {}
 
-    async def token(self, slot: Slot, rejected: str | None = None) -> str | None:
+    async def token(self, slot: AccountSlot, rejected: str | None = None) -> str | None:
         """None if nobody has connected. `rejected` was refused upstream, and comes back only if no other can be had."""
         account = slot.account(self.catalog)
         if account is None:
@@ -72,7 +72,9 @@ class TokenCache:
         if self._loading:
             await asyncio.wait(self._loading.values(), timeout=oauth.TIMEOUT)
 
-    async def _load(self, key: _Key, slot: Slot, account: Resource[AccountSpec], rejected: str | None) -> _Outcome:
+    async def _load(
+        self, key: _Key, slot: AccountSlot, account: Resource[AccountSpec], rejected: str | None
+    ) -> _Outcome:
         try:
             if tokens := await self._current(slot, account, rejected):
                 self._cache[key] = tokens
@@ -86,7 +88,7 @@ class TokenCache:
         finally:
             del self._loading[key]
 
-    async def _current(self, slot: Slot, account: Resource[AccountSpec], rejected: str | None) -> Tokens | None:
+    async def _current(self, slot: AccountSlot, account: Resource[AccountSpec], rejected: str | None) -> Tokens | None:
         while stored := await self._accounts.load(account.uid):
             self._cache[account.uid, account.revision] = stored.tokens
             if not _stale(stored.tokens, rejected):
@@ -100,7 +102,7 @@ class TokenCache:
         self._cache.pop((account.uid, account.revision), None)
         return None
 
-    async def _refresh(self, slot: Slot, stored: Stored) -> Tokens | None:
+    async def _refresh(self, slot: AccountSlot, stored: StoredTokens) -> Tokens | None:
         """None if the upstream has ended the grant."""
         client, spec = stored.tokens.client, slot.connection.spec
         if spec.token_url:  # the secret may have been replaced since the user connected
@@ -110,7 +112,7 @@ class TokenCache:
         try:
             tokens = await oauth.request_tokens(self._egress, client, form)
         except Failure as failure:
-            code = failure.code if isinstance(failure, Refused) else None
+            code = failure.code if isinstance(failure, TokenRefused) else None
             if code == "invalid_client" and not spec.client_id:
                 await self._accounts.forget_registrations(slot.connection, client.id)
             elif code not in _GRANT_ENDED:

@@ -15,13 +15,13 @@ from trunkline_common.model.kinds.connectors import ConnectorSpec, is_url
 from trunkline_common.model.resource import Resource, Scope
 from trunkline_common.model.secrets import reveal
 from trunkline_common.net.egress import Egress
-from trunkline_common.net.outbound import Answer, origin_of, send
+from trunkline_common.net.outbound import HttpResponse, origin_of, send
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.redaction import Redactor
 from trunkline_common.store.catalog import Catalog
 from trunkline_openapi.bodies import is_json, is_text
 from trunkline_openapi.operations import Operation, PreparedRequest
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 
 from ..connections.logins import AccountLogin
 from ..connections.token_cache import TokenCache
@@ -111,7 +111,7 @@ class ApiCall:
         """`secrets` went into the request. Like its credentials, they are masked if the API repeats them."""
         saved, hidden = self._saved_headers()
         hidden.update(secrets)
-        headers = _ACCEPT | wire.trace_of(self._invocation.request.headers) | request.headers | saved
+        headers = _ACCEPT | rpc.trace_of(self._invocation.request.headers) | request.headers | saved
         url, token = URL(self._base + request.target, encoded=True), None
         limit = self._shared.max_message // 4  # a result holds the body twice, once escaped
         for _ in range(2):  # a request that got 401 has not run
@@ -133,12 +133,12 @@ class ApiCall:
         return resolve_headers(reveal(resource, keys).headers, resource.ref.scope, catalog, keys)
 
 
-def _reply(answer: Answer, redactor: Redactor) -> ApiResponse:
+def _reply(answer: HttpResponse, redactor: Redactor) -> ApiResponse:
     headers = {redactor.text(name): redactor.text(value) for name, value in answer.headers.items()}
     return ApiResponse(answer.status, headers, _decoded(answer, redactor) if answer.body else None)
 
 
-def _decoded(answer: Answer, redactor: Redactor) -> Any:
+def _decoded(answer: HttpResponse, redactor: Redactor) -> Any:
     media_type = answer.headers.get("content-type", "")
     if is_json(media_type) or not media_type:
         with suppress(ValueError):

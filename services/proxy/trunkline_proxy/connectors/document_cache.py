@@ -16,7 +16,7 @@ from trunkline_common.base.tasks import Tasks
 from trunkline_common.model.kinds.connectors import ConnectorSpec
 from trunkline_common.net.egress import Egress
 from trunkline_common.net.outbound import send
-from trunkline_openapi.documents import MAX_SIZE, Unusable
+from trunkline_openapi.documents import MAX_SIZE, BadDocument
 from trunkline_openapi.openapi import ApiDescription, read_api
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class DocumentCache:
                 if known or entry.failure:
                     self._changed()
             entry.due = time.monotonic() + _FRESH_SECONDS if url else float("inf")
-        except (Failure, Unusable) as error:
+        except (Failure, BadDocument) as error:
             log.warning("an OpenAPI document cannot be used: %s", error)
             entry.failure = error if isinstance(error, Failure) else Refusal(CONNECTOR_UNUSABLE, f"Reason: {error}.")
             entry.due = time.monotonic() + (_FRESH_SECONDS / 10 if known else _RETRY_SECONDS)
@@ -93,17 +93,17 @@ class DocumentCache:
         for _ in range(_MAX_REDIRECTS + 1):
             answer = await send(self._egress, "GET", url, limit=MAX_SIZE, headers=_ACCEPT, seconds=_FETCH_SECONDS)
             if answer.status == 200 and answer.body.lstrip()[:1] == b"<":
-                raise Unusable("its URL answers with a web page")
+                raise BadDocument("its URL answers with a web page")
             if answer.status == 200:
                 return url, answer.body
             if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
-                raise Unusable(f"its URL answers with status {answer.status}")
+                raise BadDocument(f"its URL answers with status {answer.status}")
             url = join_url(url, answer.headers["location"])
-        raise Unusable(f"its URL redirects more than {_MAX_REDIRECTS} times")
+        raise BadDocument(f"its URL redirects more than {_MAX_REDIRECTS} times")
 
 
 def join_url(base: str, url: str) -> str:
     try:
         return urljoin(base, url)
     except ValueError:
-        raise Unusable(f"{split_query(url)[0][:200]} is not a URL") from None
+        raise BadDocument(f"{split_query(url)[0][:200]} is not a URL") from None

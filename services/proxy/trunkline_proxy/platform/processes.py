@@ -10,8 +10,8 @@ from trunkline_common.protocol.endpoint import Request
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.results import Result
 from trunkline_common.store.catalog import Catalog
-from trunkline_runtime import wire
-from trunkline_runtime.bridge.shapes import reaches
+from trunkline_runtime import rpc
+from trunkline_runtime.bridge.convert import meets_level
 
 from ..targets import Invocation, ToolDefinition, ToolTarget
 from . import handles, tasks
@@ -59,14 +59,14 @@ class ProcessTarget(ToolTarget):
     async def _send(self, call: Invocation, method: str, run_id: str = "") -> Result:
         run = RunRequest(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
         message = Message.build(id=1, method=method, params=dict(run))
-        request = Request("POST", message, call.request.owner, wire.trace_of(call.request.headers), caller=call.caller)
+        request = Request("POST", message, call.request.owner, rpc.trace_of(call.request.headers), caller=call.caller)
         response = await self._jobs.call(
             call.server,
             request,
             _NotificationFilter(call, permitted(self._catalog, call.caller, call.folder, "Logs.View")),
         )
         assert response.message
-        return wire.as_object(response.message.field("result"))
+        return rpc.as_object(response.message.field("result"))
 
 
 class _NotificationFilter:
@@ -74,13 +74,13 @@ class _NotificationFilter:
 
     def __init__(self, call: Invocation, may_read_log: bool) -> None:
         self._call = call
-        self._level = call.message.meta_value(wire.LOG_LEVEL_KEY) if may_read_log else None
+        self._level = call.message.meta_value(rpc.LOG_LEVEL_KEY) if may_read_log else None
 
     def open(self, session: str | None = None) -> None:
         return
 
     async def send(self, message: Message) -> None:
-        if message.method == wire.PROGRESS:
+        if message.method == rpc.PROGRESS:
             await self._call.progress(*map(message.param, ("progress", "total", "message")))
-        elif reaches(message.param("level"), self._level):
+        elif meets_level(message.param("level"), self._level):
             await self._call.stream.send(message)

@@ -20,7 +20,7 @@ from trunkline_common.protocol.tool_lists import UNCACHED
 from trunkline_common.service.node import Node
 from trunkline_common.store.catalog import BOOKKEEPING
 from trunkline_policy import access
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.bridge import Bridge
 
 from ..connections.token_cache import TokenCache
@@ -97,9 +97,9 @@ class _PlatformEndpoint:
         try:
             result = await self._answer(server, request, message, stream)
         except _RpcError as error:
-            return wire.modern_response(wire.error_for(message, *error.args))
-        meta = result.get("_meta", {}) | {wire.SERVER_KEY: {"name": server.ref.name, "version": str(server.revision)}}
-        return Response(200, wire.result_for(message, {"resultType": "complete"} | result | {"_meta": meta}))
+            return rpc.modern_response(rpc.error_for(message, *error.args))
+        meta = result.get("_meta", {}) | {rpc.SERVER_KEY: {"name": server.ref.name, "version": str(server.revision)}}
+        return Response(200, rpc.result_for(message, {"resultType": "complete"} | result | {"_meta": meta}))
 
     async def _answer(
         self, server: Resource[PlatformServer], request: Request, message: Message, stream: Stream
@@ -108,20 +108,20 @@ class _PlatformEndpoint:
         assert caller, "the proxy service knows every caller"
         if request.version not in MODERN:
             data = {"supported": versions, "requested": request.version}
-            raise _RpcError(wire.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+            raise _RpcError(rpc.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
         match message.method:
-            case wire.DISCOVER:
+            case rpc.DISCOVER:
                 instructions = {"instructions": server.spec.instructions} if server.spec.instructions else {}
                 return {"supportedVersions": versions, "capabilities": _CAPABILITIES, **instructions, **UNCACHED}
             case "tools/list":
                 return await self._list(server, caller, message.param("cursor")) | UNCACHED
             case "tools/call":
                 return await self._call(server, caller, request, message, stream)
-            case wire.LISTEN:
+            case rpc.LISTEN:
                 return await self._shared.subscriptions.listen(server.uid, caller, message, stream)
             case method if method in tasks.METHODS:
                 return await self._task(server, caller, message)
-        raise _RpcError(wire.METHOD_NOT_FOUND, "Method not found")
+        raise _RpcError(rpc.METHOD_NOT_FOUND, "Method not found")
 
     async def _list(self, server: Resource[PlatformServer], caller: Caller, cursor: Any) -> Result:
         """A cursor is the last name given out, so it stays good while tools come and go."""
@@ -142,7 +142,7 @@ class _PlatformEndpoint:
         self, server: Resource[PlatformServer], caller: Caller, request: Request, message: Message, stream: Stream
     ) -> Result:
         name, arguments = message.name or "", message.param("arguments")
-        unknown = _RpcError(wire.INVALID_PARAMS, f"Unknown tool: {name[:200]}")
+        unknown = _RpcError(rpc.INVALID_PARAMS, f"Unknown tool: {name[:200]}")
         if (tool := await self._shared.tools.find(server, name)) is None:
             raise unknown
         access.require(self._catalog, caller, tool.folder, *tool.target.permissions)
@@ -150,7 +150,7 @@ class _PlatformEndpoint:
             raise unknown
         arguments = {} if arguments is None else arguments
         if not isinstance(arguments, dict):
-            raise _RpcError(wire.INVALID_PARAMS, "The arguments must be an object.")
+            raise _RpcError(rpc.INVALID_PARAMS, "The arguments must be an object.")
         if wrong := await schema_errors(definition.input_schema, arguments, formats=definition.parses_formats):
             return tool_error(f"Invalid arguments. {wrong}")
         call = Invocation(server, tool.folder, tool.target_name, arguments, caller, request, message, stream)
@@ -161,10 +161,10 @@ class _PlatformEndpoint:
     async def _task(self, server: Resource[PlatformServer], caller: Caller, message: Message) -> Result:
         if not tasks.declared_by(message):
             needed: dict[str, Any] = {"requiredCapabilities": {"extensions": {tasks.EXTENSION: {}}}}
-            raise _RpcError(wire.MISSING_CAPABILITY, "Declare the tasks extension to use it.", needed)
+            raise _RpcError(rpc.MISSING_CAPABILITY, "Declare the tasks extension to use it.", needed)
         run = await self._shared.runs.find(server, caller, message.name)
         if run is None:
-            raise _RpcError(wire.INVALID_PARAMS, "There is no such task, or it has expired.")
+            raise _RpcError(rpc.INVALID_PARAMS, "There is no such task, or it has expired.")
         if message.method == "tasks/cancel":
             await self._shared.runs.cancel(run)
         return tasks.detailed(run) if message.method == "tasks/get" else {}
@@ -176,7 +176,7 @@ def _name_in(cursor: Any) -> str:
     except (TypeError, ValueError):
         word = name = ""
     if word != "after":
-        raise _RpcError(wire.INVALID_PARAMS, "The cursor is not one that this server gave.")
+        raise _RpcError(rpc.INVALID_PARAMS, "The cursor is not one that this server gave.")
     return name
 
 

@@ -9,7 +9,7 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.store.catalog import Catalog
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 
 from .tools import OfferedTool, ToolResolver
 
@@ -34,17 +34,17 @@ class ToolSubscriptions:
 
     async def listen(self, uid: str, caller: Caller, request: Message, stream: Stream) -> dict[str, Any]:
         """Until the server is deleted."""
-        tag = {"_meta": {wire.SUBSCRIPTION_KEY: request.fields["id"]}}
-        wanted = wire.as_object(request.param("notifications")).get("toolsListChanged") is True
+        tag = {"_meta": {rpc.SUBSCRIPTION_KEY: request.fields["id"]}}
+        wanted = rpc.as_object(request.param("notifications")).get("toolsListChanged") is True
         changed, seen = self._changed, await self._visible_tools(uid, caller)
         granted = {"toolsListChanged": True} if wanted else {}
-        await stream.send(Message.build(method=wire.ACKNOWLEDGED, params={"notifications": granted, **tag}))
+        await stream.send(Message.build(method=rpc.ACKNOWLEDGED, params={"notifications": granted, **tag}))
         while seen is not None:
             await changed.wait()
             await asyncio.sleep(_DEBOUNCE_SECONDS)
             changed, before, seen = self._changed, seen, await self._visible_tools(uid, caller)
             if wanted and seen != before:
-                await stream.send(Message.build(method=wire.TOOLS_CHANGED, params=tag))
+                await stream.send(Message.build(method=rpc.TOOLS_CHANGED, params=tag))
         return tag
 
     async def _visible_tools(self, uid: str, caller: Caller) -> list[dict[str, Any]] | None:

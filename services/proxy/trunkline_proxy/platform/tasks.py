@@ -5,7 +5,7 @@ from typing import Any
 
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY, META
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 
 from .stored_runs import StoredRun
 
@@ -15,7 +15,7 @@ _POLL_INTERVAL_MS = 1000
 
 
 def declared_by(request: Message) -> bool:
-    return EXTENSION in wire.as_object(wire.as_object(request.meta_value(CAPABILITIES_KEY)).get("extensions"))
+    return EXTENSION in rpc.as_object(rpc.as_object(request.meta_value(CAPABILITIES_KEY)).get("extensions"))
 
 
 def created(run: StoredRun) -> dict[str, Any]:

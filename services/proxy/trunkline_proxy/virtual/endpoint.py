@@ -13,8 +13,8 @@ from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.paging import ListBudget
 from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN
 from trunkline_common.protocol.tool_lists import LIST, UNCACHED
-from trunkline_runtime import wire
-from trunkline_runtime.bridge.shapes import bridged_capabilities
+from trunkline_runtime import rpc
+from trunkline_runtime.bridge.convert import bridged_capabilities
 
 from .member import MemberServer
 from .subscriptions import listen
@@ -32,21 +32,21 @@ class VirtualEndpoint:
             return Response(202 if message else 405)
         if request.version not in MODERN:
             data = {"supported": MODERN, "requested": request.version}
-            return _error(message, wire.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+            return _error(message, rpc.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
         # A task's later requests would not name its member, so members are not told that the client can take one.
         message = message.with_meta({CAPABILITIES_KEY: bridged_capabilities(message.meta_value(CAPABILITIES_KEY))})
         request = replace(request, message=message)
         if message.method == "tools/call":
             member = self._members.get(split_name(message.name or "")[0])
             response = await member.call(request, message, stream) if member else None
-            return response or _error(message, wire.INVALID_PARAMS, f"Unknown tool: {message.name}")
+            return response or _error(message, rpc.INVALID_PARAMS, f"Unknown tool: {message.name}")
         if message.method == LIST:
             return await self._list(request, message)
-        if message.method == wire.DISCOVER:
+        if message.method == rpc.DISCOVER:
             return self._discover(message)
-        if message.method == wire.LISTEN:
+        if message.method == rpc.LISTEN:
             await listen(self._members.values(), request, message, stream)
-        return _error(message, wire.METHOD_NOT_FOUND, "Method not found")
+        return _error(message, rpc.METHOD_NOT_FOUND, "Method not found")
 
     def _discover(self, message: Message) -> Response:
         about: dict[str, Any] = {"supportedVersions": MODERN, "capabilities": {"tools": {"listChanged": True}}}
@@ -58,7 +58,7 @@ class VirtualEndpoint:
         cursor = message.param("cursor")
         members = [member for slug, member in self._members.items() if not cursor or cursor == slug]
         if not members:
-            return _error(message, wire.INVALID_PARAMS, "Unknown cursor")
+            return _error(message, rpc.INVALID_PARAMS, "Unknown cursor")
         budget = ListBudget()
         listings = [asyncio.create_task(member.list_tools(request, budget)) for member in members]
         try:
@@ -72,9 +72,9 @@ class VirtualEndpoint:
         return response
 
     def _result(self, message: Message, result: dict[str, Any]) -> Response:
-        meta = {wire.SERVER_KEY: {"name": self._server.ref.name, "version": str(self._server.revision)}}
-        return Response(200, wire.result_for(message, {"resultType": "complete", **result, **UNCACHED, "_meta": meta}))
+        meta = {rpc.SERVER_KEY: {"name": self._server.ref.name, "version": str(self._server.revision)}}
+        return Response(200, rpc.result_for(message, {"resultType": "complete", **result, **UNCACHED, "_meta": meta}))
 
 
 def _error(message: Message, code: int, text: str, data: Any = None) -> Response:
-    return wire.modern_response(wire.error_for(message, code, text, data))
+    return rpc.modern_response(rpc.error_for(message, code, text, data))

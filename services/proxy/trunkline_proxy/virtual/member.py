@@ -24,7 +24,7 @@ from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.paging import ListBudget, Pager
 from trunkline_common.protocol.tool_lists import ListRefused, Tool, all_tools
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 
 log = logging.getLogger(__name__)
 
@@ -84,14 +84,14 @@ class MemberServer:
         # Accept only the listed name: another spelling could bypass the virtual server's own rules.
         if not name or offered_name(self._slug, name) != offered or not self._choice.offers(name):
             return None
-        headers = request.headers | {"mcp-name": wire.header_text(name)}
+        headers = request.headers | {"mcp-name": rpc.header_text(name)}
         return await self.handle(replace(request, message=message.with_params({"name": name}), headers=headers), stream)
 
     async def _tools(self, request: Request, budget: ListBudget) -> dict[str, Tool]:
         """By offered name."""
         try:
             async with asyncio.timeout(self._timeout + (_JOB_START_SECONDS if self.starts_jobs else 0)):
-                listed = await all_tools(self, request, wire.NoStream(), Pager(budget=budget))
+                listed = await all_tools(self, request, rpc.NullStream(), Pager(budget=budget))
         except TimeoutError:
             raise Refusal(MEMBER_SILENT, f"The member {self._slug} did not list its tools in time.") from None
         except ListRefused:

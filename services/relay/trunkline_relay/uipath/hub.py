@@ -12,7 +12,7 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.http.streams import is_open_ended
-from trunkline_runtime.process.launcher import Claim, Limits
+from trunkline_runtime.process.launcher import Claim, ProcessLimits
 from trunkline_runtime.stdio.endpoint import StdioEndpoint
 from trunkline_runtime.tunnel.client import TUNNEL_LOST
 from trunkline_runtime.tunnel.frames import ProtocolViolation
@@ -37,7 +37,7 @@ class SignalRHub:
         self.unclosed: list[str] = []
         """Sessions that ended when the CLI could no longer be told."""
         self._socket, self._tunnel, self._max_message = socket, tunnel, max_message
-        limits = Limits(job=math.inf, idle=1800, start=60, message=max_message, processes=_MAX_SESSIONS)
+        limits = ProcessLimits(job=math.inf, idle=1800, start=60, message=max_message, processes=_MAX_SESSIONS)
         self._stdio = StdioEndpoint(self, limits, on_change)
         self._bridge = Bridge(self._stdio, "legacy", processes=True, on_change=on_change)
         self._outbox: asyncio.Queue[str] = asyncio.Queue(4 * _MAX_SESSIONS)

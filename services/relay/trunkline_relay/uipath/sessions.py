@@ -10,7 +10,7 @@ from typing import Any
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.process.launcher import Claim, Ending
 from trunkline_runtime.tunnel.frames import MAX_ADDED_BYTES
 
@@ -88,8 +88,8 @@ class UiPathSession:
 def _reports_death(message: Message) -> bool:
     """The CLI's two ways to say that a session's server is gone. Our ids are numbers, and it repeats them as text."""
     if "error" in message.fields:
-        return wire.error_code(message) == -32000 and isinstance(message.key, str)
-    return message.id == b"0" and wire.decoded(wire.result_of(message), "protocolVersion") == "initialize-failure"
+        return rpc.error_code(message) == -32000 and isinstance(message.key, str)
+    return message.id == b"0" and rpc.decoded(rpc.result_of(message), "protocolVersion") == "initialize-failure"
 
 
 def _without_nulls(message: Message) -> bytes:
@@ -99,5 +99,5 @@ def _without_nulls(message: Message) -> bytes:
         del fields["params"]
     error = object_or_empty(fields.get("error"))
     if bytes(error.get("data", b"")) == b"null":
-        fields["error"] = wire.without(error, "data")
+        fields["error"] = rpc.without(error, "data")
     return rawjson.encode(fields)

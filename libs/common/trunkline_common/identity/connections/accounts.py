@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from ...base.keys import BrokenSeal, Keyring
 from ...base.secret_texts import split_query
 from ...model.kinds.connections import AccountSpec, ConnectionSpec, RegistrationSpec
-from ...model.kinds.people import UserSpec
+from ...model.kinds.principals import UserSpec
 from ...model.resource import Ref, Resource, Scope
 from ...model.secrets import revealed
 from ...protocol.audit import AuditData, new_event
@@ -18,7 +18,7 @@ from ...store.catalog import Catalog, Change
 from ...store.database import Store, metadata
 from ...store.resources import resources
 from .oauth import Tokens
-from .slots import Slot
+from .slots import AccountSlot
 
 account_tokens = sa.Table(
     "account_tokens",
@@ -31,7 +31,7 @@ account_tokens = sa.Table(
 _c = account_tokens.c
 
 
-class Stored(NamedTuple):
+class StoredTokens(NamedTuple):
     uid: str
     version: str
     """Changes with the tokens."""
@@ -63,7 +63,7 @@ class Accounts:
         sealed = self._keys.seal(msgspec.json.encode(tokens), seal_context(uid))
         return {"sealed": sealed, "version": secrets.token_hex(8), "leased_until": 0}
 
-    async def connect(self, slot: Slot, principal: str, tokens: Tokens) -> None:
+    async def connect(self, slot: AccountSlot, principal: str, tokens: Tokens) -> None:
         spec = AccountSpec(
             connection=slot.connection.uid,
             terms=slot.connection.spec.terms,
@@ -79,7 +79,9 @@ class Accounts:
             await change.connection.execute(insert.on_conflict_do_update(index_elements=[_c.uid], set_=row))
             self._audit(change, "connect", spec, principal)
 
-    async def remove(self, account: Resource[AccountSpec], principal: str = "", only: Stored | None = None) -> None:
+    async def remove(
+        self, account: Resource[AccountSpec], principal: str = "", only: StoredTokens | None = None
+    ) -> None:
         """With `only`, not if someone has connected again since that was read."""
         async with self._catalog.change() as change:
             which = only.unchanged if only else _c.uid == account.uid
@@ -95,7 +97,7 @@ class Accounts:
             data = AuditData(**scope, principal=principal, action=action, target=target, name=destination)
             change.record(new_event(self._service, "trunkline.auth", data))
 
-    async def load(self, uid: str) -> Stored | None:
+    async def load(self, uid: str) -> StoredTokens | None:
         """None also if their key has been dropped, so that the user is asked to connect again."""
         async with self._store.read() as connection:
             row = (await connection.execute(sa.select(_c.version, _c.sealed).where(_c.uid == uid))).first()
@@ -105,16 +107,16 @@ class Accounts:
             opened = self._keys.open(row.sealed, seal_context(uid))
         except BrokenSeal:
             return None
-        return Stored(uid, row.version, msgspec.json.decode(opened, type=Tokens))
+        return StoredTokens(uid, row.version, msgspec.json.decode(opened, type=Tokens))
 
-    async def lease(self, stored: Stored, seconds: float) -> bool:
+    async def lease(self, stored: StoredTokens, seconds: float) -> bool:
         """Take the sole right to refresh these tokens. No transaction stays open while the upstream answers."""
         now = time.time()
         update = sa.update(account_tokens).where(stored.unchanged, _c.leased_until < now)
         async with self._store.write() as connection:
             return bool((await connection.execute(update.values(leased_until=now + seconds))).rowcount)
 
-    async def release(self, stored: Stored, tokens: Tokens | None = None) -> None:
+    async def release(self, stored: StoredTokens, tokens: Tokens | None = None) -> None:
         row = self._row(stored.uid, tokens) if tokens else {"leased_until": 0}
         async with self._store.write() as connection:
             await connection.execute(sa.update(account_tokens).where(stored.unchanged).values(row))

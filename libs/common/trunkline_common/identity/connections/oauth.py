@@ -17,7 +17,7 @@ TIMEOUT = 15
 _MAX_ANSWER = 2**17
 
 
-class Client(msgspec.Struct, frozen=True, kw_only=True):
+class UpstreamClient(msgspec.Struct, frozen=True, kw_only=True):
     token_url: str
     id: str
     secret: str | None = None
@@ -26,7 +26,7 @@ class Client(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Tokens(msgspec.Struct, frozen=True, kw_only=True):
-    client: Client
+    client: UpstreamClient
     access: str
     refresh: str | None
     renew_at: float | None
@@ -41,14 +41,14 @@ class Tokens(msgspec.Struct, frozen=True, kw_only=True):
         return self.expires is not None and self.expires <= time.time()
 
 
-class Refused(Refusal):
+class TokenRefused(Refusal):
     def __init__(self, code: str) -> None:
         super().__init__(TOKEN_FAILED, f"The service refused to issue a token: {code}.")
         self.code = code
 
 
-async def request_tokens(egress: Egress, client: Client, form: dict[str, str]) -> Tokens:
-    """Raises `Failure`, which is `Refused` if the service said why."""
+async def request_tokens(egress: Egress, client: UpstreamClient, form: dict[str, str]) -> Tokens:
+    """Raises `Failure`, which is `TokenRefused` if the service said why."""
     headers = {"accept": "application/json"}
     form = form | ({"resource": client.resource} if client.resource else {})
     if client.secret and client.auth == "basic":
@@ -64,7 +64,7 @@ async def request_tokens(egress: Egress, client: Client, form: dict[str, str]) -
     fields = answer.fields()
     access, refresh = fields.get("access_token"), fields.get("refresh_token")
     if answer.status < 500 and isinstance(code := fields.get("error"), str):  # some say so with status 200
-        raise Refused(code[:60])
+        raise TokenRefused(code[:60])
     if answer.status != 200 or not (isinstance(access, str) and access.isascii() and access.isprintable() and access):
         raise Refusal(TOKEN_FAILED, f"The service's token endpoint answered {answer.status} without a token.")
     lifetime = _seconds(fields.get("expires_in"))

@@ -22,7 +22,7 @@ _CONTEXT = "connection link"
 
 
 @dataclass(frozen=True)
-class Slot:
+class AccountSlot:
     """Tokens go only where their user was told that they would, so each destination has its own account."""
 
     connection: Resource[ConnectionSpec]
@@ -60,7 +60,7 @@ class Slot:
         return f"{settings.public_url}{START_PATH}?link={self.seal(settings.require_store_keys())}"
 
     @classmethod
-    def unseal(cls, catalog: Catalog, keys: Keyring, sealed: str) -> "Slot":
+    def unseal(cls, catalog: Catalog, keys: Keyring, sealed: str) -> "AccountSlot":
         try:
             fields = json.loads(keys.open_text(sealed, _CONTEXT))
         except BrokenSeal:

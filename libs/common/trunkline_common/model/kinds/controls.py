@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from ...base.units import Seconds
 from ..resource import Level, Model, Problem, Ref, Spec, Tree, kind
-from .people import unknown_principals
+from .principals import unknown_principals
 
 
 def _principal_glob(text: str) -> str:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from ...base.units import Seconds
 from ..resource import Model, Problem, Ref, Scope, Spec, Tree, missing
 from .connectors import ApiWorkflowSpec, ConnectorSpec
-from .places import find_folder
+from .containers import find_folder
 from .processes import ProcessSpec
 from .servers import ServerSpec
 

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field
 
 from ...base.url_prefixes import lies_under
 from ..resource import Level, Problem, Ref, Scope, Spec, Tree, kind
-from .people import Principal, unknown_principals
-from .places import find_folder
+from .containers import find_folder
+from .principals import Principal, unknown_principals
 
 
 def endpoint_url(text: str) -> str:

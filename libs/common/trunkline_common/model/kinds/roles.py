@@ -6,7 +6,7 @@ from functools import cached_property
 from pydantic import Field
 
 from ..resource import Level, Problem, Ref, Spec, Tree, kind
-from .people import Principal, unknown_principals
+from .principals import Principal, unknown_principals
 
 # A permission is `Subject.Verb`; the values here are glob patterns, and a leading `!` takes away.
 _CONTENT = ("MCPServers", "Assets", "Packages", "Processes", "Connectors", "Connections", "ApiWorkflows")

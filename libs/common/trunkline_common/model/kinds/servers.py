@@ -8,8 +8,8 @@ from pydantic import Field
 
 from ...base.units import Seconds
 from ..resource import Level, Model, Problem, Ref, Resource, Spec, Tree, kind
+from .containers import key_of
 from .controls import PinsSpec, RateLimit, Rule, rule_problems
-from .places import key_of
 
 
 class Limits(Model):

@@ -43,7 +43,7 @@ class PackageSettings(EnvSettings):
 
 
 @dataclass(frozen=True)
-class Identity:
+class PackageIdentity:
     name: str
     version: str
     description: str = ""
@@ -92,7 +92,7 @@ class Archive:
             except _ZIP_ERRORS:
                 raise _invalid(f"is damaged at {str(path)!r}") from None
 
-    def identity(self) -> Identity:
+    def identity(self) -> PackageIdentity:
         names = [path for path in self._files if len(path.parts) == 1 and path.suffix.lower() == ".nuspec"]
         if len(names) != 1:
             raise _invalid("needs exactly one .nuspec file at its top")
@@ -103,7 +103,7 @@ class Archive:
         name, version, text = (
             root.findtext(f"{{*}}metadata/{{*}}{key}", "") for key in ("id", "version", "description")
         )
-        return Identity(name.strip(), version.strip(), text.strip()[:500])
+        return PackageIdentity(name.strip(), version.strip(), text.strip()[:500])
 
     def project_file(self, name: str) -> bytes | None:
         """A small file of the project, such as `mcp.json`."""

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from trunkline_common.base.errors import Refusal
-from trunkline_common.model.kinds.people import AppSpec
+from trunkline_common.model.kinds.principals import AppSpec
 from trunkline_common.model.resource import Ref
 from trunkline_common.model.secrets import MASK
 

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline_common.model.kinds.places import FolderSpec, TenantSpec
+from trunkline_common.model.kinds.containers import FolderSpec, TenantSpec
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Ref, Scope
 

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from trunkline_common.model.kinds.places import OrgSpec, TenantSpec
+from trunkline_common.model.kinds.containers import OrgSpec, TenantSpec
 from trunkline_common.model.resource import Ref, Scope
 
 from ..context import PageContext

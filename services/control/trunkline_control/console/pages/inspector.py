@@ -16,7 +16,7 @@ from ...problems import Invalid
 from ..context import PageContext
 from ..forms.fields import BoundField, Problems, read
 from ..forms.widgets import Widget, mapping, widget_of
-from ..mcp_client import InspectedServer
+from ..inspected_server import InspectedServer
 from ..routes import SERVER, Routes
 
 routes = Routes()

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from trunkline_common.base.errors import Failure
-from trunkline_common.model.kinds.places import TenantSpec
+from trunkline_common.model.kinds.containers import TenantSpec
 from trunkline_common.model.kinds.processes import ProcessSpec
 from trunkline_common.model.kinds.relays import RelaySpec
 from trunkline_common.model.kinds.remote import RemoteServer
@@ -12,7 +12,7 @@ from trunkline_common.model.packages.entry_points import runnable
 from trunkline_common.model.resource import Ref, Resource
 from trunkline_common.model.run_requests import robots_of
 from trunkline_common.protocol import tunnels
-from trunkline_runtime.tunnel.reach import describe
+from trunkline_runtime.tunnel.relay_client import list_tunnels
 
 from ..collections import Collection
 from ..context import PageContext
@@ -66,7 +66,7 @@ async def edit(ctx: PageContext) -> Response:
     editor = Editor(ctx, Ref("relay", ctx.scope, ctx.name), form_for(ctx, RelaySpec))
     if saved := await editor.save():
         return ctx.redirect(ctx.link(saved.ref), "saved" if editor.old else "created")
-    agents = await describe(ctx.node, _group(editor.ref)) if editor.old else []
+    agents = await list_tunnels(ctx.node, _group(editor.ref)) if editor.old else []
     remote = ctx.resources(RemoteServer, below=True) if editor.old else []
     servers = [server for server in remote if (server.spec.relay or "").casefold() == editor.name.casefold()]
     back = f"{ctx.home}/relays"

@@ -6,7 +6,7 @@ from trunkline_common.model.kinds.self_hosted import SelfHostedServer
 from trunkline_common.model.kinds.servers import ServerSpec
 from trunkline_common.model.resource import Ref
 from trunkline_common.protocol import tunnels
-from trunkline_runtime.tunnel.reach import describe
+from trunkline_runtime.tunnel.relay_client import list_tunnels
 
 from ..context import PageContext
 from ..editor import Editor, form_for
@@ -41,7 +41,7 @@ async def show(ctx: PageContext) -> Response:
     server = ctx.resource(ServerSpec)
     runtimes, members = None, members_of(ctx.catalog, server)
     if isinstance(server.spec, SelfHostedServer) and ctx.may("Runtimes.View"):
-        runtimes = await describe(ctx.node, tunnels.runtimes_of(server.uid))
+        runtimes = await list_tunnels(ctx.node, tunnels.runtimes_of(server.uid))
     return ctx.render(
         "server_overview.html",
         runtimes=runtimes,

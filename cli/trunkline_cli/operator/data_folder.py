@@ -6,8 +6,8 @@ import os
 import secrets
 from pathlib import Path
 
-from .errors import CommandError
-from .files import OWNER_ONLY, replacing
+from ..errors import CommandError
+from ..files import OWNER_ONLY, replacing
 
 DATABASE = "trunkline.db"
 _KEYS = ("bus_keys", "store_keys", "auth_keys")

@@ -7,18 +7,18 @@ from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.base.keys import Keyring
 from trunkline_common.base.secret_texts import REFERENCE, SHORTEST, evident_secrets, option_values
 from trunkline_common.model.assets import resolve_assets, uses_mounted
+from trunkline_common.model.kinds.containers import FolderSpec
 from trunkline_common.model.kinds.hosted import CodedServer, CommandServer, HostedServer
 from trunkline_common.model.kinds.job_options import JobOptions
-from trunkline_common.model.kinds.places import FolderSpec
 from trunkline_common.model.kinds.processes import PackagedServer, PackageSpec, ProcessSpec, find_package
 from trunkline_common.model.packages.archive import PACKAGE_MISSING
 from trunkline_common.model.resource import Resource, Scope
-from trunkline_common.model.saved_values import unfit_for_logs
+from trunkline_common.model.saved_values import texts_to_mask
 from trunkline_common.model.secrets import reveal
 from trunkline_common.store.catalog import Catalog
 from trunkline_runtime.process.child import CANNOT_START
-from trunkline_runtime.process.launcher import Limits
-from trunkline_runtime.process.network_env import passed_on
+from trunkline_runtime.process.launcher import ProcessLimits
+from trunkline_runtime.process.network_env import inherited_env
 
 from .settings import JobsSettings
 
@@ -26,7 +26,7 @@ COMMAND_NOT_ALLOWED = Reason("command_not_allowed", 502, "The server's command i
 
 
 @dataclass(frozen=True)
-class Recipe:
+class JobConfig:
     """A server's warm jobs are kept for as long as this compares equal."""
 
     folder: Scope
@@ -34,7 +34,7 @@ class Recipe:
     """The server's slug, or the process's name for a job that is not a server."""
     uid: str
     """Jobs with the same uid share `max_concurrent`."""
-    limits: Limits
+    limits: ProcessLimits
     command: tuple[str, ...] = field(default=(), repr=False)
     env: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
@@ -66,31 +66,33 @@ class Recipe:
         return self.package.ref.name if self.package else self.command[0]
 
 
-class Recipes:
+class JobConfigs:
     """Every method raises `Failure` if something that the job needs is missing."""
 
     def __init__(self, catalog: Catalog, keys: Keyring, settings: JobsSettings, max_message: int) -> None:
         self._catalog, self._keys, self._settings, self._max_message = catalog, keys, settings, max_message
-        given = passed_on(settings.jobs_pass_env)  # every job has these, a mirror's or a proxy's password among them
+        given = inherited_env(
+            settings.jobs_pass_env
+        )  # every job has these, a mirror's or a proxy's password among them
         self._operators_secrets = {text for name, value in given.items() for text in evident_secrets(name, value)}
 
-    def for_server(self, server: Resource[HostedServer]) -> Recipe:
+    def for_server(self, server: Resource[HostedServer]) -> JobConfig:
         spec, folder, settings = reveal(server, self._keys), server.ref.scope, self._settings
-        limits = Limits(
+        limits = ProcessLimits(
             job=spec.limits.job or settings.job_timeout,
             idle=spec.limits.idle or settings.idle_timeout,
             start=settings.jobs_start_timeout,
             warm=spec.job.warm,
             message=self._max_message,
         )
-        bare = Recipe(
+        bare = JobConfig(
             folder, server.ref.name, server.uid, limits, max_concurrent=spec.job.max_concurrent, options=spec.job
         )
         if isinstance(spec, CodedServer):
             process, package = self._process(folder, spec.process)
             entry = _entry(reveal(package, self._keys), spec.entry, server.ref.name)
-            recipe = replace(bare, url=entry.url, package=package)
-            return self._filled(recipe, entry.command, entry.env | reveal(process, self._keys).env)
+            config = replace(bare, url=entry.url, package=package)
+            return self._filled(config, entry.command, entry.env | reveal(process, self._keys).env)
         assert isinstance(spec, CommandServer)
         if spec.command not in settings.jobs_commands:
             allowed = ", ".join(settings.jobs_commands)
@@ -98,13 +100,13 @@ class Recipes:
             raise Refusal(COMMAND_NOT_ALLOWED, text)
         return self._filled(bare, [spec.command, *spec.args], spec.env)
 
-    def for_process(self, folder: Scope, name: str, command: Sequence[str]) -> Recipe:
+    def for_process(self, folder: Scope, name: str, command: Sequence[str]) -> JobConfig:
         """Any command, run in a process's package with its variables."""
         process, package = self._process(folder, name)
-        limits = Limits(job=self._settings.job_timeout, message=self._max_message)
+        limits = ProcessLimits(job=self._settings.job_timeout, message=self._max_message)
         options = JobOptions(token=process.spec.job.token, network=process.spec.job.network)
-        recipe = Recipe(folder, process.ref.name, process.uid, limits, package=package, options=options)
-        return replace(self._filled(recipe, [], reveal(process, self._keys).env), command=tuple(command))
+        config = JobConfig(folder, process.ref.name, process.uid, limits, package=package, options=options)
+        return replace(self._filled(config, [], reveal(process, self._keys).env), command=tuple(command))
 
     def _process(self, folder: Scope, name: str) -> tuple[Resource[ProcessSpec], Resource[PackageSpec]]:
         process = self._catalog.get(ProcessSpec, folder, name)
@@ -117,11 +119,11 @@ class Recipes:
             raise Refusal(PACKAGE_MISSING, f"The package {wanted} is not published in {folder.folder} or above it.")
         return process, package
 
-    def _filled(self, recipe: Recipe, argv: list[str], variables: dict[str, str]) -> Recipe:
+    def _filled(self, config: JobConfig, argv: list[str], variables: dict[str, str]) -> JobConfig:
         """Add the command and variables with their assets filled in, and the secrets among them."""
         declared = [*argv, *variables.values()]
         references = {found[0]: found[0] for text in declared for found in REFERENCE.finditer(text)}
-        assets, secrets = resolve_assets(references, recipe.folder, self._catalog, self._keys)
+        assets, secrets = resolve_assets(references, config.folder, self._catalog, self._keys)
         secrets |= self._operators_secrets
         filled = [REFERENCE.sub(lambda found: assets[found[0]], str(text)) for text in declared]
         command, env = filled[: len(argv)], dict(zip(variables, filled[len(argv) :], strict=True))
@@ -130,17 +132,17 @@ class Recipes:
                 what = f"The variable {name}" if name in env else "An argument"
                 raise Refusal(CANNOT_START, f"{what} has a NUL character, which no process can be given.")
             secrets |= evident_secrets(name, value)
-        printable = unfit_for_logs(argv[1:], variables) | {text for text in assets.values() if len(text) >= SHORTEST}
-        parent, _, name = recipe.folder.folder.rpartition("/")
-        folder = self._catalog.get(FolderSpec, recipe.folder._replace(folder=parent), name)
+        printable = texts_to_mask(argv[1:], variables) | {text for text in assets.values() if len(text) >= SHORTEST}
+        parent, _, name = config.folder.folder.rpartition("/")
+        folder = self._catalog.get(FolderSpec, config.folder._replace(folder=parent), name)
         return replace(
-            recipe,
+            config,
             env=env,
             command=tuple(command),
             secrets=frozenset(secrets | printable),
-            withheld=frozenset(() if recipe.package else secrets),
+            withheld=frozenset(() if config.package else secrets),
             folder_uid=folder.uid if folder else "",
-            mounted=uses_mounted(declared, recipe.folder, self._catalog),
+            mounted=uses_mounted(declared, config.folder, self._catalog),
         )
 
 

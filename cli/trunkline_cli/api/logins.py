@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from ..errors import CommandError
+from ..files import OWNER_ONLY, replacing
 from . import oauth
-from .errors import CommandError
-from .files import OWNER_ONLY, replacing
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SavedLogin:
         form = {"grant_type": "refresh_token", "client_id": self.client_id, "refresh_token": self.refresh_token}
         try:
             return self.with_tokens(oauth.post(origin, "token", **form))
-        except oauth.Refused as error:
+        except oauth.OAuthRefusal as error:
             if error.code != "invalid_grant":
                 raise
             raise CommandError("your login has expired or was revoked; run `trunkline auth`") from None

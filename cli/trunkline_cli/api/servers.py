@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from .client import Api, chosen_folder, segment
-from .errors import CommandError
+from ..errors import CommandError
+from .client import ApiClient, chosen_folder, segment
 
 ServerArgument = Annotated[str, typer.Argument(help="A server's slug, or FOLDER/slug.")]
 
 
-def find_server(api: Api, server: str, folder: str | None) -> dict[str, Any]:
+def find_server(api: ApiClient, server: str, folder: str | None) -> dict[str, Any]:
     """Without a folder, the slug must be unique among the caller's."""
     path, _, slug = server.rpartition("/")
     if chosen := path or chosen_folder(folder):
@@ -24,7 +24,7 @@ def find_server(api: Api, server: str, folder: str | None) -> dict[str, Any]:
     return found[0]
 
 
-def server_address(api: Api, server: str, folder: str | None) -> str:
+def server_address(api: ApiClient, server: str, folder: str | None) -> str:
     """Its path in the API."""
     found = find_server(api, server, folder)
     return f"{api.path_of_folder(found['folder'])}/servers/{found['name']}"

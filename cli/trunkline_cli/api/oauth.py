@@ -4,11 +4,11 @@ from typing import Any
 
 from trunkline_common.net.clients import cli_client
 
-from .errors import CommandError
-from .output import printable
+from ..errors import CommandError
+from ..output import printable
 
 
-class Refused(CommandError):
+class OAuthRefusal(CommandError):
     def __init__(self, answer: dict[str, Any]) -> None:
         super().__init__(printable(str(answer.get("error_description") or answer["error"])))
         self.code = answer["error"]
@@ -37,7 +37,7 @@ def _request(origin: str, method: str, path: str, form: dict[str, str] | None = 
     if not isinstance(answer, dict) or not (response.is_success or "error" in answer):
         raise CommandError(f"{origin} does not answer as Trunkline does")
     if "error" in answer:
-        raise Refused(answer)
+        raise OAuthRefusal(answer)
     return answer
 
 
@@ -45,5 +45,5 @@ def app_tokens(origin: str, client_id: str, secret: str) -> dict[str, Any]:
     form = {"grant_type": "client_credentials", "scope": "OR.Default", "client_secret": secret}
     try:
         return post(origin, "token", client_id=client_id, **form)
-    except Refused as error:
+    except OAuthRefusal as error:
         raise CommandError(f"no token for {client_id}: {error}") from None

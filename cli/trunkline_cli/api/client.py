@@ -9,9 +9,9 @@ import typer
 
 from trunkline_common.net.clients import cli_client
 
+from ..errors import CommandError
+from ..output import printable
 from .credentials import Credentials, header_safe, setting
-from .errors import CommandError
-from .output import printable
 
 if TYPE_CHECKING:
     import httpx
@@ -44,7 +44,7 @@ def chosen_folder(option: str | None) -> str | None:
     return option or setting("FOLDER_KEY") or setting("FOLDER_PATH")
 
 
-class Api:
+class ApiClient:
     def __init__(self, credentials: Credentials | None = None) -> None:
         self.credentials = credentials or Credentials.load()
         self.org_path = f"/orgs/{segment(self.credentials.org)}"

@@ -17,7 +17,7 @@ _LINES_PER_MESSAGE = 10
 _BYTES_PER_MESSAGE = 8 * 1024
 
 
-class Pace:
+class Throttle:
     """The throttle of one stream. While its reader waits here, pipes and sockets fill, and so the server waits too."""
 
     _shared_until = 0.0  # until when this process's flooding streams have used up the shared rate
@@ -52,8 +52,10 @@ class Pace:
             await asyncio.sleep(0)
             return
         now = time.monotonic()
-        due = Pace._shared_until = max(Pace._shared_until, now) + excess / SHARED_RATE
+        due = Throttle._shared_until = max(Throttle._shared_until, now) + excess / SHARED_RATE
         await asyncio.sleep(due - now)
         # Waking late shows that the event loop is busy with other calls, so floods then get less of it.
         now = time.monotonic()
-        Pace._shared_until = max(Pace._shared_until, now + min((now - due) * _LATENESS_FACTOR, _MAX_BACKOFF_SECONDS))
+        Throttle._shared_until = max(
+            Throttle._shared_until, now + min((now - due) * _LATENESS_FACTOR, _MAX_BACKOFF_SECONDS)
+        )

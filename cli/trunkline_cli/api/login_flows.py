@@ -13,9 +13,9 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from trunkline_common.base.pkce import challenge_of
 from trunkline_common.identity.discovery import CLI_CLIENT_ID, DEVICE_GRANT
 
+from ..errors import CommandError
+from ..output import printable
 from . import oauth
-from .errors import CommandError
-from .output import printable
 
 _SIGN_IN_TIMEOUT_SECONDS = 600
 _READ_TIMEOUT_SECONDS = 20
@@ -71,7 +71,7 @@ def by_browser(origin: str, org: str) -> dict[str, Any]:
     if answer.get("iss") != f"{origin}/identity_":  # against mix-up attacks (RFC 9207)
         raise CommandError(printable(f"the sign-in was answered by {answer.get('iss', 'a stranger')}, not by {origin}"))
     if "code" not in answer:
-        raise oauth.Refused({"error": "access_denied"} | answer)
+        raise oauth.OAuthRefusal({"error": "access_denied"} | answer)
     return oauth.post(
         origin, "token", grant_type="authorization_code", code=answer["code"], code_verifier=verifier, **client
     )
@@ -87,7 +87,7 @@ def by_device_code(origin: str, org: str) -> dict[str, Any]:
         time.sleep(interval)
         try:
             return oauth.post(origin, "token", **form)
-        except oauth.Refused as error:
+        except oauth.OAuthRefusal as error:
             if error.code in ("slow_down", "temporarily_unavailable"):
                 interval += 5  # RFC 8628, 3.5
             elif error.code != "authorization_pending":

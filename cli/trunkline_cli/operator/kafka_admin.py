@@ -15,8 +15,8 @@ from aiokafka.errors import (
     for_code,
 )
 
-from ..base.settings import KafkaSettings
-from .topics import CLIENT_ID, GROUPS, TOPICS, connection, prefixed, topic_config
+from trunkline_common.base.settings import KafkaSettings
+from trunkline_common.bus.topics import CLIENT_ID, GROUPS, TOPICS, connection, prefixed, topic_config
 
 _SET_ON_THE_TOPIC = 1  # as the source of a setting; the others are inherited from the broker
 

@@ -17,7 +17,7 @@ from trunkline_policy.pipeline import Pipeline
 from trunkline_policy.step import Stage
 from trunkline_runtime.client import ErrorResponse, Json, McpClient
 from trunkline_runtime.http.endpoint import HttpEndpoint
-from trunkline_runtime.wire import LOG_LEVEL_KEY
+from trunkline_runtime.rpc import LOG_LEVEL_KEY
 
 GATEWAY_UNAVAILABLE = Reason("gateway_unavailable", 503, "The console could not reach a gateway.")
 

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
+from ..errors import CommandError
 from . import logins, oauth
-from .errors import CommandError
 
 _PREFIXES = ("TRUNKLINE_", "UIPATH_")
 _TENANT_URL = re.compile(r"(https?://[^/?#@\s\x00-\x1f\x7f-\x9f]+)/([\w-]+)/([\w-]+)/?", re.IGNORECASE)

@@ -14,9 +14,9 @@ from trunkline_common.protocol.revisions import SESSION_HEADER
 from trunkline_common.protocol.sse import SseParser
 from trunkline_runtime.client import ErrorResponse, Json, McpClient
 
-from .client import Api, ApiError
-from .errors import CommandError
-from .output import printable
+from ..errors import CommandError
+from ..output import printable
+from .client import ApiClient, ApiError
 
 if TYPE_CHECKING:
     import httpx
@@ -26,7 +26,7 @@ _MAX_EVENT_BYTES = 2**30
 
 
 def in_session(
-    api: Api,
+    api: ApiClient,
     url: str,
     work: Callable[[McpClient], Awaitable[T]],
     on_notification: Callable[[str, Json], Awaitable[None]],
@@ -50,7 +50,7 @@ def in_session(
 class _GatewayEndpoint:
     """A server's URL, through the API client, which has the user's proxy and renews tokens. Its requests block."""
 
-    def __init__(self, api: Api, url: str) -> None:
+    def __init__(self, api: ApiClient, url: str) -> None:
         self._api, self._url = api, url
 
     async def handle(self, request: Request, stream: Stream) -> Response:

@@ -37,10 +37,10 @@ UNSUPPORTED_VERSION = -32022
 MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 _STATUS = dict.fromkeys((-32700, INVALID_REQUEST, INVALID_PARAMS, *MODERN_ERRORS), 400) | {METHOD_NOT_FOUND: 404}
 
-OURSELVES = {"name": "trunkline", "version": "1"}
+OWN_INFO = {"name": "trunkline", "version": "1"}
 
 
-class NoStream:
+class NullStream:
     """A `Stream` for requests of our own, of which only the response matters."""
 
     def open(self, session: str | None = None) -> None:
@@ -95,16 +95,16 @@ def modern_response(reply: Message) -> Response:
 
 def envelope(capabilities: Any, client: Any = None) -> dict[str, Any]:
     """The `_meta` that every modern request carries."""
-    return {VERSION_KEY: MODERN[-1], CAPABILITIES_KEY: capabilities, CLIENT_KEY: client or OURSELVES}
+    return {VERSION_KEY: MODERN[-1], CAPABILITIES_KEY: capabilities, CLIENT_KEY: client or OWN_INFO}
 
 
 def discover_request(request_id: int | str = 0) -> Message:
     return Message.build(id=request_id, method=DISCOVER, params={"_meta": envelope({})})
 
 
-def greeting(capabilities: Any, client: Any = None) -> Message:
+def initialize_request(capabilities: Any, client: Any = None) -> Message:
     """The request that opens a legacy session."""
-    params = {"protocolVersion": LEGACY[-1], "capabilities": capabilities, "clientInfo": client or OURSELVES}
+    params = {"protocolVersion": LEGACY[-1], "capabilities": capabilities, "clientInfo": client or OWN_INFO}
     return Message.build(id=0, method="initialize", params=params)
 
 

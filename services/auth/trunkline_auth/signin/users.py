@@ -4,15 +4,15 @@ import re
 from typing import Any, cast
 
 from trunkline_common.identity.tokens import principal_of
-from trunkline_common.model.kinds.people import IdentityProviderSpec, UserSpec
-from trunkline_common.model.kinds.trust import IdentitySpec
+from trunkline_common.model.kinds.principals import IdentityProviderSpec, UserSpec
+from trunkline_common.model.kinds.token_state import IdentitySpec
 from trunkline_common.model.resource import Ref, Resource, Scope
 from trunkline_common.protocol.audit import AuditData, new_event
 from trunkline_common.store.catalog import Catalog, Change
 
-from .errors import OAuthError
-from .records import digest
-from .signin.oidc import claim_at
+from ..errors import OAuthError
+from ..records import digest
+from .oidc import claim_at
 
 
 def _user_name(provider: IdentityProviderSpec, claims: dict[str, Any]) -> str:
@@ -32,7 +32,7 @@ def _group_names(provider: IdentityProviderSpec, claims: dict[str, Any]) -> tupl
     return tuple(sorted({name.removeprefix("/").casefold() for name in names if isinstance(name, str)}))
 
 
-async def admit(
+async def provision_user(
     catalog: Catalog, provider: Resource[IdentityProviderSpec], claims: dict[str, Any]
 ) -> Resource[UserSpec]:
     """Find, link or create the user, and record their groups as the provider has them now."""

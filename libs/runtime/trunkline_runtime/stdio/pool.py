@@ -10,9 +10,9 @@ from trunkline_common.base.errors import OVERLOADED, Failure, Refusal
 from trunkline_common.base.fair_share import FairShare
 from trunkline_common.base.tasks import TaskSet
 
-from ..stdio.connection import StdioConnection
-from .launcher import Claim, Launcher, Limits
-from .lifetime import Lifetime
+from ..process.launcher import Claim, Launcher, ProcessLimits
+from ..process.lifetime import Lifetime
+from .connection import StdioConnection
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 30.0  # seconds until a warm process is repla
 
 
 class Pool:
-    def __init__(self, launcher: Launcher, limits: Limits, on_change: Callable[[], None]) -> None:
+    def __init__(self, launcher: Launcher, limits: ProcessLimits, on_change: Callable[[], None]) -> None:
         self._launcher, self._limits, self._on_change = launcher, limits, on_change
         self._all: dict[Lifetime, str] = {}  # with the account that each counts toward
         self._shares = FairShare(limits.processes or sys.maxsize)

@@ -12,20 +12,20 @@ from trunkline_common.base.errors import Failure
 from trunkline_common.net.clients import private_network_session
 from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.endpoint import Endpoint, Request
-from trunkline_runtime import wire
+from trunkline_runtime import rpc
 from trunkline_runtime.bridge import Bridge
 from trunkline_runtime.client import ErrorResponse, McpClient
 from trunkline_runtime.config import ServerEntry
 from trunkline_runtime.hosted import HostedEndpoint
 from trunkline_runtime.http.endpoint import HttpEndpoint
 from trunkline_runtime.process.child import ChildLauncher
-from trunkline_runtime.process.launcher import Limits
+from trunkline_runtime.process.launcher import ProcessLimits
 from trunkline_runtime.tunnel.frames import MAX_FRAME, Welcome
 
+from ..api.credentials import Credentials
+from ..errors import CommandError
+from ..output import printable
 from . import tunnels
-from .credentials import Credentials
-from .errors import CommandError
-from .output import printable
 
 _LIST_TIMEOUT = 180
 
@@ -35,7 +35,7 @@ def _print_line(line: bytes) -> None:
 
 
 @asynccontextmanager
-async def _endpoint(entry: ServerEntry, folder: Path, limits: Limits) -> AsyncIterator[Endpoint]:
+async def _endpoint(entry: ServerEntry, folder: Path, limits: ProcessLimits) -> AsyncIterator[Endpoint]:
     async with AsyncExitStack() as stack:
         if entry.command:
             launcher = ChildLauncher(entry.argv, entry.env, _print_line, folder)
@@ -60,7 +60,7 @@ async def list_tools(endpoint: Endpoint) -> list[dict[str, Any]]:
         async with client.session():
             with suppress(ErrorResponse):  # a server need not have tools
                 async for tool in client.tools(required=False):
-                    name, schema = str(tool.get("name"))[:256], wire.as_object(tool.get("inputSchema"))
+                    name, schema = str(tool.get("name"))[:256], rpc.as_object(tool.get("inputSchema"))
                     description = str(tool.get("description") or "")
                     found[name] = {"name": name, "description": description, "inputSchema": schema}
     except ErrorResponse as response:
@@ -84,7 +84,7 @@ async def serve(
     task = asyncio.current_task()
     assert task
     tunnels.on_stop_signals(task.cancel)
-    async with _endpoint(entry, folder, Limits(job=math.inf, idle=idle, processes=most)) as endpoint:
+    async with _endpoint(entry, folder, ProcessLimits(job=math.inf, idle=idle, processes=most)) as endpoint:
         try:
             tools = await asyncio.wait_for(list_tools(endpoint), _LIST_TIMEOUT)
         except Failure as failure:

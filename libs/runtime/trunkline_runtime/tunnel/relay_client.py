@@ -39,7 +39,7 @@ def is_peer_token(keys: Keyring, text: str) -> bool:
         return False
 
 
-async def describe(node: Node, group: str) -> list[dict[str, Any]]:
+async def list_tunnels(node: Node, group: str) -> list[dict[str, Any]]:
     """Each tunnel of a group: `id`, `host`, `principal`, `since` (epoch seconds), `calls` in flight and `instance`."""
     found: dict[str, dict[str, Any]] = {}
     query, headers = {"group": group}, {"authorization": f"Bearer {peer_token(node.settings.bus_keys)}"}
@@ -53,7 +53,7 @@ async def describe(node: Node, group: str) -> list[dict[str, Any]]:
     return sorted(found.values(), key=lambda tunnel: tunnel["since"])
 
 
-class Reach:
+class RelayClient:
     """A service needs only one."""
 
     def __init__(self, node: Node) -> None:
@@ -107,7 +107,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class _GroupEndpoint:
-    reach: Reach
+    reach: RelayClient
     group: str
 
     async def handle(self, request: Request, stream: Stream) -> Response:

@@ -15,10 +15,10 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_runtime.tunnel.dialer import MAX_OWNERS, Dialer
 from trunkline_runtime.tunnel.frames import Welcome
 
-from . import oauth
-from .credentials import Credentials, header_safe
-from .errors import CommandError
-from .output import printable
+from ..api import oauth
+from ..api.credentials import Credentials, header_safe
+from ..errors import CommandError
+from ..output import printable
 
 _OWNER_TTL_SECONDS = 900.0
 _token_lock = threading.Lock()
@@ -46,8 +46,8 @@ def _token(credentials: Credentials, refresh: bool) -> str:
         with _token_lock:
             token = credentials.token(refresh)
     except CommandError as error:
-        cause = error if isinstance(error, oauth.Refused) else error.__context__
-        if isinstance(cause, oauth.Refused) and cause.code != "temporarily_unavailable":
+        cause = error if isinstance(error, oauth.OAuthRefusal) else error.__context__
+        if isinstance(cause, oauth.OAuthRefusal) and cause.code != "temporarily_unavailable":
             raise
         raise ConnectionError(str(error)) from None
     return header_safe(token)
