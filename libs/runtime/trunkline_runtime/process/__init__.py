@@ -1,1 +1,1 @@
-"""Starting, pooling and ending a server's processes."""
+"""Starting and ending a server's processes."""
