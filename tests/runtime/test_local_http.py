@@ -4,11 +4,14 @@ import asyncio
 import socket
 import sys
 
+import pytest
+
 from testbed.ports import free_port
 from testbed.wait import eventually
 from tests.support.mcp_client import MODERN
 from trunkline_runtime.bridge.session_info import SessionInfo
 
+pytestmark = pytest.mark.needs_server
 SERVER = """
 import os, sys
 from mcp.server.mcpserver import MCPServer
