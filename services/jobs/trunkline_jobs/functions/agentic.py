@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 _SYNC_SECONDS = 0.5
 _SERVER_GONE = "The process's server was disabled or deleted."
 _table = process_runs.c
+_UPDATE_WORKING = sa.update(process_runs).where(_table.status == "working")
 WORKING_INSTANCES = sa.select(_table.instance).where(_table.status == "working")
 
 
@@ -89,8 +90,7 @@ class AgenticRuns:
             "expires": now + settings.jobs_install_timeout + run.config.limits.job + settings.jobs_retention,
         }
         with suppress(*UNAVAILABLE):
-            async with self._node.store.write() as connection:
-                await connection.execute(sa.insert(process_runs).values(row))
+            await self._write(sa.insert(process_runs).values(row))
             run.stream = active = self._active[run_id] = _ActiveRun(run, revision)
             active.task = self._node.tasks.spawn(self._run(active))
 
@@ -142,8 +142,7 @@ class AgenticRuns:
             if state != active.saved:
                 sealed = self._keys.seal(rawjson.encode(state), seal_context(run_id))
                 values = {"status": active.status, "state": sealed, "updated": time.time()}
-                async with self._node.store.write() as connection:
-                    await connection.execute(_working().where(_table.id == run_id).values(values))
+                await self._write(_UPDATE_WORKING.where(_table.id == run_id).values(values))
                 active.saved = state
         mine = sa.select(_table.id).where(_table.status == "working", _table.instance == self._node.id)
         async with self._node.store.read() as connection:
@@ -153,14 +152,15 @@ class AgenticRuns:
                 over.task.cancel()
 
     async def close_orphans(self, instance: str) -> None:
-        async with self._node.store.write() as connection:
-            await connection.execute(
-                _working().where(_table.instance == instance).values(status="failed", updated=time.time())
-            )
+        orphaned = _UPDATE_WORKING.where(_table.instance == instance)
+        await self._write(orphaned.values(status="failed", updated=time.time()))
 
     async def expire(self) -> None:
+        await self._write(sa.delete(process_runs).where(_table.expires < time.time()))
+
+    async def _write(self, statement: sa.Executable) -> None:
         async with self._node.store.write() as connection:
-            await connection.execute(sa.delete(process_runs).where(_table.expires < time.time()))
+            await connection.execute(statement)
 
     async def drain(self) -> None:
         while self._active:  # noqa: ASYNC110
@@ -176,7 +176,3 @@ class AgenticRuns:
         await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(*UNAVAILABLE):  # another instance will find them orphaned
             await self._sync()
-
-
-def _working() -> sa.Update:
-    return sa.update(process_runs).where(_table.status == "working")

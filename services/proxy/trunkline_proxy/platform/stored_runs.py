@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from trunkline_common.base.errors import Failure, Reason, Refusal
 from trunkline_common.base.keys import BrokenSeal
@@ -71,10 +71,8 @@ class StoredRuns:
     async def find(self, server: Resource[PlatformServer], caller: Caller, run_id: Any) -> StoredRun | None:
         if not (isinstance(run_id, str) and run_id.isascii() and run_id.isalnum()):
             return None
-        theirs = (_table.id == run_id, *_owned_by(server, caller))
-        with _store_errors():
-            async with self._store.read() as connection:
-                row = (await connection.execute(sa.select(process_runs).where(*theirs))).first()
+        query = sa.select(process_runs).where(_table.id == run_id, *_owned_by(server, caller))
+        row = (await _execute(self._store.read(), query)).first()
         if row is None:
             return None
         self._require(server, caller, row.folder)
@@ -88,11 +86,8 @@ class StoredRuns:
         """The newest first, without their state. It is how a client finds a run whose call was cut off."""
         columns = [column for column in _table if column is not _table.state]
         query = sa.select(*columns).where(*_owned_by(server, caller)).order_by(_table.created.desc()).limit(_MAX_LISTED)
-        with _store_errors():
-            async with self._store.read() as connection:
-                rows = await connection.execute(query)
         runs = []
-        for row in rows:
+        for row in await _execute(self._store.read(), query):
             with suppress(Failure):
                 self._require(server, caller, row.folder)
                 runs.append(StoredRun(row.id, row.process, row.status, row.created, row.updated, row.expires, {}))
@@ -119,18 +114,16 @@ class StoredRuns:
     async def cancel(self, run: StoredRun) -> None:
         """The jobs service sees the change and ends the job. A run that has ended stays as it is."""
         working = sa.update(process_runs).where(_table.id == run.id, _table.status == "working")
-        with _store_errors():
-            async with self._store.write() as connection:
-                await connection.execute(working.values(status="cancelled", updated=time.time()))
+        await _execute(self._store.write(), working.values(status="cancelled", updated=time.time()))
 
 
 def _owned_by(server: Resource[PlatformServer], caller: Caller) -> tuple[sa.ColumnElement[bool], ...]:
     return _table.owner == owner_of(server.uid, caller), _table.expires > time.time()
 
 
-@contextmanager
-def _store_errors() -> Iterator[None]:
+async def _execute(opening: AbstractAsyncContextManager[AsyncConnection], statement: sa.Executable) -> sa.Result[Any]:
     try:
-        yield
+        async with opening as connection:
+            return await connection.execute(statement)
     except UNAVAILABLE:
         raise Refusal(STORE_UNAVAILABLE, "The database, which has the state of processes, is unreachable.") from None
