@@ -16,7 +16,7 @@ from trunkline_executor.executor import Executor
 from . import orphans
 from .backend import Backend
 from .config import JobConfigs
-from .functions.service import ProcessRunner
+from .functions.service import ProcessRunner, RunEndpoint
 from .job import Job
 from .local.backend import LocalBackend
 from .recorder import OPEN_RECORD_INSTANCES, JobRecorder
@@ -54,7 +54,7 @@ class JobsService(Service):
 
     def _resolve(self, server: Resource[ServerSpec]) -> Endpoint:
         if isinstance(server.spec, PlatformServer):
-            return self._processes.endpoint(server)
+            return RunEndpoint(self._processes, server)
         return self._servers.get(server.uid)
 
     async def start(self) -> None:
@@ -84,11 +84,11 @@ class JobsService(Service):
     async def drain(self) -> None:
         self._servers.drain()
         await self._executor.drain()
-        await self._processes.drain()
+        await self._processes.agentic.drain()
 
     async def stop(self) -> None:
         await self._executor.stop()
-        await self._processes.stop()
+        await self._processes.agentic.stop()
         await self._servers.close()
         await self._backend.stop()
         try:

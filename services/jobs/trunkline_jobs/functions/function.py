@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -11,21 +10,17 @@ from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.results import Result
 from trunkline_runtime import rpc
 from trunkline_runtime.process.framing import LineSplitter
-from trunkline_runtime.process.launcher import Ending, Process
+from trunkline_runtime.process.launcher import Ending
 from trunkline_runtime.process.lifetime import SERVER_EXITED
 
-from ..backend import Backend
-from ..job import Job
+from ..backend import Backend, JobProcess
 from .run import ProcessRun
 
-
-@cache
-def _runner() -> str:
-    return files(__package__).joinpath("runner.py").read_text(encoding="utf-8")
+_RUNNER = files(__package__).joinpath("runner.py").read_text(encoding="utf-8")
 
 
 def command_for(function: str) -> list[str]:
-    return ["python", "-c", _runner(), function]
+    return ["python", "-c", _RUNNER, function]
 
 
 async def run_function(backend: Backend, run: ProcessRun) -> Result:
@@ -36,7 +31,7 @@ async def run_function(backend: Backend, run: ProcessRun) -> Result:
     try:
         async with asyncio.timeout(run.config.limits.job):
             process.stdin.write(rawjson.encode(run.arguments) + b"\n")
-            answer = await _read_answer(process, job, run)
+            answer = await _read_answer(process, run)
         ending = "exited"
     except TimeoutError:
         ending = "job_limit"
@@ -53,9 +48,9 @@ async def run_function(backend: Backend, run: ProcessRun) -> Result:
     raise Failure(SERVER_EXITED, "The process ended without an answer.", data=process.details(run.caller))
 
 
-async def _read_answer(process: Process, job: Job, run: ProcessRun) -> dict[str, Any] | None:
+async def _read_answer(process: JobProcess, run: ProcessRun) -> dict[str, Any] | None:
     """The runner's last line, or None if it ends without one."""
-    splitter = LineSplitter(run.config.limits.message)
+    job, splitter = process.job, LineSplitter(run.config.limits.message)
     while chunk := await process.stdout.read(2**16):
         lines = splitter.feed(chunk)
         if splitter.overflowed:

@@ -18,11 +18,11 @@ from ..registry import JobRegistry
 from .run import ProcessRun
 
 
-async def run_on_robot(reach: RelayClient, registry: JobRegistry, run: ProcessRun) -> Result:
+async def run_on_robot(relays: RelayClient, registry: JobRegistry, run: ProcessRun) -> Result:
     """The process's variables are not sent: only the robot's own file sets the environment of its commands."""
     name, package = run.config.name, run.runnable.package.spec
     group = robots_of(run.config.folder, name)
-    if not reach.connected(group):
+    if not relays.connected(group):
         raise Refusal(NOT_CONNECTED, f"No robot that runs the process {name} is connected. Start `trunkline robot`.")
     job = run.job = await registry.admit(run.config, run.caller)
     ending: JobEnding = "closed"
@@ -39,7 +39,7 @@ async def run_on_robot(reach: RelayClient, registry: JobRegistry, run: ProcessRu
         message = Message.build(id=1, method=RUN, params=dict(robot_job))
         request = Request("POST", message, owner_of(run.server.uid, run.caller.starter or run.caller), run.trace)
         async with asyncio.timeout(run.config.limits.job):
-            response = await job.unless_stopped(reach.endpoint(group).handle(request, _RobotStream(run, job)))
+            response = await job.unless_stopped(relays.endpoint(group).handle(request, _RobotStream(run, job)))
         answer = rpc.as_object(response.message and response.message.field("result"))
         if "output" not in answer and "error" not in answer:
             raise Failure(BAD_REPLY, "The robot gave neither output nor an error.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from trunkline_common.model.kinds.servers import Server
 from trunkline_common.model.packages.entry_points import runnable
 from trunkline_common.model.run_requests import PERMISSIONS, START, RunRequest
-from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.results import Result
 from trunkline_common.service.node import Node
 from trunkline_policy import access
@@ -31,25 +31,16 @@ class ProcessRunner:
         self, node: Node, settings: JobsSettings, configs: JobConfigs, backend: Backend, registry: JobRegistry
     ) -> None:
         self._node, self._configs, self._backend, self._registry = node, configs, backend, registry
-        self._reach = RelayClient(node)
-        self._agentic = AgenticRuns(node, settings, self._execute)
+        self._relays = RelayClient(node)
+        self.agentic = AgenticRuns(node, settings, self._execute)
 
     def start(self) -> None:
-        node, agentic = self._node, self._agentic
+        node, agentic = self._node, self.agentic
         orphans.on_peer_death(node, agentic.close_orphans)
         node.catalog.watch(agentic.follow_catalog)  # not ignoring `BOOKKEEPING`: revocations and groups end runs
         node.tasks.run_forever("process state", agentic.keep_stored())
         orphans.watch_instances(node, WORKING_INSTANCES)
         node.tasks.every(_EXPIRE_SECONDS, agentic.expire)
-
-    async def drain(self) -> None:
-        await self._agentic.drain()
-
-    async def stop(self) -> None:
-        await self._agentic.stop()
-
-    def endpoint(self, server: Server) -> Endpoint:
-        return _RunEndpoint(self, server)
 
     async def handle(self, server: Server, request: Request, stream: Stream) -> Response:
         message, caller = request.message, request.caller
@@ -64,18 +55,18 @@ class ProcessRunner:
         config = replace(config, env=env, limits=replace(config.limits, job=limit))
         run = ProcessRun(server, target, config, wanted.arguments, caller, rpc.trace_of(request.headers), stream)
         if message.method == START:
-            await self._agentic.start(wanted.run_id, run)
+            await self.agentic.start(wanted.run_id, run)
             return Response(200, rpc.result_for(message, {}))
         return Response(200, rpc.result_for(message, await self._execute(run)))
 
     async def _execute(self, run: ProcessRun) -> Result:
         if run.runnable.type == "rpa":
-            return await run_on_robot(self._reach, self._registry, run)
+            return await run_on_robot(self._relays, self._registry, run)
         return await run_function(self._backend, run)
 
 
 @dataclass(frozen=True)
-class _RunEndpoint:
+class RunEndpoint:
     processes: ProcessRunner
     server: Server
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from typing import NamedTuple
 
 import msgspec
 from cachetools import LRUCache
@@ -28,11 +27,7 @@ _REFRESH_WAIT_SECONDS = 1.0  # after that, a call uses the old token if it is st
 _SAVE_ATTEMPTS = 25
 _GRANT_ENDED = ("invalid_grant", "bad_refresh_token", "invalid_refresh_token")
 _Key = tuple[str, int]
-
-
-class _Outcome(NamedTuple):
-    tokens: Tokens | None = None
-    failure: Failure | None = None
+_Outcome = Tokens | Failure | None
 
 
 class TokenCache:
@@ -60,12 +55,12 @@ class TokenCache:
             await asyncio.wait([loading], timeout=_REFRESH_WAIT_SECONDS)
             if not (loading.done() or cached.expired):
                 return cached.access
-        tokens, failure = await asyncio.shield(loading)
-        if failure:
-            raise Refusal(failure.reason, f"The connection {slot.connection.ref.name} has no fresh token. {failure}")
-        if joined and tokens and tokens.refresh and tokens.access == rejected:
+        loaded = await asyncio.shield(loading)
+        if isinstance(loaded, Failure):
+            raise Refusal(loaded.reason, f"The connection {slot.connection.ref.name} has no fresh token. {loaded}")
+        if joined and loaded and loaded.refresh and loaded.access == rejected:
             return await self.token(slot, rejected)
-        return tokens.access if tokens else None
+        return loaded.access if loaded else None
 
     async def finish(self) -> None:
         """Let refreshes that have begun store what they get."""
@@ -78,13 +73,12 @@ class TokenCache:
         try:
             if tokens := await self._current(slot, account, rejected):
                 self._cache[key] = tokens
-            return _Outcome(tokens)
+            return tokens
         except (Failure, *UNAVAILABLE) as error:
             cached = self._cache.get(key)
             if cached and not cached.expired and cached.access != rejected:
-                return _Outcome(cached)
-            unavailable = Refusal(STORE_UNAVAILABLE, "The database is unreachable.")
-            return _Outcome(failure=error if isinstance(error, Failure) else unavailable)
+                return cached
+            return error if isinstance(error, Failure) else Refusal(STORE_UNAVAILABLE, "The database is unreachable.")
         finally:
             del self._loading[key]
 

@@ -60,24 +60,18 @@ class ProcessTarget(ToolTarget):
         run = RunRequest(folder=call.folder, process=call.name, arguments=call.arguments, run_id=run_id)
         message = Message.build(id=1, method=method, params=dict(run))
         request = Request("POST", message, call.request.owner, rpc.trace_of(call.request.headers), caller=call.caller)
-        response = await self._jobs.call(
-            call.server,
-            request,
-            _NotificationFilter(call, permitted(self._catalog, call.caller, call.folder, "Logs.View")),
-        )
+        may_read_log = permitted(self._catalog, call.caller, call.folder, "Logs.View")
+        response = await self._jobs.call(call.server, request, _NotificationFilter(call, may_read_log))
         assert response.message
         return rpc.as_object(response.message.field("result"))
 
 
-class _NotificationFilter:
+class _NotificationFilter(rpc.NullStream):
     """A `Stream` that forwards the progress and logs that the client asked for and may see."""
 
     def __init__(self, call: Invocation, may_read_log: bool) -> None:
         self._call = call
         self._level = call.message.meta_value(rpc.LOG_LEVEL_KEY) if may_read_log else None
-
-    def open(self, session: str | None = None) -> None:
-        return
 
     async def send(self, message: Message) -> None:
         if message.method == rpc.PROGRESS:

@@ -71,7 +71,8 @@ class ToolResolver:
         for name in sorted(server.spec.tools, key=lambda name: (not name.endswith("*"), len(name), name)):
             with suppress(Failure):
                 tools |= {tool.name: tool for tool in await self._declared(server, name)}
-        tools = {name: tool for name, tool in tools.items() if not _disabled(server, name)}
+        disabled = {name for name, tool in server.spec.tools.items() if not tool.enabled}
+        tools = {name: tool for name, tool in tools.items() if name not in disabled}
         processes = [tools[name] for name, tool in server.spec.tools.items() if tool.process and tool.enabled]
         for process in processes:
             with suppress(Failure):
@@ -105,10 +106,6 @@ class ToolResolver:
         members = _by_tool_name(key[:-1], tuple(await target.members(folder, connector)))
         chosen = members if only is None else members.keys() & {only}
         return [OfferedTool(tool, target, folder, f"{connector}.{members[tool]}") for tool in chosen]
-
-
-def _disabled(server: Resource[PlatformServer], name: str) -> bool:
-    return name in server.spec.tools and not server.spec.tools[name].enabled
 
 
 @lru_cache(64)

@@ -28,7 +28,7 @@ _RELAY = "goto relay"
 
 def setup_script(policy: NetworkPolicy, known: Iterable[str], own_port: int | None) -> str:
     """For a shell in the new namespace. `known` are `rules_for` the addresses that need no lookup."""
-    wanted = policy.job_networks()
+    wanted = policy.job_networks
     sort = [
         "meta l4proto != tcp accept",
         "tcp flags & (syn | ack) != syn accept",
@@ -39,9 +39,9 @@ def setup_script(policy: NetworkPolicy, known: Iterable[str], own_port: int | No
         *(["goto operator"] if wanted is None else [*_each(wanted, "goto operator"), _REFUSE]),
     ]
     operator = [
-        *_each(policy.loopback_networks(), _RELAY),
+        *_each(policy.loopback_networks, _RELAY),
         *_each(LOOPBACK, _REFUSE),
-        *_each(policy.operator_networks(), _RELAY),
+        *_each(policy.operator_networks, _RELAY),
         *_each(_NOT_PUBLIC, _REFUSE),
         _RELAY,
     ]

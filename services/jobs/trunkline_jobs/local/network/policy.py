@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from trunkline_common.base.addresses import Address, Network, unwrap
+from trunkline_common.base.addresses import Address, unwrap
 from trunkline_common.net.egress import EgressRule, HostList
 
 LOOPBACK = (ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1"))
@@ -53,6 +53,10 @@ class NetworkPolicy:
         self._operator = EgressRule(egress_allow)
         self._job = None if job_network is None else HostList(job_network)
         self._indexes = indexes
+        self.job_networks = None if self._job is None else self._job.networks
+        self.operator_networks = self._operator.networks
+        self.loopback_networks = [net for net in self.operator_networks if net[0].is_loopback and net[-1].is_loopback]
+        """A wider network, such as 0.0.0.0/0, does not name the machine's loopback."""
         self.checked_proxies = [proxy for proxy in proxies if proxy.scheme == "http"]
         """Their requests can be read, so each one's target is checked against this policy."""
         # Any other proxy hides the target, and so would let a job past its `job.network`.
@@ -80,16 +84,6 @@ class NetworkPolicy:
             return True
         return any(origin.host == name for origin in self._always)
 
-    def job_networks(self) -> list[Network] | None:
-        return None if self._job is None else self._job.networks
-
-    def operator_networks(self) -> list[Network]:
-        return self._operator.networks
-
-    def loopback_networks(self) -> list[Network]:
-        """A wider network, such as 0.0.0.0/0, does not name the machine's loopback."""
-        return [net for net in self._operator.networks if net[0].is_loopback and net[-1].is_loopback]
-
     def _job_wants(self, address: Address | None, names: Collection[str]) -> bool:
         if self._job is None or any(map(self._job.allows_host, names)):
             return True
@@ -102,5 +96,5 @@ class NetworkPolicy:
             return False
         if address.is_loopback:
             named = any(name in self._operator.hosts for name in names)
-            return named or any(address in network for network in self.loopback_networks())
+            return named or any(address in network for network in self.loopback_networks)
         return self._operator.allows_address(str(address)) or any(map(self._operator.allows_host, names))
