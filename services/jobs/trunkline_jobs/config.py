@@ -71,9 +71,8 @@ class JobConfigs:
 
     def __init__(self, catalog: Catalog, keys: Keyring, settings: JobsSettings, max_message: int) -> None:
         self._catalog, self._keys, self._settings, self._max_message = catalog, keys, settings, max_message
-        given = inherited_env(
-            settings.jobs_pass_env
-        )  # every job has these, a mirror's or a proxy's password among them
+        # Every job has these variables, a mirror's or a proxy's password among them.
+        given = inherited_env(settings.jobs_pass_env)
         self._operators_secrets = {text for name, value in given.items() for text in evident_secrets(name, value)}
 
     def for_server(self, server: Resource[HostedServer]) -> JobConfig:

@@ -73,15 +73,11 @@ class PodAgent:
             await self._channels.control.send(await self._reports.get())
 
     async def _work(self) -> None:
-        order = msgspec.json.decode(await self._channels.control.receive_whole(), type=PodCommand)
+        wanted = msgspec.json.decode(await self._channels.control.receive_whole(), type=PodCommand)
         self._background.start(self._channels.control.receive()).add_done_callback(lambda _: self._stop.set())
-        self._address = order.address
-        env = (
-            os.environ
-            | QUIET
-            | order.env
-            | {name: _write_certificates(pem) for name, pem in order.certificates.items()}
-        )
+        self._address = wanted.address
+        ca_files = {name: _write_certificates(pem) for name, pem in wanted.certificates.items()}
+        env = os.environ | QUIET | wanted.env | ca_files
         folder = Path(tempfile.mkdtemp(prefix="job-"))
         failing = Report.CANNOT_INSTALL
         try:
@@ -98,7 +94,7 @@ class PodAgent:
                         return
                 env["UV_NO_SYNC"] = "1"
             failing = Report.CANNOT_START
-            child = await Child.spawn(order.command, env, self._log, cwd=folder)
+            child = await Child.spawn(wanted.command, env, self._log, cwd=folder)
         except (Failure, OSError) as error:
             self._report(failing, str(error).encode())
             return

@@ -154,7 +154,7 @@ class _PodLauncher:
     """A server that speaks HTTP in its pod is reached through a loopback port here, which `url` names."""
 
     def __init__(self, backend: KubernetesBackend, config: JobConfig) -> None:
-        self._backend, self._recipe = backend, config
+        self._backend, self._config = backend, config
         self.url: str | None = None
         if config.url:
             reservation = socket.socket()  # bound but never listening, so the port stays ours between pods
@@ -165,7 +165,7 @@ class _PodLauncher:
             self.url = urlsplit(config.url)._replace(netloc=f"127.0.0.1:{self._port}").geturl()
 
     async def launch(self, claim: Claim | None) -> Pod:
-        pod = await self._backend.launch(self._recipe, claim.caller if claim else None)
+        pod = await self._backend.launch(self._config, claim.caller if claim else None)
         if self.url:
             pod.forward(self._port)
         return pod

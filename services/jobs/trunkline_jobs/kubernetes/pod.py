@@ -56,7 +56,7 @@ class Pod(JobProcess):
         spec: Object,
         network: PodNetwork | None,
         token: str,
-        order: PodCommand,
+        command: PodCommand,
         package: bytes,
         timeouts: tuple[float, float],
     ) -> None:
@@ -73,7 +73,7 @@ class Pod(JobProcess):
         ours, theirs = socket.socketpair()
         self.stdout, self.stdin = await asyncio.open_connection(sock=ours)
         self._relaying = background.start(self._channels.stdio.splice(*await asyncio.open_connection(sock=theirs)))
-        background.start(self._channels.control.send_whole(msgspec.json.encode(order)))
+        background.start(self._channels.control.send_whole(msgspec.json.encode(command)))
         background.start(self._channels.package.send_whole(package))
         background.start(self._read_reports())
         background.start(self._watch(timeouts[0]))
@@ -93,9 +93,8 @@ class Pod(JobProcess):
         await connection.accept()
         agent_id = await connection.receive_bytes()
         self._agent_id = self._agent_id or agent_id
-        if (
-            agent_id == self._agent_id and not self.job.ended
-        ):  # Kubernetes may start a second pod, which would repeat calls
+        # Kubernetes may start a second pod, which would repeat calls.
+        if agent_id == self._agent_id and not self.job.ended:
             await connection.send_bytes(agent_id)
             await self._link.carry(connection.send_bytes, connection.receive_bytes)
 

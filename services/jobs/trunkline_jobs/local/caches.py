@@ -35,9 +35,8 @@ class Caches:
     async def keep(self, entry: Path, outputs: Mapping[Path, Path]) -> None:
         """Complete the entry, replacing its folders with what the install made of them."""
         async with self._keeping:  # or two installs could each count on the same room
-            made = [
-                str(outputs.get(folder, folder)) for folder in await asyncio.to_thread(lambda: list(entry.iterdir()))
-            ]
+            folders = await asyncio.to_thread(lambda: list(entry.iterdir()))
+            made = [str(outputs.get(folder, folder)) for folder in folders]
             blocks, files = [await host.run("du", unit, "-scl", *made) for unit in ("-B1", "--inodes")]
             # A folder or a link takes no space in a tmpfs, but a block on the disk.
             size = _total(blocks) + _total(files) * _BLOCK_BYTES

@@ -28,9 +28,8 @@ class RequireAccount:
         if message and "inputResponses" in message.params:
             answers = rpc.as_object(message.param("inputResponses"))
             if answers and all(key.startswith(ANSWER_PREFIX) for key in answers):
-                request = replace(
-                    request, message=message.replace(params=rpc.without(message.params, "inputResponses"))
-                )
+                params = rpc.without(message.params, "inputResponses")
+                request = replace(request, message=message.replace(params=params))
         return await self._inner.handle(request, stream)
 
 

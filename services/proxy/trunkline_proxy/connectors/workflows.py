@@ -52,10 +52,8 @@ class WorkflowTarget(ToolTarget):
             connector = await self._connectors.find(invocation.folder, source.name, source.url)
             if connector is None or (operation := connector.operation(name)) is None:
                 raise Refusal(CONNECTOR_UNUSABLE, f"The step {step.step_id} needs {name}, which {source.name} lacks.")
-            calls[step.step_id] = ApiCall(self._connectors, connector, operation, invocation)
-            if not calls[step.step_id].host_is_fixed and REFERENCE.search(
-                json.dumps(sent_values(workflow.flow, [step]))
-            ):
+            call = calls[step.step_id] = ApiCall(self._connectors, connector, operation, invocation)
+            if not call.host_is_fixed and REFERENCE.search(json.dumps(sent_values(workflow.flow, [step]))):
                 text = f"The step {step.step_id} would send an asset to a host that only a fetched document names."
                 raise Refusal(CONNECTOR_UNUSABLE, f"{text} Make {source.name} a connector with a baseUrl.")
         for call in calls.values():
@@ -132,9 +130,8 @@ class _WorkflowRun:
     def _request(self, step: WorkflowStep) -> PreparedRequest:
         operation = self._calls[step.step_id].operation
         declared = {(parameter.location, parameter.name): parameter for parameter in operation.parameters.values()}
-        given = {
-            (argument.location, argument.name): argument for argument in (*self._flow.parameters, *step.parameters)
-        }
+        arguments = (*self._flow.parameters, *step.parameters)
+        given = {(argument.location, argument.name): argument for argument in arguments}
         values = [
             (declared.get(key) or Parameter.of(argument.name, argument.location), self._fill(argument.value))
             for key, argument in given.items()

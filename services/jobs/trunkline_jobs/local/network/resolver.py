@@ -93,11 +93,9 @@ class Resolver:
 
     async def _remember(self, name: str, addresses: list[Address]) -> None:
         async with self._remembering:
-            new = [
-                address
-                for address in addresses
-                if name not in self.names_of(address) and not self._policy.allows(address, None)
-            ][: _MAX_REMEMBERED - self._remembered]
+            unknown = [address for address in addresses if name not in self.names_of(address)]
+            closed = [address for address in unknown if not self._policy.allows(address, None)]
+            new = closed[: _MAX_REMEMBERED - self._remembered]
             if new:
                 await self._add_rules([rule for at in new for rule in firewall.rules_for(self._policy, at, [name])])
                 self._remembered += len(new)
