@@ -15,7 +15,7 @@ from trunkline_common.net.clients import process_session
 from trunkline_common.protocol.endpoint import Request, Response, Stream
 
 from .http.endpoint import HttpEndpoint
-from .http.streams import PrefixedStream, is_open_ended
+from .http.streams import RenamingStream, is_open_ended
 from .process.child import CANNOT_START
 from .process.launcher import Claim, Launcher, ProcessLimits
 from .process.lifetime import Lifetime
@@ -97,7 +97,7 @@ class LocalHttpEndpoint:
         onward = replace(request, session=request.session and request.session.removeprefix(prefix))
         try:
             with contextlib.nullcontext() if is_open_ended(request) else life:
-                response = await self._http.handle(onward, PrefixedStream(stream, prefix))
+                response = await self._http.handle(onward, RenamingStream(stream, lambda session: prefix + session))
         except Failure as failure:
             if failure.reason.status >= 500 and (await asyncio.wait([life.stopped], timeout=_EXIT_WAIT_SECONDS))[0]:
                 raise life.failure(failure.outcome, request.caller) from None

@@ -20,7 +20,7 @@ from trunkline_common.bus.presence import Presence
 from trunkline_common.protocol import tunnels
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
-from trunkline_runtime.http.streams import PrefixedStream
+from trunkline_runtime.http.streams import RenamingStream
 from trunkline_runtime.tunnel.dialer import MAX_OWNERS
 
 from .settings import RelaySettings
@@ -190,14 +190,15 @@ class TunnelRegistry:
         counts = request.verb != "GET"
         tunnel.calls += counts
         try:
-            response = await tunnel.endpoint.handle(onward, PrefixedStream(stream, prefix))
+            response = await tunnel.endpoint.handle(onward, RenamingStream(stream, lambda name: prefix + name))
         finally:
             tunnel.calls -= counts
         response.session = response.session and prefix + response.session
         return response
 
     def _choose(self, group: str, request: Request) -> Tunnel:
-        candidates = self._require_any(group)
+        if not (candidates := self.of(group)):
+            raise Refusal(tunnels.NOT_CONNECTED, "No runtime or relay agent is connected for the server.")
         if len(candidates) == 1:
             return candidates[0]
         if request.message and request.message.method == "initialize":
@@ -216,11 +217,6 @@ class TunnelRegistry:
         if self._may_return(opener):
             raise Refusal(tunnels.NOT_CONNECTED, "The runtime that has this session is not connected just now.")
         raise Refusal(SESSION_NOT_FOUND, "The session ended with its runtime. Initialize a new one.")
-
-    def _require_any(self, group: str) -> list[Tunnel]:
-        if candidates := self.of(group):
-            return candidates
-        raise Refusal(tunnels.NOT_CONNECTED, "No runtime or relay agent is connected for the server.")
 
     def _may_return(self, name: str) -> bool:
         peers, key = list(self._presence.instances("relay")), tunnels.tunnel_key(name)

@@ -5,7 +5,7 @@ and a server of the same era never cause an extra request.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from trunkline_common.base.errors import Failure
@@ -14,6 +14,7 @@ from trunkline_common.protocol.message import Message
 from trunkline_common.protocol.revisions import MODERN, VERSION_HEADER
 
 from .. import rpc
+from ..http.streams import RenamingStream
 from .legacy_clients import LegacyClients
 from .modern_clients import ModernClients, refusal_for
 from .rejections import Answer, HandshakeRejected, attempt, message_of, unwrap, was_rejected
@@ -74,12 +75,12 @@ class Bridge:
     async def _initialize(self, request: Request, message: Message, stream: Stream) -> Response:
         outcome: Answer = Response(200, rpc.error_for(message, rpc.INVALID_PARAMS, "The server gave no greeting."))
         if self._era != "modern":
-            outcome = await attempt(self._inner.handle(request, _EscapingStream(stream)))
+            outcome = await attempt(self._inner.handle(request, RenamingStream(stream, escape)))
             refused = was_rejected(outcome) or rpc.error_code(message_of(outcome)) in _INITIALIZE_UNKNOWN
             well_formed = {"protocolVersion", "capabilities", "clientInfo"} <= message.params.keys()
             if not (refused and well_formed) or self._era == "legacy":
                 response = unwrap(outcome)
-                response.session = escape(response.session)
+                response.session = response.session and escape(response.session)
                 return response
         return await self._legacy_clients.initialize(request, message) or unwrap(outcome)
 
@@ -102,9 +103,9 @@ class Bridge:
             self._modern = None  # the server has been upgraded, or was wrongly taken for legacy
             if outcome is None:
                 outcome = await attempt(self._inner.handle(request, stream))
-            return (
-                refusal_for(message, refused.outcome) if self._processes and was_rejected(outcome) else unwrap(outcome)
-            )
+            if self._processes and was_rejected(outcome):
+                return refusal_for(message, refused.outcome)
+            return unwrap(outcome)
 
     async def _is_modern(self, request: Request, message: Message, outcome: Answer) -> bool:
         """Judge the server's era by its answer to a modern request, or by `server/discover` if that is unclear."""
@@ -128,27 +129,12 @@ class Bridge:
     async def _discover(self, request: Request, first: Answer) -> bool | None:
         """None if the probe failed. That failure must not replace the outcome of a call that may have run."""
         headers = rpc.trace_of(request.headers) | {VERSION_HEADER: MODERN[-1], "mcp-method": rpc.DISCOVER}
-        probe = rpc.discover_request("era")
+        probe = replace(request, message=rpc.discover_request("era"), headers=headers)
         try:
-            found = await attempt(
-                self._inner.handle(replace(request, message=probe, headers=headers), rpc.NullStream())
-            )
+            found = await attempt(self._inner.handle(probe, rpc.NullStream()))
         except Failure as failure:
             if not was_rejected(first):
                 return None
             failure.outcome = "not_started"
             raise
         return rpc.shows_modern(message_of(found))
-
-
-@dataclass
-class _EscapingStream:
-    """The `Stream` of an `initialize`, which may be told the session before the response."""
-
-    stream: Stream
-
-    def open(self, session: str | None = None) -> None:
-        self.stream.open(escape(session))
-
-    async def send(self, message: Message) -> None:
-        await self.stream.send(message)

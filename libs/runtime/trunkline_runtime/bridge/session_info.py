@@ -47,9 +47,9 @@ class SessionInfo(NamedTuple):
         return _PREFIX + base64.urlsafe_b64encode(rawjson.encode(list(self))).decode().rstrip("=")
 
 
-def escape(session: str | None) -> str | None:
+def escape(session: str) -> str:
     """A server's own session id, made distinct from every id that the bridge encodes."""
-    return _PREFIX + session if session and session.startswith(_PREFIX) else session
+    return _PREFIX + session if session.startswith(_PREFIX) else session
 
 
 def unescape(session: str | None) -> str | None:

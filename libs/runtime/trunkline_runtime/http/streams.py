@@ -1,5 +1,6 @@
 """What endpoints that wrap another need to know about requests' streams."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from trunkline_common.protocol.endpoint import Request, Stream
@@ -14,14 +15,14 @@ def is_open_ended(request: Request) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class PrefixedStream:
-    """Puts a prefix before the id of the session that a stream opens."""
+class RenamingStream:
+    """Rewrites the id of the session that a stream opens."""
 
     stream: Stream
-    prefix: str
+    rename: Callable[[str], str]
 
     def open(self, session: str | None = None) -> None:
-        self.stream.open(session and self.prefix + session)
+        self.stream.open(session and self.rename(session))
 
     async def send(self, message: Message) -> None:
         await self.stream.send(message)
