@@ -14,6 +14,7 @@ from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.endpoint import Stream
 from trunkline_common.protocol.message import Message, object_or_empty, one_line
 
+from ..http.param_headers import ParamHeaders
 from ..process.framing import LOG_LINE, LineSplitter, parse_line
 from ..process.lifetime import Lifetime
 from ..rpc import CANCELLED, DISCOVER, LISTEN, SUBSCRIPTION_KEY, opens_with, result_for, result_of
@@ -30,6 +31,7 @@ class StdioConnection:
     def __init__(self, life: Lifetime) -> None:
         self.life = life
         self.router = MessageRouter()
+        self.params = ParamHeaders()
         self._ids = itertools.count(1)
         self._pace = Throttle()  # of the output that reaches no call
         self._reader = asyncio.create_task(self._read())

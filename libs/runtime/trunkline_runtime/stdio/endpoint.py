@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from trunkline_common.base.errors import SESSION_NOT_FOUND, Failure, Refusal
@@ -13,20 +12,12 @@ from trunkline_common.protocol.endpoint import Request, Response, Stream
 from trunkline_common.protocol.message import Message
 
 from .. import rpc
-from ..http.param_headers import ParamHeaders
 from ..process.launcher import Claim, Launcher, ProcessLimits
 from .connection import StdioConnection
 from .pool import Pool
 from .probe import probe
 
 _HANDSHAKE_SECONDS = 5.0  # how long a probed process waits for the `initialize` that should follow
-
-
-@dataclass(slots=True)
-class _Worker:
-    connection: StdioConnection
-    params: ParamHeaders = field(default_factory=ParamHeaders)
-
 
 _Key = tuple[str, str | None]
 """An owner, and a session if it has one. Modern requests state their capabilities, so one process takes them all."""
@@ -38,9 +29,9 @@ class StdioEndpoint:
     def __init__(self, launcher: Launcher, limits: ProcessLimits, on_change: Callable[[], None]) -> None:
         self._limits, self._on_change = limits, on_change
         self._pool = Pool(launcher, limits, on_change)
-        self._workers: dict[_Key, _Worker] = {}
+        self._connections: dict[_Key, StdioConnection] = {}
         self._sessions: set[str | None] = set()
-        self._starting: dict[_Key, asyncio.Task[_Worker | None]] = {}
+        self._starting: dict[_Key, asyncio.Task[StdioConnection | None]] = {}
         self._probed: dict[str, StdioConnection] = {}
         self._background = TaskSet()
         self._modern: bool | None = None
@@ -52,7 +43,7 @@ class StdioEndpoint:
         return self._pool.empty
 
     def holds(self) -> set[str]:
-        return {owner for owner, session in (*self._workers, *self._starting) if session is None}
+        return {owner for owner, session in (*self._connections, *self._starting) if session is None}
 
     def has_session(self, session: str) -> bool:
         return session in self._sessions
@@ -60,9 +51,9 @@ class StdioEndpoint:
     def retire(self) -> None:
         self._retired = True
         self._pool.retire()
-        for (_, session), worker in list(self._workers.items()):
+        for (_, session), connection in list(self._connections.items()):
             if session is None:
-                worker.connection.life.retire()
+                connection.life.retire()
 
     async def close(self) -> None:
         await self._pool.close()
@@ -77,7 +68,7 @@ class StdioEndpoint:
         if request.session is None:
             text = "This server needs a session. Send initialize first, then its Mcp-Session-Id."
             return Response(400, rpc.error_for(message or Message.build(method=""), rpc.INVALID_REQUEST, text))
-        connection = self._session(request).connection
+        connection = self._session(request)
         if request.verb == "DELETE":
             await connection.life.stop("retired" if self._retired else "closed")
         elif message is None:
@@ -89,23 +80,21 @@ class StdioEndpoint:
             return Response(202)
         return Response(200)
 
-    def _session(self, request: Request) -> _Worker:
-        if worker := self._workers.get((request.owner, request.session)):
-            return worker
+    def _session(self, request: Request) -> StdioConnection:
+        if connection := self._connections.get((request.owner, request.session)):
+            return connection
         raise Refusal(SESSION_NOT_FOUND, "The session has ended. Initialize again.")
 
-    def _register(self, key: _Key, connection: StdioConnection) -> _Worker:
+    def _register(self, key: _Key, connection: StdioConnection) -> None:
         def forget() -> None:
-            del self._workers[key]
+            del self._connections[key]
             self._sessions.discard(key[1])
             self._on_change()
 
-        worker = _Worker(connection)
         if connection.life.ending is None:
-            self._workers[key] = worker
+            self._connections[key] = connection
             self._sessions.add(key[1])
             connection.life.on_ending.append(forget)
-        return worker
 
     async def _initialize(self, request: Request, message: Message) -> Response:
         if self._legacy_refusal and message.id:
@@ -146,12 +135,12 @@ class StdioEndpoint:
         if message.method == "initialize":  # on a pipe, the server would take it for a legacy client's
             return Response(404, rpc.error_for(message, rpc.METHOD_NOT_FOUND, "Method not found"))
         if request.session and message.method != rpc.DISCOVER:
-            worker: _Worker | None = self._session(request)
+            connection: StdioConnection | None = self._session(request)
         else:
-            worker = self._workers.get((request.owner, request.session)) or await self._start(request)
-        if worker is None:
+            connection = self._connections.get((request.owner, request.session)) or await self._start(request)
+        if connection is None:
             return Response(400, rpc.error_for(message, rpc.INVALID_REQUEST, "This server needs initialize first."))
-        connection, trace = worker.connection, rpc.trace_of(request.headers)
+        trace = rpc.trace_of(request.headers)
 
         async def list_tools(params: dict[str, Any]) -> Message:
             meta = rpc.without(message.meta, "progressToken", rpc.LOG_LEVEL_KEY)
@@ -160,14 +149,14 @@ class StdioEndpoint:
 
         with_headers = message.method == "tools/call" and not request.session
         try:
-            if with_headers and (refusal := await worker.params.refusal(message, request.headers, list_tools)):
+            if with_headers and (refusal := await connection.params.refusal(message, request.headers, list_tools)):
                 return Response(400, refusal)
             return rpc.modern_response(await connection.call(message, stream, trace, request.caller))
         finally:
             if self._retired and not request.session:
                 connection.life.retire()
 
-    async def _start(self, request: Request) -> _Worker | None:
+    async def _start(self, request: Request) -> StdioConnection | None:
         """Requests that arrive together share one start, and none of them can cancel it for the others."""
         if self._modern is False:
             return None
@@ -177,7 +166,7 @@ class StdioEndpoint:
             self._on_change()
         return await asyncio.shield(self._starting[key])
 
-    async def _start_modern(self, key: _Key, claim: Claim) -> _Worker | None:
+    async def _start_modern(self, key: _Key, claim: Claim) -> StdioConnection | None:
         try:
             connection = await self._pool.take(claim)
             if not self._modern:
@@ -194,7 +183,8 @@ class StdioEndpoint:
             connection.router.modern = True
             # No call goes to a process before it has answered once, so a failed start leaves calls not started.
             await self._first_call(connection, rpc.discover_request(), {}, claim.caller)
-            return self._register(key, connection)
+            self._register(key, connection)
+            return connection
         finally:
             del self._starting[key]
 
