@@ -60,11 +60,10 @@ class McpClient:
             yield
         finally:
             if self._session:  # it may hold a job
+                delete = Request("DELETE", None, self.owner, self._headers, self._session)
                 with suppress(Failure, TimeoutError):
                     async with asyncio.timeout(_CLOSE_TIMEOUT):
-                        await self.endpoint.handle(
-                            Request("DELETE", None, self.owner, self._headers, self._session), self
-                        )
+                        await self.endpoint.handle(delete, self)
 
     async def request(self, method: str, params: Json, headers: dict[str, str] | None = None) -> Json:
         """The result. Raises `ErrorResponse`, and the endpoint's `Failure`."""

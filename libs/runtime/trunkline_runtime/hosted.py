@@ -20,20 +20,19 @@ class HostedEndpoint:
         launcher: Launcher,
         limits: ProcessLimits,
         url: str | None = None,
-        on_change: Callable[[], None] | None = None,
+        on_change: Callable[[], None] = lambda: None,
         socket: Path | None = None,
     ) -> None:
         """With a `url`, one process serves every session over HTTP there, or through the Unix `socket` if given.
 
         `on_change` is called when `holds` or `empty` may have changed.
         """
-        changed = on_change or (lambda: None)
         self._processes = (
-            LocalHttpEndpoint(launcher, limits, url, changed, socket)
+            LocalHttpEndpoint(launcher, limits, url, on_change, socket)
             if url
-            else StdioEndpoint(launcher, limits, changed)
+            else StdioEndpoint(launcher, limits, on_change)
         )
-        self._bridge = Bridge(self._processes, processes=not url, on_change=changed)
+        self._bridge = Bridge(self._processes, processes=not url, on_change=on_change)
         self._retired = False
 
     @property

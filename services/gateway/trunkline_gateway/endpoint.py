@@ -56,17 +56,14 @@ class McpEndpoint:
 
     async def serve(self, context: RequestContext) -> None:
         try:
-            try:
-                await self._serve(context)
-            except Failure as failure:
-                await self._refuse(context, failure)
-            except ClientGone:
-                raise
-            except Exception:
-                log.exception("a request failed", extra={"trace_id": self._reporter.span_of(context).trace_id})
-                await self._refuse(context, Failure(INTERNAL, "The gateway failed."))
+            await self._serve(context)
         except ClientGone:
             pass
+        except Failure as failure:
+            await self._refuse(context, failure)
+        except Exception:
+            log.exception("a request failed", extra={"trace_id": self._reporter.span_of(context).trace_id})
+            await self._refuse(context, Failure(INTERNAL, "The gateway failed."))
         finally:
             context.connection.stop_watching()
             for budget, amount in context.reservations:
@@ -176,7 +173,8 @@ class McpEndpoint:
     async def _refuse(self, context: RequestContext, failure: Failure) -> None:
         context.reason, context.error_status = failure.reason.name, failure.status
         self._reporter.refused(context)
-        await send_failure(context, failure, self._reporter.span_of(context).trace_id, self._public_url)
+        with suppress(ClientGone):
+            await send_failure(context, failure, self._reporter.span_of(context).trace_id, self._public_url)
 
 
 def _check_transport(connection: AsgiConnection, modern: bool) -> Verb:

@@ -12,17 +12,7 @@ from trunkline_common.store.catalog import STORE_UNAVAILABLE
 from trunkline_common.store.database import UNAVAILABLE
 from trunkline_runtime.tunnel import frames
 from trunkline_runtime.tunnel.client import TunnelClient
-from trunkline_runtime.tunnel.frames import (
-    Frame,
-    Goodbye,
-    Hello,
-    Holds,
-    Leaving,
-    Notice,
-    ProtocolViolation,
-    Restart,
-    Token,
-)
+from trunkline_runtime.tunnel.frames import Frame, Goodbye, Hello, Notice, ProtocolViolation
 from trunkline_runtime.tunnel.link import SocketClosed, TunnelLink
 
 from .kinds import admit
@@ -71,7 +61,7 @@ class TunnelConnection:
             client,
             tick=self._tick,
             close=link.end,
-            on_drain=lambda: link.notify(Restart(_REDIAL_WITHIN_SECONDS)),
+            on_drain=lambda: link.notify(frames.Restart(_REDIAL_WITHIN_SECONDS)),
         )
         link.notify(frames.Welcome(tunnel.id, node.settings.max_message, terms.details))
         about = {"tunnel": tunnel.id, "group": terms.group, "principal": caller.principal}
@@ -103,14 +93,14 @@ class TunnelConnection:
     async def _on_notice(self, notice: Notice) -> None:
         tunnel = self._tunnel
         match notice:
-            case Token(token):
+            case frames.Token(token):
                 if (await self._node.verifier.verify(token)).uid != tunnel.caller.uid:
                     raise Refusal(TOKEN_INVALID, "The new token belongs to someone else.")
                 self._token = token
-            case Holds(owners):
+            case frames.Holds(owners):
                 if tunnel.owners != frozenset(owners):
                     self._registry.set_owners(tunnel, owners)
-            case Leaving():
+            case frames.Leaving():
                 tunnel.leaving = True
                 self._registry.changed()
             case _:

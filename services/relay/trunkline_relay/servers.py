@@ -41,8 +41,7 @@ class TunnelledServer:
         self._tunnel = _GroupEndpoint(registry, server.spec.requires(server, None))
         self._target = None
         if isinstance(server.spec, RemoteServer):
-            remote = cast("Resource[RemoteServer]", server)
-            self._target = SavedTarget(catalog, keys, remote)
+            self._target = SavedTarget(catalog, keys, cast("Resource[RemoteServer]", server))
         self._permitted_at = -1
 
     async def handle(self, request: Request, stream: Stream) -> Response:

@@ -36,10 +36,9 @@ def offers(capabilities: dict[str, Any], kind: str, feature: str) -> bool:
     return bool(rpc.as_object(capabilities.get(kind)).get(feature))
 
 
-def with_params(request: Message, request_id: int, params: dict[str, Any], meta: dict[str, Any]) -> Message:
-    """The request under another id, with these params and this `_meta` in place of its own."""
-    params = rpc.without(params, "_meta") | ({"_meta": meta} if meta else {})
-    return request.replace(id=request_id, params=params)
+def with_meta(params: dict[str, Any], meta: dict[str, Any]) -> dict[str, Any]:
+    """The params with this `_meta` in place of their own. An empty one is left out."""
+    return rpc.without(params, "_meta") | ({"_meta": meta} if meta else {})
 
 
 def legacy_request(request: Message, request_id: int) -> Message:
@@ -47,7 +46,8 @@ def legacy_request(request: Message, request_id: int) -> Message:
     meta = rpc.without(request.meta, *_ENVELOPE)
     if "progressToken" in meta:
         meta["progressToken"] = request_id
-    return with_params(request, request_id, rpc.without(request.params, "inputResponses", "requestState"), meta)
+    params = rpc.without(request.params, "inputResponses", "requestState")
+    return request.replace(id=request_id, params=with_meta(params, meta))
 
 
 def modern_reply(reply: Message, request: Message, server: Any = None) -> Message:
@@ -97,10 +97,8 @@ def _legacy_tool(tool: dict[str, Any]) -> dict[str, Any]:
 
 def input_request(question: Message) -> dict[str, Any]:
     """A legacy server's request as an entry of `inputRequests`."""
-    params = rpc.without(question.params, "elicitationId", "task", "_meta")
-    if meta := rpc.without(question.meta, "progressToken"):
-        params["_meta"] = meta
-    return {"method": question.method, "params": params}
+    params = rpc.without(question.params, "elicitationId", "task")
+    return {"method": question.method, "params": with_meta(params, rpc.without(question.meta, "progressToken"))}
 
 
 def question_from(entry: dict[str, Any], question_id: str) -> Message:

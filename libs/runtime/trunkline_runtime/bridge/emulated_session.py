@@ -82,7 +82,8 @@ class EmulatedSession:
         meta = message.meta | rpc.envelope(self._info.capabilities, self._info.client)
         if message.method not in (rpc.LISTEN, rpc.DISCOVER):
             meta[rpc.LOG_LEVEL_KEY] = self.level
-        modern = convert.with_params(message, next(_ids), rpc.without(message.params, "task") | extra, meta)
+        params = convert.with_meta(rpc.without(message.params, "task") | extra, meta)
+        modern = message.replace(id=next(_ids), params=params)
         upstream_request = Request("POST", modern, request.owner, headers, self._session, caller=request.caller)
         return await self._inner.handle(upstream_request, stream)
 

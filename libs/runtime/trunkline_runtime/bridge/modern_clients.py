@@ -59,11 +59,11 @@ class ModernClients:
             return Response(400, rpc.error_for(message, rpc.UNSUPPORTED_VERSION, "Unsupported version", data))
         if (message.method or "").startswith(_LEGACY_ONLY):
             return Response(404, rpc.error_for(message, rpc.METHOD_NOT_FOUND, "Method not found"))
-        if (state := message.param("requestState")) is not None:
-            return await self._resume(state, request, message, stream)
-        with suppress(SessionRejected):  # the session had expired and nothing ran, so try again in a new one
-            return await self._serve(self._session(request, message), request, message, stream)
         try:
+            if (state := message.param("requestState")) is not None:
+                return await self._resume(state, request, message, stream)
+            with suppress(SessionRejected):  # the session had expired and nothing ran, so try again in a new one
+                return await self._serve(self._session(request, message), request, message, stream)
             return await self._serve(self._session(request, message), request, message, stream)
         except SessionRejected as refused:
             return refusal_for(message, refused.outcome)
@@ -71,10 +71,7 @@ class ModernClients:
     async def _resume(self, state: object, request: Request, message: Message, stream: Stream) -> Response:
         for session in self._sessions.get(request.owner, {}).values():
             if isinstance(state, str) and state in session.questions.parked and message.method in rpc.MAY_ASK:
-                try:
-                    return await self._serve(session, request, message, stream)
-                except SessionRejected as refused:
-                    return refusal_for(message, refused.outcome)
+                return await self._serve(session, request, message, stream)
         text = "This requestState has expired, was used before, or is not this caller's."
         return Response(400, rpc.error_for(message, rpc.INVALID_PARAMS, text))
 

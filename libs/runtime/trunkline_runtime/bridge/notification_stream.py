@@ -28,8 +28,7 @@ class _UntaggedStream(rpc.NullStream):
             self.acknowledged.set()
         elif message.method != rpc.CANCELLED:
             meta = rpc.without(message.meta, rpc.SUBSCRIPTION_KEY)
-            params = rpc.without(message.params, "_meta") | ({"_meta": meta} if meta else {})
-            await self._stream.send(message.replace(params=params))
+            await self._stream.send(message.replace(params=convert.with_meta(message.params, meta)))
 
 
 class NotificationStream:

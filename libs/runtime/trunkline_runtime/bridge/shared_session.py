@@ -102,9 +102,8 @@ class SharedSession:
             if isinstance(error, SessionRejected):
                 return error
             if isinstance(error, TimeoutError):
-                raise Refusal(
-                    SERVER_SILENT, f"The server did not answer initialize in {_HANDSHAKE_SECONDS:g} s."
-                ) from None
+                text = f"The server did not answer initialize in {_HANDSHAKE_SECONDS:g} s."
+                raise Refusal(SERVER_SILENT, text) from None
             if isinstance(error, Failure):
                 error.outcome = "not_started"  # of the requests that wait for this session
             raise
@@ -167,11 +166,8 @@ class SharedSession:
 
     async def _lower_log_level(self, level: Any, trace: dict[str, str]) -> None:
         """Set the session to the lowest log level that any request has asked for. Each call filters for itself."""
-        if (
-            "logging" in self.upstream.capabilities
-            and level in convert.LEVELS
-            and not convert.meets_level(level, self._level)
-        ):
+        is_lower = level in convert.LEVELS and not convert.meets_level(level, self._level)
+        if is_lower and "logging" in self.upstream.capabilities:
             await self._ask("logging/setLevel", {"level": level}, trace)
             self._level = level
 

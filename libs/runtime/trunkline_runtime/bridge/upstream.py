@@ -14,7 +14,7 @@ from trunkline_common.protocol.revisions import LEGACY, VERSION_HEADER
 from .. import rpc
 from . import convert
 from .backoff import reconnect_attempts
-from .rejections import SessionRejected, attempt, message_of, was_rejected
+from .rejections import SessionRejected, attempt, unwrap, was_rejected
 
 
 class CallbackStream:
@@ -43,9 +43,8 @@ class UpstreamSession:
         self._headers: dict[str, str] = {}
 
     async def initialize(self, capabilities: dict[str, Any], client: Any, trace: dict[str, str]) -> None:
-        outcome = await attempt(
-            self.send("POST", rpc.initialize_request(capabilities, client), rpc.NullStream(), trace)
-        )
+        request = rpc.initialize_request(capabilities, client)
+        outcome = await attempt(self.send("POST", request, rpc.NullStream(), trace))
         if isinstance(outcome, Failure) or outcome.message is None or "result" not in outcome.message.fields:
             raise SessionRejected(outcome)
         self.session, self.initialize_result = outcome.session, rpc.as_object(outcome.message.field("result"))
@@ -63,9 +62,7 @@ class UpstreamSession:
         outcome = await attempt(self.send("POST", message, stream, trace))
         if was_rejected(outcome) and await self._has_expired():
             raise SessionRejected(outcome)
-        if isinstance(outcome, Failure):
-            raise outcome
-        if (reply := message_of(outcome)) is None:
+        if (reply := unwrap(outcome).message) is None:
             raise Failure(BAD_REPLY, "The server accepted a request and gave no response.")
         return reply
 
@@ -80,11 +77,8 @@ class UpstreamSession:
     async def watch(self, sink: CallbackStream) -> bool:
         """Keep the GET stream open. Returns True once the session is lost, False if the server has no such stream."""
         async for _ in reconnect_attempts():
-            try:
-                outcome = await attempt(self.send("GET", None, sink, {}))
-            except Failure:
-                outcome = Response(502)
-            if was_rejected(outcome):
-                sink.opened.set()
-                break
+            with contextlib.suppress(Failure):
+                if was_rejected(await attempt(self.send("GET", None, sink, {}))):
+                    sink.opened.set()
+                    break
         return await self._has_expired()

@@ -39,9 +39,8 @@ class ParamHeaders:
         for _ in ("cached schema", "fresh schema"):
             if (schema := await self._schema(call, list_tools)) is None:
                 return None
-            if not (
-                mismatch := await asyncio.to_thread(_mismatch, schema, as_object(call.param("arguments")), headers)
-            ):
+            mismatch = await asyncio.to_thread(_mismatch, schema, as_object(call.param("arguments")), headers)
+            if not mismatch:
                 return None
             self.forget()
         return error_for(call, HEADER_MISMATCH, mismatch) if mismatch else None

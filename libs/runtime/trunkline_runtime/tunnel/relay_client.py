@@ -107,11 +107,11 @@ class RelayClient:
 
 @dataclass(frozen=True)
 class _GroupEndpoint:
-    reach: RelayClient
+    client: RelayClient
     group: str
 
     async def handle(self, request: Request, stream: Stream) -> Response:
-        return await self.reach.handle(self.group, request, stream)
+        return await self.client.handle(self.group, request, stream)
 
 
 async def _ignore(notice: Notice) -> None:

@@ -99,9 +99,7 @@ class _ReplyStream:
             self._channel.write_now(OpenHead(session))
 
     async def send(self, message: Message) -> None:
-        with suppress(
-            SocketClosed
-        ):  # the request is about to be cancelled, which is how an endpoint expects to hear of it
+        with suppress(SocketClosed):  # the endpoint learns of that when its request is cancelled
             await self._channel.write(MessageHead(), message.raw)
 
 
