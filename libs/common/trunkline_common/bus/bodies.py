@@ -4,7 +4,6 @@ import asyncio
 import io
 import os
 import random
-from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -22,13 +21,10 @@ _TIMEOUT_SECONDS = 20
 
 
 class BodyStore:
-    def __init__(
-        self, topic: str, metadata: TopicMetadata, producer: Producer, connection: dict[str, Any], keys: Keyring
-    ) -> None:
+    def __init__(self, topic: str, metadata: TopicMetadata, producer: Producer, keys: Keyring) -> None:
         self._topic = topic
         self._metadata = metadata
         self._producer = producer
-        self._connection = connection
         self._keys = keys
         self._idle: list[AIOKafkaConsumer] = []
         self._concurrency = asyncio.Semaphore(_MAX_CONSUMERS)
@@ -61,7 +57,7 @@ class BodyStore:
         try:
             if consumer is None:
                 consumer = AIOKafkaConsumer(
-                    **self._connection,
+                    **self._metadata.connection,
                     auto_offset_reset="none",
                     max_partition_fetch_bytes=_CHUNK_BYTES,
                     fetch_max_wait_ms=10,

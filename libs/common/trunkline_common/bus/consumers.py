@@ -6,7 +6,6 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
 
 from aiokafka import ConsumerRebalanceListener
 from aiokafka import TopicPartition as Partition
@@ -19,17 +18,18 @@ from .subscription import Batch, Subscription
 log = logging.getLogger(__name__)
 
 Commit = Callable[[], Awaitable[bool]]
+GroupHandler = Callable[[Batch, Commit], Awaitable[None]]
 STALLED_CHECKS = 15  # Kafka takes about 10 s to replace a dead leader, and calls may as well wait for that
 _START_TIMEOUT = 30
 _STOP_TIMEOUT = 5
 
 
 class Consumer(ABC):
-    def __init__(self, connection: dict[str, Any], metadata: TopicMetadata, name: str) -> None:
+    def __init__(self, metadata: TopicMetadata, name: str) -> None:
         self.fault: str | None = None
         self.started = asyncio.Event()
         """Set once it has first been seen to read."""
-        self._connection, self._metadata, self._name = connection, metadata, name
+        self._metadata, self._name = metadata, name
         self._topic = metadata.topics[name]
 
     @abstractmethod
@@ -85,14 +85,13 @@ class PartitionConsumer(Consumer):
 
     def __init__(
         self,
-        connection: dict[str, Any],
         metadata: TopicMetadata,
         name: str,
         handler: Callable[[Batch], None],
-        on_partition: Callable[[int], None] | None = None,
+        on_partition: Callable[[int], None] | None,
     ) -> None:
         """Reads partition 0, or with `on_partition` a random one, which it reports. It picks again if that is gone."""
-        super().__init__(connection, metadata, name)
+        super().__init__(metadata, name)
         self._handler, self._on_partition = handler, on_partition
         self._partition = None if on_partition else 0
         self._next_offset: int | None = None
@@ -110,7 +109,7 @@ class PartitionConsumer(Consumer):
             self._handler(batch)
 
         partitions = [TopicPartition(self._topic, self._partition or 0)]
-        return Subscription(self._connection, receive, partitions=partitions, auto_offset_reset="latest")
+        return Subscription(self._metadata.connection, receive, partitions=partitions, auto_offset_reset="latest")
 
     async def _start(self, subscription: Subscription) -> None:
         await subscription.start()
@@ -141,17 +140,10 @@ class GroupConsumer(Consumer):
     """Reads as a member of a group, and commits only when its handler says so."""
 
     def __init__(
-        self,
-        connection: dict[str, Any],
-        metadata: TopicMetadata,
-        name: str,
-        group: str,
-        handler: Callable[[Batch, Commit], Awaitable[None]],
-        *,
-        low_latency: bool,
+        self, metadata: TopicMetadata, name: str, group: str, handler: GroupHandler, *, low_latency: bool
     ) -> None:
         """Without `low_latency`, a slow handler does not count as a stall."""
-        super().__init__(connection, metadata, name)
+        super().__init__(metadata, name)
         self._group, self._handler, self._low_latency = group, handler, low_latency
 
     def _is_reading(self, subscription: Subscription) -> bool:
@@ -174,7 +166,7 @@ class GroupConsumer(Consumer):
                 await self._handler(batch, commit)
 
         subscription = Subscription(
-            self._connection,
+            self._metadata.connection,
             receive,
             self._topic,
             group_id=self._group,

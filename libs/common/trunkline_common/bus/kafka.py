@@ -44,12 +44,12 @@ class KafkaBus:
         self._settings = settings
         self._keys = keys
         self._topics = {name: prefixed(settings, name) for name in TOPICS}
-        self._connection = connection(settings)
-        self._metadata = TopicMetadata(self._connection, {name: self._topics[name] for name in use.reads | use.writes})
-        self._monitor = KafkaMonitor(self._connection, self._metadata, use, keys)
+        used_topics = {name: self._topics[name] for name in use.reads | use.writes}
+        self._metadata = TopicMetadata(connection(settings), used_topics)
+        self._monitor = KafkaMonitor(self._metadata, use, keys)
         self._outbox = Outbox(self._monitor.new_producer(), keys)
         self._bulk_producer = self._monitor.new_producer()
-        self._bodies = BodyStore(self._topics["bodies"], self._metadata, self._bulk_producer, self._connection, keys)
+        self._bodies = BodyStore(self._topics["bodies"], self._metadata, self._bulk_producer, keys)
         self._audit = AuditQueue()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -109,7 +109,7 @@ class KafkaBus:
                 if own_header in record.headers:
                     self._deliver(record, recipient, handler)
 
-        await self._read(PartitionConsumer(self._connection, self._metadata, name, receive, on_partition))
+        await self._read(PartitionConsumer(self._metadata, name, receive, on_partition))
 
     async def open_mailbox(
         self,
@@ -147,9 +147,7 @@ class KafkaBus:
                 self._deliver(record, str(record.partition), handler)
 
         group = prefixed(self._settings, GROUPS["calls"])
-        return await self._read(
-            GroupConsumer(self._connection, self._metadata, "calls", group, receive, low_latency=True)
-        )
+        return await self._read(GroupConsumer(self._metadata, "calls", group, receive, low_latency=True))
 
     async def offload(self, event: Event) -> None:
         if len(event.body) > INLINE_LIMIT:
@@ -182,7 +180,7 @@ class KafkaBus:
             await commit()
 
         group = prefixed(self._settings, GROUPS["audit"])
-        await self._read(GroupConsumer(self._connection, self._metadata, "audit", group, receive, low_latency=False))
+        await self._read(GroupConsumer(self._metadata, "audit", group, receive, low_latency=False))
 
     def _read_audit(self, record: ConsumerRecord) -> AuditEvent | None:
         try:

@@ -23,7 +23,8 @@ class TopicMetadata:
         """`topics` maps the short names, by which the methods know them, to the names on Kafka."""
         self.reachable = False
         """Whether the last `refresh` was answered."""
-        self._connection = connection
+        self.connection = connection
+        """The arguments for any client of the same brokers."""
         self.topics = topics
         self._client: aiokafka.client.AIOKafkaClient | None = None
         self._cluster_id: str | None = None
@@ -59,7 +60,7 @@ class TopicMetadata:
 
     async def _fetch(self) -> Any:
         if self._client is None:
-            self._client = aiokafka.client.AIOKafkaClient(**self._connection)
+            self._client = aiokafka.client.AIOKafkaClient(**self.connection)
             await self._client.bootstrap()
         return await self._client.send(self._client.get_random_node(), _request(list(self.topics.values())))
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from aiokafka.errors import KafkaError
 
@@ -22,9 +21,9 @@ _PROBE_TIMEOUT = 5
 
 
 class KafkaMonitor:
-    def __init__(self, connection: dict[str, Any], metadata: TopicMetadata, use: TopicUse, keys: Keyring) -> None:
+    def __init__(self, metadata: TopicMetadata, use: TopicUse, keys: Keyring) -> None:
         self.consumers: set[Consumer] = set()
-        self._connection, self._metadata, self._keys = connection, metadata, keys
+        self._metadata, self._keys = metadata, keys
         self._producers: list[Producer] = []
         self._refusals: dict[str, str] = {}
         # The loss of an executor's topic makes only that executor unready, so that other types of server keep working.
@@ -34,7 +33,7 @@ class KafkaMonitor:
         self._fault: str | None = None
 
     def new_producer(self) -> Producer:
-        self._producers.append(Producer(self._connection, self._refusals))
+        self._producers.append(Producer(self._metadata.connection, self._refusals))
         return self._producers[-1]
 
     def fault(self) -> str | None:
@@ -62,7 +61,7 @@ class KafkaMonitor:
 
     async def _probe(self, names: Sequence[str]) -> None:
         """Find out whether these topics may be written, by writing a record with no events."""
-        producer = Producer(self._connection, self._refusals)  # its own, since a refusal closes it
+        producer = Producer(self._metadata.connection, self._refusals)  # its own, since a refusal closes it
         try:
             for name in filter(self._metadata.partitions, names):
                 topic = self._metadata.topics[name]
