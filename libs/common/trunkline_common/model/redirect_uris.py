@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from ..base.addresses import is_public
+
 MAX_LENGTH = 2000
 NEVER_PRIVATE = frozenset({"http", "https", "javascript", "data", "vbscript", "file", "blob", "about", "ws", "wss"})
 """Schemes that a browser handles itself, and so name no application."""
@@ -59,8 +61,6 @@ def _covers(domain: str, host: str) -> bool:
 def _host_problem(host: str) -> str | None:
     if _HOST_NAME.fullmatch(host):
         return None
-    from ..base.addresses import is_public
-
     # Browsers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, as `inet_aton` does.
     with suppress(OSError, ValueError):
         address = ipaddress.ip_address(host if ":" in host else socket.inet_aton(host.removesuffix(".")))

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from ..redirect_uris import NEVER_PRIVATE
 from ..resource import Level, Model, Problem, Ref, Resource, Scope, Spec, Tree, kind
-from .principals import Principal, unknown_principals
+from .principals import Principal, missing_principal
 
 # Ids are derived from names, so that rebuilding from a manifest keeps every URL and claim.
 _NAMESPACE = uuid.UUID("6f1f3c52-9d0e-4b7a-8a55-7472756e6b6c")
@@ -68,8 +68,7 @@ class TenantSpec(Spec):
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
         for principal in self.policy_overrides:
-            for problem in unknown_principals([principal], (), ref, tree):
-                yield Problem(("policyOverrides", principal), problem.text)
+            yield from missing_principal(principal, ref, tree, "policyOverrides", principal)
 
 
 @kind(

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from ...base.units import Seconds
 from ..resource import Level, Model, Problem, Ref, Spec, Tree, kind
-from .principals import unknown_principals
+from .principals import missing_principal
 
 
 def _principal_glob(text: str) -> str:
@@ -68,8 +68,7 @@ def rule_problems(rules: Sequence[Rule], ref: Ref, tree: Tree) -> Iterator[Probl
     for number, rule in enumerate(rules):
         for index, principal in enumerate(rule.principals):
             if not re.search(r"^job:|[*?[]", principal):
-                for problem in unknown_principals([principal], (), ref, tree):
-                    yield Problem(("rules", number, "principals", index), problem.text)
+                yield from missing_principal(principal, ref, tree, "rules", number, "principals", index)
 
 
 class RateLimit(Model):

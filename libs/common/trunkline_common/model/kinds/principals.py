@@ -73,7 +73,7 @@ class GroupSpec(Spec):
         for index, member in enumerate(self.members):
             if not member.startswith("user:"):
                 yield Problem(("members", index), "a group holds users only")
-        yield from unknown_principals(self.members, ("members",), ref, tree)
+        yield from missing_principals(self.members, ref, tree, "members")
 
 
 @kind("app", Level.ORG, key="apps", ignore_case=True)
@@ -115,13 +115,15 @@ class IdentityProviderSpec(Spec):
 _PRINCIPAL_KINDS: dict[str, type[Spec]] = {"user": UserSpec, "group": GroupSpec, "app": AppSpec}
 
 
-def unknown_principals(
-    principals: Iterable[str], path: tuple[str | int, ...], ref: Ref, tree: Tree
-) -> Iterator[Problem]:
+def missing_principal(principal: str, ref: Ref, tree: Tree, *path: str | int) -> Iterator[Problem]:
+    prefix, _, name = principal.partition(":")
+    org = Scope(ref.scope.org)
+    if prefix == "group" and any(provider.spec.groups_claim for provider in tree.all(IdentityProviderSpec, org)):
+        return  # the group may exist only at the identity provider
+    if tree.get(_PRINCIPAL_KINDS[prefix], org, name) is None:
+        yield Problem(path, f"the organization has no {prefix} named {name}")
+
+
+def missing_principals(principals: Iterable[str], ref: Ref, tree: Tree, key: str) -> Iterator[Problem]:
     for index, principal in enumerate(principals):
-        prefix, _, name = principal.partition(":")
-        org = Scope(ref.scope.org)
-        if prefix == "group" and any(provider.spec.groups_claim for provider in tree.all(IdentityProviderSpec, org)):
-            continue  # the group may exist only at the identity provider
-        if tree.get(_PRINCIPAL_KINDS[prefix], org, name) is None:
-            yield Problem((*path, index), f"the organization has no {prefix} named {name}")
+        yield from missing_principal(principal, ref, tree, key, index)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from ...base.url_prefixes import lies_under
 from ..resource import Level, Problem, Ref, Scope, Spec, Tree, kind
 from .containers import find_folder
-from .principals import Principal, unknown_principals
+from .principals import Principal, missing_principals
 
 
 def endpoint_url(text: str) -> str:
@@ -36,7 +36,7 @@ class RelaySpec(Spec):
     )
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
-        yield from unknown_principals(self.agents, ("agents",), ref, tree)
+        yield from missing_principals(self.agents, ref, tree, "agents")
         for index, path in enumerate(self.folders):
             if find_folder(tree, ref.scope._replace(folder=path)) is None:
                 yield Problem(("folders", index), f"the tenant has no folder {path}")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pydantic import Field
 
 from ..resource import Level, Problem, Ref, Spec, Tree, kind
-from .principals import Principal, unknown_principals
+from .principals import Principal, missing_principals
 
 # A permission is `Subject.Verb`; the values here are glob patterns, and a leading `!` takes away.
 _CONTENT = ("MCPServers", "Assets", "Packages", "Processes", "Connectors", "Connections", "ApiWorkflows")
@@ -34,4 +34,4 @@ class RoleSpec(Spec):
         return frozenset(self.members)
 
     def problems(self, ref: Ref, tree: Tree) -> Iterator[Problem]:
-        return unknown_principals(self.members, ("members",), ref, tree)
+        return missing_principals(self.members, ref, tree, "members")
