@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from starlette.types import ASGIApp
@@ -23,24 +22,16 @@ from ..store.catalog import Catalog
 from ..store.database import Store
 
 
-@dataclass
 class Shared:
     """One of each for the process, however many services it runs."""
 
-    settings: Settings
-    store: Store
-    bus: Bus
-    standalone: bool = False
-    """True under `trunkline up`."""
-    loops: Loops = field(default_factory=Loops)
-    catalog: Catalog = field(init=False)
-    verifier: Verifier = field(init=False)
-    egress: Egress = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.catalog = Catalog(self.store, self.settings.store_keys, self.settings.catalog_max_age)
-        self.verifier = Verifier(self.catalog, self.settings.public_url)
-        self.egress = Egress(self.settings.egress_allow)
+    def __init__(self, settings: Settings, store: Store, bus: Bus, standalone: bool = False) -> None:
+        """`standalone` is true under `trunkline up`."""
+        self.settings, self.store, self.bus, self.standalone = settings, store, bus, standalone
+        self.loops = Loops()
+        self.catalog = Catalog(store, settings.store_keys, settings.catalog_max_age)
+        self.verifier = Verifier(self.catalog, settings.public_url)
+        self.egress = Egress(settings.egress_allow)
 
     def fault(self) -> str | None:
         """Why this process cannot carry calls, though it may still hear its peers."""
