@@ -15,7 +15,7 @@ from .schemas import SchemaConverter
 MAX_OPERATIONS = 10_000
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
 _NOT_ARGUMENTS = ("accept", "authorization", "cookie")
-# For bodies that no schema can build: the type to send in location of one with a `*`, and the argument's schema.
+# For bodies that no schema can build: the type to send in place of one with a `*`, and the argument's schema.
 _UNSTRUCTURED: dict[Any, tuple[str, Any]] = {
     is_text: ("text/plain", {"type": "string"}),
     is_file: (BINARY, FILE_SCHEMA),

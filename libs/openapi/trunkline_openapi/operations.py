@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -56,10 +56,10 @@ class Operation:
     """By the name of their argument."""
     media_type: str | None
     """Of the argument `body`, if there is one."""
-    title: str | None = None
-    description: str = ""
-    input_schema: dict[str, Any] = field(default_factory=dict)
-    output_schema: dict[str, Any] = field(default_factory=dict)
+    title: str | None
+    description: str
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any]
 
 
 class Body(NamedTuple):

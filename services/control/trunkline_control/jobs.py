@@ -18,7 +18,7 @@ from .problems import CONFLICT, NOT_FOUND
 from .scopes import container_of
 
 
-class JobRecord(Model):
+class JobRecord(Model, from_attributes=True):
     id: str
     server: str
     runs: str = Field(description="The command's name, or the package and its version.")
@@ -45,13 +45,13 @@ async def list_jobs(
     if state:
         query = query.where(jobs.c.state == state)
     async with actor.store.read() as connection:
-        return [_record(row) for row in await connection.execute(query)]
+        return [JobRecord.model_validate(row) for row in await connection.execute(query)]
 
 
 async def get_job(actor: Actor, folder: Scope, job_id: str) -> JobRecord:
     """In this module, `job_id` may be a unique prefix."""
     actor.require("Jobs.View", folder)
-    return _record(await _find(actor, folder, job_id))
+    return JobRecord.model_validate(await _find(actor, folder, job_id))
 
 
 async def job_log(actor: Actor, folder: Scope, job_id: str) -> str:
@@ -66,7 +66,7 @@ async def stop_job(actor: Actor, folder: Scope, job_id: str) -> JobRecord:
     if row.ended is None:
         event = change_event(actor.caller, Ref("job", folder, row.id), "stop")
         await revoke(actor.catalog, folder.org, row.id, row.token_expires, event)
-    return _record(row)
+    return JobRecord.model_validate(row)
 
 
 def _in_folder(catalog: Catalog, folder: Scope) -> sa.ColumnElement[bool]:
@@ -88,7 +88,3 @@ async def _find(actor: Actor, folder: Scope, job_id: str) -> sa.Row[Any]:
     if len(rows) > 1:
         raise Refusal(CONFLICT, f"The ids of several jobs start with {job_id}.")
     return rows[0]
-
-
-def _record(row: sa.Row[Any]) -> JobRecord:
-    return JobRecord.model_validate({name: getattr(row, name) for name in JobRecord.model_fields})

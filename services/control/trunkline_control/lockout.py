@@ -1,22 +1,21 @@
 """Refuses a change that its author could not undo. Someone else may take the same rights away."""
 
-from collections.abc import Mapping
-
 from trunkline_common.base.errors import Refusal
 from trunkline_common.identity.tokens import Holder
 from trunkline_common.model.index import Index
 from trunkline_common.model.kinds.containers import OrgSpec
 from trunkline_common.model.kinds.principals import AppSpec, IdentityProviderSpec, UserSpec
 from trunkline_common.model.kinds.token_state import IdentitySpec
-from trunkline_common.model.resource import Ref, Resource, Scope, Spec
+from trunkline_common.model.resource import Scope
 from trunkline_common.protocol.caller import Caller
 from trunkline_policy import access
 
 from . import permissions
+from .integrity import Edits
 from .problems import CONFLICT
 
 
-def refuse_lockout(author: Caller, edits: Mapping[Ref, Resource[Spec] | None], before: Index, after: Index) -> None:
+def refuse_lockout(author: Caller, edits: Edits, before: Index, after: Index) -> None:
     """An administrator may undo anything, so for them it is enough to remain one. That also keeps the last one."""
     if access.is_admin(author, author.org):
         _require_still_administrator(author, before, after)

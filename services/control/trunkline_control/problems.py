@@ -64,6 +64,10 @@ class Invalid(Refusal):
     def of(cls, error: ValidationError) -> Self:
         return cls(Problem(fault["loc"], describe_error(fault)) for fault in error.errors())
 
+    @classmethod
+    def at(cls, line: Line, text: str, path: Path = ()) -> Self:
+        return cls([Problem(path, text)], lambda _: line)
+
 
 def describe_error(fault: ErrorDetails, known_keys: Sequence[str] = ()) -> str:
     if fault["type"] != "extra_forbidden":

@@ -23,20 +23,16 @@ class ExportQuery(query.AuditFilter):
     format: ExportFormat = "csv"
 
 
-def _filter(params: query.AuditFilter) -> query.AuditFilter:
-    return query.AuditFilter.model_validate(params.model_dump(include=set(query.AuditFilter.model_fields)))
-
-
 @router.get(ORG + "/audit")
 async def search_audit(actor: ActorDep, org: str, params: Annotated[PageQuery, Query()]) -> query.AuditPage:
-    return await query.search(actor, org, _filter(params), params.limit, params.cursor)
+    return await query.search(actor, org, params, params.limit, params.cursor)
 
 
 @router.get(ORG + "/audit/export", response_class=StreamingResponse)
 async def export_audit(actor: ActorDep, org: str, params: Annotated[ExportQuery, Query()]) -> StreamingResponse:
     """Every matching event, newest first, as CSV or JSON Lines."""
     headers = {"content-disposition": f'attachment; filename="audit.{params.format}"'}
-    chunks = await export(actor, org, _filter(params), params.format)
+    chunks = await export(actor, org, params, params.format)
     return StreamingResponse(chunks, headers=headers, media_type=MEDIA_TYPES[params.format])
 
 

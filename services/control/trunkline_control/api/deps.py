@@ -31,11 +31,11 @@ NodeDep = Annotated[Node, Depends(_node)]
 ActorDep = Annotated[Actor, Depends(_actor)]
 
 
-async def _folder(actor: ActorDep, org: str, tenant: str, folder: FolderName) -> Scope:
+async def folder_scope(actor: ActorDep, org: str, tenant: str, folder: FolderName) -> Scope:
     return find_folder(actor, org, tenant, folder)
 
 
-FolderDep = Annotated[Scope, Depends(_folder)]
+FolderDep = Annotated[Scope, Depends(folder_scope)]
 
 
 def allow_body(request: Request, limit: int) -> None:

@@ -16,7 +16,7 @@ from .. import operations
 from ..actor import Actor
 from ..problems import Invalid
 from ..scopes import container_of
-from .deps import FOLDER, ORG, TENANT, ActorDep, FolderDep, FolderName
+from .deps import FOLDER, ORG, TENANT, ActorDep, FolderName, folder_scope
 
 router = APIRouter()
 _SCHEMAS = "#/components/schemas/"
@@ -88,10 +88,6 @@ async def _tenant(org: str, tenant: str) -> Scope:
     return Scope(org, tenant)
 
 
-async def _in_folder(folder: FolderDep) -> Scope:
-    return folder
-
-
 async def _new_folder_ref(actor: ActorDep, org: str, tenant: str, folder: FolderName) -> Ref:
     try:
         return container_of(operations.find_folder(actor, org, tenant, folder))
@@ -106,7 +102,7 @@ _SCOPES: dict[Level, tuple[str, Dependency]] = {
     Level.PLATFORM: ("", _platform),
     Level.ORG: (ORG, _org),
     Level.TENANT: (TENANT, _tenant),
-    Level.FOLDER: (FOLDER, _in_folder),
+    Level.FOLDER: (FOLDER, folder_scope),
 }
 
 

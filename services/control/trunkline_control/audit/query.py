@@ -83,7 +83,8 @@ class Minute(Model):
 async def search(
     actor: Actor, org: str, filters: AuditFilter, limit: int = 100, cursor: str | None = None
 ) -> AuditPage:
-    match = {name: [value] for name, value in filters if isinstance(value, str) and value} | {"org": [org]}
+    stated = {name: getattr(filters, name) for name in AuditFilter.model_fields}  # not a subclass's cursor or format
+    match = {name: [value] for name, value in stated.items() if isinstance(value, str) and value} | {"org": [org]}
     conditions: list[sa.ColumnElement[bool]] = []
     if not access.is_admin(actor.caller, org):
         folders = _readable_folders(actor, org, filters)

@@ -63,14 +63,11 @@ class Editor:
         self.writable = self.old is None or ctx.allowed(self.ref, "Edit")
         self.revision = ctx.form_text("revision") or (str(self.old.revision) if self.old else "")
 
-    @property
-    def root(self) -> BoundField:
-        return BoundField(self.widget, _ROOT, self.values, self.problems)
-
     def fields(self, advanced: bool) -> list[BoundField]:
         """The ordinary or the advanced fields. If all are advanced, they count as ordinary."""
         folded = () if self.old and set(self.widget.fields) <= set(ADVANCED) else ADVANCED
-        return [each for each in self.root.fields() if (each.path[0] in folded) == advanced]
+        root = BoundField(self.widget, _ROOT, self.values, self.problems)
+        return [each for each in root.fields() if (each.path[0] in folded) == advanced]
 
     async def save(self) -> Resource[Spec] | None:
         """The saved resource. None if nothing was posted, or if the form has to be shown again."""

@@ -58,13 +58,9 @@ class ManifestDocument:
         return node
 
 
-def _error(line: Line, text: str) -> Invalid:
-    return Invalid([Problem((), text)], lambda _: line)
-
-
 def _plain(node: YamlNode, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise _error(node.line, f"nested more than {MAX_DEPTH} deep")
+        raise Invalid.at(node.line, f"nested more than {MAX_DEPTH} deep")
     if isinstance(node.value, dict):
         return {key: _plain(item, depth + 1) for key, item in node.value.items()}
     if isinstance(node.value, list):
@@ -85,7 +81,7 @@ class _YamlReader:
     def read(self, files: Mapping[str, str]) -> YamlNode:
         """The limits hold for all the files together."""
         if sum(map(len, files.values())) > MAX_SIZE:
-            raise _error(Line(), f"the manifest is larger than {format_size(MAX_SIZE)}")
+            raise Invalid.at(Line(), f"the manifest is larger than {format_size(MAX_SIZE)}")
         documents = [document for file, text in files.items() for document in self._documents(file, text)]
         if self._unset:
             problems = [Problem((f"${{{name}}}",), "the variable is not set") for name in self._unset]
@@ -107,27 +103,27 @@ class _YamlReader:
             context = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
             hint = _hint(text, mark.line) if mark else ""
             line = Line(file, mark.line + 1 if mark else 1)
-            raise _error(line, f"not valid YAML: {error.problem}{context}{hint}") from None
+            raise Invalid.at(line, f"not valid YAML: {error.problem}{context}{hint}") from None
         except yaml.reader.ReaderError as error:
             line = Line(file, source.count(b"\n", 0, error.position) + 1)
-            raise _error(line, f"not valid YAML: {error.reason}") from None
+            raise Invalid.at(line, f"not valid YAML: {error.reason}") from None
         roots = [root for root in roots if root.value is not None]
         if not roots:
-            raise _error(Line(file, 1), "the file is empty")
+            raise Invalid.at(Line(file, 1), "the file is empty")
         return roots
 
     def _node(self, event: Any, depth: int) -> YamlNode:
         line = Line(self._file, event.start_mark.line + 1)
         if depth > MAX_DEPTH:
-            raise _error(line, f"nested more than {MAX_DEPTH} deep")
+            raise Invalid.at(line, f"nested more than {MAX_DEPTH} deep")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _error(line, "a value that starts with * needs quotes, or an anchor above it")
+                raise Invalid.at(line, "a value that starts with * needs quotes, or an anchor above it")
             node, values, characters = self._anchors[event.anchor]
             self._count(values, characters, line)
             return node
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _error(line, "tags are not supported; a value that starts with ! needs quotes")
+            raise Invalid.at(line, "tags are not supported; a value that starts with ! needs quotes")
         values, characters = self._values, self._characters
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, line)
@@ -145,7 +141,7 @@ class _YamlReader:
         self._characters += characters
         if self._values > MAX_VALUES or self._characters > 2 * MAX_SIZE:
             limits = f"{MAX_VALUES:,} values or {format_size(2 * MAX_SIZE)}"
-            raise _error(line, f"with aliases and variables written out, the manifest is over {limits}")
+            raise Invalid.at(line, f"with aliases and variables written out, the manifest is over {limits}")
 
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self._events), end):
@@ -156,17 +152,17 @@ class _YamlReader:
         for event in self._until(yaml.MappingEndEvent):
             line = Line(self._file, event.start_mark.line + 1)
             if not isinstance(event, yaml.ScalarEvent):
-                raise _error(line, "a key must be text")
+                raise Invalid.at(line, "a key must be text")
             key = event.value
             if key in own:
-                raise _error(line, f"the key {key[:80]} is already on line {own[key].line.number}")
+                raise Invalid.at(line, f"the key {key[:80]} is already on line {own[key].line.number}")
             self._count(0, len(key), line)
             value = self._node(next(self._events), depth)
             own[key] = YamlNode(value.value, line, value.text)
         if merge := own.pop("<<", None):
             sources = merge.value if isinstance(merge.value, list) else [merge]
             if not all(isinstance(source.value, dict) for source in sources):
-                raise _error(merge.line, "<< takes a mapping or a list of mappings")
+                raise Invalid.at(merge.line, "<< takes a mapping or a list of mappings")
             return {key: value for source in reversed(sources) for key, value in source.value.items()} | own
         return own
 
@@ -185,7 +181,7 @@ class _YamlReader:
         if match[0] == "$${":
             return "${"
         if match[1] is None:
-            raise _error(line, "a variable is written ${NAME}; for the characters ${ themselves, write $${")
+            raise Invalid.at(line, "a variable is written ${NAME}; for the characters ${ themselves, write $${")
         value = self._lookup(match[1])
         if value is None:
             self._unset.setdefault(match[1], line)

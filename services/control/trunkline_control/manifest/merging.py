@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from trunkline_common.model.resource import CONTAINERS, Problem, kinds
+from trunkline_common.model.resource import CONTAINERS, kinds
 
 from ..problems import Invalid, Line, Path
 
@@ -22,7 +22,7 @@ def merged(documents: Sequence[YamlNode]) -> YamlNode:
         return documents[0]
     for document in documents:
         if not (isinstance(document.value, dict) and {"apiVersion", "org"} <= document.value.keys()):
-            raise _error(document, (), "each document must have its own apiVersion and org")
+            raise Invalid.at(document.line, "each document must have its own apiVersion and org")
     return _container(documents, ())
 
 
@@ -44,7 +44,7 @@ def _mapping(
     by_key: dict[str, list[YamlNode]] = {}
     for part in parts:
         if not isinstance(part.value, dict | None):
-            raise _error(part, path, "must be a mapping of keys")
+            raise Invalid.at(part.line, "must be a mapping of keys", path)
         for key, value in (part.value or {}).items():
             by_key.setdefault(key, []).append(value)
     keys = {key: merge_key(values, (*path, key)) if values[1:] else values[0] for key, values in by_key.items()}
@@ -56,7 +56,7 @@ def _identical(values: Sequence[YamlNode], path: Path) -> YamlNode:
     for other in values[1:]:
         if not _same(first, other):
             where = f"line {first.line.number}" + (f" of {first.line.file}" if first.line.file else "")
-            raise _error(other, path, f"differs from {where}; state it in one place, or the same in both")
+            raise Invalid.at(other.line, f"differs from {where}; state it in one place, or the same in both", path)
     return first
 
 
@@ -67,7 +67,3 @@ def _same(one: YamlNode, other: YamlNode) -> bool:
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(_same, left, right))
     return bool((one.text or left) == (other.text or right))  # as written, since 1.1 and 1.10 may be text
-
-
-def _error(node: YamlNode, path: Path, text: str) -> Invalid:
-    return Invalid([Problem(path, text)], lambda _: node.line)

@@ -10,8 +10,6 @@ Control = Literal["text", "secret", "number", "flag", "choice", "choices", "list
 _MAX_DEPTH = 6
 _MAX_WIDGETS = 500
 _CAPITALS = {word.lower(): word for word in ("API", "ID", "URL", "URI", "URIs", "MCP", "HTTP", "OAuth", "JSON", "CPU")}
-
-
 T = TypeVar("T")
 
 

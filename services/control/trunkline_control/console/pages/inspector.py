@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
@@ -22,22 +23,14 @@ from ..routes import SERVER, Routes
 routes = Routes()
 
 
-def _arguments_widget(schema: object) -> Widget:
-    widget = widget_of(schema)
-    widget.label = widget.label or "Arguments"
-    return widget
-
-
 def _question_fields(requests: object) -> list[tuple[Json, BoundField]]:
     """What a server asks in the middle of a call, and the form for each answer."""
-    questions = (mapping(mapping(request).get("params")) for request in mapping(requests).values())
-    return [
-        (
-            question,
-            BoundField(widget_of(question.get("requestedSchema", {"properties": {}})), f"answer{index}", None, {}),
-        )
-        for index, question in enumerate(questions)
-    ]
+    fields = []
+    for index, request in enumerate(mapping(requests).values()):
+        question = mapping(mapping(request).get("params"))
+        widget = widget_of(question.get("requestedSchema", {"properties": {}}))
+        fields.append((question, BoundField(widget, f"answer{index}", None, {})))
+    return fields
 
 
 @routes.get(SERVER + "/tools")
@@ -57,7 +50,7 @@ async def listing(ctx: PageContext) -> Response:
     tools, error = await InspectedServer(ctx.node, ctx.caller, server).tools()
     name = ctx.query("tool") if ctx.query("tool") in tools else next(iter(tools), "")
     schema = tools[name].get("inputSchema") if tools else None
-    root = BoundField(_arguments_widget(schema), "arguments", None, {})
+    root = BoundField(replace(widget_of(schema), label="Arguments"), "arguments", None, {})
     return ctx.render("tool_list.html", server=server, tools=tools, error=error, name=name, schema=schema, root=root)
 
 
@@ -105,7 +98,7 @@ def _read(ctx: PageContext, widget: Widget, name: str) -> Json:
 
 
 def _initial_params(ctx: PageContext, schema: Json) -> Json:
-    return {"name": str(ctx.form.get("tool", "")), "arguments": _read(ctx, _arguments_widget(schema), "arguments")}
+    return {"name": str(ctx.form.get("tool", "")), "arguments": _read(ctx, widget_of(schema), "arguments")}
 
 
 def _params_with_answers(ctx: PageContext) -> Json:

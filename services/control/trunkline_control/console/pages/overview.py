@@ -7,7 +7,7 @@ from trunkline_common.model.kinds.servers import ServerSpec
 from ..context import PageContext
 from ..routes import ORG, Routes
 from ..status import statuses
-from ..usage import PERIODS, usage
+from ..usage import usage
 
 routes = Routes()
 
@@ -23,4 +23,4 @@ async def overview(ctx: PageContext) -> Response:
     troubled = {item.ref for item in servers if found[item.ref].tone in ("bad", "warn") and not item.spec.disabled}
     servers.sort(key=lambda item: (item.ref not in troubled, -calls.get(item.ref, 0)))
     context = {"servers": servers[:_MAX_ROWS], "statuses": found, "count": len(servers), "troubled": len(troubled)}
-    return ctx.render("overview.html", usage=used, periods=PERIODS, **context)
+    return ctx.render("overview.html", usage=used, **context)

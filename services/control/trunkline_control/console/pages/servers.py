@@ -13,7 +13,7 @@ from ..editor import Editor, form_for
 from ..routes import FOLDER, NEW, SERVER, Routes
 from ..server_types import CONTROLS, creatable
 from ..status import members_of, statuses
-from ..usage import PERIODS, usage
+from ..usage import usage
 
 routes = Routes()
 
@@ -49,7 +49,6 @@ async def show(ctx: PageContext) -> Response:
         members=members,
         statuses=await statuses(ctx, [server, *members]),
         usage=await usage(ctx, [ctx.scope], server.ref.name),
-        periods=PERIODS,
     )
 
 
