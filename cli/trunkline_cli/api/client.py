@@ -120,5 +120,5 @@ class ApiClient:
             raise CommandError(f"name a folder with --folder or TRUNKLINE_FOLDER_PATH; you have: {paths}")
         return folders[0]
 
-    def folder_path(self, option: str | None = None) -> str:
+    def folder_path(self, option: str | None) -> str:
         return self.path_of_folder(chosen_folder(option) or self.folder()["key"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, suppress
 from importlib.metadata import version
@@ -25,14 +26,9 @@ T = TypeVar("T")
 _MAX_EVENT_BYTES = 2**30
 
 
-def in_session(
-    api: ApiClient,
-    url: str,
-    work: Callable[[McpClient], Awaitable[T]],
-    on_notification: Callable[[str, Json], Awaitable[None]],
-) -> T:
+def in_session(api: ApiClient, url: str, work: Callable[[McpClient], Awaitable[T]]) -> T:
     info = {"name": "trunkline", "version": version("trunkline")}
-    client = McpClient(_GatewayEndpoint(api, url), info=info, on_notification=on_notification)
+    client = McpClient(_GatewayEndpoint(api, url), info=info, on_notification=_print_notification)
 
     async def run() -> T:
         async with client.session():
@@ -93,10 +89,19 @@ def _messages(response: "httpx.Response") -> Iterator[Message]:
         raise ApiError(response)
 
 
+async def _print_notification(method: str, params: Json) -> None:
+    if method == "notifications/progress":
+        done = "/".join(
+            str(params[key]).removesuffix(".0") for key in ("progress", "total") if params.get(key) is not None
+        )
+        print(printable(f"[{done}] {params.get('message') or ''}".rstrip()), file=sys.stderr)
+    elif method == "notifications/message":
+        print(printable(f"{params.get('level')}: {params.get('data')}"), file=sys.stderr)
+
+
 def _describe(error: Json) -> str:
     data = dict(error["data"]) if isinstance(error.get("data"), dict) else {}
-    facts = {key: data.pop(key) for key in ("reason", "outcome", "traceId") if key in data} or {
-        "code": error.get("code")
-    }
-    text = f"{error.get('message')} ({', '.join(f'{key} {value}' for key, value in facts.items())})"
+    facts = [f"{key} {data.pop(key)}" for key in ("reason", "outcome", "traceId") if key in data]
+    cause = ", ".join(facts) or f"code {error.get('code')}"
+    text = f"{error.get('message')} ({cause})"
     return f"{text}\n{json.dumps(data, indent=2, ensure_ascii=False)}" if data else text

@@ -11,7 +11,7 @@ from ..api.client import ApiClient
 from ..errors import CommandError
 from ..output import Format, emit, printable
 
-_COLUMNS = ("time", "principal", "action", "folder", "target", "name", "outcome", "reason", "durationMs")
+_TEXT_COLUMNS = ("principal", "action", "folder", "target", "name", "outcome", "reason")
 _PAGE_SIZE = 1000
 
 
@@ -53,20 +53,19 @@ def audit(
         events: list[dict[str, Any]] = []
         cursor = None
         while len(events) < limit:
-            page = api.get(
-                f"{api.org_path}/audit", **filters, limit=min(_PAGE_SIZE, limit - len(events)), cursor=cursor
-            )
+            page_size = min(_PAGE_SIZE, limit - len(events))
+            page = api.get(f"{api.org_path}/audit", **filters, limit=page_size, cursor=cursor)
             events += page["items"]
             if not (cursor := page["next"]):
                 break
-    emit(Format(output), events, [*_COLUMNS[:-1], "ms"], map(_row, events))
+    emit(Format(output), events, ("time", *_TEXT_COLUMNS, "ms"), map(_row, events))
 
 
 def _row(event: dict[str, Any]) -> list[object]:
     if starter := event.get("startedBy"):
         event = event | {"principal": f"{event['principal']} (started by {starter})"}
     duration = event["durationMs"]
-    return [event["time"][:19] + "Z", *(event[key] for key in _COLUMNS[1:-1]), duration and round(duration)]
+    return [event["time"][:19] + "Z", *(event[key] for key in _TEXT_COLUMNS), duration and round(duration)]
 
 
 def _time(text: str | None) -> str | None:

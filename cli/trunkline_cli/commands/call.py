@@ -40,9 +40,9 @@ def call(
     with ApiClient() as api:
         url = _url(api, server, folder)
         if tool is None:
-            tools = list(in_session(api, url, _tools, _report).values())
+            tools = list(in_session(api, url, _tools).values())
             return emit(output, tools, ("tool", "arguments", "description"), map(_row, tools))
-        result = in_session(api, url, call_tool, _report)
+        result = in_session(api, url, call_tool)
     if output is Format.table:
         _print_result(result)
     else:
@@ -114,16 +114,6 @@ def _signature(tool: Json) -> str:
     required = (tool.get("inputSchema") or {}).get("required") or []
     pairs = {key: f"{key}={'|'.join(_types(schema)) or 'any'}" for key, schema in _properties(tool).items()}
     return " ".join(pair if key in required else f"[{pair}]" for key, pair in pairs.items())
-
-
-async def _report(method: str, params: Json) -> None:
-    if method == "notifications/progress":
-        done = "/".join(
-            str(params[key]).removesuffix(".0") for key in ("progress", "total") if params.get(key) is not None
-        )
-        print(printable(f"[{done}] {params.get('message') or ''}".rstrip()), file=sys.stderr)
-    elif method == "notifications/message":
-        print(printable(f"{params.get('level')}: {params.get('data')}"), file=sys.stderr)
 
 
 def _print_result(result: Json) -> None:

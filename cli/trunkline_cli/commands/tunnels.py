@@ -89,7 +89,7 @@ async def _serve_relay(credentials: Credentials, name: str, allow: list[str]) ->
 
     try:
         params = {"tenant": credentials.tenant, "relay": name}
-        await tunnels.serve(credentials, "agent", params, agent, on_connect=connected, sticky=True)
+        await tunnels.serve(credentials, "agent", [params], agent, on_connect=connected, sticky=True)
     finally:
         await agent.close()
 

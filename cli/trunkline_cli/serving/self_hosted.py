@@ -36,21 +36,19 @@ def _print_line(line: bytes) -> None:
 
 @asynccontextmanager
 async def _endpoint(entry: ServerEntry, folder: Path, limits: ProcessLimits) -> AsyncIterator[Endpoint]:
+    async def headers(request: Request) -> dict[str, str]:
+        return entry.headers
+
     async with AsyncExitStack() as stack:
+        endpoint: HostedEndpoint | Bridge
         if entry.command:
             launcher = ChildLauncher(entry.argv, entry.env, _print_line, folder)
-            hosted = HostedEndpoint(launcher, limits, entry.url if entry.transport == "streamable-http" else None)
-            stack.push_async_callback(hosted.close)
-            yield hosted
-            return
-
-        async def headers(request: Request) -> dict[str, str]:
-            return entry.headers
-
-        pool = await stack.enter_async_context(private_network_session())
-        bridge = Bridge(HttpEndpoint(entry.url or "", pool, limits.message, headers))
-        stack.push_async_callback(bridge.close)
-        yield bridge
+            endpoint = HostedEndpoint(launcher, limits, entry.url if entry.transport == "streamable-http" else None)
+        else:
+            pool = await stack.enter_async_context(private_network_session())
+            endpoint = Bridge(HttpEndpoint(entry.url or "", pool, limits.message, headers))
+        stack.push_async_callback(endpoint.close)
+        yield endpoint
 
 
 async def list_tools(endpoint: Endpoint) -> list[dict[str, Any]]:
@@ -70,11 +68,9 @@ async def list_tools(endpoint: Endpoint) -> list[dict[str, Any]]:
 
 def _sendable(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The tools must fit in the tunnel's `Hello`, which is one frame and also lists our callers."""
-    try:
+    with suppress(ValueError, OverflowError, RecursionError):
         if len(rawjson.encode(tools)) < MAX_FRAME // 2:
             return tools
-    except (ValueError, OverflowError, RecursionError):
-        pass
     return [{"name": tool["name"].encode(errors="replace").decode()} for tool in tools[:1000]]
 
 
@@ -97,4 +93,4 @@ async def serve(
             print(printable(f"Serving {slug} with {count} at {welcome.details['url']}"), flush=True)
 
         params = {"tenant": credentials.tenant, "folder": folder_key, "slug": slug, "tools": _sendable(tools)}
-        await tunnels.serve(credentials, "runtime", params, endpoint, on_connect=connected, sticky=True)
+        await tunnels.serve(credentials, "runtime", [params], endpoint, on_connect=connected, sticky=True)

@@ -56,15 +56,15 @@ def _token(credentials: Credentials, refresh: bool) -> str:
 async def serve(
     credentials: Credentials,
     kind: str,
-    params: dict[str, Any] | list[dict[str, Any]],
+    params: list[dict[str, Any]],
     endpoint: Endpoint,
     *,
-    on_connect: Callable[[Welcome], None] = lambda _: None,
+    on_connect: Callable[[Welcome], None],
     sticky: bool = False,
 ) -> None:
     """Returns at SIGINT or SIGTERM, once the calls in flight have ended; a second signal does not wait for them.
 
-    A list of `params` opens a tunnel for each. With `sticky`, a sessionless caller is brought back to this process.
+    It opens a tunnel for each of `params`. With `sticky`, a sessionless caller is brought back to this process.
     """
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     await asyncio.to_thread(credentials.token)
@@ -72,7 +72,7 @@ async def serve(
     served, token = tracker if sticky else endpoint, partial(_token, credentials)
     dialers = [
         Dialer(credentials.origin, kind, each, served, token, holds=tracker.owners.keys, on_connect=on_connect)
-        for each in (params if isinstance(params, list) else [params])
+        for each in params
     ]
     tracker.watchers += [dialer.holds_changed for dialer in dialers]
     running = [asyncio.create_task(dialer.run()) for dialer in dialers]
