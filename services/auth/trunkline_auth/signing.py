@@ -50,15 +50,15 @@ async def rotate(catalog: Catalog, keys: Keyring, *, revoke_old: bool = False) -
         if revoke_old:  # unreadable keys too, or their tokens would work again after a repair
             for row in catalog.unreadable.of_kind(_KIND, Scope()):
                 change.edits[row.ref] = None
+            for old in catalog.all(SigningKeySpec, Scope()):
+                change.delete(old.ref)
+            # Personal tokens can never work again, so remove them from their owners' lists.
+            await change.connection.execute(sa.delete(grants).where(grants.c.kind == "personal"))
         else:
             catalog.unreadable.refuse_kind(_KIND, Scope())
-        for old in catalog.all(SigningKeySpec, Scope()):
-            if revoke_old:
-                change.delete(old.ref)
-            elif old.spec.until is None:
-                await change.put(old.ref, SigningKeySpec(jwk=old.spec.jwk, until=time.time() + MAX_LIFETIME))
-        if revoke_old:  # personal tokens can never work again, so remove them from their owners' lists
-            await change.connection.execute(sa.delete(grants).where(grants.c.kind == "personal"))
+            for old in catalog.all(SigningKeySpec, Scope()):
+                if old.spec.until is None:
+                    await change.put(old.ref, SigningKeySpec(jwk=old.spec.jwk, until=time.time() + MAX_LIFETIME))
         return await _add_key(change, keys)
 
 

@@ -1,6 +1,5 @@
 """Where a connection's users sign in: as configured, or found from a remote server as an MCP client finds it."""
 
-import hashlib
 import json
 import re
 import time
@@ -21,6 +20,7 @@ from trunkline_common.protocol.revisions import CAPABILITIES_KEY, MODERN, VERSIO
 
 from .context import Auth
 from .errors import OAuthError
+from .records import digest
 
 CLIENT_DOCUMENT_PATH = "/identity_/connections/client.json"
 _MAX_BYTES = 2**17
@@ -97,9 +97,8 @@ class _OAuthDiscovery:
         scopes = self._spec.scopes or challenge.get("scope", "").split() or _strings(resource.get("scopes_supported"))
         if scopes and "offline_access" in _strings(metadata.get("scopes_supported")):
             scopes = list(dict.fromkeys([*scopes, "offline_access"]))
-        authorization_url, token_url = (
-            str(self._url(metadata.get(f"{n}_endpoint"))) for n in ("authorization", "token")
-        )
+        authorization_url = str(self._url(metadata.get("authorization_endpoint")))
+        token_url = str(self._url(metadata.get("token_endpoint")))
         registration = await self._registration(metadata, scopes)
         client = UpstreamClient(
             token_url=token_url,
@@ -185,7 +184,7 @@ class _OAuthDiscovery:
                 f"{metadata['issuer']} lets no client register itself. Give the connection a clientId."
             )
         key = repr((connection.uid, metadata["issuer"], auth.public_url, sorted(scopes)))
-        ref = Ref(RegistrationSpec.kind.name, connection.ref.scope, hashlib.sha256(key.encode()).hexdigest()[:32])
+        ref = Ref(RegistrationSpec.kind.name, connection.ref.scope, digest(key)[:32])
         known = auth.catalog.get(RegistrationSpec, ref.scope, ref.name)
         if known and (known.spec.expires is None or known.spec.expires > time.time() + _RENEW_BEFORE_SECONDS):
             return reveal(known, auth.store_keys)
@@ -201,14 +200,13 @@ class _OAuthDiscovery:
         wanted |= {"scope": " ".join(scopes)} if scopes else {}
         answer = await self._post(self._url(metadata["registration_endpoint"]), wanted, _JSON)
         fields = answer.fields()
+        granted_method = fields.get("token_endpoint_auth_method", method)
         try:
             return RegistrationSpec(
                 connection=self._slot.connection.uid,
                 client_id=fields["client_id"],
                 client_secret=fields.get("client_secret") or None,
-                client_auth="post"
-                if fields.get("token_endpoint_auth_method", method) == "client_secret_post"
-                else "basic",
+                client_auth="post" if granted_method == "client_secret_post" else "basic",
                 expires=fields.get("client_secret_expires_at") or None,
             )
         except (KeyError, ValueError):

@@ -7,12 +7,11 @@ from typing import Any
 
 from trunkline_common.base.pkce import challenge_of
 from trunkline_common.identity.revocation import MAX_ACCESS_LIFETIME, revoke
-from trunkline_common.model.resource import Scope
 from trunkline_common.store.grants import Grant
 
-from ..context import Auth, auth_event
+from ..context import Auth
 from ..errors import invalid_grant
-from .issuing import TokenRequest, issue_first, require_owner
+from .issuing import TokenRequest, grant_event, issue_first, require_owner
 
 _KIND = "code"
 _CODE_SECONDS = 300
@@ -36,11 +35,10 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
     # Checked after PKCE, so that someone who merely saw the code cannot end the grant (OAuth 2.1, 7.5.3).
     if record.uses > 1:
         # The first exchange may not have stored the grant yet, so the revocation must outlast it.
-        org = Scope(grant.org)
-        event = auth_event("exchange", org, client_id=grant.client_id, target=grant.resource, refused="code_reuse")
+        event = grant_event(grant, "exchange", refused="code_reuse")
         await revoke(request.auth.catalog, grant.org, grant.id, grant.expires + MAX_ACCESS_LIFETIME, event)
         raise invalid_grant("The code has been used, and any tokens that it gave are now revoked. Authorize again.")
-    return await issue_first(request, grant, "exchange")
+    return await issue_first(request, grant)
 
 
 def _check_pkce_and_redirect(request: TokenRequest, redirect_uri: str, challenge: str | None) -> None:

@@ -61,4 +61,4 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
         raise invalid_grant("The device code has been used. Start again.")
     grant = Grant.from_stored(answer.data)
     require_owner(request, grant)
-    return await issue_first(request, grant, "exchange")
+    return await issue_first(request, grant)

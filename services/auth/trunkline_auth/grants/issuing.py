@@ -103,12 +103,12 @@ def _target(request: TokenRequest, grant: Grant) -> TargetResource | None:
     return requested
 
 
-async def issue_first(request: TokenRequest, grant: Grant, step: str) -> dict[str, Any]:
+async def issue_first(request: TokenRequest, grant: Grant) -> dict[str, Any]:
     """Record a grant that a user has just given, and issue its first tokens."""
-    access = recheck(request, grant, step)
+    access = recheck(request, grant, "exchange")
     async with request.auth.store.write() as connection:
         await grants.add(connection, grant)
-        await audit_events.record(connection, [token_event(request, access, step)])
+        await audit_events.record(connection, [token_event(request, access, "exchange")])
     return await issue(request, access, grant)
 
 
@@ -116,6 +116,10 @@ def token_event(request: TokenRequest, access: GrantedAccess, step: str) -> Audi
     holder, target = access.holder, access.target
     place = target.tenant if target else holder.ref.scope
     return auth_event(step, place, principal_of(holder), request.client.id, target=target.url if target else None)
+
+
+def grant_event(grant: Grant, step: str, refused: str | None = None) -> AuditEvent:
+    return auth_event(step, Scope(grant.org), client_id=grant.client_id, target=grant.resource, refused=refused)
 
 
 async def issue(request: TokenRequest, access: GrantedAccess, grant: Grant | None = None) -> dict[str, Any]:

@@ -11,13 +11,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from trunkline_common.identity.revocation import revoke_grant
-from trunkline_common.model.resource import Scope
 from trunkline_common.store import audit_events
 from trunkline_common.store.grants import find, grants
 
-from ..context import auth_event
 from ..errors import invalid_grant
-from .issuing import TokenRequest, issue, open_refresh_token, recheck, require_owner, token_event
+from .issuing import TokenRequest, grant_event, issue, open_refresh_token, recheck, require_owner, token_event
 
 _ROTATIONS_KEPT = 20
 
@@ -40,8 +38,6 @@ async def handle(request: TokenRequest) -> dict[str, Any]:
         if access:
             await audit_events.record(connection, [token_event(request, access, "refresh")])
     if access is None:
-        org = Scope(grant.org)
-        event = auth_event("refresh", org, client_id=grant.client_id, target=grant.resource, refused="token_reuse")
-        await revoke_grant(auth.catalog, grant, event)
+        await revoke_grant(auth.catalog, grant, grant_event(grant, "refresh", refused="token_reuse"))
         raise invalid_grant("The refresh token had been replaced, so the whole grant is revoked. Sign in again.")
     return await issue(request, access, grant)

@@ -70,12 +70,9 @@ async def _apply_decision(
 ) -> Response:
     client, tenant = callback.client, callback.authority.tenant
     grant = new_grant(auth, callback.authority, client, user, requested.scope, requested.target)
+    place = tenant or Scope(user.org)
     refused = None if allowed else "access_denied"
-    auth.audit(
-        auth_event(
-            "consent", tenant or Scope(user.org), user.principal, client.id, target=grant.resource, refused=refused
-        )
-    )
+    auth.audit(auth_event("consent", place, user.principal, client.id, target=grant.resource, refused=refused))
     if not allowed:
         raise OAuthError("access_denied", "The user refused.")
     if tenant and client.kind == "mcp":

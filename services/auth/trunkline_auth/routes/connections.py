@@ -55,10 +55,8 @@ async def start(auth: Auth, request: Request) -> Response:
     upstream = await upstream_of(auth, slot)
     if form is None:
         facts = {"connection": slot.connection, "destination": slot.address, "scopes": upstream.scopes}
-        facts |= {
-            "sign_in_at": origin_of(upstream.authorization_url),
-            "tokens_from": origin_of(upstream.client.token_url),
-        }
+        facts["sign_in_at"] = origin_of(upstream.authorization_url)
+        facts["tokens_from"] = origin_of(upstream.client.token_url)
         return auth.pages.render(request, "connect.html", user=user, switch=sign_in, **facts)
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(48)
     pending = _PendingConnection(sealed_slot=slot.seal(auth.store_keys), verifier=verifier, upstream=upstream)

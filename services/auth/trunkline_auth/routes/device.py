@@ -73,8 +73,7 @@ async def approve(auth: Auth, request: Request) -> Response:
     grant = replace(new_grant(auth, authority, client, user, DEFAULT_SCOPE, None), revision=revision)
     if not await device_code.decide(auth, code, grant if allowed else None):
         return ask_for_code(400, problem=_UNKNOWN)
-    auth.audit(
-        auth_event("consent", Scope(user.org), user.principal, client.id, refused=None if allowed else "access_denied")
-    )
+    refused = None if allowed else "access_denied"
+    auth.audit(auth_event("consent", Scope(user.org), user.principal, client.id, refused=refused))
     title = "The terminal is signed in" if allowed else "The terminal was refused"
     return auth.pages.message(request, 200, title, "You can close this page.")

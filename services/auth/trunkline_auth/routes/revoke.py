@@ -15,7 +15,7 @@ from ..clients.lookup import OAuthClient
 from ..context import Auth, auth_event
 from ..endpoints import read_params, reply
 from ..errors import invalid_grant
-from ..grants.issuing import open_refresh_token
+from ..grants.issuing import grant_event, open_refresh_token
 
 
 async def revoke_token(auth: Auth, request: Request) -> Response:
@@ -49,6 +49,5 @@ async def _end_grant(auth: Auth, client: OAuthClient, grant_id: str) -> bool:
         found = await find(connection, grants.c.id == grant_id)
     for grant in found:
         _require_own(client, grant.client_id)
-        event = auth_event("revoke", Scope(grant.org), client_id=client.id, target=grant.resource)
-        await revoke_grant(auth.catalog, grant, event)
+        await revoke_grant(auth.catalog, grant, grant_event(grant, "revoke"))
     return bool(found)
