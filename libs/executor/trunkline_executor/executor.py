@@ -126,7 +126,7 @@ class Executor:
             try:
                 if call.revision > self._catalog.revision:
                     await self._catalog.reach(call.revision)
-                server = self._catalog.by_uid(ServerSpec, call.server)
+                server = self._catalog.by_uid(ServerSpec, call.server)  # for the audit event
                 answer = await self._call_server(execution, span)
             except Failure as failure:
                 answer = Reply.of_failure(call, failure)

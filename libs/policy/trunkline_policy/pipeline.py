@@ -1,4 +1,7 @@
-"""The order of checks. Real calls, `tools/list` and `trunkline can-i` all go by this one list."""
+"""The order of checks. Real calls, `tools/list` and `trunkline can-i` all go by this one list.
+
+A call meets the stages in turn, and at each stage the steps that name it, in the order of `STEPS`.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

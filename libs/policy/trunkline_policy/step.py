@@ -32,6 +32,7 @@ class Attempt(NamedTuple):
 
     server: Server
     caller: Caller
+    """Its `principal` begins with `user:`, `app:` or `job:`. Judge a job by its `starter` too."""
     method: str | None = None
     name: str | None = None
     """The tool, prompt or resource. None if the message has no name, or one that is not a string."""

@@ -21,12 +21,12 @@ def choose(call: Call, server: Server, instances: Iterable[Heartbeat]) -> Addres
         if not peers:
             text = f"No runtime or relay agent is connected for the server {server.ref.name}."
             raise Refusal(tunnels.NOT_CONNECTED, text)
-    stays_while_draining = spec.pinned or call.follow_up
+    stays_while_draining = spec.sticky_sessions or call.follow_up
     if call.holder:  # the instance that opened the session
         holder = next((peer for peer in peers if peer.instance == call.holder), None)
         if holder and (stays_while_draining or holder.state == "ready"):
             return _mailbox(holder)
-        if spec.pinned:
+        if spec.sticky_sessions:
             raise Refusal(SESSION_NOT_FOUND, "The session ended with the instance that held it. Initialize a new one.")
     opens_session = call.method == "initialize"
     owner = call.owner

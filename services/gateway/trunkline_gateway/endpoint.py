@@ -33,7 +33,7 @@ from .origins import Origins
 from .reporting import Reporter
 from .responder import Responder
 from .settings import GatewaySettings
-from .statuses import is_sent_with_200
+from .statuses import error_gets_status_200
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class McpEndpoint:
             caller = context.caller = await self._node.verifier.verify(context.token, context.address.org)
             server = self._authorizer.server_for(caller, context.address)
         except Failure as failure:
-            if is_sent_with_200(context.connection, failure.reason.name):  # the error needs the request's id
+            if error_gets_status_200(context.connection, failure.reason.name):  # the error needs the request's id
                 with suppress(Failure):
                     await self._read_messages(context)
             raise

@@ -5,7 +5,7 @@ from trunkline_common.protocol import sse
 
 from .context import RequestContext
 from .discovery import challenge
-from .statuses import KEEP_THEIR_STATUS, is_sent_with_200
+from .statuses import KEEP_THEIR_STATUS, error_gets_status_200
 
 
 async def send_failure(context: RequestContext, failure: Failure, trace_id: str, public_url: str) -> None:
@@ -24,7 +24,7 @@ async def send_failure(context: RequestContext, failure: Failure, trace_id: str,
         if failure.status in (401, 403) and (value := challenge(public_url, connection.path, failure)):
             connection.add_headers({"www-authenticate": value})
         connection.add_headers(failure.headers)
-        if context.messages and is_sent_with_200(connection, failure.reason.name):
+        if context.messages and error_gets_status_200(connection, failure.reason.name):
             await connection.respond(200, b"[%b]" % b",".join(errors) if context.batch and request_ids else errors[0])
         else:
             await connection.respond(failure.status, failure.to_json(None, trace_id) if context.batch else errors[0])

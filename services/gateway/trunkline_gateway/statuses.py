@@ -22,7 +22,7 @@ KEEP_THEIR_STATUS = frozenset(
 _INVALID_PARAMS = b"-32602"
 
 
-def is_sent_with_200(connection: AsgiConnection, reason: str | None) -> bool:
+def error_gets_status_200(connection: AsgiConnection, reason: str | None) -> bool:
     """A GET or a DELETE keeps its status: clients survive that, and would take 200 for a success."""
     legacy = not is_modern(connection.headers.get(VERSION_HEADER))
     return legacy and connection.method == "POST" and reason not in KEEP_THEIR_STATUS
@@ -30,7 +30,7 @@ def is_sent_with_200(connection: AsgiConnection, reason: str | None) -> bool:
 
 def status_to_send(connection: AsgiConnection, status: int, reason: str | None, body: bytes) -> int:
     """`reason` is None for the server's own answer. With no body, only the status can tell of an error."""
-    if status < 400 or not body or not is_sent_with_200(connection, reason):
+    if status < 400 or not body or not error_gets_status_200(connection, reason):
         return status
     return status if reason is None and _is_transport_error(connection, status, body) else 200
 

@@ -88,12 +88,12 @@ class EndpointRegistry:
         return known
 
     def _open(self, server: Server) -> _Revision:
-        kind = self._type_named(server.spec.type)
-        endpoint = kind.open(server)
-        if not kind.bridged:
+        server_type = self._type_named(server.spec.type)
+        endpoint = server_type.open(server)
+        if not server_type.bridged:
             return _Revision(server.revision, endpoint, None)
-        bridge: Bridge = Bridge(endpoint, kind.era, on_change=lambda: self._announce(bridge))
-        return _Revision(server.revision, kind.before_bridge(server, bridge), bridge)
+        bridge: Bridge = Bridge(endpoint, server_type.era, on_change=lambda: self._announce(bridge))
+        return _Revision(server.revision, server_type.before_bridge(server, bridge), bridge)
 
     def holds(self) -> set[str]:
         owners = (owner for bridge in self._holding for owner in bridge.holds())

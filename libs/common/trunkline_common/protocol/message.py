@@ -79,6 +79,7 @@ class Message:
         return rawjson.value(self.fields[key]) if key in self.fields else None
 
     def param(self, key: str) -> Any:
+        """The decoded value, or None. Raises `TooManyValues`, which code before the server makes a `Refusal`."""
         return rawjson.value(self.params[key]) if key in self.params else None
 
     def meta_value(self, key: str) -> Any:

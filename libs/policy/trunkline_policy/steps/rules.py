@@ -65,13 +65,13 @@ class Rules(Step):
         return server.spec.rules
 
 
-class Decision(NamedTuple):
+class RuleDecision(NamedTuple):
     allowed: bool
     rule: int | None
     """The rule that decided, counted from 1. None if no rule covers the call."""
 
 
-def decide(rules: Sequence[Rule], caller: Caller, tool: str) -> Decision:
+def decide(rules: Sequence[Rule], caller: Caller, tool: str) -> RuleDecision:
     """A job must pass the rules twice: as the caller who started it, and as itself."""
     if caller.starter and not (decision := decide(rules, caller.starter, tool)).allowed:
         return decision
@@ -80,9 +80,9 @@ def decide(rules: Sequence[Rule], caller: Caller, tool: str) -> Decision:
     for number, rule in enumerate(rules, 1):
         if rule.effect == "deny":
             if rule.covers(principals, tool.strip()):
-                return Decision(False, number)
+                return RuleDecision(False, number)
         else:
             has_allow = True
             if allowing is None and rule.covers(principals, tool):
                 allowing = number
-    return Decision(allowing is not None or not has_allow, allowing)
+    return RuleDecision(allowing is not None or not has_allow, allowing)

@@ -24,7 +24,7 @@ def _one_word(command: str) -> str:
 
 class HostedServer(ServerSpec):
     starts_jobs: ClassVar[bool] = True
-    pinned: ClassVar[bool] = True
+    sticky_sessions: ClassVar[bool] = True
 
     job: JobOptions = Field(JobOptions(), description="What its jobs may reach, how many run, and in what pods.")
 

@@ -32,7 +32,7 @@ class ServerSpec(Spec):
     types: ClassVar[dict[str, builtins.type["ServerSpec"]]] = {}
     starts_jobs: ClassVar[bool] = False
     """Whether callers need `Jobs.Create`."""
-    pinned: ClassVar[bool] = False
+    sticky_sessions: ClassVar[bool] = False
     """Whether a session lives in the executor instance that opened it, and ends with that instance."""
     declarable: ClassVar[bool] = True
     """False for a type that registers itself: the manifest and the API neither create nor prune it."""
