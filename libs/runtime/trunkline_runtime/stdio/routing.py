@@ -18,7 +18,7 @@ _SAME_START_SECONDS = 0.25  # calls that began this close to each other are take
 class ClientStream:
     """A request in flight, or the GET stream if it has none."""
 
-    __slots__ = ("began", "cancelled", "inbox", "questions", "request")
+    __slots__ = ("began", "cancelled", "inbox", "questions", "request", "responded")
 
     def __init__(self, request: Message | None) -> None:
         self.request = request
@@ -27,6 +27,8 @@ class ClientStream:
         """The ids of the server's requests that went out here and have no answer yet."""
         self.began = time.monotonic()
         self.cancelled = False
+        self.responded = False
+        """Its response is in the inbox, and nothing after that is read."""
 
     @property
     def method(self) -> str | None:
@@ -61,7 +63,10 @@ class MessageRouter:
         """The stream for a message of the server. A request or notification comes back in the client's own ids."""
         if message.is_response:
             client = self.clients.get(message.id or b"")
-            return (client, message) if client else None
+            if client is None:
+                return None
+            client.responded = True
+            return client, message
         if message.method == PROGRESS:
             client = self._by_wire_id(message.params.get("progressToken"))
             if client and client.request and (token := client.request.meta.get("progressToken")) is not None:
@@ -109,8 +114,8 @@ class MessageRouter:
         return get_stream or (_likeliest(calls) if calls else None)
 
     def _calls(self) -> list[ClientStream]:
-        clients = self.clients.values()
-        return [call for call in clients if call.method not in (None, LISTEN, "initialize") and not call.cancelled]
+        active = (client for client in self.clients.values() if not (client.cancelled or client.responded))
+        return [call for call in active if call.method not in (None, LISTEN, "initialize")]
 
     def _by_wire_id(self, wire_id: Raw | None) -> ClientStream | None:
         return None if wire_id is None else self.clients.get(bytes(wire_id))

@@ -1,0 +1,13 @@
+"""Which stream gets a message that a stdio server sends."""
+
+from trunkline_common.protocol.message import Message
+from trunkline_runtime.stdio.routing import ClientStream, MessageRouter
+
+
+def test_a_question_does_not_go_to_a_call_that_already_has_its_response():
+    router = MessageRouter()
+    first, second = (ClientStream(Message.build(id=number, method="tools/call")) for number in (1, 2))
+    router.add(b"1", first)
+    router.add(b"2", second)
+    assert router.route(Message.build(id=1, result={}))[0] is first
+    assert router.route(Message.build(id="q", method="elicitation/create"))[0] is second
