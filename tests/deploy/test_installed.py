@@ -186,7 +186,8 @@ async def test_a_session_has_one_pod_that_holds_no_secret(installed, folder, ver
         assert installed.http.get("/api/v1/me", headers={"authorization": f"Bearer {token}"}).status_code == 401
         authority = Path(env["NODE_EXTRA_CA_CERTS"])
         assert authority.parent == Path(env["TMPDIR"]) and authority.read_text() == installed.kafka.ca
-        assert env["MIRROR_TOKEN"] == installed.secret
+        assert (await shell(client, f'test "$MIRROR_TOKEN" = {installed.secret}'))[0] == 0
+        assert env["MIRROR_TOKEN"] == "********"
         assert [volume["name"] for volume in pod["spec"]["volumes"]] == ["tmp", "token"]
         [container] = pod["spec"]["containers"]
         assert (container["image"], pod["spec"]["nodeSelector"]) == ("team/tools:1", {"a": "b"})
