@@ -23,11 +23,12 @@ def wheel(name):
 
 
 class Index(BaseHTTPRequestHandler):
-    """Has every package, and forbids caching the one named `uncached`."""
+    """Has every package, keeps its files at another origin, and forbids caching the one named `uncached`."""
 
     def do_GET(self):
         name = self.path.split("/")[2]
-        link = f'<a href="{name}-1-py3-none-any.whl">{name}-1-py3-none-any.whl</a>'
+        folder = f"http://127.0.0.1:{self.server.files_port}/files/{name}"
+        link = f'<a href="{folder}/{name}-1-py3-none-any.whl">{name}-1-py3-none-any.whl</a>'
         body = wheel(name) if self.path.endswith(".whl") else link.encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/html")
@@ -42,12 +43,15 @@ class Index(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def up():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Index) as index:
-        threading.Thread(target=index.serve_forever, daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Index) as index, ThreadingHTTPServer(("127.0.0.1", 0), Index) as files:
+        index.files_port = files.files_port = files.server_port
+        for server in (index, files):
+            threading.Thread(target=server.serve_forever, daemon=True).start()
         env = {"UV_DEFAULT_INDEX": f"http://ci:{PASSWORD}@127.0.0.1:{index.server_port}/simple"}
         with Up(env=env | {"TRUNKLINE_JOBS_PASS_ENV": "LICENCE_TOKEN", "LICENCE_TOKEN": LICENCE}) as deployment:
             yield deployment
         index.shutdown()
+        files.shutdown()
 
 
 async def variables_of(folder, *options, package="cached", **server):

@@ -62,7 +62,7 @@ def test_indexes_and_proxies_are_read_from_the_environment():
     assert origins.proxies(env) == [("http", "p", 3128)]
     programs = find_programs([])
     defaults = set(origins.indexes({}, programs))
-    assert len(defaults) == 2 + ("npm" in programs)
+    assert len(defaults) == 1 + ("npm" in programs)
     assert set(origins.indexes(env, programs)) - defaults == {("https", "one.example", 443), ("http", "fd00::1", 81)}
 
 

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -39,6 +40,8 @@ from .plain import NoSandbox
 from .trial import NO_SANDBOX, working_sandbox
 
 log = logging.getLogger(__name__)
+
+_FILE_HOST_RETRY_SECONDS = 60
 
 
 class LocalJob(JobProcess):
@@ -79,6 +82,8 @@ class LocalBackend:
         self._root = Path.cwd() / (settings.jobs_cache_dir or (data or Path(self._temporary.name)) / "jobs")
         self._caches = Caches(self._root, settings.jobs_cache_size)
         self._indexes: list[Origin] | None = None
+        self._file_hosts: list[Origin] = []
+        self._next_file_host_lookup = 0.0
         self._finding_indexes = asyncio.Lock()
         self._sandbox: Sandbox | None = None
         self._installs: Installs | None = None
@@ -140,7 +145,12 @@ class LocalBackend:
         async with self._finding_indexes:
             if self._indexes is None:  # asking npm takes too long to do at the start
                 self._indexes = await asyncio.to_thread(origins.indexes, self._env, self._programs)
-        policy = partial(NetworkPolicy, self._egress_allow, indexes=self._indexes, proxies=origins.proxies(self._env))
+            uses_uv = config.package or Path(config.command[0]).name in ("uv", "uvx")
+            if uses_uv and not self._file_hosts and time.monotonic() >= self._next_file_host_lookup:
+                self._file_hosts = await asyncio.to_thread(origins.python_file_hosts, self._env, self._programs["uv"])
+                self._next_file_host_lookup = time.monotonic() + _FILE_HOST_RETRY_SECONDS
+        indexes = [*self._indexes, *self._file_hosts]
+        policy = partial(NetworkPolicy, self._egress_allow, indexes=indexes, proxies=origins.proxies(self._env))
         platform = Origin.of(self._common.public_url) if config.gets_token else None
         return policy(), policy(config.options.network, platform=platform)
 
