@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
@@ -13,8 +12,8 @@ from tests.support.tree import HEAD
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.rules import Rule, Subject
 from trunkline_policy.arguments import AmbiguousArguments, read_arguments
-from trunkline_policy.rules.conditions import NotQuick, condition_of, condition_problems
-from trunkline_policy.rules.judging import Case, Facts
+from trunkline_policy.rules.conditions import condition_problems
+from trunkline_policy.rules.judging import Case
 
 from .levels import ANN, judged, policy_with
 
@@ -85,6 +84,10 @@ def test_within(path, inside):
         ("has(args.force)", '{"Force": true}'),
         ("'force' in args", '{"FORCE": true}'),
         ("args[?'dry_run'].orValue(true)", '{"dryRun": false}'),
+        ("[args].exists(all, has(all.force))", '{"Force": true}'),
+        ("has(dyn(args).force)", '{"Force": true}'),
+        ("has(args // a comment\n.force)", '{"Force": true}'),
+        (r"'\x66orce' in args", '{"Force": true}'),
         ("args.edits.exists(e, has(e.mask))", r'{"edits": [{"ma\u017fk": 1}]}'),
     ],
     ids=lambda value: value[:30],
@@ -105,6 +108,10 @@ def test_ordinary_arguments_are_judged(arguments):
     assert outcome("args.name.contains('z') || tool.name == 'z'", arguments) is False
 
 
+def test_a_text_in_a_condition_is_not_taken_for_a_key():
+    assert outcome("args.to.endsWith('@example.com')", {"to": "a@b.c", "more": {"COM": 1}}) is False
+
+
 def test_arguments_that_no_condition_reads_may_be_anything():
     assert outcome("caller.client == 'other'", '{"a": NaN, "a": "\\u0000"}') is False
 
@@ -119,7 +126,7 @@ _JSON = st.recursive(
 @given(st.binary(max_size=20) | _JSON.map(lambda value: json.dumps({"a": value}).encode()))
 def test_what_is_read_is_what_a_plain_parser_reads(raw):
     try:
-        value = read_arguments(raw).value
+        value = read_arguments(raw)
     except AmbiguousArguments:
         return
     assert value == (json.loads(raw) or {})
@@ -215,34 +222,6 @@ def test_the_conditions_of_a_call_share_one_limit_and_the_upper_levels_come_firs
     costly = {"effect": "deny", "when": "false && size(args.a.replace('', args.a)) > 0"}
     policy = policy_with(org=[costly], server=[costly] * 10)
     assert judged(policy, "write", {"a": "x" * 8000}).denial.placed[:2] == (policy.levels[-1], 3)
-
-
-def test_only_what_is_known_to_be_quick_is_judged_on_the_event_loop():
-    policy = policy_with(server=[{"effect": "deny", "when": "args.quick.all(x, x in args.quick)"}])
-    case = Case(policy, ANN, Subject("tool", "write"))
-    small, large = (Facts(datetime.now(UTC), {"quick": [1] * count}) for count in (3, 1000))
-    with pytest.raises(NotQuick):
-        case.judge(small, quickly=True)
-    assert case.judge(large) == case.judge(small) == case.judge(small, quickly=True)
-    with pytest.raises(NotQuick):
-        case.judge(large, quickly=True)
-
-
-@given(st.lists(st.tuples(st.dictionaries(st.sampled_from("abcde"), st.sampled_from([0, 1, "x"])), st.booleans())))
-def test_what_was_settled_for_earlier_calls_changes_no_judgement(calls):
-    whens = [f"args.?{field}.orValue(0) > 0" for field in "abcde"]
-    whens += ["args.a == args.b", "has(args.c)", "'d' in args", "now.getFullYear() > 2030", "'Ops' in caller.groups"]
-    whens += ["tool.annotations.readOnlyHint"]
-    rules = [{"effect": "deny", "mode": "log", "when": when} for when in whens]
-    case = Case(policy_with(server=rules), ANN, Subject("tool", "write"))
-    for arguments, later in calls:
-        now, annotations = datetime(2040 if later else 2020, 1, 1, tzinfo=UTC), {"readOnlyHint": later}
-        variables = {"args": arguments, "now": now, "tool.annotations": annotations, "caller.groups": ["group:ops"]}
-        alone = enumerate((condition_of(when).outcome(variables) for when in whens), 1)
-        findings = case.judge(Facts(now, arguments, annotations)).findings
-        assert {each.placed.number: each.verdict for each in findings} == {
-            number: "deny" if value is True else "error" for number, value in alone if value is not False
-        }
 
 
 def test_the_language_is_loaded_only_for_a_condition():

@@ -8,7 +8,7 @@ import json
 import re
 import unicodedata
 from decimal import Decimal
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from trunkline_common.base.errors import Reason, Refusal
 from trunkline_common.protocol import rawjson
@@ -28,11 +28,6 @@ class AmbiguousArguments(Refusal):
         super().__init__(AMBIGUOUS_ARGUMENTS, f"The arguments cannot be checked, because {why}.")
 
 
-class Arguments(NamedTuple):
-    value: dict[str, Any]
-    raw: bytes
-
-
 def folded(key: str) -> str:
     """Equal for keys that some parser takes as one: Go, Java and .NET ignore letter case, each in its own way."""
     if key.isascii():
@@ -48,13 +43,13 @@ def raw_param(message: Message, name: str) -> bytes:
     return bytes(message.params.get(name, b"null"))
 
 
-async def arguments_of(message: Message) -> Arguments:
+async def arguments_of(message: Message) -> dict[str, Any]:
     """Raises `AmbiguousArguments`. Large ones are read in a thread, so that other calls go on."""
     raw = raw_param(message, "arguments")
     return await asyncio.to_thread(read_arguments, raw) if len(raw) > THREAD_ABOVE_BYTES else read_arguments(raw)
 
 
-def read_arguments(raw: bytes) -> Arguments:
+def read_arguments(raw: bytes) -> dict[str, Any]:
     """`null` counts as no arguments. Raises `AmbiguousArguments`."""
     if more_values_than(raw, rawjson.MAX_VALUES):
         raise AmbiguousArguments(f"they have more than {rawjson.MAX_VALUES:,} values")
@@ -64,9 +59,9 @@ def read_arguments(raw: bytes) -> Arguments:
         value = _decode(raw.decode())
     except (ValueError, RecursionError):
         raise AmbiguousArguments("they are not JSON that every server can read") from None
-    if not isinstance(value, dict | None):
+    if value is not None and not isinstance(value, dict):
         raise AmbiguousArguments("they are not a JSON object")
-    return Arguments(value or {}, raw)
+    return value or {}
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,7 +5,8 @@ A call meets the stages in turn, and at each stage the steps that name it, in th
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from trunkline_common.base.errors import Failure
 from trunkline_common.model.kinds.rules import SubjectKind
@@ -145,7 +146,7 @@ async def explain(catalog: Catalog, attempt: Attempt) -> list[tuple[str, Verdict
     return verdicts
 
 
-class _Wrapped(NamedTuple):
+class _Wrapped(Struct):
     """An endpoint with one step in front of it."""
 
     step: Callable[[Server, Request, Stream, Endpoint], Handling]

@@ -8,7 +8,7 @@ from trunkline_common.model.kinds.rules import SubjectKind
 from trunkline_common.model.kinds.servers import Server
 from trunkline_common.protocol.audit import Decision
 from trunkline_common.protocol.caller import Caller
-from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stream
+from trunkline_common.protocol.endpoint import Endpoint, Handling, Request, Stream
 from trunkline_common.protocol.tool_lists import Tool
 from trunkline_common.service.node import Node
 from trunkline_common.store.catalog import Catalog
@@ -92,9 +92,9 @@ class Step:
     def charge(self, attempt: Attempt) -> None:
         """In the dispatcher: count a call that has passed every check and has an executor, or refuse it."""
 
-    async def handle(self, server: Server, request: Request, stream: Stream, inner: Endpoint) -> Response:
+    def handle(self, server: Server, request: Request, stream: Stream, inner: Endpoint) -> Handling:
         """In the executor: refuse, `Hold` or change the request, or change the reply that `inner` gives."""
-        return await inner.handle(request, stream)
+        return inner.handle(request, stream)
 
     async def visible_tools(self, server: Server, caller: Caller, tools: list[Tool]) -> list[Tool]:
         """With `hides_tools`: the tools of one page that the caller may see."""

@@ -87,6 +87,7 @@ class Policy:
         self.quotas = tuple(filter(self._has_quota, quotas))
         rules = [each.rule for each in self.rules]
         self.asks_for_approval = any(rule.effect == "approve" for rule in rules)
+        self.only_conditions_refuse = all(rule.when and rule.effect != "allow" for rule in rules)
         self.reads_arguments = bool(self.guards) or self.asks_for_approval or any(rule.when for rule in rules)
         self.masks_names = any(not each.guard.url and each.guard.action != "log" for each in self.guards)
         """Whether the audit trail may name a URI only once the detectors have masked it."""

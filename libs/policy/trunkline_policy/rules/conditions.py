@@ -9,7 +9,7 @@ from typing import Any
 from trunkline_common.model.kinds.rules import Rule
 from trunkline_common.model.resource import Problem
 
-from .cost import MAX_STEPS, QUICK_STEPS, SMALL, Size, Unbounded, size_of, steps_of
+from .cost import MAX_STEPS, SMALL, Size, Unbounded, size_of, steps_of
 from .language import MATCHES_KEPT, VARIABLES, ErrorValue, compiled, evaluate
 from .spellings import KeysRead, with_plain_principals
 from .syntax import Constant, Node, Variable, nodes_in, tree_of
@@ -56,7 +56,6 @@ class Condition:
         self.reads_arguments = re.search(r"\bargs\b", source) is not None
         self.reads_annotations = re.search(r"\btool\s*\.\s*annotations\b", source) is not None
         self.reads_groups = re.search(r"\bcaller\s*\.\s*groups\b", source) is not None
-        self.keys = KeysRead.of(source)
         self.evaluated = _PATTERN.sub(rf".{MATCHES_KEPT}(\1)", self.source)
 
     @cached_property
@@ -68,19 +67,23 @@ class Condition:
     def reads(self) -> frozenset[Variable]:
         return frozenset(node for node in nodes_in(self._tree) if isinstance(node, Variable) and node.name in VARIABLES)
 
+    @cached_property
+    def keys(self) -> KeysRead:
+        return KeysRead.of(self._tree)
+
     def steps(self, sizes: Mapping[Variable, Size]) -> int:
         """Raises `Unbounded`."""
         return steps_of(self._tree, {variable: sizes[variable] for variable in self.reads})
 
     def outcome(self, variables: Mapping[str, Any]) -> Outcome:
-        value = evaluate(self.evaluated, _given(self.reads, variables))
+        value = evaluate(self.evaluated, given_to(self.reads, variables))
         return value if isinstance(value, bool | ErrorValue) else ErrorValue("its value is neither true nor false")
 
 
 condition_of = lru_cache(maxsize=4096)(Condition)
 
 
-def _given(reads: Iterable[Variable], variables: Mapping[str, Any]) -> dict[str, Any]:
+def given_to(reads: Iterable[Variable], variables: Mapping[str, Any]) -> dict[str, Any]:
     """CEL converts all that it is given, whether it reads it or not."""
     given, arguments = {}, variables.get("args")
     for name, field in reads:
@@ -91,54 +94,27 @@ def _given(reads: Iterable[Variable], variables: Mapping[str, Any]) -> dict[str,
     return given
 
 
-class NotQuick(Exception):
-    """The conditions are too costly for the event loop, or are not yet known not to be."""
-
-
 class ConditionList:
     """The conditions of one call. As one list they take a quarter of the time that they take one by one."""
 
     def __init__(self, sources: tuple[str, ...]) -> None:
         self.sources, self.each = sources, [condition_of(source) for source in sources]
-        self.keys = KeysRead.of_all(condition.keys for condition in self.each)
-        self.read_annotations = any(condition.reads_annotations for condition in self.each)
-        self._as_list = "[" + ",".join(f"({condition.evaluated}\n)" for condition in self.each) + "]"
+        self.as_list = "[" + ",".join(f"({condition.evaluated}\n) ? true : false" for condition in self.each) + "]"
+        """It errs unless each is true or false."""
         self._steps: dict[tuple[Size, ...], list[int]] = {}
 
     @cached_property
-    def _reads(self) -> tuple[Variable, ...]:
+    def reads(self) -> tuple[Variable, ...]:
         return tuple({variable for condition in self.each for variable in condition.reads})
 
-    @cached_property
-    def _fields(self) -> frozenset[str]:
-        return frozenset(field for _, field in self._reads if field is not None)
-
-    def fields_read(self, quickly: bool) -> frozenset[str]:
-        """The arguments that are read by name. With `quickly`, it may raise `NotQuick`."""
-        if quickly and self.each and not self._steps:
-            raise NotQuick
-        return self._fields
-
     def outcomes(
-        self,
-        variables: Mapping[str, Any],
-        obstacles: Sequence[ErrorValue | None] = (),
-        *,
-        budget: int = MAX_STEPS,
-        quickly: bool = False,
+        self, variables: Mapping[str, Any], obstacles: Sequence[ErrorValue | None] = (), *, budget: int = MAX_STEPS
     ) -> tuple[Outcome, ...]:
-        """One with an obstacle is not evaluated, nor one that the earlier ones leave too few steps for.
-
-        With `quickly`, it may raise `NotQuick`.
-        """
-        if not self.each:
-            return ()
-        steps = self._steps_for(variables, quickly)
-        if quickly and sum(steps) > QUICK_STEPS:
-            raise NotQuick
-        if not obstacles and sum(steps) <= budget:
-            values = evaluate(self._as_list, _given(self._reads, variables))
-            if isinstance(values, list) and len(values) == len(self.each) and set(map(type, values)) <= {bool}:
+        """One with an obstacle is not evaluated, nor one that the earlier ones leave too few steps for."""
+        steps = self.steps(variables)
+        if self.each and not any(obstacles) and sum(steps) <= budget:
+            values = evaluate(self.as_list, given_to(self.reads, variables))
+            if isinstance(values, list):
                 return tuple(values)
         outcomes: list[Outcome] = []
         for condition, needed, obstacle in zip_longest(self.each, steps, obstacles):
@@ -149,19 +125,16 @@ class ConditionList:
                 budget -= needed
         return tuple(outcomes)
 
-    def _steps_for(self, variables: Mapping[str, Any], quickly: bool) -> list[int]:
-        if quickly and not self._steps:  # nothing is compiled yet
-            raise NotQuick
+    def steps(self, variables: Mapping[str, Any]) -> list[int]:
+        """The most that each can cost."""
         arguments = variables.get("args") or {}
         sizes = tuple(
-            [size_of(variables.get(name) if field is None else arguments.get(field)) for name, field in self._reads]
+            size_of(variables.get(name) if field is None else arguments.get(field)) for name, field in self.reads
         )
         if (steps := self._steps.get(sizes)) is None:
-            if quickly:
-                raise NotQuick
             if len(self._steps) >= _MAX_SIZES:
                 self._steps.clear()
-            by_variable = dict(zip(self._reads, sizes, strict=True))
+            by_variable = dict(zip(self.reads, sizes, strict=True))
             steps = self._steps[sizes] = [_steps_or_too_many(condition, by_variable) for condition in self.each]
         return steps
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .language import MATCHES_KEPT, pattern_size
-from .syntax import Call, Constant, Local, Loop, Node, Variable
+from .syntax import CHOOSING, Call, Constant, Local, Loop, Node, Variable
 
 MAX_STEPS = 2 * 10**9
 """For all the conditions of one call."""
@@ -19,7 +19,6 @@ _MAX_ITERATIONS = 10_000  # the library's own limit, for all the loops of an eva
 _MAKING, _NODE, _CONVERTING, _CALLING_PYTHON, _COMPILING = 8, 50, 500, 5000, 300
 _WIDEST_NUMBER = 1400  # as `format` writes it, at the greatest precision
 
-_CHOOSING = frozenset({"_._", "_?._", "_[_]", "_[?_]"})
 _PASSING = frozenset({"[]", "_?_:_", "dyn", "or", "orValue", "value", "first", "last", "optional.of"})
 _LOGICAL = frozenset({"_&&_", "_||_", "!_", "hasValue", "type"})
 _READING = frozenset(
@@ -46,24 +45,21 @@ class Size(NamedTuple):
 
 
 SMALL = Size(16, 1024, 16)
+_SHORT_TEXT = SMALL.text // 4  # characters, of up to four bytes each
 _NOTHING, _SCALAR = Size(0, 0, 0), Size(1, 0)
 Sizes = Mapping[Variable | Local, Size]
 
 
 def size_of(value: object) -> Size:
     """Rounded up to powers of two, so that few sizes occur and their costs can be remembered."""
-    if (
-        not isinstance(value, dict | list | str)
-        or not value
-        or (isinstance(value, str) and len(value) <= SMALL.text // 4)
-    ):
+    if len(value) <= _SHORT_TEXT if isinstance(value, str) else not isinstance(value, (dict, list)):
         return SMALL
     values, text, longest, waiting = 0, 0, 0, [value]
     while waiting:
         value, values = waiting.pop(), values + 1
         if isinstance(value, str):
             text += len(value) if value.isascii() else len(value.encode(errors="replace"))
-        elif isinstance(value, dict | list):
+        elif isinstance(value, (dict, list)):
             waiting += (*value, *value.values()) if isinstance(value, dict) else value
             longest = max(longest, len(value))
     if values <= SMALL.values and text <= SMALL.text:
@@ -114,7 +110,7 @@ def _loop(loop: Loop, sizes: Sizes, depth: int) -> tuple[int, Size]:
 def _call(call: Call, operands: list[Size]) -> tuple[int, Size]:
     function, given = call.function, _total(*operands)
     first, second, third, *_ = (*operands, _NOTHING, _NOTHING, _NOTHING)
-    if function in _CHOOSING:
+    if function in CHOOSING:
         return second.weight, first
     if function in _PASSING:
         return 0, _total(given, _SCALAR)

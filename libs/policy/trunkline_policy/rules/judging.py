@@ -4,32 +4,25 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from trunkline_common.model.kinds.rules import Subject
 from trunkline_common.model.policy import Naming, PlacedRule, Policy, PolicyLevel
 from trunkline_common.protocol.caller import UNKNOWN_GROUPS, Caller
+from trunkline_common.protocol.message import Message
 
-from ..arguments import AmbiguousArguments, read_arguments
+from ..arguments import AmbiguousArguments, raw_param, read_arguments
 from .conditions import Condition, Outcome, conditions_of
 from .cost import QUICK_STEPS
 from .judgement import Finding, Judgement
 from .language import ErrorValue
-from .residuals import Residuals
+from .residuals import Annotations, Evaluation, Residuals
 
-Annotations = dict[str, Any] | None
-"""None if the tool is not known."""
-_MAX_CASES, _MAX_JUDGEMENTS = 4096, 32
+Arguments = dict[str, Any] | AmbiguousArguments
+"""As read, or why they cannot be."""
+_MAX_CASES = 4096
 _NAMELESS = ErrorValue("the call has no name that can be judged")
 _NO_GROUPS = ErrorValue("it reads the caller's groups, and their identity provider sent none")
-
-
-class Facts(NamedTuple):
-    """What conditions read besides names."""
-
-    now: datetime
-    arguments: dict[str, Any] | AmbiguousArguments
-    annotations: Annotations = None
 
 
 def judge(
@@ -43,10 +36,9 @@ def judge(
     """`policy` comes from the `policy_of` of a catalog or any other `Index`, and `arguments` is JSON."""
     case = case_of(policy, caller, subject)
     try:
-        facts = Facts(now, read_arguments(arguments).value, annotations)
+        return case.judge(now, read_arguments(arguments), annotations)
     except AmbiguousArguments as error:
-        facts = Facts(now, error, annotations)
-    return case.judge(facts)
+        return case.judge(now, error, annotations)
 
 
 class Case:
@@ -61,7 +53,8 @@ class Case:
         self.conditional = bool(conditions)
         self.reads_arguments = any(condition.reads_arguments for condition in conditions)
         self.reads_annotations = subject.kind == "tool" and any(each.reads_annotations for each in conditions)
-        self._judgements: dict[object, Judgement] = {}
+        self._conditions = conditions
+        self._residuals: Residuals | None = None  # making them compiles the conditions, which a dispatcher never needs
 
     @cached_property
     def by_names(self) -> Judgement:
@@ -72,14 +65,32 @@ class Case:
         """Refuses only what is refused for any arguments and at any time."""
         return self._judgement(tuple(rules.known_outcomes(annotations) for rules in self._by_caller))
 
-    def judge(self, facts: Facts, *, quickly: bool = False) -> Judgement:
-        """On the event loop, ask for `quickly`, and go to a thread if that raises `NotQuick`."""
-        outcomes = tuple([rules.outcomes(facts, quickly) for rules in self._by_caller])
-        if (judgement := self._judgements.get(outcomes)) is None:
-            if len(self._judgements) >= _MAX_JUDGEMENTS:
-                self._judgements.clear()
-            judgement = self._judgements[outcomes] = self._judgement(outcomes)
+    def arguments_in(self, message: Message) -> Arguments:
+        """Empty if no condition reads them."""
+        try:
+            return read_arguments(raw_param(message, "arguments")) if self.reads_arguments else {}
+        except AmbiguousArguments as error:
+            return error
+
+    def judge(self, now: datetime, arguments: Arguments, annotations: Annotations = None) -> Judgement:
+        """It may take seconds, so not on the event loop."""
+        if judgement := self.judge_quickly(now, arguments, annotations):
+            return judgement
+        annotations = annotations if self._subject.kind == "tool" else {}
+        evaluations = [rules.evaluate(now, arguments, annotations) for rules in self._by_caller]
+        judgement = self._judgement([each.outcomes for each in evaluations])
+        if isinstance(arguments, dict) and not any(each.obstructed for each in evaluations):
+            self._residuals = self._residuals or Residuals(self._conditions)
+            self._residuals.learn(evaluations, judgement)
         return judgement
+
+    def judge_quickly(self, now: datetime, arguments: Arguments, annotations: Annotations = None) -> Judgement | None:
+        """None unless `judge` has had a call like this one, and found it cheap."""
+        if not self.conditional:
+            return self.by_names
+        if self._residuals is None or not isinstance(arguments, dict):
+            return None
+        return self._residuals.judgement(now, arguments, annotations if self._subject.kind == "tool" else {})
 
     def _judgement(self, outcomes: Sequence[Sequence[Outcome | None]]) -> Judgement:
         findings = (each for rules, own in zip(self._by_caller, outcomes, strict=True) for each in rules.findings(own))
@@ -115,7 +126,6 @@ class _CallerRules:
         self._subject = subject
         sources = [each.rule.when for each, covers in self._rules if covers and each.rule.when]
         self.conditions = conditions_of(tuple(sources))
-        self._residuals = Residuals(self.conditions)
         self._variables = {
             "tool.name": subject.name or "",
             "server.name": server.name,
@@ -128,17 +138,12 @@ class _CallerRules:
         if not self._groups_known:
             del self._variables["caller.groups"]
 
-    def outcomes(self, facts: Facts, quickly: bool) -> tuple[Outcome, ...]:
-        now, arguments, annotations = facts
-        annotations = annotations if self._subject.kind == "tool" else {}
+    def evaluate(self, now: datetime, arguments: Arguments, annotations: Annotations) -> Evaluation:
         variables = self._variables | {"now": now, "tool.annotations": annotations}
-        readable = False
         if isinstance(arguments, dict):
-            variables["args"], readable = arguments, self.conditions.keys.look_alike_in(arguments) is None
-        if readable and self._groups_known and (annotations is not None or not self.conditions.read_annotations):
-            return self._residuals.outcomes(variables, quickly)
+            variables["args"] = arguments
         obstacles = [_obstacle(each, arguments, annotations, self._groups_known) for each in self.conditions.each]
-        return self.conditions.outcomes(variables, obstacles, quickly=quickly)
+        return Evaluation(self.conditions, variables, self.conditions.outcomes(variables, obstacles), any(obstacles))
 
     def known_outcomes(self, annotations: Annotations) -> list[bool | None]:
         """Without `args` and `now`, a condition that needs them errs. Its outcome is then None, for unknown."""

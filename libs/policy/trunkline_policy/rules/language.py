@@ -90,11 +90,14 @@ def compiled(source: str) -> "cel.Expression | ErrorValue":
 
 def evaluate(source: str, variables: Mapping[str, Any]) -> object:
     """The expression's value, or an `ErrorValue`."""
-    expression = compiled(source)
+    return value_of(compiled(source), variables)
+
+
+def value_of(expression: "cel.Expression | ErrorValue", variables: Mapping[str, Any]) -> object:
     if isinstance(expression, ErrorValue):
         return expression
     try:
-        result = expression.eval(data=variables)
+        result = expression.eval(None, variables)
         value = result.plain_value()
     except (RuntimeError, TypeError, ValueError) as error:  # as when it passes the budget of 10,000 iterations
         return ErrorValue(_plain(str(error)))

@@ -1,49 +1,111 @@
-"""Partial evaluation: a condition that reads only names, and arguments that a call lacks, need not be asked again."""
+"""Partial evaluation: a condition that reads only names, and arguments that a call lacks, need not be asked again.
 
-from collections.abc import Mapping
+Only this runs conditions on the event loop. So it takes only a call like one that was judged in full and proved cheap.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from .conditions import Condition, ConditionList, Outcome, conditions_of
-from .cost import QUICK_STEPS
-from .language import ErrorValue
+from .conditions import Condition, ConditionList, Outcome, conditions_of, given_to
+from .cost import MAX_STEPS, QUICK_STEPS, Size, size_of
+from .judgement import Judgement
+from .language import compiled, value_of
+from .spellings import KeysRead
 
-_MAX_RESIDUALS = 16
+Annotations = dict[str, Any] | None
+"""None if the tool is not known."""
+Shape = tuple[Size | None, ...]
+"""About how large each input is that the conditions read. None for one that the call lacks."""
+_MAX_REMEMBERED = 64
 _VARYING = ("now", "args", "tool.annotations")
-_VARIES = ErrorValue("it reads what may differ at the next call")
 
 
-class _Residual(NamedTuple):
-    settled: list[bool | None]
-    """None for each condition that is `left`."""
-    left: ConditionList
+class Evaluation(NamedTuple):
+    conditions: ConditionList
+    variables: Mapping[str, Any]
+    outcomes: Sequence[Outcome]
+    obstructed: bool
+    """Whether some condition could not be asked."""
 
 
 class Residuals:
-    """The conditions of one caller and one subject, with what is settled for each set of arguments that calls have."""
+    """What is left of one case's conditions for each shape of call, and the judgements that their values led to."""
 
-    def __init__(self, conditions: ConditionList) -> None:
-        self._conditions = conditions
-        self._by_fields: dict[frozenset[str], _Residual] = {}
+    def __init__(self, conditions: Sequence[Condition]) -> None:
+        reads = {variable for condition in conditions for variable in condition.reads}
+        self._fields = [field for _, field in reads if field is not None]
+        self._reads_all_arguments = ("args", None) in reads
+        self._reads_annotations = any(condition.reads_annotations for condition in conditions)
+        self._keys = KeysRead.of_all(condition.keys for condition in conditions)
+        self._by_shape: dict[Shape, list[_Residual]] = {}
+        self._judgements: dict[object, Judgement] = {}
 
-    def outcomes(self, variables: Mapping[str, Any], quickly: bool) -> tuple[Outcome, ...]:
-        """As `ConditionList.outcomes`. Between calls, `variables` may differ only in those of `_VARYING`."""
-        fields = self._conditions.fields_read(quickly).intersection(variables["args"])
-        settled, left = self._by_fields.get(fields) or self._settle(fields, variables, quickly)
-        outcomes = iter(left.outcomes(variables, quickly=quickly))
-        return tuple([next(outcomes) if each is None else each for each in settled])
+    def judgement(self, now: datetime, arguments: dict[str, Any], annotations: Annotations) -> Judgement | None:
+        """None if the call must be judged in full."""
+        shape = self._shape(arguments, annotations)
+        if (residuals := self._by_shape.get(shape)) is None or self._keys.look_alike_in(arguments) is not None:
+            return None
+        values: list[object] = []
+        for residual in residuals:
+            if not isinstance(own := residual.values(now, arguments, annotations), list):
+                return None
+            values += own
+        return self._judgements.get((shape, *values))
 
-    def _settle(self, fields: frozenset[str], variables: Mapping[str, Any], quickly: bool) -> _Residual:
-        """A costly condition is left, so that it counts against the limit of each call."""
-        conditions = self._conditions
-        obstacles = [_VARIES if _varies(each, fields) else None for each in conditions.each]
-        outcomes = conditions.outcomes(variables, obstacles, budget=QUICK_STEPS, quickly=quickly)
-        settled = [each if isinstance(each, bool) else None for each in outcomes]
-        left = tuple(source for source, outcome in zip(conditions.sources, settled, strict=True) if outcome is None)
-        if len(self._by_fields) >= _MAX_RESIDUALS:
-            self._by_fields.clear()
-        residual = self._by_fields[fields] = _Residual(settled, conditions_of(left))
-        return residual
+    def learn(self, evaluations: Sequence[Evaluation], judgement: Judgement) -> None:
+        """From a call that was judged in full. Later calls may differ from it only in `_VARYING`."""
+        variables = evaluations[0].variables
+        shape = self._shape(variables["args"], variables["tool.annotations"])
+        residuals, values, steps = [], [], 0
+        for conditions, variables, outcomes, _ in evaluations:
+            left = [index for index, each in enumerate(conditions.each) if _varies(each, variables["args"])]
+            costs = conditions.steps(variables)
+            steps += sum(costs[index] for index in left)
+            values += [outcomes[index] for index in left]
+            if steps > QUICK_STEPS or sum(costs) > MAX_STEPS or not all(isinstance(each, bool) for each in values):
+                return
+            if left:
+                residuals.append(
+                    _Residual(conditions_of(tuple(conditions.sources[index] for index in left)), variables)
+                )
+        if len(self._judgements) >= _MAX_REMEMBERED:
+            self._by_shape.clear()
+            self._judgements.clear()
+        self._by_shape[shape], self._judgements[shape, *values] = residuals, judgement
+
+    def _shape(self, arguments: dict[str, Any], annotations: Annotations) -> Shape:
+        shape = [size_of(arguments[field]) if field in arguments else None for field in self._fields]
+        if self._reads_all_arguments:
+            shape.append(size_of(arguments))
+        if self._reads_annotations:
+            shape.append(None if annotations is None else size_of(annotations))
+        return tuple(shape)
 
 
-def _varies(condition: Condition, fields: frozenset[str]) -> bool:
-    return any(name in _VARYING if field is None else field in fields for name, field in condition.reads)
+class _Residual:
+    """The conditions that calls of one shape leave open, compiled as one list."""
+
+    def __init__(self, left: ConditionList, variables: Mapping[str, Any]) -> None:
+        self._expression = compiled(left.as_list)
+        given = given_to(left.reads, variables)
+        self._names = {name: value for name, value in given.items() if name not in _VARYING}
+        self._fields = None if ("args", None) in left.reads else set(given["args"])
+        self._reads_now, self._reads_annotations = "now" in given, "tool.annotations" in given
+
+    def values(self, now: datetime, arguments: dict[str, Any], annotations: Annotations) -> object:
+        """CEL converts all that it is given, so it gets only what it reads."""
+        given = self._names.copy()
+        if self._fields is None or len(self._fields) == len(arguments):
+            given["args"] = arguments
+        else:
+            given["args"] = {field: arguments[field] for field in self._fields}
+        if self._reads_now:
+            given["now"] = now
+        if self._reads_annotations:
+            given["tool.annotations"] = annotations
+        return value_of(self._expression, given)
+
+
+def _varies(condition: Condition, arguments: Mapping[str, Any]) -> bool:
+    return any(name in _VARYING if field is None else field in arguments for name, field in condition.reads)

@@ -1,19 +1,18 @@
 """CEL compares names exactly, while servers and Trunkline's own principals do not. This closes the gap."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from ..arguments import folded
+from .syntax import CHOOSING, Call, Constant, Node, Variable, nodes_in
 
 _TEXT = r"""(?P<quote>["'])(?P<text>[^"'\\\n]*)(?P=quote)"""
 _IN_GROUPS = re.compile(rf"{_TEXT}(?=\s*in\s+caller\.groups\b)")
 _IS_PRINCIPAL = re.compile(rf"(?P<before>\bcaller\.principal\s*[=!]=\s*){_TEXT}")
-_FIELD = re.compile(r"(?<!\w)(?P<owner>\w*+)\s*+(?=\.\??\s*(?P<name>[A-Za-z_]\w*+)(?!\s*\())\.")
-_INDEX = re.compile(rf"(?<!\w)(?P<owner>\w*+)\[\??\s*{_TEXT}\s*\]")
-_MEMBERSHIP = re.compile(rf"{_TEXT}\s*in\s+(?P<owner>[\w.]+)")
 _INNER_SEPARATORS = re.compile(r"(?<=[^\W_])[_-](?=[^\W_])")
-_NOT_ARGUMENTS = ("tool", "annotations", "server", "caller")
+_ALL_ARGUMENTS = Variable("args")
 
 
 def with_plain_principals(source: str) -> str:
@@ -35,14 +34,24 @@ class KeysRead(NamedTuple):
     nested: dict[str, set[str]]
 
     @classmethod
-    def of(cls, source: str) -> Self:
-        named = [(found["owner"], found["name"]) for found in _FIELD.finditer(source)]
-        named += [(found["owner"], found["text"]) for each in (_INDEX, _MEMBERSHIP) for found in each.finditer(source)]
-        keys = cls({}, {})
-        for owner, name in named:
-            if owner.partition(".")[0] not in _NOT_ARGUMENTS:
-                (keys.top if owner == "args" else keys.nested).setdefault(_loose(name), set()).add(name)
+    def of(cls, tree: Node) -> Self:
+        keys, nodes = cls({}, {}), list(nodes_in(tree))
+        for node in nodes:
+            match node:
+                case Variable("args", str(name)):
+                    _add(keys.top, name)
+                case Call("@in", (Constant(key), owner)) if key:
+                    keys._add_read(owner, key)
+                case Call(function, (owner, Constant(key))) if key and function in CHOOSING:
+                    keys._add_read(owner, key)
+        if _ALL_ARGUMENTS in nodes:  # it may go by another name, as in `[args].all(a, a.force)`
+            for name in chain.from_iterable(keys.nested.values()):
+                _add(keys.top, name)
         return keys
+
+    def _add_read(self, owner: Node, key: bytes) -> None:
+        if not isinstance(owner, Variable) or owner.name == "args":
+            _add(self.top if owner == _ALL_ARGUMENTS else self.nested, key.decode(errors="replace"))
 
     @classmethod
     def of_all(cls, several: Iterable[Self]) -> Self:
@@ -55,19 +64,27 @@ class KeysRead(NamedTuple):
 
     def look_alike_in(self, arguments: dict[str, Any]) -> str | None:
         """A key that a server may take for one that is read."""
-        for read, keys in ((self.top, arguments), (self.nested, _nested_keys(arguments))):
-            for key in keys if read else ():
-                if key not in read.get(_loose(key), (key,)):
+        top, nested = self
+        if top and (key := _misspelled(arguments, top)):
+            return key
+        waiting = list(arguments.values()) if nested else []
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, dict):
+                if key := _misspelled(value, nested):
                     return key
+                waiting += value.values()
+            elif isinstance(value, list):
+                waiting += value
         return None
 
 
-def _nested_keys(arguments: dict[str, Any]) -> Iterator[str]:
-    waiting = list(arguments.values())
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield from value
-            waiting += value.values()
-        elif isinstance(value, list):
-            waiting += value
+def _add(read: dict[str, set[str]], name: str) -> None:
+    read.setdefault(_loose(name), set()).add(name)
+
+
+def _misspelled(keys: Iterable[str], read: dict[str, set[str]]) -> str | None:
+    for key in keys:
+        if (spellings := read.get(_loose(key))) is not None and key not in spellings:
+            return key
+    return None

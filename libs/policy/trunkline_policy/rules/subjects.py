@@ -7,6 +7,7 @@ from trunkline_common.model.uri_globs import MAX_URI_LENGTH
 from trunkline_common.protocol.message import Message
 
 from ..arguments import AmbiguousArguments, folded, raw_param, read_arguments
+from ..step import Attempt
 
 USES: dict[str | None, SubjectKind] = {"tools/call": "tool", "prompts/get": "prompt", "resources/read": "resource"}
 """The methods that run or read one subject. Only these wait for an approval."""
@@ -21,9 +22,14 @@ def named(kind: SubjectKind, name: object, template: bool = False) -> Subject:
     return Subject(kind, str(name) if usable else None, template)
 
 
+def used_by(call: Attempt | Message | None) -> Subject | None:
+    """The tool, prompt or resource that it runs or reads. None for any other method."""
+    return named(kind, call.name) if call and (kind := USES.get(call.method)) else None
+
+
 def subjects_of(message: Message) -> list[Subject]:
-    if kind := USES.get(message.method):
-        return [named(kind, message.name)]
+    if subject := used_by(message):
+        return [subject]
     try:
         if message.method == "resources/subscribe":
             return [named("resource", message.param("uri") if raw_param(message, "uri")[:1] == b'"' else None)]
@@ -41,7 +47,7 @@ def members_of(message: Message, key: str) -> dict[str, Any]:
     raw = raw_param(message, key)
     if len(raw) > _MAX_PARAM_BYTES:
         raise AmbiguousArguments(f"{key} is too large")
-    return {folded(name): value for name, value in read_arguments(raw).value.items()}
+    return {folded(name): value for name, value in read_arguments(raw).items()}
 
 
 def _subscribed(notifications: dict[str, Any]) -> list[Subject]:

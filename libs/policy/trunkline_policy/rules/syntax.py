@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
-_SELECT, _OPTIONAL_SELECT = "_._", "_?._"
+_SELECT = "_._"
+CHOOSING = frozenset({_SELECT, "_?._", "_[_]", "_[?_]"})
+"""The operators that take one member of a map or list."""
 
 
 class Constant(NamedTuple):
@@ -102,6 +104,6 @@ def _node(expression: bytes, bound: frozenset[str]) -> Node:
 
 def _call(function: str, operands: tuple[Node, ...]) -> Node:
     match operands:
-        case Variable("args", None), Constant(field) if function in (_SELECT, _OPTIONAL_SELECT, "_[_]", "_[?_]"):
+        case Variable("args", None), Constant(field) if function in CHOOSING:
             return Variable("args", field.decode(errors="replace"))
     return Call(function, operands)

@@ -20,6 +20,7 @@ from ..approvals.store import ApprovalStore
 from ..approvals.watcher import POLL_SECONDS, Watcher
 from ..hold import Hold
 from ..rules.judge import Judge
+from ..rules.subjects import used_by
 from ..step import Attempt, Stage, Step, Verdict
 
 _VERDICTS = {"pending": "held", "rejected": "rejected", "spent": "approved"}
@@ -37,7 +38,8 @@ class Approvals(Step):
         return self.catalog.policy_of(server).asks_for_approval
 
     async def handle(self, server: Server, request: Request, stream: Stream, inner: Endpoint) -> Response:
-        if judgement := await self._judge.of_request(server, request, inner):
+        if subject := used_by(request.message):
+            judgement = await self._judge.of_request(server, request, inner, subject)
             assert request.caller
             judgement.enforce(request.caller)  # the time, which a condition may read, has moved on since the last step
             if judgement.approvals:

@@ -7,9 +7,10 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message
 from trunkline_common.store.catalog import Catalog
 
-from ..rules.judge import Judge, subject_of
+from ..rules.batch import Batch
+from ..rules.judge import Judge
 from ..rules.judging import case_of
-from ..rules.subjects import COMPLETE, subjects_of
+from ..rules.subjects import COMPLETE, USES, subjects_of, used_by
 from ..step import Attempt, Stage, Step, Verdict
 
 
@@ -19,18 +20,21 @@ class Conditions(Step):
 
     def __init__(self, catalog: Catalog) -> None:
         super().__init__(catalog)
-        self._judge = Judge(catalog)
+        self._judge, self._batch = Judge(catalog), Batch()
 
     def applies_to(self, server: Server) -> bool:
         return bool(self.catalog.policy_of(server).rules)
 
     async def handle(self, server: Server, request: Request, stream: Stream, inner: Endpoint) -> Response:
-        if judgement := await self._judge.of_request(server, request, inner):
+        caller, message = request.caller, request.message
+        assert caller
+        if message and message.method in USES:
+            judgement = await self._batch.judge(self.catalog.policy_of(server), caller, message)
+            judgement = judgement or await self._judge.of_request(server, request, inner, *subjects_of(message))
             request.decisions += judgement.decisions
-            assert request.caller
-            judgement.enforce(request.caller)
-        elif request.message:
-            await self._check_others(server, request, request.message, inner)
+            judgement.enforce(caller)
+        elif message:
+            await self._check_others(server, request, message, inner)
         return await inner.handle(request, stream)
 
     async def _check_others(self, server: Server, request: Request, message: Message, inner: Endpoint) -> None:
@@ -40,13 +44,13 @@ class Conditions(Step):
             if message.method == COMPLETE:
                 judgement = case_of(self.catalog.policy_of(server), request.caller, subject).at_best()
             else:
-                judgement = await self._judge.of_subject(server, request, inner, subject)
+                judgement = await self._judge.of_request(server, request, inner, subject)
             request.decisions += (each for each in judgement.decisions if each.verdict != "approve")
             judgement.enforce(request.caller)
             await asyncio.sleep(0)  # there may be a thousand
 
     async def explain(self, attempt: Attempt) -> Verdict | None:
-        subject = subject_of(attempt)
+        subject = used_by(attempt)
         case = subject and case_of(self.catalog.policy_of(attempt.server), attempt.caller, subject)
         judgement = case and case.conditional and case.by_names.allowed and await self._judge.of_attempt(attempt)
         return Verdict(judgement.allowed, judgement.in_words()) if judgement else None

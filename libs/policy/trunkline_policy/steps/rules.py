@@ -6,9 +6,8 @@ from trunkline_common.protocol import rawjson
 from trunkline_common.protocol.caller import Caller
 from trunkline_common.protocol.tool_lists import Tool, for_each_tool
 
-from ..rules.judge import subject_of
 from ..rules.judging import Case, case_of
-from ..rules.subjects import named
+from ..rules.subjects import named, used_by
 from ..step import Attempt, Stage, Step, Verdict
 
 
@@ -22,14 +21,16 @@ class Rules(Step):
         return bool(self.catalog.policy_of(server).rules)
 
     def check(self, attempt: Attempt) -> None:
-        subject = subject_of(attempt)
+        if attempt.name and self.catalog.policy_of(attempt.server).only_conditions_refuse:
+            return
+        subject = used_by(attempt)
         if subject and subject.kind != "resource":  # a long URI comes here cut short
             judgement = self._case(attempt, subject).by_names
             attempt.record(*judgement.decisions)
             judgement.enforce(attempt.caller)
 
     async def explain(self, attempt: Attempt) -> Verdict | None:
-        if (subject := subject_of(attempt)) is None:
+        if (subject := used_by(attempt)) is None:
             return None
         case = self._case(attempt, subject)
         if case.conditional and case.by_names.allowed:

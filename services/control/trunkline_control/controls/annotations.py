@@ -10,7 +10,7 @@ from trunkline_common.model.kinds.servers import Server
 from trunkline_common.service.node import Node
 from trunkline_policy.definitions import LIST_SECONDS, annotations_in, approved_definition, by_name, definition_in
 from trunkline_policy.rules.conditions import condition_of
-from trunkline_policy.rules.judging import Annotations
+from trunkline_policy.rules.residuals import Annotations
 from trunkline_policy.step import CALL_TOOL, Attempt
 
 from ..actor import Actor

@@ -19,7 +19,8 @@ from trunkline_common.store import captures
 from trunkline_common.store.audit_events import MAX_TEXT
 from trunkline_common.store.audit_tables import from_micros
 from trunkline_policy.rules.judgement import TOOL_DENIED, Judgement
-from trunkline_policy.rules.judging import Annotations, Case, case_of, judge
+from trunkline_policy.rules.judging import Case, case_of, judge
+from trunkline_policy.rules.residuals import Annotations
 from trunkline_policy.rules.subjects import USES, named
 from trunkline_policy.step import Attempt
 
