@@ -21,6 +21,7 @@ JOB = ANN.model_copy(update={"principal": "job:1", "groups": frozenset(), "start
 WHENS = [
     *(f"args.?{field}.orValue(0) > 0" for field in "abc"),
     *("args.a == args.b", "has(args.c)", "'d' in args", "args.b", "has(args.c.x)", "now.getFullYear() > 2030"),
+    *("has(args.a) || now.getFullYear() > 2030", "now.getFullYear() > 2030 && caller.principal == 'job:1'"),
     *("'Ops' in caller.groups", "caller.principal == 'job:1' && has(args.a)", "tool.annotations.readOnlyHint"),
 ]
 ARGUMENTS = st.dictionaries(

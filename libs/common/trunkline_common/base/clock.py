@@ -6,7 +6,6 @@ A deadline that one machine sets and another checks uses `now`, so that a machin
 import statistics
 import time
 from collections import deque
-from datetime import UTC, datetime
 
 from prometheus_client import Gauge
 
@@ -21,10 +20,6 @@ _SKEW.set_function(lambda: -_correction)
 
 def now() -> float:
     return time.time() + _correction
-
-
-def utc_now() -> datetime:
-    return datetime.fromtimestamp(now(), UTC)
 
 
 def fault() -> str | None:

@@ -15,6 +15,7 @@ from trunkline_common.protocol.message import Message
 from ..arguments import THREAD_ABOVE_BYTES
 from .judgement import Judgement
 from .judging import case_of
+from .language import timestamp_of
 from .subjects import used_by
 
 
@@ -46,7 +47,7 @@ class Batch:
                     case = case_of(call.policy, call.caller, subject)
                     if not case.reads_annotations:
                         ready.append((call.judgement, case, case.arguments_in(call.message)))
-            now = clock.utc_now()
+            now = timestamp_of(clock.now())
             for judgement, case, arguments in ready:
                 if not judgement.cancelled():
                     judgement.set_result(case.judge_quickly(now, arguments))

@@ -15,6 +15,7 @@ from ..definitions import ToolDefinitions, annotations_in
 from ..step import Attempt
 from .judgement import Judgement
 from .judging import case_of, judge
+from .language import timestamp_of
 from .subjects import used_by
 
 
@@ -32,7 +33,7 @@ class Judge:
         if subject is None:
             return None
         async with self._turns.setdefault(attempt.caller.account, asyncio.Lock()):
-            facts = clock.utc_now(), attempt.arguments, attempt.annotations
+            facts = timestamp_of(clock.now()), attempt.arguments, attempt.annotations
             return await asyncio.to_thread(judge, policy, attempt.caller, subject, *facts)
 
     async def of_request(self, server: Server, request: Request, inner: Endpoint, subject: Subject) -> Judgement:
@@ -44,8 +45,13 @@ class Judge:
         annotations = None
         if case.reads_annotations and subject.name:
             annotations = annotations_in(await self._definitions.find(server, request, inner, subject.name))
-        small = len(message.raw) <= THREAD_ABOVE_BYTES
-        if small and (judgement := case.judge_quickly(clock.utc_now(), case.arguments_in(message), annotations)):
+        now, small = timestamp_of(clock.now()), len(message.raw) <= THREAD_ABOVE_BYTES
+        if small and (judgement := case.judge_quickly(now, case.arguments_in(message), annotations)):
             return judgement
+
+        def judge_in_full() -> Judgement:
+            arguments = case.arguments_in(message)
+            return case.judge(timestamp_of(clock.now()), arguments, annotations)  # it may have waited for its turn
+
         async with self._turns.setdefault(caller.account, asyncio.Lock()):
-            return await asyncio.to_thread(lambda: case.judge(clock.utc_now(), case.arguments_in(message), annotations))
+            return await asyncio.to_thread(judge_in_full)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +27,11 @@ class ErrorValue(NamedTuple):
     text: str
     line: int = 1
     column: int = 1
+
+
+def timestamp_of(seconds: float) -> datetime:
+    """The value of `now`. It has whole seconds, so that the calls of one second share what is found for it."""
+    return datetime.fromtimestamp(int(seconds), UTC)
 
 
 def within(path: str, root: str) -> bool:

@@ -55,20 +55,18 @@ class Residuals:
 
     def learn(self, evaluations: Sequence[Evaluation], judgement: Judgement) -> None:
         """From a call that was judged in full. Later calls may differ from it only in `_VARYING`."""
-        variables = evaluations[0].variables
-        shape = self._shape(variables["args"], variables["tool.annotations"])
+        arguments, annotations = evaluations[0].variables["args"], evaluations[0].variables["tool.annotations"]
         residuals, values, steps = [], [], 0
         for conditions, variables, outcomes, _ in evaluations:
-            left = [index for index, each in enumerate(conditions.each) if _varies(each, variables["args"])]
             costs = conditions.steps(variables)
-            steps += sum(costs[index] for index in left)
-            values += [outcomes[index] for index in left]
-            if steps > QUICK_STEPS or sum(costs) > MAX_STEPS or not all(isinstance(each, bool) for each in values):
-                return
-            if left:
-                residuals.append(
-                    _Residual(conditions_of(tuple(conditions.sources[index] for index in left)), variables)
-                )
+            for left in _left_open(conditions, arguments):
+                steps += sum(costs[index] for index in left)
+                values += [outcomes[index] for index in left]
+                if steps > QUICK_STEPS or sum(costs) > MAX_STEPS or not all(isinstance(each, bool) for each in values):
+                    return
+                sources = tuple(conditions.sources[index] for index in left)
+                residuals.append(_Residual(conditions_of(sources), variables))
+        shape = self._shape(arguments, annotations)
         if len(self._judgements) >= _MAX_REMEMBERED:
             self._by_shape.clear()
             self._judgements.clear()
@@ -84,7 +82,7 @@ class Residuals:
 
 
 class _Residual:
-    """The conditions that calls of one shape leave open, compiled as one list."""
+    """Conditions that calls of one shape leave open, compiled as one list."""
 
     def __init__(self, left: ConditionList, variables: Mapping[str, Any]) -> None:
         self._expression = compiled(left.as_list)
@@ -92,10 +90,15 @@ class _Residual:
         self._names = {name: value for name, value in given.items() if name not in _VARYING}
         self._fields = None if ("args", None) in left.reads else set(given["args"])
         self._reads_now, self._reads_annotations = "now" in given, "tool.annotations" in given
+        self._reads_the_call = self._reads_annotations or self._fields != set()
+        self._last: tuple[datetime | None, object] = (None, None)
 
     def values(self, now: datetime, arguments: dict[str, Any], annotations: Annotations) -> object:
-        """CEL converts all that it is given, so it gets only what it reads."""
-        given = self._names.copy()
+        if not self._reads_the_call:
+            if (last := self._last)[0] != now:
+                last = self._last = now, value_of(self._expression, self._names | {"args": {}, "now": now})
+            return last[1]
+        given = self._names.copy()  # CEL converts all that it is given, so it gets only what it reads
         if self._fields is None or len(self._fields) == len(arguments):
             given["args"] = arguments
         else:
@@ -107,5 +110,13 @@ class _Residual:
         return value_of(self._expression, given)
 
 
-def _varies(condition: Condition, arguments: Mapping[str, Any]) -> bool:
-    return any(name in _VARYING if field is None else field in arguments for name, field in condition.reads)
+def _left_open(conditions: ConditionList, arguments: Mapping[str, Any]) -> list[list[int]]:
+    """By index: those that each call must ask, and those that only read the time, which is the same for a second."""
+    by_call, by_time = [], []
+    for index, condition in enumerate(conditions.each):
+        read = {name for name, field in condition.reads if field is None or field in arguments}.intersection(_VARYING)
+        if read == {"now"}:
+            by_time.append(index)
+        elif read:
+            by_call.append(index)
+    return [each for each in (by_call, by_time) if each]

@@ -20,6 +20,7 @@ from trunkline_common.store.audit_events import MAX_TEXT
 from trunkline_common.store.audit_tables import from_micros
 from trunkline_policy.rules.judgement import TOOL_DENIED, Judgement
 from trunkline_policy.rules.judging import Case, case_of, judge
+from trunkline_policy.rules.language import timestamp_of
 from trunkline_policy.rules.residuals import Annotations
 from trunkline_policy.rules.subjects import USES, named
 from trunkline_policy.step import Attempt
@@ -103,7 +104,7 @@ class Replayer:
         if policy.rules and (is_withheld or len((event.name or "").encode()) > MAX_TEXT - _LONGEST_CHARACTER):
             return "name_cut"
         began = from_micros(event.time) - timedelta(milliseconds=event.duration_ms or 0)
-        call = _Call(was, policy, caller, subject, began, case_of(policy, caller, subject))
+        call = _Call(was, policy, caller, subject, timestamp_of(began.timestamp()), case_of(policy, caller, subject))
         if not (call.case.reads_annotations and call.case.by_names.allowed):
             return call
         if (key := (server.uid, caller.uid, event.name)) not in self._annotations:
