@@ -1,6 +1,7 @@
 """The standard figures of a subject, and their medians over interleaved rounds."""
 
 import contextlib
+import random
 import statistics
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
@@ -84,12 +85,15 @@ async def cpu_ms_per_call(subject: Subject, sessions: list[Session], seconds: fl
 
 
 async def in_turns(subject: Subject, other: Target, seconds: float, rounds: int) -> list[float]:
-    """Calls/s and CPU ms per call, of the subject's target and then of another. They take turns, in changing order."""
+    """Calls/s and CPU ms per call, of the subject's target and then of another.
+
+    They take turns in random order. In a fixed one, periodic work such as storing audit events may fall on one side.
+    """
     sides = [await open_sessions(target, CONNECTIONS) for target in (subject.target, other)]
     for sessions in sides:
         await drive(sessions, seconds)
     totals = [[0.0, 0.0, 0.0] for _ in sides]
-    for side in (0, 1, 1, 0) * rounds:
+    for side in (side for _ in range(2 * rounds) for side in random.sample((0, 1), 2)):
         before = cpu_seconds(subject.pids)
         sample = await drive(sides[side], seconds)
         taken = (sample.calls, sample.seconds, cpu_seconds(subject.pids) - before)

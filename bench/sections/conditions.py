@@ -77,7 +77,7 @@ def _unused_microseconds() -> float:
 
 
 def run(bench: Bench) -> None:
-    """The turns are short and many, because a shared machine's speed drifts by more than is measured here."""
+    """It takes many turns, because a shared machine's speed drifts by more than is measured here."""
     unused, costs = _unused_microseconds(), {}
     with subjects.direct(bench) as upstream:
         server = {"type": "remote", "url": upstream.target.url}
@@ -90,7 +90,7 @@ def run(bench: Bench) -> None:
                 subject = subjects.subject_of(deployment)
                 for rules, suffix in _SERVERS.items():
                     judged = replace(subject.target, url=f"{subject.target.url}-{suffix}")
-                    costs[form, rules] = uvloop.run(in_turns(subject, judged, bench.seconds / 30, 20 * bench.rounds))
+                    costs[form, rules] = uvloop.run(in_turns(subject, judged, bench.seconds / 12, 12 * bench.rounds))
     columns = ["Through", "Rules", "calls/s, no policy", "CPU ms per call", "calls/s with them", "CPU ms with them"]
     bench.table(columns, ([*key, *figures] for key, figures in costs.items()))
     for form in forms:
