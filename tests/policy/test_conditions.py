@@ -85,6 +85,8 @@ def test_within(path, inside):
         ("'force' in args", '{"FORCE": true}'),
         ("args[?'dry_run'].orValue(true)", '{"dryRun": false}'),
         ("[args].exists(all, has(all.force))", '{"Force": true}'),
+        ("args.?dry_run.orValue(true) && has(dyn(args).options.dryRun)", '{"dryRun": false, "options": {}}'),
+        ("'force' in args || args.?headers.Force.hasValue()", '{"Force": true}'),
         ("has(dyn(args).force)", '{"Force": true}'),
         ("has(args // a comment\n.force)", '{"Force": true}'),
         (r"'\x66orce' in args", '{"Force": true}'),
@@ -110,6 +112,10 @@ def test_ordinary_arguments_are_judged(arguments):
 
 def test_a_text_in_a_condition_is_not_taken_for_a_key():
     assert outcome("args.to.endsWith('@example.com')", {"to": "a@b.c", "more": {"COM": 1}}) is False
+
+
+def test_a_nested_key_is_not_looked_for_at_the_top():
+    assert outcome("'options' in args && size(args) > 0 && args.options.user_id == 0", {"userId": 1}) is False
 
 
 def test_arguments_that_no_condition_reads_may_be_anything():

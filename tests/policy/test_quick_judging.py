@@ -1,6 +1,7 @@
 """What is judged on the event loop must be cheap, and get the judgement that it would get in full."""
 
 import asyncio
+from collections import OrderedDict
 from datetime import UTC, datetime
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from trunkline_common.model.kinds.rules import Subject
 from trunkline_common.protocol.message import Message
 from trunkline_policy.arguments import THREAD_ABOVE_BYTES
+from trunkline_policy.rules import residuals
 from trunkline_policy.rules.batch import Batch
 from trunkline_policy.rules.conditions import condition_of
 from trunkline_policy.rules.judging import Case
@@ -40,6 +42,16 @@ def test_only_what_is_known_to_be_quick_is_judged_on_the_event_loop():
     assert case.judge_quickly(NOW, small) is None
     assert case.judge(NOW, large) == case.judge(NOW, small) == case.judge_quickly(NOW, {"list": [2, 3]})
     assert case.judge_quickly(NOW, large) is None
+
+
+def test_all_cases_together_remember_a_limited_number_of_shapes(monkeypatch):
+    monkeypatch.setattr(residuals, "_MAX_REMEMBERED", 2)
+    for name in ("_by_shape", "_judgements"):
+        monkeypatch.setattr(residuals.Residuals, name, OrderedDict())
+    cases = [Case(logged(["args.n > 5"]), ANN, Subject("tool", name)) for name in "abc"]
+    for case in cases:
+        case.judge(NOW, {"n": 1})
+    assert [case.judge_quickly(NOW, {"n": 1}) is not None for case in cases] == [False, True, True]
 
 
 @pytest.mark.parametrize("later", [{"a": 0}, {"a": 0.0}, {"a": None}, {"a": False, "b": [{"X": 1}]}, {"A": False}])

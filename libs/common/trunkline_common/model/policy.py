@@ -87,7 +87,8 @@ class Policy:
         self.quotas = tuple(filter(self._has_quota, quotas))
         rules = [each.rule for each in self.rules]
         self.asks_for_approval = any(rule.effect == "approve" for rule in rules)
-        self.only_conditions_refuse = all(rule.when and rule.effect != "allow" for rule in rules)
+        self.decides_by_names = any(not rule.when or rule.effect == "allow" for rule in rules)
+        """Whether names alone may decide. An allow rule shuts out the names that it lacks, whatever its condition."""
         self.reads_arguments = bool(self.guards) or self.asks_for_approval or any(rule.when for rule in rules)
         self.masks_names = any(not each.guard.url and each.guard.action != "log" for each in self.guards)
         """Whether the audit trail may name a URI only once the detectors have masked it."""

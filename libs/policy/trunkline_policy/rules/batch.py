@@ -29,9 +29,11 @@ class _Call(Struct):
 class Batch:
     def __init__(self) -> None:
         self._calls: list[_Call] = []
+        self._loop: asyncio.AbstractEventLoop
+        """Asked for once in each batch, since that takes a system call."""
 
     def judge(self, policy: Policy, caller: Caller, message: Message) -> asyncio.Future[Judgement | None]:
-        """For a use of a tool, prompt or resource. It gives None for one that needs a `Judge`."""
+        """For a use of a tool, prompt or resource. None if it is large, unlike earlier ones, or needs annotations."""
         if not self._calls:
             self._loop = asyncio.get_running_loop()
             self._loop.call_soon(self._judge_all)

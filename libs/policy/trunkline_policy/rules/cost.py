@@ -52,7 +52,7 @@ Sizes = Mapping[Variable | Local, Size]
 
 def size_of(value: object) -> Size:
     """Rounded up to powers of two, so that few sizes occur and their costs can be remembered."""
-    if len(value) <= _SHORT_TEXT if isinstance(value, str) else not isinstance(value, (dict, list)):
+    if isinstance(value, str) and len(value) <= _SHORT_TEXT:
         return SMALL
     values, text, longest, waiting = 0, 0, 0, [value]
     while waiting:

@@ -1,11 +1,12 @@
 """Partial evaluation: a condition that reads only names, and arguments that a call lacks, need not be asked again.
 
-Only this runs conditions on the event loop. So it takes only a call like one that was judged in full and proved cheap.
+It runs on the event loop, so it takes only a call like one that was judged in full and proved cheap.
 """
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from .conditions import Condition, ConditionList, Outcome, conditions_of, given_to
 from .cost import MAX_STEPS, QUICK_STEPS, Size, size_of
@@ -17,7 +18,8 @@ Annotations = dict[str, Any] | None
 """None if the tool is not known."""
 Shape = tuple[Size | None, ...]
 """About how large each input is that the conditions read. None for one that the call lacks."""
-_MAX_REMEMBERED = 64
+_MAX_REMEMBERED = 4096
+"""For all cases together, since callers choose the shapes, and a residual may hold tens of KB of compiled CEL."""
 _VARYING = ("now", "args", "tool.annotations")
 
 
@@ -32,26 +34,27 @@ class Evaluation(NamedTuple):
 class Residuals:
     """What is left of one case's conditions for each shape of call, and the judgements that their values led to."""
 
+    _by_shape: ClassVar[OrderedDict[object, list["_Residual"]]] = OrderedDict()
+    _judgements: ClassVar[OrderedDict[object, Judgement]] = OrderedDict()
+
     def __init__(self, conditions: Sequence[Condition]) -> None:
         reads = {variable for condition in conditions for variable in condition.reads}
         self._fields = [field for _, field in reads if field is not None]
         self._reads_all_arguments = ("args", None) in reads
         self._reads_annotations = any(condition.reads_annotations for condition in conditions)
         self._keys = KeysRead.of_all(condition.keys for condition in conditions)
-        self._by_shape: dict[Shape, list[_Residual]] = {}
-        self._judgements: dict[object, Judgement] = {}
 
     def judgement(self, now: datetime, arguments: dict[str, Any], annotations: Annotations) -> Judgement | None:
         """None if the call must be judged in full."""
         shape = self._shape(arguments, annotations)
-        if (residuals := self._by_shape.get(shape)) is None or self._keys.look_alike_in(arguments) is not None:
+        if (residuals := self._by_shape.get((self, shape))) is None or self._keys.look_alike_in(arguments) is not None:
             return None
         values: list[object] = []
         for residual in residuals:
             if not isinstance(own := residual.values(now, arguments, annotations), list):
                 return None
             values += own
-        return self._judgements.get((shape, *values))
+        return self._judgements.get((self, shape, *values))
 
     def learn(self, evaluations: Sequence[Evaluation], judgement: Judgement) -> None:
         """From a call that was judged in full. Later calls may differ from it only in `_VARYING`."""
@@ -59,18 +62,20 @@ class Residuals:
         residuals, values, steps = [], [], 0
         for conditions, variables, outcomes, _ in evaluations:
             costs = conditions.steps(variables)
+            if sum(costs) > MAX_STEPS:  # some were not evaluated, which a residual would not know
+                return
             for left in _left_open(conditions, arguments):
                 steps += sum(costs[index] for index in left)
                 values += [outcomes[index] for index in left]
-                if steps > QUICK_STEPS or sum(costs) > MAX_STEPS or not all(isinstance(each, bool) for each in values):
+                if steps > QUICK_STEPS or not all(isinstance(each, bool) for each in values):
                     return
                 sources = tuple(conditions.sources[index] for index in left)
                 residuals.append(_Residual(conditions_of(sources), variables))
         shape = self._shape(arguments, annotations)
-        if len(self._judgements) >= _MAX_REMEMBERED:
-            self._by_shape.clear()
-            self._judgements.clear()
-        self._by_shape[shape], self._judgements[shape, *values] = residuals, judgement
+        self._by_shape[self, shape], self._judgements[self, shape, *values] = residuals, judgement
+        for remembered in (self._by_shape, self._judgements):
+            if len(remembered) > _MAX_REMEMBERED:
+                remembered.popitem(last=False)
 
     def _shape(self, arguments: dict[str, Any], annotations: Annotations) -> Shape:
         shape = [size_of(arguments[field]) if field in arguments else None for field in self._fields]
@@ -89,8 +94,9 @@ class _Residual:
         given = given_to(left.reads, variables)
         self._names = {name: value for name, value in given.items() if name not in _VARYING}
         self._fields = None if ("args", None) in left.reads else set(given["args"])
+        """The arguments that it reads, which each call of this shape has. None if it reads `args` whole."""
         self._reads_now, self._reads_annotations = "now" in given, "tool.annotations" in given
-        self._reads_the_call = self._reads_annotations or self._fields != set()
+        self._reads_the_call = self._reads_annotations or self._fields is None or bool(self._fields)
         self._last: tuple[datetime | None, object] = (None, None)
 
     def values(self, now: datetime, arguments: dict[str, Any], annotations: Annotations) -> object:

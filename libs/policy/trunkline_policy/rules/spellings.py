@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from ..arguments import folded
@@ -44,9 +43,9 @@ class KeysRead(NamedTuple):
                     keys._add_read(owner, key)
                 case Call(function, (owner, Constant(key))) if key and function in CHOOSING:
                     keys._add_read(owner, key)
-        if _ALL_ARGUMENTS in nodes:  # it may go by another name, as in `[args].all(a, a.force)`
-            for name in chain.from_iterable(keys.nested.values()):
-                _add(keys.top, name)
+        if nodes.count(_ALL_ARGUMENTS) > sum(map(_only_inspects_arguments, nodes)):
+            # `args` may go by another name, as in `[args].all(a, a.force)`, so a nested key may be at the top.
+            return cls(keys.nested | keys.top, keys.nested)
         return keys
 
     def _add_read(self, owner: Node, key: bytes) -> None:
@@ -77,6 +76,11 @@ class KeysRead(NamedTuple):
             elif isinstance(value, list):
                 waiting += value
         return None
+
+
+def _only_inspects_arguments(node: Node) -> bool:
+    """As `"force" in args` and `size(args)` do."""
+    return isinstance(node, Call) and node.function in ("@in", "size") and node.operands[-1] == _ALL_ARGUMENTS
 
 
 def _add(read: dict[str, set[str]], name: str) -> None:

@@ -38,8 +38,9 @@ class Approvals(Step):
         return self.catalog.policy_of(server).asks_for_approval
 
     async def handle(self, server: Server, request: Request, stream: Stream, inner: Endpoint) -> Response:
-        if subject := used_by(request.message):
-            judgement = await self._judge.of_request(server, request, inner, subject)
+        if used_by(request.message):
+            judgement = await self._judge.quickly(server, request)
+            judgement = judgement or await self._judge.of_request(server, request, inner)
             assert request.caller
             judgement.enforce(request.caller)  # the time, which a condition may read, has moved on since the last step
             if judgement.approvals:

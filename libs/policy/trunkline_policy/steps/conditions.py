@@ -7,7 +7,6 @@ from trunkline_common.protocol.endpoint import Endpoint, Request, Response, Stre
 from trunkline_common.protocol.message import Message
 from trunkline_common.store.catalog import Catalog
 
-from ..rules.batch import Batch
 from ..rules.judge import Judge
 from ..rules.judging import case_of
 from ..rules.subjects import COMPLETE, USES, subjects_of, used_by
@@ -20,7 +19,7 @@ class Conditions(Step):
 
     def __init__(self, catalog: Catalog) -> None:
         super().__init__(catalog)
-        self._judge, self._batch = Judge(catalog), Batch()
+        self._judge = Judge(catalog)
 
     def applies_to(self, server: Server) -> bool:
         return bool(self.catalog.policy_of(server).rules)
@@ -29,8 +28,8 @@ class Conditions(Step):
         caller, message = request.caller, request.message
         assert caller
         if message and message.method in USES:
-            judgement = await self._batch.judge(self.catalog.policy_of(server), caller, message)
-            judgement = judgement or await self._judge.of_request(server, request, inner, *subjects_of(message))
+            judgement = await self._judge.quickly(server, request)
+            judgement = judgement or await self._judge.of_request(server, request, inner)
             request.decisions += judgement.decisions
             judgement.enforce(caller)
         elif message:

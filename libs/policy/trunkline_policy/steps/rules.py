@@ -21,10 +21,10 @@ class Rules(Step):
         return bool(self.catalog.policy_of(server).rules)
 
     def check(self, attempt: Attempt) -> None:
-        if attempt.name and self.catalog.policy_of(attempt.server).only_conditions_refuse:
-            return
         subject = used_by(attempt)
-        if subject and subject.kind != "resource":  # a long URI comes here cut short
+        if subject is None or subject.kind == "resource":  # a long URI comes here cut short
+            return
+        if subject.name is None or self.catalog.policy_of(attempt.server).decides_by_names:
             judgement = self._case(attempt, subject).by_names
             attempt.record(*judgement.decisions)
             judgement.enforce(attempt.caller)
