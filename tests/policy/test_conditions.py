@@ -139,6 +139,15 @@ def test_what_is_read_is_what_a_plain_parser_reads(raw):
     assert "\\u0000" not in json.dumps(value, ensure_ascii=False, allow_nan=False).replace("\\\\", "").encode().decode()
 
 
+def test_an_allow_whose_condition_does_not_hold_is_told_from_one_for_another_tool():
+    rules = [{"tools": [tool], "effect": "allow", "when": "args.n < 5"} for tool in ("read", "write")]
+    unmet, other = (judged(policy_with(server=rules), tool, {"n": 9}) for tool in ("write", "delete"))
+    assert unmet.in_words() == "The server has allow rules, and the condition of rule 2 does not hold."
+    for judgement, ending in ((unmet, r"'write' in this way\.$"), (other, r"'delete'\.$")):
+        with pytest.raises(Failure, match=ending):
+            judgement.enforce(ANN)
+
+
 def test_a_refusal_carries_the_rules_message():
     under_data = "within(args.path, '/data')"
     for rule in ({"effect": "deny", "when": f"!{under_data}"}, {"effect": "allow", "when": under_data}):

@@ -23,6 +23,8 @@ class Finding(NamedTuple):
     enforced: bool
     message: str | None = None
     fault: str | None = None
+    unmet: int | None = None
+    """Where no allow rule covers the call: the number of one that would, if its condition held."""
 
     @property
     def refuses(self) -> bool:
@@ -43,6 +45,8 @@ class Finding(NamedTuple):
         trial = "" if self.enforced else "Logged only: "
         if self.placed is None:
             level = "server" if at_server else self.level.name
+            if self.unmet:
+                return f"{trial}The {level} has allow rules, and the condition of rule {self.unmet} does not hold."
             return f"{trial}The {level} has allow rules, and none covers this caller and {subject.kind}."
         rule = self.placed.rule
         name = f"{trial}Rule {self.placed.number}" + ("" if at_server else f" of the {self.level.name}")
@@ -91,7 +95,7 @@ class Judgement:
         if name is None:
             sentences = [f"The call must name its {kind} with a string that the rules can judge."]
         else:
-            conditional = " in this way" if denial.placed and denial.placed.rule.when else ""
+            conditional = " in this way" if denial.unmet or (denial.placed and denial.placed.rule.when) else ""
             sentences = [f"The {whose} do not let {who} use the {kind} {name[:128]!r}{conditional}."]
             sentences += [denial.in_words(self.subject)] if denial.fault else []
         if (

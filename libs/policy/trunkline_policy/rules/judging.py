@@ -159,7 +159,8 @@ class _CallerRules:
         if self._subject.name is None:
             judged = [(each, covers and _NAMELESS) for each, covers in self._rules]
         for level, at_level in groupby(judged, lambda pair: pair[0].level):
-            yield from _findings_at(level, list(at_level))
+            covering = [each for each, covers in self._rules if covers and each.level is level]
+            yield from _findings_at(level, list(at_level), covering)
 
 
 def _obstacle(
@@ -176,8 +177,10 @@ def _obstacle(
     return None
 
 
-def _findings_at(level: PolicyLevel, judged: list[tuple[PlacedRule, Outcome | None]]) -> Iterator[Finding]:
-    """A deny wins. Where a level has allow rules, one of them must cover the call."""
+def _findings_at(
+    level: PolicyLevel, judged: list[tuple[PlacedRule, Outcome | None]], covering: list[PlacedRule]
+) -> Iterator[Finding]:
+    """A deny wins. Where a level has allow rules, one of them must cover the call. `covering` do so by names."""
     for placed, outcome in judged:
         rule, enforced = placed.rule, placed.rule.mode == "enforce"
         if isinstance(outcome, ErrorValue):
@@ -190,4 +193,6 @@ def _findings_at(level: PolicyLevel, judged: list[tuple[PlacedRule, Outcome | No
         yield Finding(level, allowing, "allow", True)
     elif allows and not any(outcome is True or outcome is None for _, outcome in binding or allows):
         message = " ".join(dict.fromkeys(placed.rule.message for placed, _ in binding if placed.rule.message))
-        yield Finding(level, None, "deny", bool(binding), message)
+        numbers = {placed.number for placed in covering}
+        unmet = next((placed.number for placed, _ in binding or allows if placed.number in numbers), None)
+        yield Finding(level, None, "deny", bool(binding), message, unmet=unmet)
