@@ -206,3 +206,23 @@ async def test_a_rule_that_matches_nothing_known_gets_a_warning(local, upstream)
     ]
     saved = local.ask("owner", "PUT", "servers/mock", json=upstream.spec | {"rules": rules[:2]})
     assert saved.json()["warnings"] == ["Rule 1 matches no known tool: ecko."]
+
+
+def test_a_misspelled_name_in_a_condition_gets_a_warning(local):
+    local.serve()
+    whens = [
+        '"Laeds" in caller.groups || "Leads" in caller.groups',
+        f'caller.principal == "{local.principal}" || caller.principal == "job:1" || caller.principal != "app:nobody"',
+        'caller.principal == "ann@example.com"',
+        "tool.annotations.?destructive_hint.orValue(false) || tool.annotations.readOnlyHint || tool.annotations.own",
+    ]
+    rules = [{"effect": "deny", "when": when} for when in whens]
+    manifest = {"apiVersion": "trunkline/v1", "org": "acme", **local.manifest(), "rules": rules}
+    manifest["groups"] = {"Leads": {}}
+    applied = local.deployment.api.post("/apply", params={"dryRun": True}, json={"manifest": json.dumps(manifest)})
+    assert [text.split(": ", 1)[1] for text in applied.json()["warnings"]] == [
+        "Rule 1 has a condition on group:laeds, but the organization has no group named laeds.",
+        "Rule 2 has a condition on app:nobody, but the organization has no app named nobody.",
+        'Rule 3 compares the caller with "ann@example.com", which does not begin with user:, app: or job:.',
+        "Rule 4 reads the annotation destructive_hint, which servers call destructiveHint.",
+    ]

@@ -10,6 +10,8 @@ from .syntax import CHOOSING, Call, Constant, Node, Variable, nodes_in
 _TEXT = r"""(?P<quote>["'])(?P<text>[^"'\\\n]*)(?P=quote)"""
 _IN_GROUPS = re.compile(rf"{_TEXT}(?=\s*in\s+caller\.groups\b)")
 _IS_PRINCIPAL = re.compile(rf"(?P<before>\bcaller\.principal\s*[=!]=\s*){_TEXT}")
+_ANNOTATION = re.compile(r"""\btool\.annotations[.\[]\??["']?([\w-]+)""")
+_HINTS = {hint.lower(): hint for hint in ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")}
 _INNER_SEPARATORS = re.compile(r"(?<=[^\W_])[_-](?=[^\W_])")
 _ALL_ARGUMENTS = Variable("args")
 
@@ -18,6 +20,18 @@ def with_plain_principals(source: str) -> str:
     """`"Leads" in caller.groups` becomes `"group:leads" in caller.groups`, or a deny would silently miss."""
     source = _IN_GROUPS.sub(lambda found: f'"group:{found["text"].casefold().removeprefix("group:")}"', source)
     return _IS_PRINCIPAL.sub(lambda found: f'{found["before"]}"{found["text"].casefold()}"', source)
+
+
+def principals_in(source: str) -> list[str]:
+    """Those that a condition compares the caller with."""
+    plain = with_plain_principals(source)
+    return [found["text"] for pattern in (_IN_GROUPS, _IS_PRINCIPAL) for found in pattern.finditer(plain)]
+
+
+def misspelled_hints(source: str) -> dict[str, str]:
+    """How each should be spelled. Python's SDK has `read_only_hint`, but servers send `readOnlyHint`."""
+    meant = {name: _HINTS.get(_loose(name), name) for name in _ANNOTATION.findall(source)}
+    return {name: hint for name, hint in meant.items() if name != hint}
 
 
 def _loose(key: str) -> str:

@@ -1,7 +1,7 @@
 """Finds rules that match nothing that is known. A misspelled deny would deny nothing, and nobody would notice."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from trunkline_common.calls.known_tools import KnownTools
 from trunkline_common.model.kinds.platform import PlatformServer
+from trunkline_common.model.kinds.principals import missing_principal
 from trunkline_common.model.kinds.rules import Rule, Subject
 from trunkline_common.model.kinds.self_hosted import SelfHostedServer
 from trunkline_common.model.kinds.servers import Server, ServerSpec
@@ -16,6 +17,7 @@ from trunkline_common.model.pins import pins_of
 from trunkline_common.model.resource import Problem, Ref
 from trunkline_common.model.unreadable import UnreadableRow
 from trunkline_common.store.database import UNAVAILABLE
+from trunkline_policy.rules.spellings import misspelled_hints, principals_in
 
 from ..actor import Actor
 from .declarations import Declaration
@@ -50,8 +52,8 @@ class RuleWarnings:
         found: list[str] = []
         with suppress(UnreadableRow, *UNAVAILABLE):
             for number, rule in enumerate(rules, 1):
-                if text := await self._warning(ref, rule):
-                    found.append(f"Rule {number} {text}.")
+                texts = (await self._warning(ref, rule), *self._condition_warnings(ref, rule.when or ""))
+                found += [f"Rule {number} {text}." for text in texts if text]
         return found
 
     async def idle_restrictions(self, level: Ref, rules: Sequence[Rule], before: Sequence[Rule]) -> list[Problem]:
@@ -80,6 +82,20 @@ class RuleWarnings:
                 return _run_together([*rule.tools, *rule.prompts], known) or misspelled
         unmatched = f"matches no known tool: {', '.join(rule.tools)}" if known else None
         return _run_together([*rule.tools, *rule.prompts], known) or unmatched
+
+    def _condition_warnings(self, level: Ref, when: str) -> Iterator[str]:
+        for principal in principals_in(when):
+            kind, _, name = principal.partition(":")
+            if kind not in ("user", "group", "app", "job"):
+                yield f'compares the caller with "{principal}", which does not begin with user:, app: or job:'
+            elif kind != "job" and not any(
+                (each.ref.kind, each.ref.name.lower()) == (kind, name) for each in self._declared
+            ):
+                inside = level._replace(scope=level.inside) if level.kind == "org" else level
+                for problem in missing_principal(principal, inside, self._catalog):
+                    yield f"has a condition on {principal}, but {problem.text}"
+        for name, hint in misspelled_hints(when).items():
+            yield f"reads the annotation {name}, which servers call {hint}"
 
     def _servers_at(self, level: Ref) -> list[Ref]:
         if level.kind == "server":
