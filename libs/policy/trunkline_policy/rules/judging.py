@@ -159,8 +159,7 @@ class _CallerRules:
         if self._subject.name is None:
             judged = [(each, covers and _NAMELESS) for each, covers in self._rules]
         for level, at_level in groupby(judged, lambda pair: pair[0].level):
-            covering = [each for each, covers in self._rules if covers and each.level is level]
-            yield from _findings_at(level, list(at_level), covering)
+            yield from _findings_at(level, list(at_level), self._rules)
 
 
 def _obstacle(
@@ -178,9 +177,9 @@ def _obstacle(
 
 
 def _findings_at(
-    level: PolicyLevel, judged: list[tuple[PlacedRule, Outcome | None]], covering: list[PlacedRule]
+    level: PolicyLevel, judged: list[tuple[PlacedRule, Outcome | None]], by_names: list[tuple[PlacedRule, bool]]
 ) -> Iterator[Finding]:
-    """A deny wins. Where a level has allow rules, one of them must cover the call. `covering` do so by names."""
+    """A deny wins. Where a level has allow rules, one of them must cover the call."""
     for placed, outcome in judged:
         rule, enforced = placed.rule, placed.rule.mode == "enforce"
         if isinstance(outcome, ErrorValue):
@@ -193,6 +192,6 @@ def _findings_at(
         yield Finding(level, allowing, "allow", True)
     elif allows and not any(outcome is True or outcome is None for _, outcome in binding or allows):
         message = " ".join(dict.fromkeys(placed.rule.message for placed, _ in binding if placed.rule.message))
-        numbers = {placed.number for placed in covering}
+        numbers = {placed.number for placed, covers in by_names if covers and placed.level is level}
         unmet = next((placed.number for placed, _ in binding or allows if placed.number in numbers), None)
         yield Finding(level, None, "deny", bool(binding), message, unmet=unmet)
