@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -88,14 +89,15 @@ class RuleWarnings:
             kind, _, name = principal.partition(":")
             if kind not in ("user", "group", "app", "job"):
                 yield f'compares the caller with "{principal}", which does not begin with user:, app: or job:'
-            elif kind != "job" and not any(
-                (each.ref.kind, each.ref.name.lower()) == (kind, name) for each in self._declared
-            ):
-                inside = level._replace(scope=level.inside) if level.kind == "org" else level
-                for problem in missing_principal(principal, inside, self._catalog):
+            elif kind != "job" and (kind, name) not in self._declared_names:
+                for problem in missing_principal(principal, level._replace(scope=level.inside), self._catalog):
                     yield f"has a condition on {principal}, but {problem.text}"
         for name, hint in misspelled_hints(when).items():
             yield f"reads the annotation {name}, which servers call {hint}"
+
+    @cached_property
+    def _declared_names(self) -> set[tuple[str, str]]:
+        return {(each.ref.kind, each.ref.name.lower()) for each in self._declared}
 
     def _servers_at(self, level: Ref) -> list[Ref]:
         if level.kind == "server":
